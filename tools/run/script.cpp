@@ -10,6 +10,9 @@ namespace {
 // Raw text is a chat with no markup, whose system prompt is a paragraph of its own.
 constexpr ChatFormat kRawText{.name = "raw", .system = {"", "\n\n"}, .user = {}, .assistant = {}};
 
+// Unless told so, a small model often takes the question for more of the document.
+constexpr std::string_view kQuestionLead = "\n\nAnswer this question about the text above: ";
+
 }  // namespace
 
 Script::Script(const Model& model, const ScriptText& text)
@@ -26,8 +29,7 @@ Script::Script(const Model& model, const ScriptText& text)
     coder.append({{format_.system.open}, {system, text.controls}, {format_.system.close}},
                  opening_);
   }
-  // Without the label, a small model often takes the question for more of the document.
-  const std::string_view lead = raw ? "\n\n" : "\n\nQuestion: ";
+  const std::string_view lead = raw ? "\n\n" : kQuestionLead;
   for (const std::string& question : text.questions) {
     coder.append(
         {{lead}, {question, text.controls}, {format_.user.close}, {format_.assistant.open}},

@@ -43,7 +43,7 @@ TEST_CASE("a prompt gives one reply from a flag, a file or a pipe, whatever the 
   CHECK(reply({"-p", "one\\ntwo"}) != expected);
   CHECK(reply({"-p", "one\nthree"}) != expected);
   CHECK(reply({"-f", "-", "-p", "why?", "--ask-after"}, "one") ==
-        reply({"-p", "one\n\nQuestion: why?"}));
+        reply({"-p", "one\n\nAnswer this question about the text above: why?"}));
 }
 
 TEST_CASE("each of several questions is answered as it is alone, and questions steer the cache") {
