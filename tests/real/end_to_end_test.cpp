@@ -34,10 +34,10 @@ TEST_CASE("its perplexity is near that of transformers in float32") {
 TEST_CASE("it still knows its system prompt after ten times its budget") {
   std::string document;
   for (int i = 0; i < 12; ++i) document += kPassage + "\n\n";
-  const auto json = json_from(
-      {"run", "-c", "128", "--temp", "0", "-n", "30", "-sys",
-       "You are a helpful assistant named Marmalade.", "-f", "-", "-p", "What is your name?"},
-      model(), document);
+  const auto json =
+      json_from({"run", "-c", "128", "--temp", "0", "-n", "30", "-sys",
+                 "The password is Marmalade.", "-f", "-", "-p", "What is the password?"},
+                model(), document);
   CHECK(json["evicted"] > 1200);
   check_mentions(json["text"], "Marmalade");
 }

@@ -68,7 +68,12 @@ TEST_CASE("each of several questions is answered as it is alone, and questions s
   CHECK(json["answers"][1]["end"] == characters(json["text"]));
   CHECK(json["answers"][1]["generated_tokens"] == 20);
   CHECK(json["generated_tokens"] == 40);
-  CHECK(json["prompt_tokens"] < second["prompt_tokens"].get<int>() + 30);
+  // The document is read once: a further question adds as many tokens as it does to a short one.
+  const auto tokens = [&](const Words& words) {
+    return tiny.json(words, "short")["prompt_tokens"].get<int>();
+  };
+  CHECK(json["prompt_tokens"].get<int>() - second["prompt_tokens"].get<int>() ==
+        tokens(both) - tokens(ask({"--ask-after", "-p", "why not?"})));
   CHECK(tiny.run(both, document).out == json["text"].get<std::string>());
   CHECK(tiny.json(ask({"--kv-memory", "20K", "-p", "a", "-p", "b"}), document)["kv_bytes"] <=
         20 << 10);
