@@ -3,6 +3,7 @@ target_sources(shears_runtime PRIVATE
   base/host.cpp
   base/mapped_file.cpp
   base/pages.cpp
+  base/shared_count.cpp
   base/status.cpp
   base/team.cpp
 

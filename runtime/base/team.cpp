@@ -2,7 +2,6 @@
 
 #include <omp.h>
 #include <pthread.h>
-#include <sched.h>
 
 #include <array>
 #include <cstring>
@@ -13,17 +12,6 @@
 
 namespace shears {
 namespace {
-
-// A wait longer than this means that the other thread has lost its core, so ours is offered.
-constexpr size_t kSpinsBeforeYield = 2000;
-
-void relax() {
-#if defined(__x86_64__) || defined(__i386__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__) || defined(__arm__)
-  asm volatile("yield");
-#endif
-}
 
 // OpenMP ends the process when it cannot start a thread, so we find that out first.
 Status probe_threads(size_t threads) {
@@ -49,29 +37,10 @@ Status probe_threads(size_t threads) {
 
 }  // namespace
 
-void Worker::wait_for_all() {
-  const size_t round = barrier_.round.load(std::memory_order_relaxed);
-  if (barrier_.arrived.fetch_add(1, std::memory_order_acq_rel) + 1 == stretches_.size()) {
-    for (Stretch& stretch : stretches_) stretch.taken.store(0, std::memory_order_relaxed);
-    barrier_.arrived.store(0, std::memory_order_relaxed);
-    barrier_.round.store(round + 1, std::memory_order_release);
-    return;
-  }
-  for (size_t spins = 0; barrier_.round.load(std::memory_order_acquire) == round; ++spins) {
-    if (spins < kSpinsBeforeYield) {
-      relax();
-    } else {
-      sched_yield();
-    }
-  }
-}
-
 Team::Team(Arena& arena, size_t threads)
-    : stretches_(arena.take<Worker::Stretch>(threads)), barrier_(arena.take<Worker::Barrier>(1)) {}
+    : stretches_(arena.take<Worker::Stretch>(threads)), done_(arena.take<SharedCount>(1)) {}
 
 Status Team::start() {
-  std::uninitialized_default_construct(stretches_.begin(), stretches_.end());
-  std::uninitialized_default_construct(barrier_.begin(), barrier_.end());
   SHEARS_TRY(probe_threads(stretches_.size()));
   // libgomp allocates until it has a finished team of this size to use again.
   for (int i = 0; i < 2; ++i) run([](Worker&) {});
@@ -79,8 +48,10 @@ Status Team::start() {
 }
 
 void Team::run(void (*work)(void*, Worker&), void* context) {
+  std::uninitialized_default_construct(stretches_.begin(), stretches_.end());
+  std::uninitialized_default_construct(done_.begin(), done_.end());
   const auto join = [&](int index, int threads) {
-    Worker worker(index, stretches_.first(threads), barrier_[0]);
+    Worker worker(index, stretches_.first(threads), done_[0]);
     work(context, worker);
   };
   // libgomp allocates for every region of one thread.

@@ -1,11 +1,14 @@
 // A fixed team of threads that all run the same code, and share out its loops.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "runtime/base/arena.h"
+#include "runtime/base/shared_count.h"
 #include "runtime/base/status.h"
 
 namespace shears {
@@ -19,41 +22,53 @@ class Worker {
   // done. Every worker must make the same calls in the same order.
   //
   // A thread starts on its own stretch of items, which keeps its reads in order, and then helps
-  // with the others', so that a slow core holds up no more than one item.
+  // with the others'. It waits for items and never for threads, so a slow or busy core holds up no
+  // more than the one item that it has taken. Such a worker may be any number of calls behind, so
+  // outside `work` it must read nothing that the run writes.
   template <class Work>
   void share(size_t items, Work work) {
     const size_t threads = stretches_.size();
+    uint32_t done = 0;
+    ++round_;
     for (size_t turn = 0; turn < threads; ++turn) {
       const size_t owner = (index_ + turn) % threads;
       const size_t first = divide_up(items * owner, threads);
       const size_t size = divide_up(items * (owner + 1), threads) - first;
-      std::atomic<size_t>& taken = stretches_[owner].taken;
-      while (taken.load(std::memory_order_relaxed) < size) {
-        const size_t next = taken.fetch_add(1, std::memory_order_relaxed);
-        if (next < size) work(first + next);
+      for (size_t next = 0; (next = stretches_[owner].take(round_, size)) < size; ++done) {
+        work(first + next);
       }
     }
-    wait_for_all();
+    goal_ += static_cast<uint32_t>(items);
+    done_.add_and_wait(done, goal_);
   }
 
  private:
   friend class Team;
 
   struct alignas(Arena::kAlignment) Stretch {
-    std::atomic<size_t> taken = 0;
-  };
-  struct alignas(Arena::kAlignment) Barrier {
-    std::atomic<size_t> arrived = 0;
-    std::atomic<size_t> round = 0;
+    // Gives `size` or more once the round has no item left here.
+    size_t take(uint32_t round, size_t size) {
+      const uint64_t start = uint64_t{round} << 32;
+      for (uint64_t seen = next.load(std::memory_order_relaxed);;) {
+        const uint64_t own = std::max(seen, start);
+        if (own - start >= size) return size;
+        if (next.compare_exchange_weak(seen, own + 1, std::memory_order_relaxed)) {
+          return static_cast<size_t>(own - start);
+        }
+      }
+    }
+
+    std::atomic<uint64_t> next = 0;  // The round, and below it the item.
   };
 
-  Worker(size_t index, std::span<Stretch> stretches, Barrier& barrier)
-      : index_(index), stretches_(stretches), barrier_(barrier) {}
-  void wait_for_all();
+  Worker(size_t index, std::span<Stretch> stretches, SharedCount& done)
+      : index_(index), stretches_(stretches), done_(done) {}
 
   size_t index_;
   std::span<Stretch> stretches_;  // One for each thread.
-  Barrier& barrier_;
+  SharedCount& done_;             // The items of all rounds so far.
+  uint32_t round_ = 0;
+  uint32_t goal_ = 0;
 };
 
 class Team {
@@ -63,7 +78,7 @@ class Team {
   // Starts the threads. No later run allocates, if it comes from the thread that called this.
   Status start();
 
-  // Calls `work(worker)` on every thread, the caller's included.
+  // Calls `work(worker)` on every thread, the caller's included, and waits for them all.
   template <class Work>
   void run(Work work) {
     run([](void* context, Worker& worker) { (*static_cast<Work*>(context))(worker); }, &work);
@@ -73,7 +88,7 @@ class Team {
   void run(void (*work)(void*, Worker&), void* context);
 
   std::span<Worker::Stretch> stretches_;
-  std::span<Worker::Barrier> barrier_;  // [1]
+  std::span<SharedCount> done_;  // [1]
 };
 
 // While one exists, a library that this thread calls starts no OpenMP threads of its own.

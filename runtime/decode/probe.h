@@ -20,7 +20,7 @@ struct LayerInput {
 class Probe {
  public:
   // Every thread of the team calls it, so it does its work through Worker::share. It must not
-  // throw.
+  // throw, nor read outside those calls what they write.
   virtual void look(Worker& worker, const LayerInput& input) = 0;
   // The same, once attention has left its output in place of the queries. It may change that.
   virtual void look_after(Worker& /*worker*/, const LayerInput& /*input*/) {}
