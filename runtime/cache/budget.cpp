@@ -13,7 +13,7 @@ size_t mean_bound(const Shape& shape, const CacheOptions& options) {
   if (options.policy->evicts()) {
     return std::min(options.budget.value_or(SIZE_MAX), reach_of(shape));
   }
-  return divide_up(options.budget.value_or(shape.trained_context), kTileSlots) * kTileSlots;
+  return round_up_to_tile(options.budget.value_or(shape.trained_context));
 }
 
 Status check(const Shape& shape, const CacheOptions& options) {
@@ -29,7 +29,7 @@ Status check(const Shape& shape, const CacheOptions& options) {
     return fail(Code::bad_argument, "the profile has %zu heads; this model has %zu",
                 options.profile->heads(), shape.layers * shape.kv_heads);
   }
-  const size_t slots = mean_bound(shape, options) / kTileSlots * kTileSlots;
+  const size_t slots = round_down_to_tile(mean_bound(shape, options));
   if (options.max_pinned > options.policy->pinnable(slots)) {
     return fail(Code::bad_argument, "%zu pinned tokens leave no room: %zu slots can pin %zu",
                 options.max_pinned, slots, options.policy->pinnable(slots));
@@ -111,15 +111,16 @@ void Budget::fill(const Totals& room) {
 }
 
 void Budget::summarize() {
-  uint64_t all_slots = 0;
+  bytes_ = table_bytes(heads_);
   for (size_t head = 0; head < heads_; ++head) {
-    const size_t slots = layout(head).slots;
-    all_slots += slots;
+    const HeadLayout own = layout(head);
+    const size_t slots = own.slots;
+    bytes_ += own.bytes();
+    all_slots_ += slots;
     least_slots_ = std::min(least_slots_, slots);
     most_slots_ = std::max(most_slots_, slots);
     pinnable_ = std::min(pinnable_, policy().pinnable(slots));
   }
-  mean_slots_ = static_cast<size_t>(all_slots / std::max<size_t>(heads_, 1));
 }
 
 HeadLayout Budget::layout(size_t head) const {

@@ -27,7 +27,10 @@ class Budget {
   HeadLayout layout(size_t layer, size_t head) const { return layout(layer * kv_heads_ + head); }
   size_t slots(size_t layer, size_t head) const { return layout(layer, head).slots; }
   size_t most_slots() const { return most_slots_; }
-  size_t mean_slots() const { return mean_slots_; }
+  size_t mean_slots() const { return static_cast<size_t>(all_slots_ / heads_); }
+  uint64_t all_slots() const { return all_slots_; }
+  // All that a Cache takes from an arena.
+  uint64_t bytes() const { return bytes_; }
 
   // Up to this many tokens, nothing is evicted.
   size_t lossless_tokens() const { return least_slots_; }
@@ -55,7 +58,8 @@ class Budget {
 
   size_t least_slots_ = SIZE_MAX;
   size_t most_slots_ = 0;
-  size_t mean_slots_ = 0;
+  uint64_t all_slots_ = 0;
+  uint64_t bytes_ = 0;
   size_t pinnable_ = SIZE_MAX;
 };
 

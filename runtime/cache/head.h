@@ -1,6 +1,7 @@
 // The slots of one KV head. Eviction reuses them in place, so their order is not that of time.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -12,6 +13,11 @@ namespace shears {
 
 // The positions between two evictions. Steps start at multiples of it.
 inline constexpr size_t kStep = kTileSlots;
+
+constexpr size_t round_down_to_tile(size_t slots) { return slots / kTileSlots * kTileSlots; }
+constexpr size_t round_up_to_tile(size_t slots) {
+  return divide_up(slots, kTileSlots) * kTileSlots;
+}
 
 struct HeadLayout {
   size_t slots;  // A multiple of kTileSlots.
@@ -36,6 +42,16 @@ class SlotSet {
     mask = static_cast<TileMask>(member ? mask | bit : mask & ~bit);
   }
   const TileMask* masks_from(size_t slot) const { return masks_ + slot / kTileSlots; }
+
+  // Calls `visit(slot)` for each member below `slots`, which is a whole number of tiles.
+  template <class Visit>
+  void for_each(size_t slots, Visit visit) const {
+    for (size_t first = 0; first < slots; first += kTileSlots) {
+      for (unsigned left = *masks_from(first); left != 0; left &= left - 1) {
+        visit(first + std::countr_zero(left));
+      }
+    }
+  }
 
  private:
   TileMask* masks_;

@@ -19,9 +19,6 @@ constexpr size_t kLeastHorizon = 2048;
 // Under `late`, the last layer gets this much more than the mean, and the first this much less.
 constexpr double kLateTilt = 0.4;
 
-size_t round_down(size_t slots) { return slots / kTileSlots * kTileSlots; }
-size_t round_up(size_t slots) { return divide_up(slots, kTileSlots) * kTileSlots; }
-
 std::span<const SlotType> choices(const std::optional<SlotType>& type) {
   return type ? std::span(&*type, 1) : std::span<const SlotType>(kFewBits);
 }
@@ -59,7 +56,7 @@ void walk_curve(const Profile::Curves& curves, size_t head, Visit visit) {
 }  // namespace
 
 size_t reach_of(const Shape& shape) {
-  return round_down(std::min(shape.trained_context, limits::kReach));
+  return round_down_to_tile(std::min(shape.trained_context, limits::kReach));
 }
 
 uint64_t table_bytes(size_t heads) {
@@ -69,7 +66,7 @@ uint64_t table_bytes(size_t heads) {
 }
 
 size_t least_slots_for(const CacheOptions& options) {
-  size_t slots = std::max(kLeastBudget, round_down(options.max_pinned));
+  size_t slots = std::max(kLeastBudget, round_down_to_tile(options.max_pinned));
   while (options.policy->pinnable(slots) < options.max_pinned) slots += kTileSlots;
   return slots;
 }
@@ -79,11 +76,12 @@ Shares::Shares(const Shape& shape, const CacheOptions& options)
       options_(options),
       least_slots_(least_slots_for(options)),
       most_slots_(options.policy->evicts() ? reach_of(shape) : limits::kBudget) {
-  if (!options.budget) most_slots_ = std::min(most_slots_, round_up(shape.trained_context));
+  if (!options.budget) most_slots_ = std::min(most_slots_, round_up_to_tile(shape.trained_context));
   const SlotType key_type = options.key_type.value_or(SlotType::q8);
   const SlotType value_type = options.value_type.value_or(SlotType::q8);
   const size_t budget = equal_slots(key_type, value_type);
-  const size_t whole_text = std::min(most_slots_, round_up(options.horizon.value_or(most_slots_)));
+  const size_t whole_text =
+      std::min(most_slots_, round_up_to_tile(options.horizon.value_or(most_slots_)));
 
   // Where equal shares lose nothing, there is nothing to choose.
   const bool lossless = holds(whole_text, key_type, value_type) || !options.policy->evicts();
@@ -102,7 +100,8 @@ Shares::Shares(const Shape& shape, const CacheOptions& options)
   } else {
     const auto wanted = static_cast<size_t>(kBudgetsInHorizon * static_cast<double>(budget));
     const size_t measured = options.profile->curves_for(std::max(wanted, kLeastHorizon)).horizon;
-    most_slots_ = std::min(most_slots_, round_up(std::max({measured, wanted, least_slots_})));
+    most_slots_ =
+        std::min(most_slots_, round_up_to_tile(std::max({measured, wanted, least_slots_})));
   }
 }
 
@@ -158,7 +157,7 @@ HeadLayout Shares::at(Level level, size_t head) const {
     share *= 1 + kLateTilt * (2 * depth - 1);
   }
   const auto slots = static_cast<size_t>(std::min(share, static_cast<double>(most_slots_)));
-  return layout(std::max(round_down(slots), least_slots_), *options_.key_type,
+  return layout(std::max(round_down_to_tile(slots), least_slots_), *options_.key_type,
                 *options_.value_type);
 }
 
@@ -188,7 +187,7 @@ HeadLayout Shares::bargain(size_t head, float price) const {
         // The curve is scaled from the length that it was measured at to the one that is wanted.
         const auto scaled = static_cast<size_t>(uint64_t{point} * most_slots_ / curves.horizon);
         const size_t slots =
-            pins + std::max(kLeastBudget, point == kLeastBudget ? 0 : round_up(scaled));
+            pins + std::max(kLeastBudget, point == kLeastBudget ? 0 : round_up_to_tile(scaled));
         consider(std::min(slots, most_slots_), slots < most_slots_ ? error : 0);
       });
     }

@@ -18,11 +18,11 @@ Analyzer::Analyzer(const Shape& shape, const EngineOptions& options, Study study
 }
 
 uint64_t Analyzer::bytes(const Shape& shape, const CacheOptions& cache, size_t tokens) {
-  Arena measuring;
+  uint64_t bytes = ExactAttention::bytes(shape, tokens);
   for (const CacheOptions& each : caches_to_compare(shape, cache, tokens)) {
-    const Cache shadow(measuring, shape, unwrap(Budget::split(shape, each)));
+    bytes += unwrap(Budget::split(shape, each)).bytes();
   }
-  return measuring.used().value() + ExactAttention::bytes(shape, tokens);
+  return bytes;
 }
 
 void Analyzer::look(Worker& worker, const LayerInput& input) {

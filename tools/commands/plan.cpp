@@ -9,6 +9,7 @@
 #include "tools/commands/commands.h"
 #include "tools/engine/engine_flags.h"
 #include "tools/engine/footprint.h"
+#include "tools/measure/sample.h"
 #include "tools/run/prompt.h"
 #include "tools/run/sampling_flags.h"
 
@@ -35,10 +36,7 @@ struct Report {
   Footprint needs;
 
   // What a runtime that never evicts takes for the trained context, in f16.
-  uint64_t full_kv_bytes() const {
-    return uint64_t{2} * sizeof(Half) * shape.layers * shape.kv_heads * shape.head_size *
-           shape.trained_context;
-  }
+  uint64_t full_bytes() const { return full_kv_bytes(shape, shape.trained_context); }
 };
 
 const char* sharing_of(const Budget& budget) {
@@ -55,7 +53,7 @@ void print_json(const Report& report) {
       {"mapped_bytes", plan.mapped_bytes},
       {"program_bytes", report.needs.program_bytes},
       {"total_bytes", report.needs.total_bytes()},
-      {"full_kv_bytes", report.full_kv_bytes()},
+      {"full_kv_bytes", report.full_bytes()},
       {"mean_slots", report.budget.mean_slots()},
       {"profile", sharing_of(report.budget)},
       {"horizon", report.budget.shares().horizon()},
@@ -121,8 +119,8 @@ void print_table(const Report& report) {
   }
   std::printf(
       "A full f16 cache for the trained %zu tokens would take %s, %.1f times this one.\n",
-      report.shape.trained_context, SizeText(report.full_kv_bytes()).c_str(),
-      static_cast<double>(report.full_kv_bytes()) / static_cast<double>(plan.bytes(Category::kv)));
+      report.shape.trained_context, SizeText(report.full_bytes()).c_str(),
+      static_cast<double>(report.full_bytes()) / static_cast<double>(plan.bytes(Category::kv)));
 }
 
 struct PlanFlags {

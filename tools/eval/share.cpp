@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/cache/cache.h"
 #include "tools/cli/failure.h"
+#include "tools/measure/sample.h"
 
 namespace shears {
 namespace {
@@ -33,19 +33,10 @@ SharedCache share_of(const Shape& shape, const CacheOptions& options, Share shar
   return shared;
 }
 
-uint64_t full_kv_bytes(const Shape& shape, size_t tokens) {
-  constexpr uint64_t kKeyAndValueBytes = 2 * sizeof(uint16_t);
-  return kKeyAndValueBytes * shape.head_size * shape.kv_heads * shape.layers * tokens;
-}
-
 CacheSize size_of(const Shape& shape, const CacheOptions& options) {
   const Budget budget = unwrap(Budget::split(shape, options));
-  const size_t heads = shape.layers * shape.kv_heads;
-  size_t slots = 0;
-  for (size_t i = 0; i < heads; ++i) slots += budget.slots(i / shape.kv_heads, i % shape.kv_heads);
-  Arena measuring;
-  const Cache cache(measuring, shape, budget);
-  return {static_cast<double>(slots) / static_cast<double>(heads), measuring.used().value()};
+  const auto heads = static_cast<double>(shape.layers * shape.kv_heads);
+  return {static_cast<double>(budget.all_slots()) / heads, budget.bytes()};
 }
 
 }  // namespace shears

@@ -21,9 +21,6 @@ struct SharedCache {
 
 SharedCache share_of(const Shape& shape, const CacheOptions& options, Share share, size_t tokens);
 
-// The keys and values of `tokens` as f16, and nothing else.
-uint64_t full_kv_bytes(const Shape& shape, size_t tokens);
-
 struct CacheSize {
   double slots;       // The mean over the heads.
   uint64_t kv_bytes;  // All that one conversation's arenas hold.

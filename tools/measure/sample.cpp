@@ -45,4 +45,9 @@ CacheOptions full_cache(size_t tokens) {
           .value_type = SlotType::f16};
 }
 
+uint64_t full_kv_bytes(const Shape& shape, size_t tokens) {
+  constexpr uint64_t kKeyAndValueBytes = 2 * sizeof(Half);
+  return kKeyAndValueBytes * shape.head_size * shape.kv_heads * shape.layers * tokens;
+}
+
 }  // namespace shears

@@ -33,5 +33,7 @@ struct SampleFlags {
 
 // A cache that holds `tokens` whole, in f16: what every loss is measured against.
 CacheOptions full_cache(size_t tokens);
+// Its keys and values alone.
+uint64_t full_kv_bytes(const Shape& shape, size_t tokens);
 
 }  // namespace shears

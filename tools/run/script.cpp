@@ -47,6 +47,7 @@ EngineOptions Script::options_from(const EngineFlags& flags, const Model& model)
   } catch (const Failure&) {
     if (!own_system_) throw;
   }
+  // The user did not ask for the model's own system prompt, so its pin gives way to their limits.
   needs.system_tokens = 0;
   return flags.options_for(model, needs);
 }

@@ -58,7 +58,9 @@ struct Heads {
   }
   uint64_t bytes(const CacheOptions& options) const {
     Arena arena;
-    const Cache cache(arena, shape, unwrap(Budget::split(shape, options)));
+    const Budget budget = unwrap(Budget::split(shape, options));
+    const Cache cache(arena, shape, budget);
+    CHECK(budget.bytes() == arena.used().value());
     return arena.used().value();
   }
   std::string types(const CacheOptions& options, size_t head = 0) const {

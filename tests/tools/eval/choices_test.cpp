@@ -10,6 +10,7 @@
 #include "tests/support/naive_decoder.h"
 #include "tests/support/test_engine.h"
 #include "tools/eval/likelihood.h"
+#include "tools/measure/sample.h"
 
 namespace shears {
 namespace {
