@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <cfloat>
+#include <limits>
 
 namespace shears {
 namespace {
@@ -11,12 +11,18 @@ constexpr int32_t kExpired = 0;
 constexpr int32_t kSpared = INT32_MAX;
 constexpr int32_t kVoted = kSpared - 1;
 
+// Far slots count as older than any other.
+constexpr int32_t kFarAge = 1 << 16;
+
 // How many positions each way a vote reaches.
 constexpr size_t kVoteSpread = 7;
 
 // The bits of floats that are not negative are in the same order as they are. NaN counts as zero.
+// It is all in integers, so that loops over it compile to vector code.
 int32_t rank_of(float count) {
-  return kExpired + 1 + (count > 0 ? std::bit_cast<int32_t>(std::min(count, FLT_MAX)) : 0);
+  constexpr auto kInfinity = std::bit_cast<int32_t>(std::numeric_limits<float>::infinity());
+  const auto bits = std::bit_cast<int32_t>(count);
+  return kExpired + 1 + (bits > 0 && bits <= kInfinity ? bits : 0);
 }
 
 }  // namespace
@@ -32,8 +38,9 @@ void Evictor::begin_step(const Kernels& kernels, Head& head, const StepStart& st
   const bool evict = step.evicts(head);
   if (evict) {
     if (policy.appraise != nullptr) policy.appraise(kernels, head, vectors_);
+    find_ages(head, step);
     rank_slots(head, step);
-    const Cutoff last = find_cutoff(kernels, head, policy.dropped(head.slots()), step);
+    const Cutoff last = find_cutoff(kernels, head, policy.dropped(head.slots()));
     for (size_t slot = step.pinned; slot < head.slots(); ++slot) {
       if (is_within(last, slot)) head.release(slot);
     }
@@ -44,24 +51,42 @@ void Evictor::begin_step(const Kernels& kernels, Head& head, const StepStart& st
 void Evictor::rank_slots(const Head& head, const StepStart& step) {
   const Policy& policy = step.policy;
   const auto unpinned = static_cast<float>(head.slots() - step.pinned);
-  const size_t recent =
-      std::max(policy.least_recent, static_cast<size_t>(policy.recent_share * unpinned));
-  const std::span<const float> counts = head.counts();
+  const auto recent = static_cast<int32_t>(
+      std::max(policy.least_recent, static_cast<size_t>(policy.recent_share * unpinned)));
+  const auto oldest = static_cast<int32_t>(step.oldest(head));
+  const std::span<int32_t> ranks = ranks_.first(head.slots());
 
-  std::fill_n(ranks_.begin(), step.pinned, kSpared);
-  for (size_t slot = step.pinned; slot < head.slots(); ++slot) {
-    int32_t rank = head.voted().has(slot) ? kVoted : rank_of(counts.empty() ? 0 : counts[slot]);
-    if (head.age(slot, step.position) <= recent && !head.far().has(slot)) rank = kSpared;
-    ranks_[slot] = step.expires(head, slot) ? kExpired : rank;
+  if (head.counts().empty()) {
+    std::ranges::fill(ranks, rank_of(0));
+  } else {
+    std::ranges::transform(head.counts().first(ranks.size()), ranks.begin(), rank_of);
   }
+  head.voted().for_each(ranks.size(), [&](size_t slot) { ranks[slot] = kVoted; });
+  for (size_t slot = 0; slot < ranks.size(); ++slot) {
+    const int32_t age = ages_[slot];
+    const int32_t rank = age <= recent ? kSpared : ranks[slot];
+    ranks[slot] = age > oldest && age < kFarAge ? kExpired : rank;
+  }
+  std::fill_n(ranks.begin(), step.pinned, kSpared);
+}
+
+void Evictor::find_ages(const Head& head, const StepStart& step) {
+  const std::span<int32_t> ages = ages_.first(head.slots());
+  for (size_t slot = 0; slot < ages.size(); ++slot) {
+    ages[slot] = static_cast<int32_t>(head.age(slot, step.position));
+  }
+  head.far().for_each(ages.size(),
+                      [&](size_t slot) { ages[slot] = kFarAge + static_cast<int32_t>(slot); });
+  std::fill_n(ages.begin(), step.pinned, 0);
 }
 
 void Evictor::elect(const Kernels& kernels, Head& head, std::span<const float> attention,
                     const StepStart& step) {
+  find_ages(head, step);
   rank_votes(head, attention, step);
   const auto unpinned = static_cast<float>(head.slots() - step.pinned);
   const auto seats = static_cast<size_t>(step.policy.voted_share * unpinned);
-  const Cutoff last_loser = find_cutoff(kernels, head, head.slots() - seats, step);
+  const Cutoff last_loser = find_cutoff(kernels, head, head.slots() - seats);
   for (size_t slot = 0; slot < head.slots(); ++slot) {
     head.voted().set(slot, ranks_[slot] != kExpired && !is_within(last_loser, slot));
   }
@@ -91,17 +116,12 @@ void Evictor::rank_votes(const Head& head, std::span<const float> attention,
 }
 
 // Where the first `slots` end, in order of rank and then from the oldest.
-Cutoff Evictor::find_cutoff(const Kernels& kernels, const Head& head, size_t slots,
-                            const StepStart& step) {
-  for (size_t slot = 0; slot < head.slots(); ++slot) {
-    const size_t age = head.far().has(slot) ? step.reach + 1 + slot : head.age(slot, step.position);
-    ages_[slot] = slot < step.pinned ? 0 : static_cast<int32_t>(age);
-  }
+Cutoff Evictor::find_cutoff(const Kernels& kernels, const Head& head, size_t slots) const {
   return kernels.find_cutoff(ranks_.data(), ages_.data(), head.slots(), slots);
 }
 
 bool Evictor::is_within(Cutoff cutoff, size_t slot) const {
-  return ranks_[slot] < cutoff.rank || (ranks_[slot] == cutoff.rank && ages_[slot] >= cutoff.age);
+  return ranks_[slot] <= cutoff.rank && (ranks_[slot] < cutoff.rank || ages_[slot] >= cutoff.age);
 }
 
 }  // namespace shears

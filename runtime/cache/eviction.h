@@ -20,10 +20,9 @@ struct StepStart {
   size_t reach;       // No query may meet an unpinned key from this many positions back, or more.
 
   bool evicts(const Head& head) const { return policy.evicts() && head.free_slots() == 0; }
-  // Whether an unpinned slot would fall out of reach before the next eviction.
-  bool expires(const Head& head, size_t slot) const {
-    return !head.far().has(slot) && head.age(slot, position) + policy.dropped(head.slots()) > reach;
-  }
+  // Beyond this age, a slot that is not pinned or far would fall out of reach before the next
+  // eviction.
+  size_t oldest(const Head& head) const { return reach - policy.dropped(head.slots()); }
 };
 
 // It holds one thread's scratch, and nothing between calls.
@@ -42,9 +41,10 @@ class Evictor {
              const StepStart& step);
 
  private:
+  void find_ages(const Head& head, const StepStart& step);
   void rank_slots(const Head& head, const StepStart& step);
   void rank_votes(const Head& head, std::span<const float> attention, const StepStart& step);
-  Cutoff find_cutoff(const Kernels& kernels, const Head& head, size_t slots, const StepStart& step);
+  Cutoff find_cutoff(const Kernels& kernels, const Head& head, size_t slots) const;
   bool is_within(Cutoff cutoff, size_t slot) const;
 
   std::span<int32_t> ranks_;  // The lowest go first.

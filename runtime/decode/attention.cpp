@@ -44,8 +44,8 @@ Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
   });
   question_heads_ = arena.take_each<Head>(asks ? shape.kv_heads : 0, [&](size_t) {
     const size_t tokens = std::min(options.question_tokens, limits::kQuestionTokens);
-    return Head(arena, {divide_up(tokens, kTileSlots) * kTileSlots, shape.head_size, SlotType::f32,
-                        SlotType::f32, 0});
+    return Head(arena,
+                {round_up_to_tile(tokens), shape.head_size, SlotType::f32, SlotType::f32, 0});
   });
   const size_t blocks = most_blocks_in_a_layer(shape, budget) + (asks ? shape.kv_heads : 0);
   tallies_ = arena.take<float>(asks ? blocks * kBlockSlots : 0);
@@ -64,8 +64,8 @@ void Attention::build() const {
   for (const ThreadScratch& thread : threads_) thread.far_keys.build(shape_);
 }
 
-template <class Before, class After>
-void Attention::run_step(Worker& worker, Step& step, Before before, After after) const {
+template <class Before, class See>
+void Attention::run_step(Worker& worker, Step& step, Before before, See see) const {
   if (policy_.evicts() && step.position >= reach_) step.far_pins = step.pinned;
   step.far =
       step.far_pins > 0 || (!question_heads_.empty() && step.position > FarKeys::age(reach_));
@@ -75,19 +75,27 @@ void Attention::run_step(Worker& worker, Step& step, Before before, After after)
     firsts[head + 1] = firsts[head] + static_cast<uint32_t>(blocks);
   }
 
-  worker.share(shape_.kv_heads, [&](size_t head) {
+  // A head is too large an item: there may be few, and one may be far the largest. So only its
+  // eviction and its new slots are left to one thread.
+  const size_t heads = shape_.kv_heads;
+  const auto share_blocks = [&](auto work) {
+    worker.share(firsts.back(), [&](size_t block) {
+      const size_t head = std::ranges::upper_bound(firsts, block) - firsts.begin() - 1;
+      work(head, block - firsts[head]);
+    });
+  };
+  worker.share(heads * step.tokens, [&](size_t item) {
+    const size_t head = item / step.tokens;
+    const size_t token = item % step.tokens;
+    prepare_queries(step, head, token);
+    if (token > 0) return;
     before(head);
     write_slots(step, head);
-    prepare_queries(step, head);
   });
-  worker.share(firsts.back(), [&](size_t block) {
-    const size_t head = std::ranges::upper_bound(firsts, block) - firsts.begin() - 1;
-    attend_block(step, head, block - firsts[head]);
-  });
-  worker.share(shape_.kv_heads, [&](size_t head) {
-    merge_blocks(step, head);
-    after(head);
-  });
+  share_blocks([&](size_t head, size_t index) { attend_block(step, head, index); });
+  worker.share(heads * step.tokens,
+               [&](size_t item) { merge_blocks(step, item / step.tokens, item % step.tokens); });
+  if (policy_.observe != nullptr || !step.question_heads.empty()) share_blocks(see);
 }
 
 void Attention::attend(Worker& worker, const Cache& cache, size_t layer, const Projections& chunk,
@@ -110,15 +118,14 @@ void Attention::attend(Worker& worker, const Cache& cache, size_t layer, const P
       if (position >= lossless_) own.far_keys.rescue(kernels_, step.heads[head], start);
       own.evictor.begin_step(kernels_, step.heads[head], start);
     };
-    run_step(worker, step, make_room, [&](size_t head) { observe(step, head); });
+    run_step(worker, step, make_room,
+             [&](size_t head, size_t block) { observe(step, head, block); });
     done += count;
   }
 }
 
 void Attention::ask(Worker& worker, const Cache& cache, size_t layer, const Projections& chunk,
                     const Questions& questions) const {
-  Evictor& evictor = threads_[worker.index()].evictor;
-  const StepStart start{policy_, cache.position(), cache.pinned(), reach_};
   size_t row = 0;
   for (size_t i = 0; i < questions.size(); ++i) {
     for (size_t done = 0; done < questions[i].size(); done += kStep) {
@@ -134,44 +141,49 @@ void Attention::ask(Worker& worker, const Cache& cache, size_t layer, const Proj
       const auto forget_last_question = [&](size_t head) {
         if (done == 0) question_heads_[head].clear();
       };
-      run_step(worker, step, forget_last_question, [&](size_t head) {
-        const std::span<const float> most = tally(step, head, step.first_row == 0);
-        if (row == questions.tokens()) evictor.elect(kernels_, step.heads[head], most, start);
-      });
+      run_step(worker, step, forget_last_question,
+               [&](size_t head, size_t block) { tally(step, head, block); });
+      if (row == questions.tokens()) elect(worker, step);
     }
   }
 }
 
-void Attention::observe(const Step& step, size_t head) const {
-  if (policy_.observe == nullptr) return;
-  const std::span<const BlockScratch> blocks = blocks_of(step, head);
+void Attention::observe(const Step& step, size_t head, size_t index) const {
+  const BlockScratch& scratch = blocks_of(step, head)[index];
+  const SlotBlock slots = step.block(head, index).slots;
   const size_t group = shape_.group();
   const size_t live_before = step.heads[head].live_slots() - step.tokens;
-  for (size_t b = 0; b < blocks.size(); ++b) {
-    const SlotBlock slots = step.block(head, b).slots;
-    for (size_t t = 0; t < step.tokens; ++t) {
-      policy_.observe(kernels_, step.heads[head],
-                      {.position = step.position + t,
-                       .live_slots = live_before + t + 1,
-                       .first_slot = slots.first,
-                       .attention = {&blocks[b].weights[t * group * kBlockSlots],
-                                     &blocks[b].shares[t * group], group, slots.tiles}});
-    }
+  for (size_t t = 0; t < step.tokens; ++t) {
+    policy_.observe(kernels_, step.heads[head],
+                    {.position = step.position + t,
+                     .live_slots = live_before + t + 1,
+                     .first_slot = slots.first,
+                     .attention = {&scratch.weights[t * group * kBlockSlots],
+                                   &scratch.shares[t * group], group, slots.tiles}});
   }
 }
 
-// Gives the most attention that each slot of the conversation has had in this asking.
-std::span<float> Attention::tally(const Step& step, size_t head, bool first) const {
-  const std::span<float> most =
-      tallies_.subspan(step.first_block[head] * kBlockSlots, step.held_slots(head));
-  if (first) std::ranges::fill(most, 0.0F);
-  for (size_t b = 0; b < step.held_blocks(head); ++b) {
-    const BlockScratch& scratch = blocks_of(step, head)[b];
-    kernels_.peak_attention({scratch.weights.data(), scratch.shares.data(),
-                             step.tokens * shape_.group(), step.block(head, b).slots.tiles},
-                            &most[b * kBlockSlots]);
-  }
-  return most;
+std::span<float> Attention::tallies_of(const Step& step, size_t head) const {
+  return tallies_.subspan(step.first_block[head] * kBlockSlots, step.held_slots(head));
+}
+
+void Attention::tally(const Step& step, size_t head, size_t index) const {
+  if (index >= step.held_blocks(head)) return;
+  const BlockScratch& scratch = blocks_of(step, head)[index];
+  const SlotBlock slots = step.block(head, index).slots;
+  float* most = &tallies_of(step, head)[slots.first];
+  if (step.first_row == 0) std::fill_n(most, slots.tiles * kTileSlots, 0.0F);
+  kernels_.peak_attention(
+      {scratch.weights.data(), scratch.shares.data(), step.tokens * shape_.group(), slots.tiles},
+      most);
+}
+
+void Attention::elect(Worker& worker, const Step& step) const {
+  const StepStart start{policy_, step.held, step.pinned, reach_};
+  worker.share(shape_.kv_heads, [&](size_t head) {
+    threads_[worker.index()].evictor.elect(kernels_, step.heads[head], tallies_of(step, head),
+                                           start);
+  });
 }
 
 }  // namespace shears

@@ -100,18 +100,20 @@ class Attention {
     Block block(size_t head, size_t index) const;
   };
 
-  // `before` and `after` are called for each head.
-  template <class Before, class After>
-  void run_step(Worker& worker, Step& step, Before before, After after) const;
-  void observe(const Step& step, size_t head) const;
-  std::span<float> tally(const Step& step, size_t head, bool first) const;
+  // It calls `before(head)` first, and `see(head, block)` once the block's attention is known.
+  template <class Before, class See>
+  void run_step(Worker& worker, Step& step, Before before, See see) const;
+  void observe(const Step& step, size_t head, size_t index) const;
+  std::span<float> tallies_of(const Step& step, size_t head) const;
+  void tally(const Step& step, size_t head, size_t index) const;
+  void elect(Worker& worker, const Step& step) const;
 
   // The arithmetic of a step, in attention_steps.cpp.
   std::span<const BlockScratch> blocks_of(const Step& step, size_t head) const;
   void write_slots(const Step& step, size_t head) const;
-  void prepare_queries(const Step& step, size_t head) const;
+  void prepare_queries(const Step& step, size_t head, size_t token) const;
   void attend_block(const Step& step, size_t head, size_t index) const;
-  void merge_blocks(const Step& step, size_t head) const;
+  void merge_blocks(const Step& step, size_t head, size_t token) const;
 
   const Kernels& kernels_;
   Shape shape_;

@@ -64,11 +64,11 @@ void Attention::write_slots(const Step& step, size_t head) const {
   }
 }
 
-void Attention::prepare_queries(const Step& step, size_t head) const {
+void Attention::prepare_queries(const Step& step, size_t head, size_t token) const {
   const size_t size = shape_.head_size;
   const size_t group = shape_.group();
-  for (size_t i = 0; i < step.tokens * group; ++i) {
-    const size_t row = step.first_row + i / group;
+  const size_t row = step.first_row + token;
+  for (size_t i = token * group; i < (token + 1) * group; ++i) {
     const float* query = step.chunk.queries[row] + (head * group + i % group) * size;
     const auto prepare = [&](size_t rotation, std::span<float> queries) {
       rotations_.rotate(kernels_, rotation, query, &queries[i * size]);
@@ -110,11 +110,11 @@ void Attention::attend_block(const Step& step, size_t head, size_t index) const 
       .mix({source.values(), slots, scratch.weights.data(), rows, scratch.output.data()});
 }
 
-void Attention::merge_blocks(const Step& step, size_t head) const {
+void Attention::merge_blocks(const Step& step, size_t head, size_t token) const {
   const std::span<const BlockScratch> blocks = blocks_of(step, head);
   const size_t size = shape_.head_size;
   const size_t group = shape_.group();
-  for (size_t i = 0; i < step.tokens * group; ++i) {
+  for (size_t i = token * group; i < (token + 1) * group; ++i) {
     float peak = kNoPeak;
     for (const BlockScratch& block : blocks) peak = std::max(peak, block.parts[i].peak);
     float sum = 0;
@@ -124,8 +124,7 @@ void Attention::merge_blocks(const Step& step, size_t head) const {
       sum += block.shares[i] * block.parts[i].sum;
     }
 
-    float* output =
-        step.chunk.queries[step.first_row + i / group] + (head * group + i % group) * size;
+    float* output = step.chunk.queries[step.first_row + token] + (head * group + i % group) * size;
     std::fill_n(output, size, 0.0F);
     for (const BlockScratch& block : blocks) {
       block.shares[i] /= sum;

@@ -8,13 +8,10 @@ FarKeys::FarKeys(Arena& arena, const Shape& shape)
       key_(arena.take<float>(shape.head_size)) {}
 
 void FarKeys::rescue(const Kernels& kernels, Head& head, const StepStart& step) const {
-  for (size_t first = 0; first < head.slots(); first += kTileSlots) {
-    if (*head.voted().masks_from(first) == 0) continue;
-    for (size_t slot = first; slot < first + kTileSlots; ++slot) {
-      if (!head.voted().has(slot) || head.far().has(slot)) continue;
-      if (head.age(slot, step.position) > age(step.reach)) move(kernels, head, slot, step);
-    }
-  }
+  head.voted().for_each(head.slots(), [&](size_t slot) {
+    if (head.far().has(slot) || head.age(slot, step.position) <= age(step.reach)) return;
+    move(kernels, head, slot, step);
+  });
 }
 
 void FarKeys::move(const Kernels& kernels, Head& head, size_t slot, const StepStart& step) const {
