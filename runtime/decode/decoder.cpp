@@ -1,5 +1,7 @@
 #include "runtime/decode/decoder.h"
 
+#include <algorithm>
+
 namespace shears {
 
 Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
@@ -34,6 +36,7 @@ Status Decoder::build(const Model& model) {
 }
 
 void Decoder::forward(std::span<const Run> runs, Probe* probe) {
+  const bool predicts = std::ranges::any_of(runs, &Run::logit_rows);
   team_.run([&](Worker& worker) {
     size_t rows = 0;
     for (const Run& run : runs) {
@@ -41,7 +44,7 @@ void Decoder::forward(std::span<const Run> runs, Probe* probe) {
       rows += run.tokens.size();
     }
     for (size_t layer = 0; layer < shape_.layers; ++layer) {
-      run_layer(worker, rows, layer, [&] {
+      run_layer(worker, rows, layer, predicts, [&] {
         const LayerInput input{layer, rows, stream_, projections_};
         if (probe != nullptr) probe->look(worker, input);
         size_t first = 0;
@@ -64,7 +67,7 @@ void Decoder::ask(const Cache& cache, const Questions& questions) {
       embed(worker, questions[i], cache.position(), rows);
     }
     for (size_t layer = 0; layer < shape_.layers; ++layer) {
-      run_layer(worker, rows, layer,
+      run_layer(worker, rows, layer, /*predicts=*/false,
                 [&] { attention_.ask(worker, cache, layer, projections_, questions); });
     }
   });
@@ -79,7 +82,8 @@ void Decoder::embed(Worker& worker, std::span<const Token> tokens, uint64_t posi
 }
 
 template <class Attend>
-void Decoder::run_layer(Worker& worker, size_t rows, size_t index, Attend attend) const {
+void Decoder::run_layer(Worker& worker, size_t rows, size_t index, bool predicts,
+                        Attend attend) const {
   const LayerWeights& layer = weights_.layers[index];
 
   worker.share(rows, [&](size_t row) { normalize(worker, row, layer.attention_norm, row); });
@@ -88,6 +92,8 @@ void Decoder::run_layer(Worker& worker, size_t rows, size_t index, Attend attend
                       {layer.key, projections_.keys},
                       {layer.value, projections_.values}});
   attend();
+  if (index + 1 == shape_.layers && !predicts) return;  // Only logits would need the rest.
+
   worker.share(rows, [&](size_t row) {
     attended_.store(kernels_, row, 0, {projections_.queries[row], shape_.heads * shape_.head_size});
   });

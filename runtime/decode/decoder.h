@@ -53,7 +53,7 @@ class Decoder {
 
   void embed(Worker& worker, std::span<const Token> tokens, uint64_t position, size_t row) const;
   template <class Attend>
-  void run_layer(Worker& worker, size_t rows, size_t index, Attend attend) const;
+  void run_layer(Worker& worker, size_t rows, size_t index, bool predicts, Attend attend) const;
   void predict(Worker& worker, std::span<const Run> runs) const;
   void normalize(Worker& worker, size_t row, std::span<const float> gains, size_t to_row) const;
 
