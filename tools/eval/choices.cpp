@@ -41,13 +41,14 @@ std::vector<Trial> make_trials(const Setting& setting, std::span<const Item> ite
   return trials;
 }
 
-// With a conversation for each choice.
+// With a conversation for each choice, each of which has all of any --kv-memory.
 EngineOptions options_for(const Setting& setting, std::span<const Trial> trials) {
   size_t choices = 0;
   for (const Trial& trial : trials) choices = std::max(choices, trial.prompt.branches.size());
   EngineFlags flags = setting.flags;
   flags.options.all_logits = true;
-  return flags.options_for(setting.model, {.copies = choices - 1});
+  flags.options.conversations = choices;
+  return flags.options_for(setting.model);
 }
 
 class Scorer {

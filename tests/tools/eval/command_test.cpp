@@ -47,6 +47,11 @@ TEST_CASE_FIXTURE(Eval, "a budget that holds everything scores as the full cache
   }
 }
 
+TEST_CASE_FIXTURE(Eval, "a size is for each prompt, however many choices it has") {
+  const double slots = json({"plan", "--kv-memory", "16K"})["mean_slots"];
+  CHECK(json(with(piqa, {"--kv-memory", "16K"}))["slots"].get<double>() == doctest::Approx(slots));
+}
+
 TEST_CASE_FIXTURE(Eval, "the share that was used is reported, and so is the least budget") {
   const auto bytes = json(with(piqa, {"--kv-share", "0.4"}));
   CHECK(bytes["kv_share"] <= 0.4);
