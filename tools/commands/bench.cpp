@@ -32,8 +32,9 @@ struct Test {
   size_t prompt;
   size_t generated;
   size_t depth;
-  std::vector<double> speeds{};  // Tokens a second.
-  double read_bytes = 0;         // For each decoded token.
+  std::vector<double> speeds{};         // Tokens a second.
+  std::vector<double> token_seconds{};  // Of each decoded token, in rising order.
+  double read_bytes = 0;                // For each decoded token.
 
   double mean() const {
     return std::accumulate(speeds.begin(), speeds.end(), 0.0) / static_cast<double>(speeds.size());
@@ -42,6 +43,11 @@ struct Test {
     double squares = 0;
     for (const double speed : speeds) squares += std::pow(speed - mean(), 2);
     return std::sqrt(squares / std::max(1.0, static_cast<double>(speeds.size() - 1)));
+  }
+  // A percentile, by nearest rank.
+  double token_milliseconds(double share) const {
+    const double rank = std::ceil(share * static_cast<double>(token_seconds.size()));
+    return 1000 * token_seconds[static_cast<size_t>(rank) - 1];
   }
 };
 
@@ -73,12 +79,16 @@ class Bench {
       const size_t most = repetition == 0 ? options_.chunk : SIZE_MAX;
       const Stopwatch watch;
       read(engine_.conversation(), std::min(test.prompt, most));
-      for (size_t i = 0; i < std::min(test.generated, most / 16); ++i)
+      for (size_t i = 0; i < std::min(test.generated, most / 16); ++i) {
+        const Stopwatch token;
         read(engine_.conversation(), 1);
+        if (repetition > 0) test.token_seconds.push_back(token.seconds());
+      }
       const auto tokens = static_cast<double>(test.prompt + test.generated);
       if (repetition > 0) test.speeds.push_back(tokens / watch.seconds());
     }
     progress_.erase();
+    std::ranges::sort(test.token_seconds);
     test.read_bytes = bytes_read_at(test.depth + test.generated / 2);
   }
 
@@ -146,8 +156,10 @@ void print_json(const std::vector<Test>& tests, const EngineOptions& options, do
                     {"isa", options.kernels->isa},
                     {"kernels", options.kernels->name},
                     {"read_bytes_per_second", bandwidth}});
-    if (test.generated > 0)
-      json.back()["bandwidth_share"] = test.mean() * test.read_bytes / bandwidth;
+    if (test.generated == 0) continue;
+    json.back()["bandwidth_share"] = test.mean() * test.read_bytes / bandwidth;
+    json.back()["median_token_ms"] = test.token_milliseconds(0.5);
+    json.back()["p99_token_ms"] = test.token_milliseconds(0.99);
   }
   std::puts(json.dump(2).c_str());
 }
@@ -155,15 +167,16 @@ void print_json(const std::vector<Test>& tests, const EngineOptions& options, do
 void print_table(const std::vector<Test>& tests, const EngineOptions& options, double bandwidth) {
   std::printf("%s kernels, %zu threads, which read %.1f GB/s\n\n", options.kernels->name,
               options.threads, bandwidth / 1e9);
-  std::puts("| Test   | Tokens |   Depth |   Tokens a second | Of read bandwidth |");
-  std::puts("|--------|-------:|--------:|------------------:|------------------:|");
+  std::puts("| Test   | Tokens |   Depth |   Tokens a second | Of bandwidth |  p50 ms |  p99 ms |");
+  std::puts("|--------|-------:|--------:|------------------:|-------------:|--------:|--------:|");
   for (const Test& test : tests) {
     std::printf("| %-6s | %6zu | %7zu | %8.1f ± %6.1f |", test.prompt > 0 ? "prompt" : "decode",
                 test.prompt + test.generated, test.depth, test.mean(), test.deviation());
     if (test.generated > 0) {
-      std::printf(" %16.0f%% |\n", 100 * test.mean() * test.read_bytes / bandwidth);
+      std::printf(" %11.0f%% | %7.2f | %7.2f |\n", 100 * test.mean() * test.read_bytes / bandwidth,
+                  test.token_milliseconds(0.5), test.token_milliseconds(0.99));
     } else {
-      std::printf(" %17s |\n", "");
+      std::printf(" %12s | %7s | %7s |\n", "", "", "");
     }
   }
 }

@@ -135,6 +135,8 @@ TEST_CASE("bench gives one row for each test, with llama-bench's fields") {
     CHECK(row["samples_ts"].size() == 2);
     CHECK(row["avg_ts"] > 0);
     CHECK((row.value("bandwidth_share", 0.0) > 0) == (row["n_gen"] > 0));
+    CHECK((row.value("median_token_ms", 0.0) > 0) == (row["n_gen"] > 0));
+    CHECK(row.value("p99_token_ms", 0.0) >= row.value("median_token_ms", 0.0));
   }
   CHECK(tests == std::vector<std::array<int, 3>>{{40, 0, 0}, {0, 3, 0}, {40, 0, 300}, {0, 3, 300}});
   tiny.check_refuses({"bench", "-p", "0", "-n", "0"}, 2, "nothing to measure");
