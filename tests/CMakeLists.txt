@@ -59,6 +59,7 @@ add_test(NAME isa_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
          "-DOBJECTS=$<TARGET_OBJECTS:shears_isa>" -P ${CMAKE_CURRENT_SOURCE_DIR}/kernels/isa_symbols.cmake)
 shears_test(cache runtime/cache/budget_test.cpp runtime/cache/policy_test.cpp
             runtime/cache/profile_test.cpp EACH_ISA)
+target_compile_definitions(cache_test PRIVATE SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 shears_test(decode runtime/decode/decoder_test.cpp runtime/decode/engine_test.cpp
             runtime/decode/questions_test.cpp runtime/decode/same_bits_test.cpp EACH_ISA)
 

@@ -44,6 +44,16 @@ TEST_CASE_FIXTURE(Profiled, "a profile gives back what was written") {
   CHECK_FALSE(Profile::built_in(model));
 }
 
+TEST_CASE_FIXTURE(Profiled, "a file of version 1, as calibrate first wrote it, opens whole") {
+  const MappedFile stored = unwrap(MappedFile::open(SHEARS_FIXTURES "/tiny-v1.profile"));
+  const Profile profile = unwrap(Profile::parse(stored.bytes(), model));
+  CHECK(profile.curves_for(256).horizon == 256);
+  CHECK(profile.curves_for(256).errors.at(0, 0) == 0x1.02p+1F);
+  CHECK(profile.curves_for(256).errors.at(3, 2) == 0x1.20p-5F);
+  CHECK(profile.key_error(1) == 0x1.2ap-8F);
+  CHECK(profile.value_error(2) == 0x1.96p-13F);
+}
+
 TEST_CASE_FIXTURE(Profiled, "what is not this model's profile is refused by name") {
   check_refuses({}, "not a profile");
   check_refuses(file, "not a profile");
