@@ -1,12 +1,14 @@
-// Scalar conversions between float and the two 16-bit floats, rounding to nearest even.
+// The two 16-bit floats, and their conversions to and from float, rounding to nearest even.
 #pragma once
 
 #include <bit>
 #include <cstdint>
 
-#include "kernels/weight_types.h"
-
 namespace shears {
+
+// Distinct types, so that overloads can tell them apart.
+enum class Half : uint16_t {};
+enum class Bfloat : uint16_t {};
 
 constexpr float to_float(float value) { return value; }
 

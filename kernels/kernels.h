@@ -5,6 +5,7 @@
 // a row's result is the same bits whichever rows share the call. NaN in a row stays NaN.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -18,23 +19,32 @@ namespace shears {
 struct InputBlock {
   int8_t values[kBlockColumns];  // From -127 to 127.
   float scale;
-  float sum;  // scale * the sum of the values, which takes out the weights' zero point.
+  float sum;           // scale * the sum of the values, which takes out the weights' zero point.
+  float half_sums[2];  // The same for the first 16, and for the last.
 };
 
 // The scale of a block or a vector comes from at least this magnitude, so it has a reciprocal.
 inline constexpr float kLeastMagnitude = 1e-30F;
 
+// The scratch that a product with quantized weights needs for each weight of a panel.
+inline constexpr size_t kUnpackedBytes = 2;
+
 // output[token][row] = the sum over columns of panel[row][column] * input[token][column]
 struct Product {
   const std::byte* panel;
-  size_t columns;       // A multiple of 32.
+  size_t columns;       // A multiple of 32, and of the type's block.
   const void* input;    // InputBlocks for quantized weights, else floats.
   size_t input_stride;  // In those elements.
   size_t tokens;
   float* output;
   size_t output_stride;
-  bool accumulate;  // Whether to add to the output.
+  bool accumulate;     // Whether to add to the output.
+  std::byte* scratch;  // [columns][kPanelRows][kUnpackedBytes], aligned to 64.
 };
+
+using Multiply = void(const Product& job);
+// Copies a float panel to output[column][row].
+using Widen = void(const std::byte* panel, size_t columns, float* output, size_t stride);
 
 // Up to kBlockSlots adjacent slots of a head.
 struct SlotBlock {
@@ -101,9 +111,8 @@ struct Kernels {
 
   // Products. `columns` is a multiple of 32.
   void (*quantize)(const float* values, size_t columns, InputBlock* blocks);
-  void (*multiply[kWeightTypes])(const Product& job);
-  // Copies a float panel to output[column][row]. Null for quantized types.
-  void (*widen[kWeightTypes])(const std::byte* panel, size_t columns, float* output, size_t stride);
+  std::array<Multiply*, kWeightTypes> multiply;
+  std::array<Widen*, kWeightTypes> widen;  // Null for quantized types.
 
   // Attention.
   SlotKernels slots[kSlotTypes];

@@ -1,45 +1,35 @@
 #include "kernels/panels.h"
 
 #include <cstring>
-#include <type_traits>
-
-#include "kernels/half.h"
 
 namespace shears {
 namespace {
 
-// Calls `copy(offset in the file's row, offset in the panel, bytes)` for each piece of a block.
-template <class Block, class Copy>
-void for_each_piece(size_t block, size_t row, Copy copy) {
-  const size_t in_row = block * sizeof(Block);
-  const size_t in_panel = in_row * kPanelRows;
-  if constexpr (std::is_scalar_v<Block>) {
-    copy(in_row, in_panel + row * sizeof(Block), sizeof(Block));
-  } else {
-    copy(in_row, in_panel + row * sizeof(Half), sizeof(Half));
-#pragma GCC unroll 8
-    for (size_t piece = sizeof(Half); piece < sizeof(Block); piece += kQuad) {
-      copy(in_row + piece, in_panel + piece * kPanelRows + row * kQuad, kQuad);
-    }
-  }
-}
-
+// One column of a float panel, which is handled as a block is.
 template <class Element>
-void decode(Element element, float* values) {
-  *values = to_float(element);
-}
+struct PanelColumn {
+  void put(size_t row, const std::byte* bytes) { std::memcpy(&rows[row], bytes, sizeof(Element)); }
+  Element get(size_t row) const { return rows[row]; }
 
-void decode(const BlockQ8& block, float* values) {
-  const float scale = to_float(block.scale);
-  for (const int8_t value : block.values) *values++ = scale * static_cast<float>(value);
-}
+  Element rows[kPanelRows];
+};
 
-void decode(const BlockQ4& block, float* values) {
-  constexpr size_t kHalf = kBlockColumns / 2;
-  const float scale = to_float(block.scale);
-  for (size_t i = 0; i < kHalf; ++i) {
-    values[i] = scale * static_cast<float>((block.nibbles[i] & 15) - 8);
-    values[i + kHalf] = scale * static_cast<float>((block.nibbles[i] >> 4) - 8);
+template <class Block>
+using PanelPiece = std::conditional_t<kIsFloat<Block>, PanelColumn<Block>, PanelBlock<Block>>;
+
+template <class Block>
+void decode(const Block& block, float* values) {
+  if constexpr (kIsFloat<Block>) {
+    *values = to_float(block);
+  } else {
+    constexpr Coding kCoding = Block::kCoding;
+    for (size_t group = 0; group < kCoding.columns / kCoding.group; ++group) {
+      const float scale = scale_of(block, group);
+      const float least = least_of(block, group);
+      for (size_t i = group * kCoding.group; i < (group + 1) * kCoding.group; ++i) {
+        values[i] = scale * static_cast<float>(block.code(i) - kCoding.zero) + least;
+      }
+    }
   }
 }
 
@@ -50,11 +40,10 @@ void pack_panel(WeightType type, const std::byte* rows, size_t row_count, size_t
   if (row_count < kPanelRows) std::memset(panel, 0, panel_bytes(type, columns));
   const size_t stride = row_bytes(type, columns);
   with_block(type, [=]<class Block>(Block) {
-    for (size_t block = 0; block < stride / sizeof(Block); ++block) {
+    auto* pieces = reinterpret_cast<PanelPiece<Block>*>(panel);
+    for (size_t b = 0; b < stride / sizeof(Block); ++b) {
       for (size_t row = 0; row < row_count; ++row) {
-        for_each_piece<Block>(block, row, [=](size_t in_row, size_t in_panel, size_t bytes) {
-          std::memcpy(panel + in_panel, rows + row * stride + in_row, bytes);
-        });
+        pieces[b].put(row, rows + row * stride + b * sizeof(Block));
       }
     }
   });
@@ -63,10 +52,10 @@ void pack_panel(WeightType type, const std::byte* rows, size_t row_count, size_t
 void unpack_row(WeightType type, const std::byte* panel, size_t row, size_t columns,
                 std::byte* file_row) {
   with_block(type, [=]<class Block>(Block) {
-    for (size_t block = 0; block < row_bytes(type, columns) / sizeof(Block); ++block) {
-      for_each_piece<Block>(block, row, [=](size_t in_row, size_t in_panel, size_t bytes) {
-        std::memcpy(file_row + in_row, panel + in_panel, bytes);
-      });
+    const auto* pieces = reinterpret_cast<const PanelPiece<Block>*>(panel);
+    for (size_t b = 0; b < row_bytes(type, columns) / sizeof(Block); ++b) {
+      const Block block = pieces[b].get(row);
+      std::memcpy(file_row + b * sizeof(Block), &block, sizeof(Block));
     }
   });
 }

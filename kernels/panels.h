@@ -4,8 +4,11 @@
 // columns in the same order however many tokens are multiplied at once.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/weight_types.h"
 
@@ -16,14 +19,68 @@ inline constexpr size_t kPanelRows = 32;
 // The adjacent columns that fill one 32-bit lane of an integer dot product.
 inline constexpr size_t kQuad = 4;
 
-// A float panel is [columns][kPanelRows] elements. A quantized one is a row of these.
+// A float panel is [columns][kPanelRows] elements. A quantized one is a row of these, which hold
+// each row's block as the file has it, cut into its halves and its quads of other bytes.
 template <class Block>
 struct PanelBlock {
-  static constexpr size_t kQuads = (sizeof(Block) - sizeof(Half)) / kQuad;
+  static constexpr size_t kHalves = Block::kCoding.has_least ? 2 : 1;
+  static constexpr size_t kQuads = (sizeof(Block) - kHalves * sizeof(Half)) / kQuad;
+  static constexpr size_t kHalvesOffset = offsetof(Block, scale);  // At the start or at the end.
+  static constexpr size_t kQuadsOffset = kHalvesOffset == 0 ? kHalves * sizeof(Half) : 0;
+  static_assert(kHalves * sizeof(Half) + kQuads * kQuad == sizeof(Block));
 
-  Half scales[kPanelRows];
-  int32_t quads[kQuads][kPanelRows];  // Each row's bytes, as the file has them, four at a time.
+  void put(size_t row, const std::byte* file_block);
+  Block get(size_t row) const;
+
+  Half halves[kHalves][kPanelRows];
+  int32_t quads[kQuads][kPanelRows];
 };
+
+// In a file, the fifth bits of a quad's four columns are adjacent. A panel has one in each byte.
+template <class Block>
+inline constexpr bool kHasFifthBits = requires(Block block) {
+  block.fifth_bits;
+};
+
+// Which bit of those bytes belongs to a quad.
+constexpr int fifth_bit_place(size_t quad) { return static_cast<int>(quad % 2 * 4 + quad / 2); }
+
+// Goes from either order to the other, by exchanging bits 0 and 1 of each bit's place with 3 and 4.
+constexpr int32_t reorder_fifth_bits(int32_t bits) {
+  const auto exchange = [&](int32_t mask, int distance) {
+    const int32_t differing = (bits ^ bits >> distance) & mask;
+    bits ^= differing | differing << distance;
+  };
+  exchange(0x00aa00aa, 7);
+  exchange(0x0000cccc, 14);
+  return bits;
+}
+
+template <class Block>
+void PanelBlock<Block>::put(size_t row, const std::byte* file_block) {
+  for (size_t i = 0; i < kHalves; ++i) {
+    std::memcpy(&halves[i][row], file_block + kHalvesOffset + i * sizeof(Half), sizeof(Half));
+  }
+#pragma GCC unroll 8
+  for (size_t i = 0; i < kQuads; ++i) {
+    std::memcpy(&quads[i][row], file_block + kQuadsOffset + i * kQuad, kQuad);
+  }
+  if constexpr (kHasFifthBits<Block>) quads[0][row] = reorder_fifth_bits(quads[0][row]);
+}
+
+template <class Block>
+Block PanelBlock<Block>::get(size_t row) const {
+  std::array<std::byte, sizeof(Block)> bytes{};
+  for (size_t i = 0; i < kHalves; ++i) {
+    std::memcpy(&bytes[kHalvesOffset + i * sizeof(Half)], &halves[i][row], sizeof(Half));
+  }
+  for (size_t i = 0; i < kQuads; ++i) {
+    const bool reordered = kHasFifthBits<Block> && i == 0;
+    const int32_t quad = reordered ? reorder_fifth_bits(quads[i][row]) : quads[i][row];
+    std::memcpy(&bytes[kQuadsOffset + i * kQuad], &quad, kQuad);
+  }
+  return std::bit_cast<Block>(bytes);
+}
 
 constexpr size_t panel_bytes(WeightType type, size_t columns) {
   return kPanelRows * row_bytes(type, columns);

@@ -34,13 +34,14 @@ void quantize(const float* values, size_t columns, InputBlock* blocks) {
   for (size_t b = 0; b < columns / kBlockColumns; ++b, values += kBlockColumns) {
     InputBlock& block = blocks[b];
     const float greatest = greatest_magnitude(values, kBlockColumns);
-    int sum = 0;
+    int sums[2] = {};
     for (size_t i = 0; i < kBlockColumns; ++i) {
       block.values[i] = round_to_int8(values[i] * (kLargestInt8 / greatest));
-      sum += block.values[i];
+      sums[2 * i / kBlockColumns] += block.values[i];
     }
     block.scale = greatest * (1 / kLargestInt8);
-    block.sum = block.scale * static_cast<float>(sum);
+    block.sum = block.scale * static_cast<float>(sums[0] + sums[1]);
+    for (size_t i = 0; i < 2; ++i) block.half_sums[i] = block.scale * static_cast<float>(sums[i]);
   }
 }
 
@@ -66,29 +67,35 @@ void multiply_floats(const Product& job) {
   }
 }
 
-int weight(const PanelBlock<BlockQ8>& block, size_t row, size_t column) {
-  return reinterpret_cast<const int8_t*>(&block.quads[column / kQuad][row])[column % kQuad];
-}
-
-int weight(const PanelBlock<BlockQ4>& block, size_t row, size_t column) {
-  const size_t byte = column % (kBlockColumns / 2);
-  const int pair = reinterpret_cast<const uint8_t*>(&block.quads[byte / kQuad][row])[byte % kQuad];
-  return (column == byte ? pair & 15 : pair >> 4) - 8;
+template <class Block>
+float multiply_block(const Block& block, const InputBlock* input) {
+  constexpr Coding kCoding = Block::kCoding;
+  float sum = 0;
+  for (size_t group = 0; group < kCoding.columns / kCoding.group; ++group) {
+    const size_t first = group * kCoding.group;
+    const InputBlock& activations = input[first / kBlockColumns];
+    int dot = 0;
+    int total = 0;
+    for (size_t i = first; i < first + kCoding.group; ++i) {
+      dot += (block.code(i) - kCoding.zero) * activations.values[i % kBlockColumns];
+      total += activations.values[i % kBlockColumns];
+    }
+    sum += activations.scale * (scale_of(block, group) * static_cast<float>(dot) +
+                                least_of(block, group) * static_cast<float>(total));
+  }
+  return sum;
 }
 
 template <class Block>
 void multiply_blocks(const Product& job) {
+  constexpr size_t kColumns = Block::kCoding.columns;
   const auto* panel = reinterpret_cast<const PanelBlock<Block>*>(job.panel);
   for (size_t token = 0; token < job.tokens; ++token) {
     const InputBlock* input = static_cast<const InputBlock*>(job.input) + token * job.input_stride;
     float sums[kPanelRows] = {};
-    for (size_t b = 0; b < job.columns / kBlockColumns; ++b) {
+    for (size_t b = 0; b < job.columns / kColumns; ++b, input += kColumns / kBlockColumns) {
       for (size_t row = 0; row < kPanelRows; ++row) {
-        int dot = 0;
-        for (size_t i = 0; i < kBlockColumns; ++i) {
-          dot += weight(panel[b], row, i) * input[b].values[i];
-        }
-        sums[row] += static_cast<float>(dot) * input[b].scale * to_float(panel[b].scales[row]);
+        sums[row] += multiply_block(panel[b].get(row), input);
       }
     }
     store_row(job, token, sums);
@@ -315,8 +322,13 @@ constinit const Kernels kScalarKernels{
     .isa = "scalar",
     .name = "scalar",
     .quantize = quantize,
-    .multiply = {multiply_floats<float>, multiply_floats<Half>, multiply_floats<Bfloat>,
-                 multiply_blocks<BlockQ8>, multiply_blocks<BlockQ4>},
+    .multiply = for_each_type([]<class Block>(Block) -> Multiply* {
+      if constexpr (kIsFloat<Block>) {
+        return multiply_floats<Block>;
+      } else {
+        return multiply_blocks<Block>;
+      }
+    }),
     .widen = {widen<float>, widen<Half>, widen<Bfloat>},
     .slots = {kSlotKernels<float>, kSlotKernels<Half>, kSlotKernels<int8_t>,
               kSlotKernels<Packed<6>>, kSlotKernels<Packed<4>>},

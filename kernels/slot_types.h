@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/weight_types.h"
+#include "kernels/half.h"
 
 namespace shears {
 

@@ -1,32 +1,35 @@
-// The weight types, and their blocks as GGUF files store them.
+// The weight types: their names in GGUF, and what a row of each is an array of.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <tuple>
+#include <type_traits>
+
+#include "kernels/blocks.h"
+#include "kernels/half.h"
 
 namespace shears {
 
-enum class WeightType : uint8_t { f32, f16, bf16, q8_0, q4_0 };
-inline constexpr size_t kWeightTypes = 5;
-
-// Distinct types for the two 16-bit floats, so that overloads can tell them apart.
-enum class Half : uint16_t {};
-enum class Bfloat : uint16_t {};
-
-// The columns that share a scale, in quantized weights and activations alike.
-inline constexpr size_t kBlockColumns = 32;
-
-// Column i is scale * values[i].
-struct BlockQ8 {
-  Half scale;
-  int8_t values[kBlockColumns];
+// These three lists are in one order.
+enum class WeightType : uint8_t {
+  f32,
+  f16,
+  bf16,
+  q8_0,
+  q4_0,
+  q4_1,
+  q5_0,
+  q5_1,
+  iq4_nl,
+  q4_k,
+  q5_k,
+  q6_k
 };
-
-// Column i is scale * (nibble - 8): the low nibble of byte i, or the high one of byte i - 16.
-struct BlockQ4 {
-  Half scale;
-  uint8_t nibbles[kBlockColumns / 2];
-};
+using WeightBlocks = std::tuple<float, Half, Bfloat, BlockQ8, BlockQ4, BlockQ4Least, BlockQ5,
+                                BlockQ5Least, BlockLevels, BlockQ4K, BlockQ5K, BlockQ6K>;
+inline constexpr size_t kWeightTypes = std::tuple_size_v<WeightBlocks>;
 
 struct WeightFormat {
   const char* name;
@@ -35,13 +38,10 @@ struct WeightFormat {
   size_t block_bytes;
 };
 
-// Indexed by WeightType.
 inline constexpr WeightFormat kWeightFormats[kWeightTypes] = {
-    {"f32", 0, 1, sizeof(float)},
-    {"f16", 1, 1, sizeof(Half)},
-    {"bf16", 30, 1, sizeof(Bfloat)},
-    {"q8_0", 8, kBlockColumns, sizeof(BlockQ8)},
-    {"q4_0", 2, kBlockColumns, sizeof(BlockQ4)},
+    {"f32", 0, 1, 4},       {"f16", 1, 1, 2},       {"bf16", 30, 1, 2},     {"q8_0", 8, 32, 34},
+    {"q4_0", 2, 32, 18},    {"q4_1", 3, 32, 20},    {"q5_0", 6, 32, 22},    {"q5_1", 7, 32, 24},
+    {"iq4_nl", 20, 32, 18}, {"q4_K", 12, 256, 144}, {"q5_K", 13, 256, 176}, {"q6_K", 14, 256, 210},
 };
 
 constexpr const WeightFormat& format_of(WeightType type) {
@@ -55,18 +55,24 @@ constexpr size_t row_bytes(WeightType type, size_t columns) {
   return columns / format_of(type).block_columns * format_of(type).block_bytes;
 }
 
+template <class Block>
+inline constexpr bool kIsFloat = std::is_scalar_v<Block>;
+
+// An array, indexed by WeightType, of what `make` gives for a value of each type's block.
+template <class Make>
+constexpr auto for_each_type(Make make) {
+  return std::apply([&](auto... blocks) { return std::array{make(blocks)...}; }, WeightBlocks{});
+}
+
 // Calls `visit` with a value of the type that a row is an array of.
-template <class Visit>
+template <size_t First = 0, class Visit>
 void with_block(WeightType type, Visit visit) {
-  // clang-format off
-  switch (type) {
-    case WeightType::f32:  return visit(float{});
-    case WeightType::f16:  return visit(Half{});
-    case WeightType::bf16: return visit(Bfloat{});
-    case WeightType::q8_0: return visit(BlockQ8{});
-    case WeightType::q4_0: return visit(BlockQ4{});
+  if constexpr (First < kWeightTypes) {
+    using Candidate = std::tuple_element_t<First, WeightBlocks>;
+    static_assert(sizeof(Candidate) == kWeightFormats[First].block_bytes);
+    if (static_cast<size_t>(type) == First) return visit(Candidate{});
+    with_block<First + 1>(type, visit);
   }
-  // clang-format on
 }
 
 }  // namespace shears

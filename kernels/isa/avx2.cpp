@@ -51,42 +51,30 @@ struct Avx2 {
     return op(v, swap_pairs(v));
   }
 
-  static __m256i add_pairs(__m256i words) { return _mm256_madd_epi16(words, _mm256_set1_epi16(1)); }
+  static Ints look_up(const int8_t* table, Ints indices) {
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(table)), indices);
+  }
 
-  struct Dot {
-    using Sum = __m256i;
-    struct Weights {
-      __m256i low, high;
+  struct Bytes {
+    using Vector = __m256i;
+
+    static Vector multiply(Vector u8, Vector s8) { return _mm256_maddubs_epi16(u8, s8); }
+    static Vector add_words(Vector a, Vector b) { return _mm256_add_epi16(a, b); }
+    static Vector widen_pairs(Vector words) {
+      return _mm256_madd_epi16(words, _mm256_set1_epi16(1));
+    }
+    static Vector add(Vector a, Vector b) { return _mm256_add_epi32(a, b); }
+
+    struct Signed {
+      static Signed of(Vector first, Vector second) { return {{first, second}}; }
+      Vector multiply(size_t i, Vector input) const {
+        return Bytes::multiply(_mm256_abs_epi8(codes[i]), _mm256_sign_epi8(input, codes[i]));
+      }
+      Vector codes[2];
     };
-    static constexpr int kBias = 0;
-
-    static Sum zero() { return _mm256_setzero_si256(); }
-    static Weights prepare(Ints low, Ints high) { return {low, high}; }
   };
-
-  // vpmaddubsw needs one unsigned side, and would saturate on weights biased to 255. So it takes
-  // their magnitudes, and the activations take their signs.
-  struct ByteDot : Dot {
-    static __m256i dot(__m256i weights, __m256i input) {
-      return add_pairs(
-          _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(input, weights)));
-    }
-    static Sum add(Sum sum, const Weights& weights, Ints low, Ints high) {
-      return in_order(
-          _mm256_add_epi32(sum, _mm256_add_epi32(dot(weights.low, low), dot(weights.high, high))));
-    }
-    static Ints total(Sum sum) { return sum; }
-  };
-
-  // Half a block of nibble products fits in 16 bits, so sums widen only once.
-  struct NibbleDot : Dot {
-    static Sum add(Sum sum, const Weights& weights, Ints low, Ints high) {
-      return in_order(
-          _mm256_add_epi16(sum, _mm256_add_epi16(_mm256_maddubs_epi16(weights.low, low),
-                                                 _mm256_maddubs_epi16(weights.high, high))));
-    }
-    static Ints total(Sum sum) { return add_pairs(sum); }
-  };
+  template <int Bits>
+  using Dot = DotWithoutVnni<Bytes, Bits>;
 };
 
 }  // namespace

@@ -52,6 +52,10 @@ struct Avx512 {
     v = op(v, Floats(_mm512_permute_ps(v, 0b01'00'11'10)));
     return op(v, swap_pairs(v));
   }
+
+  static Ints look_up(const int8_t* table, Ints indices) {
+    return _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_epi8(table)), indices);
+  }
 };
 
 }  // namespace

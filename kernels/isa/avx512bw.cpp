@@ -5,55 +5,31 @@ namespace shears {
 namespace {
 
 struct Avx512Bw : Avx512 {
-  static __m512i add_pairs(__m512i words) { return _mm512_madd_epi16(words, _mm512_set1_epi16(1)); }
+  struct Bytes {
+    using Vector = __m512i;
 
-  // vpmaddubsw needs one unsigned side, and would saturate on weights biased to 255. So it takes
-  // their magnitudes, and the activations take their signs.
-  struct ByteDot {
-    using Sum = __m512i;
-    struct Quads {
-      __m512i magnitudes;
-      __mmask64 negative;
+    static Vector multiply(Vector u8, Vector s8) { return _mm512_maddubs_epi16(u8, s8); }
+    static Vector add_words(Vector a, Vector b) { return _mm512_add_epi16(a, b); }
+    static Vector widen_pairs(Vector words) {
+      return _mm512_madd_epi16(words, _mm512_set1_epi16(1));
+    }
+    static Vector add(Vector a, Vector b) { return _mm512_add_epi32(a, b); }
+
+    struct Signed {
+      static Signed of(Vector first, Vector second) {
+        return {{_mm512_abs_epi8(first), _mm512_abs_epi8(second)},
+                {_mm512_movepi8_mask(first), _mm512_movepi8_mask(second)}};
+      }
+      Vector multiply(size_t i, Vector input) const {
+        input = _mm512_mask_sub_epi8(input, negative[i], _mm512_setzero_si512(), input);
+        return Bytes::multiply(magnitudes[i], input);
+      }
+      Vector magnitudes[2];
+      __mmask64 negative[2];
     };
-    struct Weights {
-      Quads low, high;
-    };
-    static constexpr int kBias = 0;
-
-    static Quads split(__m512i bytes) {
-      return {_mm512_abs_epi8(bytes), _mm512_movepi8_mask(bytes)};
-    }
-    static __m512i dot(const Quads& weights, __m512i input) {
-      input = _mm512_mask_sub_epi8(input, weights.negative, _mm512_setzero_si512(), input);
-      return add_pairs(_mm512_maddubs_epi16(weights.magnitudes, input));
-    }
-
-    static Sum zero() { return _mm512_setzero_si512(); }
-    static Weights prepare(Ints low, Ints high) { return {split(low), split(high)}; }
-    static Sum add(Sum sum, const Weights& weights, Ints low, Ints high) {
-      return in_order(
-          _mm512_add_epi32(sum, _mm512_add_epi32(dot(weights.low, low), dot(weights.high, high))));
-    }
-    static Ints total(Sum sum) { return sum; }
   };
-
-  // Half a block of nibble products fits in 16 bits, so sums widen only once.
-  struct NibbleDot {
-    using Sum = __m512i;
-    struct Weights {
-      __m512i low, high;
-    };
-    static constexpr int kBias = 0;
-
-    static Sum zero() { return _mm512_setzero_si512(); }
-    static Weights prepare(Ints low, Ints high) { return {low, high}; }
-    static Sum add(Sum sum, const Weights& weights, Ints low, Ints high) {
-      return in_order(
-          _mm512_add_epi16(sum, _mm512_add_epi16(_mm512_maddubs_epi16(weights.low, low),
-                                                 _mm512_maddubs_epi16(weights.high, high))));
-    }
-    static Ints total(Sum sum) { return add_pairs(sum); }
-  };
+  template <int Bits>
+  using Dot = DotWithoutVnni<Bytes, Bits>;
 };
 
 }  // namespace

@@ -11,26 +11,26 @@ namespace {
 struct Avx512Vnni : Avx512 {
   // vpdpbusd needs unsigned weights. Flipping the top bit of a signed byte adds 128.
   template <int Bias>
-  struct Dot {
+  struct BiasedDot {
     using Sum = __m512i;
     struct Weights {
-      __m512i low, high;
+      __m512i first, second;
     };
     static constexpr int kBias = Bias;
 
     static Sum zero() { return _mm512_setzero_si512(); }
-    static Weights prepare(Ints low, Ints high) {
+    static Weights prepare(Ints first, Ints second) {
       const Ints flip = _mm512_set1_epi8(static_cast<char>(Bias));
-      return {low ^ flip, high ^ flip};
+      return {first ^ flip, second ^ flip};
     }
-    static Sum add(Sum sum, const Weights& weights, Ints low, Ints high) {
-      return in_order(
-          _mm512_dpbusd_epi32(_mm512_dpbusd_epi32(sum, weights.low, low), weights.high, high));
+    static Sum add(Sum sum, const Weights& weights, Ints first, Ints second) {
+      return in_order(_mm512_dpbusd_epi32(_mm512_dpbusd_epi32(sum, weights.first, first),
+                                          weights.second, second));
     }
     static Ints total(Sum sum) { return sum; }
   };
-  using ByteDot = Dot<128>;
-  using NibbleDot = Dot<0>;
+  template <int Bits>
+  using Dot = BiasedDot<Bits == 8 ? 128 : 0>;
 };
 
 }  // namespace

@@ -52,6 +52,10 @@ struct Neon {
     return op(v, swap_pairs(v));
   }
 
+  static Ints look_up(const int8_t* table, Ints indices) {
+    return vreinterpretq_s32_s8(vqtbl1q_s8(vld1q_s8(table), vreinterpretq_u8_s32(indices)));
+  }
+
   // Two products of bytes fit in 16 bits, since no activation is -128. Each row has two sums.
   struct ByteDot {
     struct Sum {
@@ -76,7 +80,8 @@ struct Neon {
     }
     static Ints total(Sum sum) { return vpaddq_s32(sum.first_rows, sum.last_rows); }
   };
-  using NibbleDot = ByteDot;
+  template <int Bits>
+  using Dot = ByteDot;
 };
 
 }  // namespace

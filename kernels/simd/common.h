@@ -7,8 +7,9 @@
 //   fold(floats, op)             op over all lanes, in every lane
 //   swap_pairs(floats)           lane i becomes lane i ^ 1
 //   pick(bits, yes, no)          lane i from `yes` where bit i is set
+//   look_up(table, indices)      each byte, from 0 to 15, replaced by that one of 16
 //   kFloatTile, kIntegerTile     the register tiles of products
-//   ByteDot, NibbleDot           integer dot products (see block_product.h)
+//   Dot<Bits>                    the integer dot product for such codes (see block_product.h)
 //
 // The ISA is a type in an unnamed namespace, which makes every instantiation local to its file.
 // Kernels are flattened so that no shared inline function, xsimd's included, is emitted with one

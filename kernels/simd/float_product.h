@@ -5,6 +5,9 @@
 
 namespace shears::simd {
 
+template <class Isa>
+inline constexpr size_t kPanelVectors = kPanelRows / kLanes<Isa>;
+
 // Calls `emit(r, v, sum)` with the sum over k of left[r][k] * right(k, v), added in order of k.
 template <class Isa, size_t Rows, size_t Vectors, class Right, class Emit>
 void multiply_tile(const float* left, size_t stride, size_t depth, Right right, Emit emit) {
@@ -40,7 +43,7 @@ template <class Isa, class Element>
 SHEARS_KERNEL void multiply_floats(const Product& job) {
   const auto* panel = reinterpret_cast<const Element*>(job.panel);
   for_each_piece<Isa::kFloatTile.rows>(0, job.tokens, [&]<size_t Tokens>(size_t token) {
-    constexpr size_t kVectors = tile_vectors(Isa::kFloatTile, Tokens, kPanelRows / kLanes<Isa>);
+    constexpr size_t kVectors = tile_vectors(Isa::kFloatTile, Tokens, kPanelVectors<Isa>);
     const float* input = static_cast<const float*>(job.input) + token * job.input_stride;
     for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes<Isa>) {
       multiply_tile<Isa, Tokens, kVectors>(

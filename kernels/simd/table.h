@@ -22,9 +22,13 @@ consteval Kernels make_table(const char* isa, const char* name) {
       .isa = isa,
       .name = name,
       .quantize = quantize<Isa>,
-      .multiply = {multiply_floats<Isa, float>, multiply_floats<Isa, Half>,
-                   multiply_floats<Isa, Bfloat>, multiply_blocks<Isa, BlockQ8>,
-                   multiply_blocks<Isa, BlockQ4>},
+      .multiply = for_each_type([]<class Block>(Block) -> Multiply* {
+        if constexpr (kIsFloat<Block>) {
+          return multiply_floats<Isa, Block>;
+        } else {
+          return multiply_blocks<Isa, Block>;
+        }
+      }),
       .widen = {widen<Isa, float>, widen<Isa, Half>, widen<Isa, Bfloat>},
       .slots = {slot_kernels<Isa, float>(), slot_kernels<Isa, Half>(), slot_kernels<Isa, int8_t>(),
                 slot_kernels<Isa, Packed<6>>(), slot_kernels<Isa, Packed<4>>()},

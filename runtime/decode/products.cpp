@@ -16,9 +16,12 @@ constexpr size_t kOneDnnSlabPanels = 9;
 Products::Products(Arena& arena, const MatrixSummary& matrices, const EngineOptions& options)
     : kernels_(*options.kernels), onednn_(options.onednn && matrices.readers.floats) {
   const size_t slab_rows = slab_panels(options.rows()) * kPanelRows;
+  const size_t unpacked_bytes =
+      matrices.readers.quantized ? matrices.most_columns * kPanelRows * kUnpackedBytes : 0;
   scratch_ = arena.take_each<Scratch>(options.threads, [&](size_t) {
     return Scratch{
         .panel = arena.take<std::byte>(options.repack ? 0 : kPanelRows * matrices.most_row_bytes),
+        .unpacked = arena.take<std::byte>(unpacked_bytes),
         .widened = arena.take<float>(onednn_ ? matrices.most_columns * slab_rows : 0),
         .gates = arena.take<float>(options.rows() * slab_rows),
         .ups = arena.take<float>(options.rows() * slab_rows)};
@@ -84,7 +87,8 @@ void Products::multiply_slab(const Slab& slab, const ProductInput& input, size_t
          .tokens = rows,
          .output = slab.output + i * kPanelRows,
          .output_stride = slab.output_stride,
-         .accumulate = slab.accumulate});
+         .accumulate = slab.accumulate,
+         .scratch = scratch.unpacked.data()});
   }
 }
 

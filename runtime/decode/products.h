@@ -33,9 +33,10 @@ class Products {
 
  private:
   struct Scratch {
-    std::span<std::byte> panel;  // For weights that stay in the file.
-    std::span<float> widened;    // [columns][slab rows], for oneDNN.
-    std::span<float> gates;      // [chunk][slab rows]
+    std::span<std::byte> panel;     // For weights that stay in the file.
+    std::span<std::byte> unpacked;  // For quantized weights.
+    std::span<float> widened;       // [columns][slab rows], for oneDNN.
+    std::span<float> gates;         // [chunk][slab rows]
     std::span<float> ups;
   };
 

@@ -40,7 +40,7 @@ Status unsupported_type(const GgufTensor& tensor) {
   return fail(
       Code::unsupported,
       "%s has the type %s (number %" PRIu32
-      "); Shears runs %s. Get a Q8_0 or F16 file, or convert the model's Hugging Face folder",
+      "); Shears runs %s. Get a Q8_0 or Q4_K_M file, or convert the model's Hugging Face folder",
       Printable(tensor.name).c_str(), format != nullptr ? format->name : "unknown", tensor.type_id,
       NameList(kWeightFormats, &WeightFormat::name).c_str());
 }

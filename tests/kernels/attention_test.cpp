@@ -95,7 +95,8 @@ TEST_CASE("writing, scoring and mixing match the reference, and stay near exact 
         CHECK(relative_error(actual.keys_of(last), exact.keys_of(last)) < half_step);
 
         for (const size_t rows : {1, 2, 3, 4, 7, 18}) {
-          INFO(format_of(type).name, ", head ", size, ", ", tiles, " tiles, ", rows, " rows");
+          INFO(std::string(format_of(type).name), ", head ", size, ", ", tiles, " tiles, ", rows,
+               " rows");
           const std::vector<float> queries = numbers.reals(rows * size);
           const std::vector<float> weights = numbers.reals(rows * kBlockSlots);
           const Guarded<TileMask> only(random_masks(numbers, tiles));

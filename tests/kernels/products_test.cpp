@@ -4,18 +4,31 @@
 #include "kernels/tables.h"
 #include "tests/support/guarded.h"
 #include "tests/support/numbers.h"
+#include "tests/support/random_weights.h"
 #include "tests/support/tested_kernels.h"
-#include "tools/convert/quantize.h"
 
 namespace shears {
 namespace {
 
-constexpr WeightType kTypes[] = {WeightType::f32, WeightType::f16, WeightType::bf16,
-                                 WeightType::q8_0, WeightType::q4_0};
+constexpr auto kTypes = [] {
+  std::array<WeightType, kWeightTypes> types{};
+  for (size_t i = 0; i < kWeightTypes; ++i) types[i] = static_cast<WeightType>(i);
+  return types;
+}();
 
-std::vector<std::byte> encoded(WeightType type, const std::vector<float>& values) {
-  std::vector<std::byte> bytes(row_bytes(type, values.size()));
-  encode_row(type, values, bytes);
+size_t whole_blocks(WeightType type, size_t columns) {
+  return divide_up(columns, format_of(type).block_columns) * format_of(type).block_columns;
+}
+
+// A block whose byte i is `byte(i)`, but for a scale of one and a least of two.
+std::vector<std::byte> block_of(WeightType type, auto byte) {
+  std::vector<std::byte> bytes(format_of(type).block_bytes);
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<std::byte>(byte(i));
+  with_block(type, [&]<class Block>(Block block) {
+    std::memcpy(&block, bytes.data(), sizeof(block));
+    if constexpr (!kIsFloat<Block>) set_halves(block, 1, 2);
+    std::memcpy(bytes.data(), &block, sizeof(block));
+  });
   return bytes;
 }
 
@@ -34,11 +47,12 @@ struct Operands {
 
   std::vector<float> multiply(const Kernels& kernels, size_t tokens, float start = 0) const {
     const Guarded<float> output(std::vector<float>(tokens * kPanelRows, start == 0 ? NAN : start));
+    const Guarded<std::byte> scratch(columns * kPanelRows * kUnpackedBytes);
     const bool quantized = is_quantized(type);
     kernels.multiply[static_cast<size_t>(type)](
         {panel.data(), columns, quantized ? static_cast<void*>(blocks.data()) : floats.data(),
          quantized ? columns / kBlockColumns : columns, tokens, output.data(), kPanelRows,
-         start != 0});
+         start != 0, scratch.data()});
     return output.copy();
   }
 
@@ -51,14 +65,15 @@ struct Operands {
 
 Operands random_operands(WeightType type, size_t columns, size_t tokens) {
   Numbers numbers(columns);
-  const std::vector<std::byte> rows = encoded(type, numbers.reals(kPanelRows * columns));
+  columns = whole_blocks(type, columns);
+  const std::vector<std::byte> rows = random_weights(type, kPanelRows * columns, numbers);
   return {type, columns, rows, numbers.reals(tokens * columns)};
 }
 
 TEST_CASE("products match the reference at the widths of real models") {
   for (const WeightType type : kTypes) {
     for (const size_t columns : {32, 96, 576, 640, 896, 960, 1152}) {
-      INFO(format_of(type).name, " with ", columns, " columns");
+      INFO(std::string(format_of(type).name), " with ", columns, " columns");
       const Operands operands = random_operands(type, columns, 23);
       for (const float start : {0.0F, 3.0F}) {
         CHECK(relative_error(operands.multiply(tested_kernels(), 23, start),
@@ -70,61 +85,78 @@ TEST_CASE("products match the reference at the widths of real models") {
 
 TEST_CASE("a token's product is the same bits among any number of tokens") {
   for (const WeightType type : kTypes) {
-    const Operands operands = random_operands(type, 96, 70);
-    const std::vector<float> all = operands.multiply(tested_kernels(), 70);
-    CHECK(relative_error(all, operands.multiply(kScalarKernels, 70)) < 1e-5);
-    for (size_t tokens = 1; tokens < 70; ++tokens) {
-      INFO(format_of(type).name, " with ", tokens, " tokens");
+    const Operands operands = random_operands(type, 288, 45);
+    const std::vector<float> all = operands.multiply(tested_kernels(), 45);
+    CHECK(relative_error(all, operands.multiply(kScalarKernels, 45)) < 1e-5);
+    for (size_t tokens = 1; tokens < 45; ++tokens) {
+      INFO(std::string(format_of(type).name), " with ", tokens, " tokens");
       CHECK(same_bits(operands.multiply(tested_kernels(), tokens),
                       std::span(all).first(tokens * kPanelRows)));
     }
   }
 }
 
+TEST_CASE("a block stands for the values that GGUF gives it") {
+  struct Known {
+    WeightType type;
+    uint32_t gguf_id;
+    double moment;  // The sum of (i + 1) * value[i], by the gguf package for Python.
+  };
+  constexpr Known kKnown[] = {{WeightType::q8_0, 8, -3792},    {WeightType::q4_0, 2, -350},
+                              {WeightType::q4_1, 3, 5173},     {WeightType::q5_0, 6, -531},
+                              {WeightType::q5_1, 7, 10448},    {WeightType::iq4_nl, 20, -5571},
+                              {WeightType::q4_k, 12, 5728321}, {WeightType::q5_k, 13, 13767401},
+                              {WeightType::q6_k, 14, -2976084}};
+  for (const auto& [type, gguf_id, moment] : kKnown) {
+    INFO(std::string(format_of(type).name));
+    const auto block = block_of(type, [](size_t i) { return (i * i * 7 + i * 37 + 11) % 251; });
+    double sum = 0;
+    double place = 0;
+    for (const float value : decoded(type, block)) sum += ++place * value;
+    CHECK(sum == moment);
+    CHECK(format_of(type).gguf_id == gguf_id);
+  }
+}
+
 TEST_CASE("a product is the sum that the file's rows stand for, and missing rows give zero") {
   constexpr size_t kRows = 19;
-  constexpr size_t kColumns = 64;
+  constexpr size_t kColumns = 512;
   for (const WeightType type : kTypes) {
-    INFO(format_of(type).name);
+    INFO(std::string(format_of(type).name));
     Numbers numbers(1);
-    const std::vector<float> original = numbers.reals(kRows * kColumns);
-    const std::vector<std::byte> rows = encoded(type, original);
-    const std::vector<float> input = numbers.reals(kColumns);
+    const std::vector<std::byte> rows = random_weights(type, kRows * kColumns, numbers);
+    // These lose nothing as 8-bit blocks.
+    std::vector<float> input(kColumns, 127);
+    for (size_t i = 0; i < kColumns; ++i) {
+      if (i % kBlockColumns > 0) input[i] = std::round(127 * numbers.real());
+    }
     const Operands operands(type, kColumns, rows, input);
 
-    std::vector<float> weights(original.size());
+    const std::vector<float> weights = decoded(type, rows);
     std::vector<std::byte> unpacked(rows.size());
     std::vector<double> expected(kPanelRows);
     for (size_t row = 0; row < kRows; ++row) {
-      std::byte* bytes = &unpacked[row * row_bytes(type, kColumns)];
-      unpack_row(type, operands.panel.data(), row, kColumns, bytes);
-      decode_row(type, bytes, kColumns, &weights[row * kColumns]);
+      unpack_row(type, operands.panel.data(), row, kColumns,
+                 &unpacked[row * row_bytes(type, kColumns)]);
       for (size_t i = 0; i < kColumns; ++i) expected[row] += weights[row * kColumns + i] * input[i];
     }
     CHECK(unpacked == rows);
-    CHECK(relative_error(weights, original) < (type == WeightType::q4_0 ? 0.13 : 0.005));
-    CHECK(relative_error(operands.multiply(tested_kernels(), 1), expected) <
-          (is_quantized(type) ? 0.01 : 1e-5));
+    CHECK(relative_error(operands.multiply(tested_kernels(), 1), expected) < 1e-5);
   }
 }
 
 TEST_CASE("the extreme weights and activations do not saturate") {
-  struct Extreme {
-    WeightType type;
-    uint8_t byte;
-    float weight;
-  };
-  for (const Extreme extreme : {Extreme{WeightType::q8_0, 0x80, -128},
-                                {WeightType::q8_0, 0x7f, 127},
-                                {WeightType::q4_0, 0x00, -8},
-                                {WeightType::q4_0, 0xff, 7}}) {
-    std::vector<std::byte> row(row_bytes(extreme.type, 32), std::byte{extreme.byte});
-    const Half one = to_half(1);
-    std::memcpy(row.data(), &one, sizeof(one));
-    for (const float input : {127.0F, -127.0F}) {
-      const Operands operands(extreme.type, 32, row, std::vector<float>(32, input));
-      CHECK(operands.multiply(tested_kernels(), 1)[0] ==
-            doctest::Approx(32 * extreme.weight * input));
+  for (const WeightType type : kTypes) {
+    if (!is_quantized(type)) continue;
+    for (const int byte : {0x00, 0x7f, 0x80, 0xff}) {
+      INFO(std::string(format_of(type).name), " of bytes ", byte);
+      const std::vector<std::byte> row = block_of(type, [&](size_t) { return byte; });
+      const std::vector<float> weights = decoded(type, row);
+      for (const float input : {127.0F, -127.0F}) {
+        const Operands operands(type, weights.size(), row, std::vector(weights.size(), input));
+        CHECK(operands.multiply(tested_kernels(), 1)[0] ==
+              doctest::Approx(input * std::accumulate(weights.begin(), weights.end(), 0.0)));
+      }
     }
   }
 }
@@ -140,6 +172,7 @@ TEST_CASE("activations quantize to the reference's very bytes") {
       CHECK(std::ranges::equal(actual[b].values, expected[b].values));
       CHECK(actual[b].scale == expected[b].scale);
       CHECK(actual[b].sum == expected[b].sum);
+      CHECK(std::ranges::equal(actual[b].half_sums, expected[b].half_sums));
     }
   }
 }
@@ -158,13 +191,13 @@ TEST_CASE("one activation that is not finite makes its block's scale NaN") {
 
 TEST_CASE("a widened panel holds each row's values, column by column") {
   for (const WeightType type : {WeightType::f32, WeightType::f16, WeightType::bf16}) {
-    const std::vector<std::byte> rows = encoded(type, Numbers(4).reals(kPanelRows * 64));
+    Numbers numbers(4);
+    const std::vector<std::byte> rows = random_weights(type, kPanelRows * 64, numbers);
     const Operands operands(type, 64, rows, std::vector<float>(64));
     const Guarded<float> widened(63 * 40 + kPanelRows);
     tested_kernels().widen[static_cast<size_t>(type)](operands.panel.data(), 64, widened.data(),
                                                       40);
-    std::vector<float> weights(kPanelRows * 64);
-    decode_row(type, rows.data(), weights.size(), weights.data());
+    const std::vector<float> weights = decoded(type, rows);
     size_t wrong = 0;
     for (size_t i = 0; i < weights.size(); ++i)
       wrong += widened[i % 64 * 40 + i / 64] != weights[i];

@@ -21,6 +21,16 @@ void add(Vector& to, const Vector& other, double factor = 1) {
   for (size_t i = 0; i < to.size(); ++i) to[i] += factor * other[i];
 }
 
+// As activations are before they meet quantized weights.
+void round_to_bytes(Vector& values) {
+  for (size_t first = 0; first < values.size(); first += kBlockColumns) {
+    const std::span<double> block = std::span(values).subspan(first, kBlockColumns);
+    double step = 1e-300;
+    for (const double value : block) step = std::max(step, std::abs(value) / 127);
+    for (double& value : block) value = std::nearbyint(value / step) * step;
+  }
+}
+
 class NaiveDecoder {
  public:
   NaiveDecoder(const Model& model, std::vector<PlainHead> heads)
@@ -71,7 +81,8 @@ class NaiveDecoder {
     return matrix;
   }
 
-  Vector multiply(Role role, size_t layer, const Vector& input) {
+  Vector multiply(Role role, size_t layer, Vector input) {
+    if (is_quantized(model_.tensor(role, layer).type)) round_to_bytes(input);
     Vector output;
     for (const Vector& row : rows(role, layer)) output.push_back(dot(row, input));
     return output;

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <random>
 #include <stdexcept>
 
 #include "models/llama.h"
+#include "tests/support/random_weights.h"
 #include "tests/support/temp_folder.h"
 #include "tools/convert/describe.h"
+#include "tools/convert/quantize.h"
 
 namespace shears {
 namespace {
@@ -109,11 +112,15 @@ TinyTensor& TinyModel::tensor(Role role, size_t layer) {
 
 std::vector<std::byte> TinyModel::bytes() const {
   std::vector<TensorSource> sources;
+  Numbers numbers(1);
   sources.reserve(tensors.size());
   for (const TinyTensor& tensor : tensors) {
-    const auto read_row = [&tensor](size_t row, std::span<float> values) {
-      std::ranges::copy(std::span(tensor.values).subspan(row * tensor.columns, tensor.columns),
-                        values.begin());
+    const auto read_row = [&](size_t row, std::span<std::byte> bytes) {
+      const auto values = std::span(tensor.values).subspan(row * tensor.columns, tensor.columns);
+      if (is_encodable(tensor.type)) return encode_row(tensor.type, values, bytes);
+      const float squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0F);
+      const float size = std::sqrt(squares / static_cast<float>(values.size()));
+      std::ranges::copy(random_weights(tensor.type, values.size(), numbers, size), bytes.begin());
     };
     sources.push_back({tensor.name, tensor.type, tensor.columns, tensor.rows, read_row});
   }

@@ -37,6 +37,16 @@ inline constexpr Shape kTinyShape = {
     .rope_base = 10000,
 };
 
+// A shape that has rows of whole blocks of `type`.
+constexpr Shape tiny_shape_for(WeightType type) {
+  Shape shape = kTinyShape;
+  if (format_of(type).block_columns == kLongBlockColumns) {
+    shape.width = shape.feed_forward = kLongBlockColumns;
+    shape.head_size = kLongBlockColumns / shape.heads;
+  }
+  return shape;
+}
+
 struct TinyOptions {
   Shape shape = kTinyShape;
   WeightType type = WeightType::f32;           // Of the matrices.
@@ -53,7 +63,9 @@ struct TinyTensor {
   WeightType type = WeightType::f32;
   size_t columns = 0;
   size_t rows = 0;
-  std::vector<float> values;  // [rows][columns], before they are rounded to `type`.
+  // [rows][columns], before they are rounded to `type`. If that is not encodable, the file has
+  // other random values of the same size.
+  std::vector<float> values;
 };
 
 // Attention is peaked, and each layer's branches are about as large as the stream that they join,

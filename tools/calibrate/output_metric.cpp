@@ -13,8 +13,9 @@ void multiply(const Kernels& kernels, const float* input, size_t rows, size_t de
               std::span<const std::byte> panels, float* output, size_t stride) {
   const size_t bytes = panel_bytes(WeightType::f32, depth);
   for (size_t i = 0; i < panels.size() / bytes; ++i) {
-    kernels.multiply[static_cast<size_t>(WeightType::f32)](
-        {&panels[i * bytes], depth, input, depth, rows, output + i * kPanelRows, stride, false});
+    kernels.multiply[static_cast<size_t>(WeightType::f32)]({&panels[i * bytes], depth, input, depth,
+                                                            rows, output + i * kPanelRows, stride,
+                                                            false, nullptr});
   }
 }
 

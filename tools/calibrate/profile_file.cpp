@@ -4,14 +4,15 @@
 
 #include "runtime/cache/profile.h"
 #include "tools/convert/gguf_writer.h"
+#include "tools/convert/quantize.h"
 
 namespace shears {
 namespace {
 
 TensorSource tensor_of(std::string name, const ErrorTable& table) {
   return {std::move(name), WeightType::bf16, table.front().size(), table.size(),
-          [&table](size_t row, std::span<float> values) {
-            std::ranges::copy(table[row], values.begin());
+          [&table](size_t row, std::span<std::byte> bytes) {
+            encode_row(WeightType::bf16, table[row], bytes);
           }};
 }
 

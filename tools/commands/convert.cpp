@@ -1,15 +1,13 @@
 // shears convert: writes a Hugging Face folder as GGUF.
 #include "tools/convert/convert.h"
 
-#include <strings.h>
-
 #include <cstdio>
 #include <memory>
 
-#include "runtime/model/name_list.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/type_flag.h"
 
 namespace shears {
 namespace {
@@ -17,17 +15,8 @@ namespace {
 struct Options {
   std::string folder;
   std::string output;
-  WeightType type = WeightType::q8_0;
+  std::optional<WeightType> type;
 };
-
-std::string type_names() { return NameList(kWeightFormats, &WeightFormat::name).c_str(); }
-
-WeightType parse_type(const std::string& name) {
-  for (size_t i = 0; i < kWeightTypes; ++i) {
-    if (strcasecmp(name.c_str(), kWeightFormats[i].name) == 0) return static_cast<WeightType>(i);
-  }
-  throw UsageError(std::string("'") + Printable(name).c_str() + "' is not one of " + type_names());
-}
 
 void convert(const Options& options) {
   if (options.folder.empty()) throw UsageError("name the folder to convert");
@@ -37,8 +26,9 @@ void convert(const Options& options) {
     throw UsageError("-o " + options.output +
                      " could replace the model's own files; use a name that ends in .gguf");
   }
-  convert_folder(options.folder, output, options.type);
-  std::fprintf(stderr, "wrote %s (%s, %s)\n", output.c_str(), format_of(options.type).name,
+  const WeightType type = options.type.value_or(kDefaultWeightType);
+  convert_folder(options.folder, output, type);
+  std::fprintf(stderr, "wrote %s (%s, %s)\n", output.c_str(), format_of(type).name,
                SizeText(std::filesystem::file_size(output)).c_str());
 }
 
@@ -47,10 +37,7 @@ Action declare(Flags& flags) {
   flags.text("folder", "DIR", options->folder,
              "A folder with config.json, tokenizer.json and safetensors weights");
   flags.text("-o,--output,--outfile", "FILE", options->output, "The GGUF file to write");
-  flags.custom("--type,--outtype", "TYPE",
-               "The type of the weights: " + type_names() +
-                   " (default: " + format_of(options->type).name + ")",
-               [options](const std::string& name) { options->type = parse_type(name); });
+  add_type_flag(flags, options->type);
   return [options] { convert(*options); };
 }
 

@@ -10,17 +10,19 @@
 #include "runtime/model/name_list.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/flags.h"
+#include "tools/convert/quantize.h"
 #include "tools/hub/resolve.h"
 
 namespace shears {
 
 inline void add_type_flag(Flags& flags, std::optional<WeightType>& type) {
-  const std::string names = NameList(kWeightFormats, &WeightFormat::name).c_str();
+  const std::string names = NameList(kEncodableFormats, &WeightFormat::name).c_str();
   const auto set = [&type, names](const std::string& name) {
-    for (size_t i = 0; i < kWeightTypes; ++i) {
-      if (strcasecmp(name.c_str(), kWeightFormats[i].name) == 0) type = static_cast<WeightType>(i);
+    for (size_t i = 0; i < kEncodableFormats.size(); ++i) {
+      if (strcasecmp(name.c_str(), kEncodableFormats[i].name) != 0) continue;
+      type = static_cast<WeightType>(i);
+      return;
     }
-    if (type) return;
     throw UsageError(std::string("'") + Printable(name).c_str() + "' is not one of " + names);
   };
   flags.custom("--type,--outtype", "TYPE",

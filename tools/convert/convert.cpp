@@ -12,6 +12,7 @@
 #include "tools/convert/config.h"
 #include "tools/convert/describe.h"
 #include "tools/convert/output_file.h"
+#include "tools/convert/quantize.h"
 #include "tools/convert/runnable.h"
 #include "tools/convert/tokenizer_json.h"
 
@@ -61,9 +62,11 @@ TensorSource take_tensor(Checkpoint& checkpoint, const ModelConfig& config,
   const StoredTensor stored = checkpoint.take(
       checkpoint_name(*config.architecture, spec, place.layer),
       spec.is_vector() ? std::vector<uint64_t>{columns} : std::vector<uint64_t>{rows, columns});
-  const auto read_row = [=](size_t row, std::span<float> values) {
+  const auto read_row = [=](size_t row, std::span<std::byte> bytes) {
+    std::vector<float> values(columns);
     stored.read_row(checkpoint_row(spec.role, row, config.shape.head_size), values);
     check_values(stored, values, type);
+    encode_row(type, values, bytes);
   };
   return {GgufName(spec, place.layer).c_str(), type, columns, rows, read_row};
 }

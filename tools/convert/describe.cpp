@@ -12,14 +12,13 @@ constexpr uint32_t kQuantizationVersion = 2;
 uint32_t file_type(WeightType type) {
   // clang-format off
   switch (type) {
-    case WeightType::f32:  break;
     case WeightType::f16:  return 1;
     case WeightType::bf16: return 32;
     case WeightType::q8_0: return 7;
     case WeightType::q4_0: return 2;
+    default:               return 0;
   }
   // clang-format on
-  return 0;
 }
 
 void add_shape(Metadata& metadata, const Architecture& architecture, const Shape& shape) {

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "runtime/model/gguf_records.h"
-#include "tools/convert/quantize.h"
 
 namespace shears {
 namespace {
@@ -82,11 +81,9 @@ void put_record(Encoder& out, const TensorSource& tensor, uint64_t offset) {
 }
 
 void put_data(Encoder& out, const TensorSource& tensor) {
-  std::vector<float> values(tensor.columns);
   std::vector<std::byte> encoded(row_bytes(tensor.type, tensor.columns));
   for (size_t row = 0; row < tensor.rows; ++row) {
-    tensor.read_row(row, values);
-    encode_row(tensor.type, values, encoded);
+    tensor.read_row(row, encoded);
     out.bytes(encoded);
   }
   out.pad();

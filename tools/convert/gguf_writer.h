@@ -25,8 +25,8 @@ struct TensorSource {
   WeightType type = WeightType::f32;
   size_t columns = 0;  // A multiple of the type's block.
   size_t rows = 0;     // A single row is written as a vector.
-  // It is called once for each row, in order.
-  std::function<void(size_t row, std::span<float> values)> read_row;
+  // It is called once for each row, in order, to give its bytes in `type`.
+  std::function<void(size_t row, std::span<std::byte> bytes)> read_row;
 };
 
 using ByteSink = std::function<void(std::span<const std::byte>)>;

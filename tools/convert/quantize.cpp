@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <stdexcept>
+#include <string>
 
 #include "kernels/half.h"
 
@@ -59,9 +61,13 @@ void encode(const float* values, BlockQ4& block) {
 void encode_row(WeightType type, std::span<const float> values, std::span<std::byte> bytes) {
   const size_t columns = format_of(type).block_columns;
   with_block(type, [&](auto block) {
-    for (size_t i = 0; i < values.size() / columns; ++i) {
-      encode(&values[i * columns], block);
-      std::memcpy(&bytes[i * sizeof(block)], &block, sizeof(block));
+    if constexpr (requires { encode(values.data(), block); }) {
+      for (size_t i = 0; i < values.size() / columns; ++i) {
+        encode(&values[i * columns], block);
+        std::memcpy(&bytes[i * sizeof(block)], &block, sizeof(block));
+      }
+    } else {
+      throw std::invalid_argument(std::string("cannot write ") + format_of(type).name);
     }
   });
 }

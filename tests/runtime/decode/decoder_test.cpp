@@ -47,14 +47,15 @@ TinyModel tiny_with(size_t heads, size_t kv_heads, size_t head_size, size_t trai
 }
 
 TEST_CASE("with nothing evicted, each weight type matches, tied or not, repacked or not") {
-  for (size_t type = 0; type < kWeightTypes; ++type) {
+  for (size_t i = 0; i < kWeightTypes; ++i) {
+    const auto type = static_cast<WeightType>(i);
     for (const bool usual : {true, false}) {
-      INFO(kWeightFormats[type].name, usual ? "" : ", separate output, in place");
-      const TinyModel tiny({.type = static_cast<WeightType>(type), .tied = usual});
+      INFO(std::string(format_of(type).name), ", tied and repacked: ", usual);
+      const TinyModel tiny({.shape = tiny_shape_for(type), .type = type, .tied = usual});
       EngineOptions options = exact_cache("none", 48);
       options.repack = usual;
-      // Quantized weights meet activations that are rounded to 8 bits.
-      const double tolerance = is_quantized(static_cast<WeightType>(type)) ? 0.05 : kRounding;
+      // Activations are rounded to 8 bits for quantized weights, and a few round the other way.
+      const double tolerance = is_quantized(type) ? 0.05 : kRounding;
       CHECK(error_against_naive(tiny, options, 48) < tolerance);
     }
   }
@@ -83,7 +84,7 @@ TEST_CASE("any group of query heads and any head size match while evicting") {
 
 TEST_CASE("each policy matches while it evicts, past the trained context too") {
   for (const char* policy : {"scissorhands", "paper", "window", "h2o", "keydiff"}) {
-    INFO(policy);
+    INFO(std::string(policy));
     CHECK(error_against_naive(tiny_with(4, 2, 16, 96), exact_cache(policy, 48), 220) < kRounding);
     CHECK(error_against_naive(tiny_with(4, 2, 16, 64), exact_cache(policy, 64), 150, 19) <
           kRounding);
@@ -122,7 +123,7 @@ TEST_CASE("each slot type stays near exact, with an outlier channel in the keys 
         tiny.tensor(Role::query).at(head * 64 + channel, i / 2) /= outlier;
     }
     for (const SlotType type : {SlotType::f16, SlotType::q8}) {
-      INFO(format_of(type).name, ", outlier ", outlier);
+      INFO(std::string(format_of(type).name), ", outlier ", outlier);
       // Eight bits round about 30 times as coarsely as a half does.
       const double tolerance = type == SlotType::f16 ? 0.003 : outlier == 1 ? 0.08 : 0.3;
       EngineOptions options = exact_cache("none", 64);

@@ -142,7 +142,7 @@ TEST_CASE("one weight that is not finite is an error, wherever it is, and evicti
                           Role::attention_output, Role::gate, Role::up, Role::down, Role::output}) {
     for (const WeightType type : {WeightType::f32, WeightType::q8_0}) {
       for (const float bad : {NAN, INFINITY}) {
-        INFO("role ", static_cast<int>(role), ", ", format_of(type).name, ", ", bad);
+        INFO("role ", static_cast<int>(role), ", ", std::string(format_of(type).name), ", ", bad);
         TinyModel tiny({.type = type, .tied = false});
         tiny.tensor(role).values[17] = bad;
         const Policy& policy = policies()[turn++ % (policies().size() - 1)];

@@ -51,9 +51,10 @@ TEST_CASE("nothing allocates after set-up, on any thread") {
   size_t turn = 0;
   for (const char* policy : {"scissorhands", "paper", "window", "h2o", "keydiff"}) {
     for (const size_t threads : {1, 2, 3}) {
-      INFO(policy, " on ", threads, " threads");
+      INFO(std::string(policy), " on ", threads, " threads");
       const auto slots = static_cast<SlotType>(turn++ / 2 % kSlotTypes);
-      const TestEngine engine(TinyModel({.type = static_cast<WeightType>(turn % kWeightTypes)}),
+      const auto type = static_cast<WeightType>(turn % kWeightTypes);
+      const TestEngine engine(TinyModel({.shape = tiny_shape_for(type), .type = type}),
                               {.cache = {.budget = 48,
                                          .policy = find_policy(policy),
                                          .key_type = slots,

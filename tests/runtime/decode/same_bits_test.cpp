@@ -33,7 +33,7 @@ TEST_CASE("the chunk size, the thread count and repacking change no bit") {
       options.chunk = chunk;
       options.threads = 1 + chunk % 3;
       options.repack = chunk != 145;
-      INFO(setting.policy, ", chunk ", chunk, ", ", options.threads, " threads");
+      INFO(std::string(setting.policy), ", chunk ", chunk, ", ", options.threads, " threads");
       CHECK(same_bits(TestEngine(tiny, options).logits_of(tokens, chunk), expected));
     }
   }

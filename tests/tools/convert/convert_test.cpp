@@ -38,7 +38,7 @@ TEST_CASE("a folder converts to the very file that it was made from, in each typ
   shape.head_size = 48;
   for (const bool tied : {true, false}) {
     const TinyFolder folder(TinyModel({.shape = shape, .tied = tied}));
-    for (size_t i = 0; i < kWeightTypes; ++i) {
+    for (size_t i = 0; i < kEncodableFormats.size(); ++i) {
       CAPTURE(i);
       const auto type = static_cast<WeightType>(i);
       const WeightType outer = type == WeightType::q4_0 ? WeightType::q8_0 : type;

@@ -42,13 +42,17 @@ TEST_CASE("a q4_0 block puts its extreme value on -8, and its second half in the
   CHECK(encoded(WeightType::q4_0, values) == expected);
 }
 
+TEST_CASE("a type that has no encoder is refused, not written as zeros") {
+  CHECK_THROWS_WITH(encoded(WeightType::q5_0, std::vector<float>(32)), "cannot write q5_0");
+}
+
 TEST_CASE("each type keeps a row within its precision") {
   // Indexed by WeightType, for values up to 1. The far end of q4_0 is a whole step off.
-  constexpr float kErrors[kWeightTypes] = {0, 0x1p-12F, 0x1p-9F, 0.6F / 127, 1.01F / 8};
+  constexpr float kErrors[kEncodableFormats.size()] = {0, 0x1p-12F, 0x1p-9F, 0.6F / 127, 1.01F / 8};
   std::mt19937 random(1);
   std::vector<float> values(960);
   for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
-  for (size_t type = 0; type < kWeightTypes; ++type) {
+  for (size_t type = 0; type < kEncodableFormats.size(); ++type) {
     CAPTURE(type);
     const std::vector<float> back = round_trip(static_cast<WeightType>(type), values);
     for (size_t i = 0; i < values.size(); ++i)
