@@ -107,14 +107,15 @@ TEST_CASE("a block stands for the values that GGUF gives it") {
                               {WeightType::q5_1, 7, 10448},    {WeightType::iq4_nl, 20, -5571},
                               {WeightType::q4_k, 12, 5728321}, {WeightType::q5_k, 13, 13767401},
                               {WeightType::q6_k, 14, -2976084}};
-  for (const auto& [type, gguf_id, moment] : kKnown) {
+  for (const Known& known : kKnown) {
+    const WeightType type = known.type;
     INFO(std::string(format_of(type).name));
     const auto block = block_of(type, [](size_t i) { return (i * i * 7 + i * 37 + 11) % 251; });
     double sum = 0;
     double place = 0;
     for (const float value : decoded(type, block)) sum += ++place * value;
-    CHECK(sum == moment);
-    CHECK(format_of(type).gguf_id == gguf_id);
+    CHECK(sum == known.moment);
+    CHECK(format_of(type).gguf_id == known.gguf_id);
   }
 }
 

@@ -115,9 +115,10 @@ class Figures:
     def _other_texts(self) -> str:
         rows = [
             [name, *(f"{self._loss(each, case).kl:.4f}" for case in each.settings().values())]
+            + [self._best_rival(each)]
             for name, each in self._suite.other_texts.items()
         ]
-        return table(["Text", *self._suite.sweep.settings()], rows)
+        return table(["Text", *self._suite.sweep.settings(), "Rival, 5× fewer slots"], rows)
 
     def _policies(self) -> str:
         rows = [

@@ -79,13 +79,12 @@ class Suite:
             Losses("1.7B", 8192, books[:2]),
         ]
         self.other_texts = {
-            "Wikipedia (WikiText-2)": Losses("135M", 2048, (texts / "wikitext-2-test.txt",)),
-            "A manual (`docs/models.md`, 1,536 tokens)": Losses(
-                "135M", 1536, (root / "docs/models.md",), skip_bytes=0
-            ),
-            "C++ (`kernels/reference.cpp`)": Losses(
-                "135M", 2048, (root / "kernels/reference.cpp",), skip_bytes=0
-            ),
+            name: Losses("135M", tokens, (text,), ("h2o",), skip_bytes=skip)
+            for name, text, tokens, skip in (
+                ("Wikipedia (WikiText-2)", texts / "wikitext-2-test.txt", 2048, 10_000),
+                ("A manual (`docs/models.md`, 1,536 tokens)", root / "docs/models.md", 1536, 0),
+                ("C++ (`kernels/reference.cpp`)", root / "kernels/reference.cpp", 2048, 0),
+            )
         }
         self.tasks = {
             task: Run(
