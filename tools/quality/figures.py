@@ -113,11 +113,10 @@ class Figures:
         )
 
     def _other_texts(self) -> str:
-        rows = [
-            [name, *(f"{self._loss(each, case).kl:.4f}" for case in each.settings().values())]
-            + [self._best_rival(each)]
-            for name, each in self._suite.other_texts.items()
-        ]
+        rows = []
+        for name, each in self._suite.other_texts.items():
+            kls = [f"{self._loss(each, case).kl:.4f}" for case in each.settings().values()]
+            rows.append([name, *kls, self._best_rival(each)])
         return table(["Text", *self._suite.sweep.settings(), "Rival, 5× fewer slots"], rows)
 
     def _policies(self) -> str:
