@@ -41,6 +41,10 @@ Status check(const Shape& shape, const CacheOptions& options) {
 
 struct Budget::Totals {
   bool within(const Totals& room) const { return slots <= room.slots && bytes <= room.bytes; }
+  void add(const HeadLayout& layout) {
+    slots += layout.slots;
+    bytes += layout.bytes();
+  }
   Totals replacing(const HeadLayout& old, const HeadLayout& with) const {
     return {slots - old.slots + with.slots, bytes - old.bytes() + with.bytes()};
   }
@@ -80,11 +84,7 @@ uint64_t Budget::least_bytes(const Shape& shape, CacheOptions options) {
 
 Budget::Totals Budget::totals_at(Shares::Level level) const {
   Totals totals{.bytes = table_bytes(heads_)};
-  for (size_t head = 0; head < heads_; ++head) {
-    const HeadLayout layout = shares_.at(level, head);
-    totals.slots += layout.slots;
-    totals.bytes += layout.bytes();
-  }
+  for (size_t head = 0; head < heads_; ++head) totals.add(shares_.at(level, head));
   return totals;
 }
 
@@ -111,16 +111,16 @@ void Budget::fill(const Totals& room) {
 }
 
 void Budget::summarize() {
-  bytes_ = table_bytes(heads_);
+  Totals totals{.bytes = table_bytes(heads_)};
   for (size_t head = 0; head < heads_; ++head) {
     const HeadLayout own = layout(head);
-    const size_t slots = own.slots;
-    bytes_ += own.bytes();
-    all_slots_ += slots;
-    least_slots_ = std::min(least_slots_, slots);
-    most_slots_ = std::max(most_slots_, slots);
-    pinnable_ = std::min(pinnable_, policy().pinnable(slots));
+    totals.add(own);
+    least_slots_ = std::min(least_slots_, own.slots);
+    most_slots_ = std::max(most_slots_, own.slots);
+    pinnable_ = std::min(pinnable_, policy().pinnable(own.slots));
   }
+  all_slots_ = totals.slots;
+  bytes_ = totals.bytes;
 }
 
 HeadLayout Budget::layout(size_t head) const {

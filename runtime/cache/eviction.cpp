@@ -40,7 +40,8 @@ void Evictor::begin_step(const Kernels& kernels, Head& head, const StepStart& st
     if (policy.appraise != nullptr) policy.appraise(kernels, head, vectors_);
     find_ages(head, step);
     rank_slots(head, step);
-    const Cutoff last = find_cutoff(kernels, head, policy.dropped(head.slots()));
+    const Cutoff last = kernels.find_cutoff(ranks_.data(), ages_.data(), head.slots(),
+                                            policy.dropped(head.slots()));
     for (size_t slot = step.pinned; slot < head.slots(); ++slot) {
       if (is_within(last, slot)) head.release(slot);
     }
@@ -86,7 +87,8 @@ void Evictor::elect(const Kernels& kernels, Head& head, std::span<const float> a
   rank_votes(head, attention, step);
   const auto unpinned = static_cast<float>(head.slots() - step.pinned);
   const auto seats = static_cast<size_t>(step.policy.voted_share * unpinned);
-  const Cutoff last_loser = find_cutoff(kernels, head, head.slots() - seats);
+  const Cutoff last_loser =
+      kernels.find_cutoff(ranks_.data(), ages_.data(), head.slots(), head.slots() - seats);
   for (size_t slot = 0; slot < head.slots(); ++slot) {
     head.voted().set(slot, ranks_[slot] != kExpired && !is_within(last_loser, slot));
   }
@@ -97,7 +99,7 @@ void Evictor::rank_votes(const Head& head, std::span<const float> attention,
   // Slots lie on the line by age, and far ones beyond them by position.
   const auto place_of = [&](size_t slot) {
     return head.far().has(slot) ? step.reach + 2 * kVoteSpread + 1 + head.far_position(slot)
-                                : kVoteSpread + head.age(slot, step.position);
+                                : kVoteSpread + static_cast<size_t>(ages_[slot]);
   };
   const auto for_each_candidate = [&](auto visit) {
     for (size_t slot = step.pinned; slot < attention.size(); ++slot) {
@@ -113,11 +115,6 @@ void Evictor::rank_votes(const Head& head, std::span<const float> attention,
   std::fill_n(ranks_.begin(), head.slots(), kExpired);
   for_each_candidate(
       [&](size_t slot, size_t place) { ranks_[slot] = rank_of(std::ranges::max(around(place))); });
-}
-
-// Where the first `slots` end, in order of rank and then from the oldest.
-Cutoff Evictor::find_cutoff(const Kernels& kernels, const Head& head, size_t slots) const {
-  return kernels.find_cutoff(ranks_.data(), ages_.data(), head.slots(), slots);
 }
 
 bool Evictor::is_within(Cutoff cutoff, size_t slot) const {

@@ -44,7 +44,6 @@ class Evictor {
   void find_ages(const Head& head, const StepStart& step);
   void rank_slots(const Head& head, const StepStart& step);
   void rank_votes(const Head& head, std::span<const float> attention, const StepStart& step);
-  Cutoff find_cutoff(const Kernels& kernels, const Head& head, size_t slots) const;
   bool is_within(Cutoff cutoff, size_t slot) const;
 
   std::span<int32_t> ranks_;  // The lowest go first.

@@ -64,26 +64,28 @@ void Attention::build() const {
   for (const ThreadScratch& thread : threads_) thread.far_keys.build(shape_);
 }
 
-template <class Before, class See>
-void Attention::run_step(Worker& worker, Step& step, Before before, See see) const {
+template <class Work>
+void Attention::share_blocks(Worker& worker, const Step& step, Work work) const {
+  const auto firsts = std::span(step.first_block).first(shape_.kv_heads + 1);
+  worker.share(firsts.back(), [&](size_t block) {
+    const size_t head = std::ranges::upper_bound(firsts, block) - firsts.begin() - 1;
+    work(head, block - firsts[head]);
+  });
+}
+
+template <class Before>
+void Attention::run_step(Worker& worker, Step& step, Before before) const {
   if (policy_.evicts() && step.position >= reach_) step.far_pins = step.pinned;
   step.far =
       step.far_pins > 0 || (!question_heads_.empty() && step.position > FarKeys::age(reach_));
-  const auto firsts = std::span(step.first_block).first(shape_.kv_heads + 1);
   for (size_t head = 0; head < shape_.kv_heads; ++head) {
     const size_t blocks = step.held_blocks(head) + (step.question_heads.empty() ? 0 : 1);
-    firsts[head + 1] = firsts[head] + static_cast<uint32_t>(blocks);
+    step.first_block[head + 1] = step.first_block[head] + static_cast<uint32_t>(blocks);
   }
 
   // A head is too large an item: there may be few, and one may be far the largest. So only its
   // eviction and its new slots are left to one thread.
   const size_t heads = shape_.kv_heads;
-  const auto share_blocks = [&](auto work) {
-    worker.share(firsts.back(), [&](size_t block) {
-      const size_t head = std::ranges::upper_bound(firsts, block) - firsts.begin() - 1;
-      work(head, block - firsts[head]);
-    });
-  };
   worker.share(heads * step.tokens, [&](size_t item) {
     const size_t head = item / step.tokens;
     const size_t token = item % step.tokens;
@@ -92,10 +94,9 @@ void Attention::run_step(Worker& worker, Step& step, Before before, See see) con
     before(head);
     write_slots(step, head);
   });
-  share_blocks([&](size_t head, size_t index) { attend_block(step, head, index); });
+  share_blocks(worker, step, [&](size_t head, size_t index) { attend_block(step, head, index); });
   worker.share(heads * step.tokens,
                [&](size_t item) { merge_blocks(step, item / step.tokens, item % step.tokens); });
-  if (policy_.observe != nullptr || !step.question_heads.empty()) share_blocks(see);
 }
 
 void Attention::attend(Worker& worker, const Cache& cache, size_t layer, const Projections& chunk,
@@ -118,8 +119,10 @@ void Attention::attend(Worker& worker, const Cache& cache, size_t layer, const P
       if (position >= lossless_) own.far_keys.rescue(kernels_, step.heads[head], start);
       own.evictor.begin_step(kernels_, step.heads[head], start);
     };
-    run_step(worker, step, make_room,
-             [&](size_t head, size_t block) { observe(step, head, block); });
+    run_step(worker, step, make_room);
+    if (policy_.observe != nullptr) {
+      share_blocks(worker, step, [&](size_t head, size_t block) { observe(step, head, block); });
+    }
     done += count;
   }
 }
@@ -141,8 +144,8 @@ void Attention::ask(Worker& worker, const Cache& cache, size_t layer, const Proj
       const auto forget_last_question = [&](size_t head) {
         if (done == 0) question_heads_[head].clear();
       };
-      run_step(worker, step, forget_last_question,
-               [&](size_t head, size_t block) { tally(step, head, block); });
+      run_step(worker, step, forget_last_question);
+      share_blocks(worker, step, [&](size_t head, size_t block) { tally(step, head, block); });
       if (row == questions.tokens()) elect(worker, step);
     }
   }

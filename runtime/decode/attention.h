@@ -100,9 +100,12 @@ class Attention {
     Block block(size_t head, size_t index) const;
   };
 
-  // It calls `before(head)` first, and `see(head, block)` once the block's attention is known.
-  template <class Before, class See>
-  void run_step(Worker& worker, Step& step, Before before, See see) const;
+  // It calls `before(head)` first. Afterwards each block's scratch holds its attention.
+  template <class Before>
+  void run_step(Worker& worker, Step& step, Before before) const;
+  // Calls `work(head, index)` for each block of a step that is under way.
+  template <class Work>
+  void share_blocks(Worker& worker, const Step& step, Work work) const;
   void observe(const Step& step, size_t head, size_t index) const;
   std::span<float> tallies_of(const Step& step, size_t head) const;
   void tally(const Step& step, size_t head, size_t index) const;
