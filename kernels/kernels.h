@@ -105,6 +105,9 @@ struct Cutoff {
   int32_t age;
 };
 
+// Few enough to stay in the nearest cache, and a whole number of every ISA's tiles.
+inline constexpr size_t kChurnQuads = 3072;
+
 struct Kernels {
   const char* isa;   // The family, as users know it.
   const char* name;  // This member of it.
@@ -142,8 +145,13 @@ struct Kernels {
   // output[i] += factor * input[i]
   void (*add_scaled)(const float* input, float factor, size_t size, float* output);
 
+  // The machine's limits.
   // The bitwise or of `size` words, a multiple of 1024, read as fast as a product reads weights.
   int32_t (*sweep)(const int32_t* words, size_t size);
+  // sums[row] = the dot products of a panel row's one quad with each of kChurnQuads, all of bytes
+  // that are 0 or 1. These are the multiply-adds of the fastest product, and none of its other
+  // work.
+  void (*churn)(const int32_t* rows, const int32_t* quads, int32_t* sums);
 
   const SlotKernels& slots_of(SlotType type) const { return slots[static_cast<size_t>(type)]; }
 };

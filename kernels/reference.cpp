@@ -312,6 +312,16 @@ int32_t sweep(const int32_t* words, size_t size) {
   return all;
 }
 
+void churn(const int32_t* rows, const int32_t* quads, int32_t* sums) {
+  const auto* weights = reinterpret_cast<const int8_t*>(rows);
+  const auto* input = reinterpret_cast<const int8_t*>(quads);
+  for (size_t row = 0; row < kPanelRows; ++row, weights += kQuad) {
+    int32_t sum = 0;
+    for (size_t i = 0; i < kChurnQuads * kQuad; ++i) sum += weights[i % kQuad] * input[i];
+    sums[row] = sum;
+  }
+}
+
 template <class Element>
 constexpr SlotKernels kSlotKernels{write<Element, key_cell>, write<Element, value_cell>,
                                    read_keys<Element>, score<Element>, mix<Element>};
@@ -343,6 +353,7 @@ constinit const Kernels kScalarKernels{
     .swiglu = swiglu,
     .add_scaled = add_scaled,
     .sweep = sweep,
+    .churn = churn,
 };
 
 }  // namespace shears

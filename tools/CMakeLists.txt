@@ -14,10 +14,10 @@ add_library(shears_tools STATIC
   commands/perplexity.cpp
   commands/plan.cpp
   commands/run.cpp
-  engine/bandwidth.cpp
   engine/engine_flags.cpp
   engine/footprint.cpp
   engine/loaded_engine.cpp
+  engine/peaks.cpp
   engine/profile_choice.cpp
   run/prompt.cpp
   run/prompt_reader.cpp

@@ -4,6 +4,7 @@
 #include "kernels/simd/block_product.h"
 #include "kernels/simd/float_product.h"
 #include "kernels/simd/importance.h"
+#include "kernels/simd/limits.h"
 #include "kernels/simd/slots.h"
 #include "kernels/simd/vectors.h"
 #include "kernels/tables.h"
@@ -43,6 +44,7 @@ consteval Kernels make_table(const char* isa, const char* name) {
       .swiglu = swiglu<Isa>,
       .add_scaled = add_scaled<Isa>,
       .sweep = sweep<Isa>,
+      .churn = churn<Isa>,
   };
 }
 

@@ -1,5 +1,8 @@
 #include <doctest/doctest.h>
 
+#include <bit>
+#include <random>
+
 #include "kernels/tables.h"
 #include "tests/support/guarded.h"
 #include "tests/support/numbers.h"
@@ -78,6 +81,23 @@ TEST_CASE("a sweep reads every word") {
     words[i] = 0;
   }
   CHECK(missed == 0);
+}
+
+TEST_CASE("churning does every multiply-add that it is credited with") {
+  std::minstd_rand random(1);
+  const Guarded<int32_t> rows(kPanelRows);
+  const Guarded<int32_t> quads(kChurnQuads);
+  const Guarded<int32_t> sums(kPanelRows);
+  for (size_t i = 0; i < kPanelRows; ++i) rows[i] = static_cast<int32_t>(random() & 0x01010101);
+  for (size_t i = 0; i < kChurnQuads; ++i) quads[i] = static_cast<int32_t>(random() & 0x01010101);
+  tested_kernels().churn(rows.data(), quads.data(), sums.data());
+  for (size_t row = 0; row < kPanelRows; ++row) {
+    int expected = 0;
+    for (size_t i = 0; i < kChurnQuads; ++i) {
+      expected += std::popcount(static_cast<uint32_t>(rows[row] & quads[i]));
+    }
+    CHECK(sums[row] == expected);
+  }
 }
 
 }  // namespace

@@ -11,9 +11,9 @@
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
 #include "tools/commands/commands.h"
-#include "tools/engine/bandwidth.h"
 #include "tools/engine/engine_flags.h"
 #include "tools/engine/loaded_engine.h"
+#include "tools/engine/peaks.h"
 
 namespace shears {
 namespace {
@@ -35,6 +35,7 @@ struct Test {
   std::vector<double> speeds{};         // Tokens a second.
   std::vector<double> token_seconds{};  // Of each decoded token, in rising order.
   double read_bytes = 0;                // For each decoded token.
+  double multiply_adds = 0;             // Of integers, for each token of a prompt.
 
   double mean() const {
     return std::accumulate(speeds.begin(), speeds.end(), 0.0) / static_cast<double>(speeds.size());
@@ -43,6 +44,10 @@ struct Test {
     double squares = 0;
     for (const double speed : speeds) squares += std::pow(speed - mean(), 2);
     return std::sqrt(squares / std::max(1.0, static_cast<double>(speeds.size() - 1)));
+  }
+  double share_of(const Peaks& peaks) const {
+    return mean() *
+           (generated > 0 ? read_bytes / peaks.read_bytes : multiply_adds / peaks.multiply_adds);
   }
   // A percentile, by nearest rank.
   double token_milliseconds(double share) const {
@@ -63,6 +68,18 @@ std::vector<Test> list_tests(const BenchFlags& given) {
   }
   if (tests.empty()) throw UsageError("-p and -n are both 0, so there is nothing to measure");
   return tests;
+}
+
+// Those of a token with the layers' quantized weights. Attention and the output are left out.
+double integer_multiply_adds(const Model& model) {
+  uint64_t sum = 0;
+  for (const TensorSpec& spec : model.architecture().tensors) {
+    for (size_t layer = 0; is_per_layer(spec.role) && layer < model.shape().layers; ++layer) {
+      const Tensor tensor = model.tensor(spec.role, layer);
+      if (is_quantized(tensor.type)) sum += uint64_t{tensor.rows} * tensor.columns;
+    }
+  }
+  return static_cast<double>(sum);
 }
 
 class Bench {
@@ -90,12 +107,12 @@ class Bench {
     progress_.erase();
     std::ranges::sort(test.token_seconds);
     test.read_bytes = bytes_read_at(test.depth + test.generated / 2);
+    test.multiply_adds = integer_multiply_adds(model_);
   }
 
   // Over the very memory that decoding reads.
-  double read_bandwidth() const {
-    return measure_read_bandwidth(options_.repack ? engine_.block() : model_.file().bytes(),
-                                  options_);
+  void measure(Peaks& peaks) const {
+    peaks.measure(options_.repack ? engine_.block() : model_.file().bytes(), options_);
   }
 
  private:
@@ -143,7 +160,7 @@ class Bench {
   Progress progress_;
 };
 
-void print_json(const std::vector<Test>& tests, const EngineOptions& options, double bandwidth) {
+void print_json(const std::vector<Test>& tests, const EngineOptions& options, const Peaks& peaks) {
   auto json = nlohmann::ordered_json::array();
   for (const Test& test : tests) {
     json.push_back({{"n_prompt", test.prompt},
@@ -155,28 +172,38 @@ void print_json(const std::vector<Test>& tests, const EngineOptions& options, do
                     {"samples_ts", test.speeds},
                     {"isa", options.kernels->isa},
                     {"kernels", options.kernels->name},
-                    {"read_bytes_per_second", bandwidth}});
-    if (test.generated == 0) continue;
-    json.back()["bandwidth_share"] = test.mean() * test.read_bytes / bandwidth;
+                    {"read_bytes_per_second", peaks.read_bytes},
+                    {"multiply_adds_per_second", peaks.multiply_adds}});
+    if (test.generated == 0) {
+      if (test.multiply_adds > 0) json.back()["multiply_add_share"] = test.share_of(peaks);
+      continue;
+    }
+    json.back()["bandwidth_share"] = test.share_of(peaks);
     json.back()["median_token_ms"] = test.token_milliseconds(0.5);
     json.back()["p99_token_ms"] = test.token_milliseconds(0.99);
   }
   std::puts(json.dump(2).c_str());
 }
 
-void print_table(const std::vector<Test>& tests, const EngineOptions& options, double bandwidth) {
-  std::printf("%s kernels, %zu threads, which read %.1f GB/s\n\n", options.kernels->name,
-              options.threads, bandwidth / 1e9);
-  std::puts("| Test   | Tokens |   Depth |   Tokens a second | Of bandwidth |  p50 ms |  p99 ms |");
+void print_table(const std::vector<Test>& tests, const EngineOptions& options, const Peaks& peaks) {
+  std::printf(
+      "%s kernels, %zu threads, whose limits are %.1f GB and %.0f G multiply-adds a second\n\n",
+      options.kernels->name, options.threads, peaks.read_bytes / 1e9, peaks.multiply_adds / 1e9);
+  std::puts("| Test   | Tokens |   Depth |   Tokens a second | Of the limit |  p50 ms |  p99 ms |");
   std::puts("|--------|-------:|--------:|------------------:|-------------:|--------:|--------:|");
   for (const Test& test : tests) {
     std::printf("| %-6s | %6zu | %7zu | %8.1f ± %6.1f |", test.prompt > 0 ? "prompt" : "decode",
                 test.prompt + test.generated, test.depth, test.mean(), test.deviation());
-    if (test.generated > 0) {
-      std::printf(" %11.0f%% | %7.2f | %7.2f |\n", 100 * test.mean() * test.read_bytes / bandwidth,
-                  test.token_milliseconds(0.5), test.token_milliseconds(0.99));
+    if (const double share = test.share_of(peaks); share > 0) {
+      std::printf(" %11.0f%% |", 100 * share);
     } else {
-      std::printf(" %12s | %7s | %7s |\n", "", "", "");
+      std::printf(" %12s |", "");
+    }
+    if (test.generated > 0) {
+      std::printf(" %7.2f | %7.2f |\n", test.token_milliseconds(0.5),
+                  test.token_milliseconds(0.99));
+    } else {
+      std::printf(" %7s | %7s |\n", "", "");
     }
   }
 }
@@ -189,12 +216,13 @@ void measure(BenchFlags& given) {
   const EngineOptions options = given.engine.options_for(model);
 
   Bench bench(model, options);
-  double bandwidth = bench.read_bandwidth();
+  Peaks peaks;
+  bench.measure(peaks);
   for (Test& test : tests) {
     bench.run(test, given.repetitions);
-    bandwidth = std::max(bandwidth, bench.read_bandwidth());
+    bench.measure(peaks);
   }
-  (given.json ? print_json : print_table)(tests, options, bandwidth);
+  (given.json ? print_json : print_table)(tests, options, peaks);
 }
 
 Action declare(Flags& flags) {
@@ -216,8 +244,8 @@ Action declare(Flags& flags) {
 
 const Command kBenchCommand{
     "bench", "Measure the speed of prompts and of decoding",
-    "Times prompts and decoding on random tokens. Decoding reads every weight for each token,\n"
-    "so it is also shown as a share of the speed at which the same threads merely read them.\n\n"
+    "Times prompts and decoding on random tokens, and shows each as a share of its limit: the\n"
+    "speed at which the same threads merely multiply integers, or merely read the weights.\n\n"
     "  shears bench -p 512 -n 128 -d 0,4096",
     declare};
 

@@ -25,6 +25,7 @@ struct PerplexityFlags {
   std::optional<size_t> score_from;
   std::vector<std::string> cases;
   bool kl = false;
+  std::optional<std::string> kl_model;
   bool json = false;
   EngineFlags engine;
 };
@@ -32,7 +33,9 @@ struct PerplexityFlags {
 // One cache, and its sums over the scored tokens.
 struct Reader {
   Reader(const Model& model, const EngineOptions& options)
-      : engine(model, options), budget(unwrap(Budget::split(model.shape(), options.cache))) {}
+      : engine(model, options),
+        budget(unwrap(Budget::split(model.shape(), options.cache))),
+        vocabulary(model.shape().vocabulary) {}
 
   void read(std::span<const Token> tokens, Logits logits) const {
     const Run run{&engine.conversation(), tokens, logits};
@@ -44,6 +47,7 @@ struct Reader {
 
   LoadedEngine engine;
   Budget budget;
+  size_t vocabulary;
   std::string name;
   size_t scored = 0;
   double loss = 0;
@@ -144,10 +148,22 @@ void print_text(const PerplexityFlags& given, const Readers& readers, const char
     }
     std::puts("");
   }
-  if (readers.full)
-    std::printf("Perplexity %.4f with a full f16 cache\n", readers.full->perplexity());
+  if (readers.full) {
+    std::printf("Perplexity %.4f with a full f16 cache%s\n", readers.full->perplexity(),
+                given.kl_model ? " and the weights of --kl-model" : "");
+  }
   std::printf("Over %zu tokens, with %s weights and %s kernels\n", readers.cases.front().scored,
               weights, given.engine.options.kernels->name);
+}
+
+void require_same_vocabulary(const Reader& reader, const Reader& full) {
+  const Tokenizer& ours = reader.engine->tokenizer();
+  const Tokenizer& theirs = full.engine->tokenizer();
+  bool same = ours.size() == theirs.size() && reader.vocabulary == full.vocabulary;
+  for (Token token = 0; same && token < static_cast<Token>(ours.size()); ++token) {
+    same = ours.piece(token) == theirs.piece(token);
+  }
+  if (!same) throw Failure("--kl-model has another vocabulary; give a file of the same model");
 }
 
 void add_full_cache(Readers& readers, const Model& model, EngineOptions options, size_t tokens) {
@@ -162,6 +178,7 @@ void add_full_cache(Readers& readers, const Model& model, EngineOptions options,
     throw Failure(std::string("for the full cache of --kl, where -c stands for --tokens, ") +
                   failure.what());
   }
+  require_same_vocabulary(readers.cases.front(), *readers.full);
 }
 
 void measure(PerplexityFlags& given) {
@@ -178,6 +195,8 @@ void measure(PerplexityFlags& given) {
   }
   given.sample.open();
   const Model model = given.engine.open_model();
+  std::optional<Model> reference;
+  if (given.kl_model) reference.emplace(open_model(*given.kl_model));
 
   Readers readers;
   for (const EngineFlags& flags : cases) {
@@ -192,7 +211,9 @@ void measure(PerplexityFlags& given) {
     throw Failure("with --policy none, " + std::to_string(tokens.size()) + " tokens need -c " +
                   std::to_string(tokens.size()));
   }
-  if (given.kl) add_full_cache(readers, model, given.engine.options, tokens.size());
+  if (given.kl) {
+    add_full_cache(readers, reference ? *reference : model, given.engine.options, tokens.size());
+  }
 
   score(tokens, given.score_from.value_or(tokens.size() / 2), readers);
   const char* weights = format_of(model.tensor(Role::query).type).name;
@@ -206,6 +227,13 @@ Action declare(Flags& flags) {
               "Score the predictions of the tokens from this one on, counted from 0 (default: the "
               "second half)");
   flags.toggle("--kl", given->kl, "Also compare with an f16 cache that holds everything");
+  flags.custom("--kl-model", "MODEL",
+               "The same, with another file of the model beside that cache, such as its floats",
+               [given](const std::string& value) {
+                 if (value.empty()) throw UsageError("give a model");
+                 given->kl = true;
+                 given->kl_model = value;
+               });
   flags.custom(
       "--case", "FLAGS",
       "Measure the cache that these flags give, such as \"-c 256 --policy window\". Several cases "

@@ -67,6 +67,13 @@ void require_sound(const Shape& shape, const CacheOptions& cache, size_t caches,
 
 }  // namespace
 
+Model open_model(const std::string& name) {
+  const std::string path = resolve_model(name).string();
+  Model model = unwrap(Model::open(path.c_str()), path);
+  check(Vocabulary::read(model.gguf()).status(), path);
+  return model;
+}
+
 void EngineFlags::declare(Flags& flags) {
   declare_model(flags);
   declare_cache(flags);
@@ -140,13 +147,6 @@ void EngineFlags::choose_kernels() {
     if (choice.runs_here()) usable.push_back(choice.kernels->name);
   }
   throw Failure("--isa " + isa_ + " cannot run on this CPU, which has " + names_of(usable));
-}
-
-Model EngineFlags::open_model() const {
-  const std::string path = resolve_model(model_).string();
-  Model model = unwrap(Model::open(path.c_str()), path);
-  check(Vocabulary::read(model.gguf()).status(), path);
-  return model;
 }
 
 EngineOptions EngineFlags::options_for(const Model& model) const { return options_for(model, {}); }

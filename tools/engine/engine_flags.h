@@ -12,6 +12,9 @@
 
 namespace shears {
 
+// Finds a model as -m does, by download or conversion if need be, and checks it.
+Model open_model(const std::string& name);
+
 class EngineFlags {
  public:
   // All three of these parts.
@@ -23,8 +26,7 @@ class EngineFlags {
   // Throws unless this CPU can run the --isa given.
   void choose_kernels();
 
-  // Finds the model, by download or conversion if need be, and checks it.
-  Model open_model() const;
+  Model open_model() const { return shears::open_model(model_); }
 
   // What a prompt needs room for.
   struct Needs {

@@ -114,6 +114,31 @@ TEST_CASE("perplexity refuses a text that is too short, and a range that is empt
   tiny.check_refuses({"perplexity"}, 2, "-f FILE");
 }
 
+TEST_CASE("against another file of the model, perplexity shows what the weights' rounding costs") {
+  const TinyProgram tiny(TinyModel({.type = WeightType::q4_0}));
+  TinyModel().save(tiny.folder / "floats.gguf");
+  const std::string text = text_of(200);
+  const auto against = [&](const char* file) {
+    return tiny.json({"perplexity", "-f", "-", "-ctk", "f16", "-ctv", "f16", "--kl-model", file},
+                     text);
+  };
+  CHECK(std::abs(against("tiny.gguf")["kl"].get<double>()) < 1e-6);
+  const auto json = against("floats.gguf");
+  CHECK(json["kl"] > 1e-3);
+  CHECK(json["full_perplexity"] ==
+        tiny.json({"perplexity", "-f", "-", "--kl", "-m", "floats.gguf"}, text)["full_perplexity"]);
+
+  write_file(tiny.folder / "text.txt", text);
+  Shape larger = kTinyShape;
+  ++larger.vocabulary;
+  TinyModel({.shape = larger}).save(tiny.folder / "other.gguf");
+  tiny.check_refuses({"perplexity", "-f", "text.txt", "--kl-model", "other.gguf"}, 1,
+                     "another vocabulary");
+  tiny.check_refuses({"perplexity", "-f", "text.txt", "--kl-model", "absent.gguf"}, 1,
+                     "absent.gguf");
+  tiny.check_refuses({"perplexity", "-f", "text.txt", "--kl-model", ""}, 2, "--kl-model");
+}
+
 TEST_CASE("OpenMP's binding of threads does not change how many there are by default") {
   const TinyProgram tiny;
   Invocation bound = tiny.invocation({"bench", "-p", "1", "-n", "0", "-r", "1", "--json"});
@@ -140,6 +165,16 @@ TEST_CASE("bench gives one row for each test, with llama-bench's fields") {
   }
   CHECK(tests == std::vector<std::array<int, 3>>{{40, 0, 0}, {0, 3, 0}, {40, 0, 300}, {0, 3, 300}});
   tiny.check_refuses({"bench", "-p", "0", "-n", "0"}, 2, "nothing to measure");
+}
+
+TEST_CASE("a prompt's share of the limit counts the layers' quantized weights, if there are any") {
+  const Words bench = {"bench", "-p", "8", "-n", "0", "-r", "1"};
+  CHECK_FALSE(TinyProgram().json(bench)[0].contains("multiply_add_share"));
+  const auto row = TinyProgram(TinyModel({.type = WeightType::q8_0})).json(bench)[0];
+  const double for_token = row["multiply_add_share"].get<double>() *
+                           row["multiply_adds_per_second"].get<double>() /
+                           row["avg_ts"].get<double>();
+  CHECK(for_token == doctest::Approx(2 * 64 * (64 + 32 + 32 + 64 + 3 * 96)));
 }
 
 }  // namespace

@@ -1,0 +1,63 @@
+// Loops that do one thing as fast as the machine can, for products to be measured against.
+#pragma once
+
+#include "kernels/simd/common.h"
+#include "kernels/simd/float_product.h"
+
+namespace shears::simd {
+
+template <class Isa>
+SHEARS_KERNEL int32_t sweep(const int32_t* words, size_t size) {
+  constexpr size_t kStride = 256;
+  Ints<Isa> lanes(0);
+  for (size_t i = 0; i < size; i += kStride) {
+    prefetch_ahead<Isa, kStride * sizeof(int32_t)>(words + i);
+    SHEARS_UNROLL
+    for (size_t j = 0; j < kStride; j += kLanes<Isa>) {
+      lanes |= Ints<Isa>::load_unaligned(words + i + j);
+    }
+  }
+  int32_t all = 0;
+  for (size_t lane = 0; lane < kLanes<Isa>; ++lane) all |= lanes.get(lane);
+  return all;
+}
+
+template <class Isa>
+SHEARS_KERNEL void churn(const int32_t* rows, const int32_t* quads, int32_t* sums) {
+  using Dot = typename Isa::template Dot<4>;
+  constexpr size_t kVectors = 2;  // With one, loading the quads would be the limit.
+  constexpr size_t kTokens = Isa::kIntegerTile.sums / kVectors;
+  static_assert(kChurnQuads % (2 * kTokens) == 0);
+
+  for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes<Isa>) {
+    typename Dot::Weights weights[kVectors];
+    typename Dot::Sum dots[kVectors][kTokens];
+    SHEARS_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) {
+      const Ints<Isa> codes = Ints<Isa>::load_unaligned(rows + row + v * kLanes<Isa>);
+      weights[v] = Dot::prepare(codes, codes);
+      SHEARS_UNROLL
+      for (auto& dot : dots[v]) dot = Dot::zero();
+    }
+    for (const int32_t* step = quads; step < quads + kChurnQuads; step += 2 * kTokens) {
+      SHEARS_UNROLL
+      for (size_t t = 0; t < kTokens; ++t) {
+        const Ints<Isa> first(step[2 * t]);
+        const Ints<Isa> second(step[2 * t + 1]);
+        SHEARS_UNROLL
+        for (size_t v = 0; v < kVectors; ++v) {
+          dots[v][t] = Dot::add(dots[v][t], weights[v], first, second);
+        }
+      }
+    }
+    SHEARS_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) {
+      Ints<Isa> sum(0);
+      SHEARS_UNROLL
+      for (const auto& dot : dots[v]) sum += Ints<Isa>(Dot::total(dot));
+      sum.store_unaligned(sums + row + v * kLanes<Isa>);
+    }
+  }
+}
+
+}  // namespace shears::simd
