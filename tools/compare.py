@@ -1,163 +1,86 @@
 #!/usr/bin/env python3
-"""Compares the speed of shears bench with llama-bench programs, and prints a Markdown table.
+"""Compares the speed of shears bench with llama-bench programs, and prints Markdown tables.
 
 A machine's speed drifts, so the programs take turns in rounds, each round in another order, and a
-ratio compares runs of the same round.
+ratio compares runs of the same round. -p, -n and -d take lists, with commas.
 
 Example:
-  tools/compare.py -m a.gguf -m b.gguf -t 2 --peer "llama.cpp=path/to/llama-bench -fa 1"
+  tools/compare.py -m a.gguf -m b.gguf -t 2 --peer llama.cpp=path/to/llama-bench --tune best.json
 """
 
 import argparse
-import json
-import math
-import platform
+import importlib.util
 import re
 import shlex
-import statistics
-import subprocess
 import sys
-from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-
-class CompareError(Exception):
-    """A program failed, or its output cannot be compared."""
-
-
-@dataclass(frozen=True)
-class Program:
-    name: str
-    words: tuple[str, ...]  # The whole command but the model.
-
-    def command(self, model: str) -> list[str]:
-        return [*self.words, "-m", model]
-
-
-class Case(NamedTuple):
-    model: str
-    prompt: int
-    generated: int
-    depth: int
-
-    def label(self) -> str:
-        parts = [("prompt", self.prompt), ("decode", self.generated), ("at depth", self.depth)]
-        return " ".join(f"{name} {count}" for name, count in parts if count)
-
-
-# Tokens a second by case, then by program, then by round.
-Speeds = dict[Case, dict[Program, list[float]]]
-
-
-def measure(program: Program, model: str) -> dict[Case, float]:
-    command = program.command(model)
-    shown = shlex.join(command)
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-        )
-    except OSError as error:
-        raise CompareError(f"cannot run {shown}: {error.strerror}") from error
-    if done.returncode != 0:
-        raise CompareError(f"{shown} ended with status {done.returncode}:\n{done.stderr[-2000:]}")
-
-    try:
-        rows = json.loads(done.stdout)
-        speeds = {
-            Case(model, row["n_prompt"], row["n_gen"], row.get("n_depth", 0)): float(row["avg_ts"])
-            for row in rows
-        }
-    except (ValueError, KeyError, TypeError) as error:
-        raise CompareError(f"{shown} did not print llama-bench's JSON: {error!r}") from error
-    if len(speeds) != len(rows):
-        raise CompareError(f"{shown} measured a case twice; give each setting its own --peer")
-    if not speeds or not all(0 < speed < math.inf for speed in speeds.values()):
-        raise CompareError(f"{shown} gave no speed for a case")
-    return speeds
-
-
-def run_rounds(programs: list[Program], models: list[str], rounds: int) -> Speeds:
-    speeds: Speeds = defaultdict(lambda: defaultdict(list))
-    for model in models:
-        cases: set[Case] = set()
-        for index in range(rounds):
-            first = index % len(programs)
-            for program in programs[first:] + programs[:first]:
-                print(f"{model}, round {index + 1} of {rounds}: {program.name}", file=sys.stderr)
-                measured = measure(program, model)
-                cases = cases or set(measured)
-                if odd := cases.symmetric_difference(measured):
-                    raise CompareError(
-                        f"only one of {programs[0].name} and {program.name} "
-                        f"measured '{min(odd).label()}'"
-                    )
-                for case, speed in measured.items():
-                    speeds[case][program].append(speed)
-    return speeds
-
-
-def summary(values: list[float], digits: int) -> str:
-    low, middle, high = min(values), statistics.median(values), max(values)
-    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
-
-
-def table(programs: list[Program], speeds: Speeds) -> list[str]:
-    ours, *peers = programs
-    heads = ["Model", "Case", *(program.name for program in programs)]
-    heads += [f"{ours.name} / {peer.name}" for peer in peers]
-    rows = [heads, ["---"] * len(heads)]
-    for case, runs in speeds.items():
-        row = [Path(case.model).name, case.label()]
-        row += [summary(runs[program], 1) for program in programs]
-        for peer in peers:
-            row.append(summary([a / b for a, b in zip(runs[ours], runs[peer], strict=True)], 2))
-        rows.append(row)
-    return [f"| {' | '.join(row)} |" for row in rows]
-
-
-def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    text = info.read_text() if info.exists() else ""
-    found = re.search(r"^(?:model name|Model)\s*: (.+)$", text, re.MULTILINE)
-    return found[1] if found else platform.machine()
-
-
-def report(programs: list[Program], speeds: Speeds, options: argparse.Namespace) -> str:
-    lines = [
-        f"{cpu_name()}; threads: {options.threads}; rounds: {options.rounds}.",
-        "Tokens a second, and their ratio within a round, as median (lowest to highest).",
-        "",
-        *table(programs, speeds),
-        "",
-        *(f"- {program.name}: `{shlex.join(program.command('MODEL'))}`" for program in programs),
-    ]
-    return "\n".join(lines)
+from comparison.process import CompareError
+from comparison.programs import Case, Program
+from comparison.report import cpu_name, tables
+from comparison.rounds import Results, run_rounds
+from comparison.tuning import Tuning
 
 
 def list_programs(options: argparse.Namespace) -> list[Program]:
-    shared = ["-t", str(options.threads), "-p", options.n_prompt, "-n", options.n_gen]
-    if options.n_depth != "0":  # Some forks of llama-bench have no such flag.
-        shared += ["-d", options.n_depth]
-    shared += ["-r", str(options.repetitions), "-o", "json"]
-
+    shared = ("-t", str(options.threads), "-r", str(options.repetitions))
     ours = (options.shears, "bench", *shlex.split(options.shears_args), *shared)
     programs = [Program("shears", ours)]
     for number, peer in enumerate(options.peer, 1):
         named = re.fullmatch(r"([\w.+-]+)=(.+)", peer)
         name, command = named.groups() if named else (f"peer {number}", peer)
         words = (*shlex.split(command), *shlex.split(options.peer_args), *shared)
-        programs.append(Program(name, words))
+        programs.append(Program(name, words).with_known_flags())
     if len({program.name for program in programs}) < len(programs):
         raise CompareError("two programs have the same name")
     return programs
+
+
+def list_cases(options: argparse.Namespace) -> list[Case]:
+    work = [(count, 0) for count in options.n_prompt if count]
+    work += [(0, count) for count in options.n_gen if count]
+    if not work:
+        raise CompareError("-p and -n are both 0, so there is nothing to measure")
+    return [
+        Case(model, prompt, generated, depth)
+        for model in options.model
+        for depth in options.n_depth
+        for prompt, generated in work
+        if generated or not depth or not options.no_deep_prompts
+    ]
+
+
+def compare(options: argparse.Namespace) -> None:
+    if options.plot and not importlib.util.find_spec("matplotlib"):
+        raise CompareError("--plot needs matplotlib (Debian's python3-matplotlib)")
+    ours, *peers = programs = list_programs(options)
+    tuning = Tuning(options.tune) if options.tune else None
+    results: Results = {}
+    for case in list_cases(options):
+        rivals = [tuning.at_its_best(peer, case) for peer in peers] if tuning else peers
+        results[case] = run_rounds([ours, *rivals], case, options.rounds)
+
+    heading = f"{cpu_name()}; threads: {options.threads}; rounds: {options.rounds}."
+    commands = "\n".join(f"- {each.name}: `{shlex.join(each.words)}`" for each in programs)
+    print(heading, *tables(programs, results), commands, sep="\n\n", flush=True)
+    if options.plot:
+        # Only now: a child's peak memory starts from this process's own.
+        from comparison.plot import plot
+
+        plot(results, options.plot)
 
 
 def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
     return int(text)
+
+
+def counts(text: str) -> list[int]:
+    values = [int(part) for part in text.split(",")]
+    if min(values) < 0:
+        raise ValueError(text)
+    return values
 
 
 def parse_options() -> argparse.Namespace:
@@ -178,20 +101,27 @@ def parse_options() -> argparse.Namespace:
     add("--shears", default=str(built), help="the shears program (default: the release build)")
     add("--shears-args", default="", help='arguments for shears bench: --shears-args="-c 512"')
     add("-t", "--threads", type=positive, default=2, help="default: %(default)s")
-    add("-p", "--n-prompt", default="512", help="prompt lengths, with commas (default: 512)")
-    add("-n", "--n-gen", default="128", help="numbers of tokens to decode (default: 128)")
-    add("-d", "--n-depth", default="0", help="numbers of tokens read beforehand (default: 0)")
+    add("-p", "--n-prompt", type=counts, default="512", help="prompt lengths (default: 512)")
+    add("-n", "--n-gen", type=counts, default="128", help="tokens to decode (default: 128)")
+    add("-d", "--n-depth", type=counts, default="0", help="tokens read beforehand (default: 0)")
+    add("--no-deep-prompts", action="store_true", help="measure prompts only at depth 0")
     add("-r", "--repetitions", type=positive, default=2, help="in one run (default: %(default)s)")
     add("--rounds", type=positive, default=5, help="default: %(default)s")
+    add(
+        "--tune",
+        type=Path,
+        metavar="FILE",
+        help="run each peer at its fastest -fa, -rtr, -ctk and -ctv for each case, and keep them "
+        "in FILE so that they are found only once",
+    )
+    add("--plot", type=Path, metavar="SVG", help="draw speed and memory against the text's length")
     return parser.parse_args()
 
 
 def main() -> None:
-    options = parse_options()
     try:
-        programs = list_programs(options)
-        print(report(programs, run_rounds(programs, options.model, options.rounds), options))
-    except CompareError as error:
+        compare(parse_options())
+    except (CompareError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,0 +1,1 @@
+"""The parts of tools/compare.py and tools/accuracy.py."""

@@ -1,0 +1,79 @@
+"""A benchmark program, and one measurement by it."""
+
+import json
+import math
+import re
+import shlex
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from comparison.process import CompareError, run
+
+
+class Case(NamedTuple):
+    """Either `prompt` or `generated` is zero."""
+
+    model: str
+    prompt: int
+    generated: int
+    depth: int
+
+    def label(self) -> str:
+        parts = [("prompt", self.prompt), ("decode", self.generated), ("at depth", self.depth)]
+        return " ".join(f"{name} {count}" for name, count in parts if count)
+
+
+class Measurement(NamedTuple):
+    speed: float  # Tokens a second.
+    peak_bytes: int
+    share: float | None  # Of the machine's limit, if the program gives it.
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    words: tuple[str, ...]  # The whole command but the case.
+    known_flags: frozenset[str] = frozenset()
+
+    def with_known_flags(self) -> "Program":
+        # Some end with an error after their help.
+        output = run([*self.words, "--help"], may_fail=True)
+        flags = re.findall(r"^ +(-[a-z]+)\b", output.out + output.err, re.MULTILINE)
+        return replace(self, known_flags=frozenset(flags))
+
+    def with_words(self, words: list[str]) -> "Program":
+        return replace(self, words=(*self.words, *words))
+
+    def command(self, case: Case) -> list[str]:
+        work = f"-p {case.prompt} -n {case.generated}"
+        if self._decodes_after_a_prompt(case):
+            work = f"-p 0 -n 0 -gp {case.depth},{case.generated}"
+        elif case.depth:
+            work += f" -d {case.depth}"
+        return [*self.words, *work.split(), "-o", "json", "-m", case.model]
+
+    def measure(self, case: Case) -> Measurement:
+        """Runs the case in a process of its own, so that the memory is that case's."""
+        command = self.command(case)
+        shown = shlex.join(command)
+        output = run(command)
+        try:
+            rows = json.loads(output.out)
+            done = [(row["n_prompt"], row["n_gen"], row.get("n_depth", 0)) for row in rows]
+            speeds = [float(row["avg_ts"]) for row in rows]
+        except (ValueError, KeyError, TypeError) as error:
+            raise CompareError(f"{shown} did not print llama-bench's JSON: {error!r}") from error
+
+        if len(rows) > 1:
+            raise CompareError(f"{shown} measured several cases; give each setting its own --peer")
+        if not speeds or not 0 < speeds[0] < math.inf:
+            raise CompareError(f"{shown} gave no speed")
+        asked = (case.depth, case.generated, 0) if self._decodes_after_a_prompt(case) else case[1:]
+        if done[0] != asked:
+            raise CompareError(f"{shown} measured '{Case(case.model, *done[0]).label()}'")
+        share = rows[0].get("bandwidth_share" if case.generated else "multiply_add_share")
+        return Measurement(speeds[0], output.peak_bytes, share)
+
+    def _decodes_after_a_prompt(self, case: Case) -> bool:
+        """That is how ik_llama.cpp, which has no -d, gets to a depth."""
+        return bool(case.depth and case.generated) and self.known_flags & {"-d", "-gp"} == {"-gp"}
