@@ -27,6 +27,12 @@ struct BenchFlags {
   EngineFlags engine;
 };
 
+// The most that the machine did in a second.
+struct Peaks {
+  double read_bytes = 0;
+  double multiply_adds = 0;  // Zero if no test is limited by them.
+};
+
 // One of `prompt` and `generated` is zero.
 struct Test {
   size_t prompt;
@@ -46,8 +52,8 @@ struct Test {
     return std::sqrt(squares / std::max(1.0, static_cast<double>(speeds.size() - 1)));
   }
   double share_of(const Peaks& peaks) const {
-    return mean() *
-           (generated > 0 ? read_bytes / peaks.read_bytes : multiply_adds / peaks.multiply_adds);
+    if (generated > 0) return mean() * read_bytes / peaks.read_bytes;
+    return multiply_adds > 0 ? mean() * multiply_adds / peaks.multiply_adds : 0;
   }
   // A percentile, by nearest rank.
   double token_milliseconds(double share) const {
@@ -110,9 +116,13 @@ class Bench {
     test.multiply_adds = integer_multiply_adds(model_);
   }
 
-  // Over the very memory that decoding reads.
-  void measure(Peaks& peaks) const {
-    peaks.measure(options_.repack ? engine_.block() : model_.file().bytes(), options_);
+  // Reading is timed on the very memory that decoding reads.
+  void raise(Peaks& peaks, const Test& test) const {
+    const std::span<const std::byte> bytes =
+        options_.repack ? engine_.block() : model_.file().bytes();
+    peaks.read_bytes = std::max(peaks.read_bytes, peak_read_bytes(bytes, options_));
+    if (test.prompt == 0 || integer_multiply_adds(model_) == 0) return;
+    peaks.multiply_adds = std::max(peaks.multiply_adds, peak_multiply_adds(options_));
   }
 
  private:
@@ -172,23 +182,26 @@ void print_json(const std::vector<Test>& tests, const EngineOptions& options, co
                     {"samples_ts", test.speeds},
                     {"isa", options.kernels->isa},
                     {"kernels", options.kernels->name},
-                    {"read_bytes_per_second", peaks.read_bytes},
-                    {"multiply_adds_per_second", peaks.multiply_adds}});
-    if (test.generated == 0) {
-      if (test.multiply_adds > 0) json.back()["multiply_add_share"] = test.share_of(peaks);
-      continue;
+                    {"read_bytes_per_second", peaks.read_bytes}});
+    if (test.generated > 0) {
+      json.back()["bandwidth_share"] = test.share_of(peaks);
+      json.back()["median_token_ms"] = test.token_milliseconds(0.5);
+      json.back()["p99_token_ms"] = test.token_milliseconds(0.99);
+    } else if (test.multiply_adds > 0) {
+      json.back()["multiply_adds_per_second"] = peaks.multiply_adds;
+      json.back()["multiply_add_share"] = test.share_of(peaks);
     }
-    json.back()["bandwidth_share"] = test.share_of(peaks);
-    json.back()["median_token_ms"] = test.token_milliseconds(0.5);
-    json.back()["p99_token_ms"] = test.token_milliseconds(0.99);
   }
   std::puts(json.dump(2).c_str());
 }
 
 void print_table(const std::vector<Test>& tests, const EngineOptions& options, const Peaks& peaks) {
-  std::printf(
-      "%s kernels, %zu threads, whose limits are %.1f GB and %.0f G multiply-adds a second\n\n",
-      options.kernels->name, options.threads, peaks.read_bytes / 1e9, peaks.multiply_adds / 1e9);
+  std::printf("%s kernels, %zu threads, which read %.1f GB/s", options.kernels->name,
+              options.threads, peaks.read_bytes / 1e9);
+  if (peaks.multiply_adds > 0) {
+    std::printf(" or do %.0f G multiply-adds a second", peaks.multiply_adds / 1e9);
+  }
+  std::puts("\n");
   std::puts("| Test   | Tokens |   Depth |   Tokens a second | Of the limit |  p50 ms |  p99 ms |");
   std::puts("|--------|-------:|--------:|------------------:|-------------:|--------:|--------:|");
   for (const Test& test : tests) {
@@ -217,10 +230,10 @@ void measure(BenchFlags& given) {
 
   Bench bench(model, options);
   Peaks peaks;
-  bench.measure(peaks);
+  bench.raise(peaks, tests.front());
   for (Test& test : tests) {
     bench.run(test, given.repetitions);
-    bench.measure(peaks);
+    bench.raise(peaks, test);
   }
   (given.json ? print_json : print_table)(tests, options, peaks);
 }

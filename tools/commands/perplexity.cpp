@@ -157,13 +157,17 @@ void print_text(const PerplexityFlags& given, const Readers& readers, const char
 }
 
 void require_same_vocabulary(const Reader& reader, const Reader& full) {
-  const Tokenizer& ours = reader.engine->tokenizer();
-  const Tokenizer& theirs = full.engine->tokenizer();
-  bool same = ours.size() == theirs.size() && reader.vocabulary == full.vocabulary;
-  for (Token token = 0; same && token < static_cast<Token>(ours.size()); ++token) {
-    same = ours.piece(token) == theirs.piece(token);
+  const auto differs = [](const std::string& how) {
+    return Failure("--kl-model has another vocabulary: " + how + "; give a file of the same model");
+  };
+  if (reader.vocabulary != full.vocabulary) {
+    throw differs(std::to_string(full.vocabulary) + " tokens, not " +
+                  std::to_string(reader.vocabulary));
   }
-  if (!same) throw Failure("--kl-model has another vocabulary; give a file of the same model");
+  for (Token token = 0; token < static_cast<Token>(reader.vocabulary); ++token) {
+    if (reader.engine->tokenizer().piece(token) == full.engine->tokenizer().piece(token)) continue;
+    throw differs("token " + std::to_string(token) + " differs");
+  }
 }
 
 void add_full_cache(Readers& readers, const Model& model, EngineOptions options, size_t tokens) {

@@ -8,12 +8,8 @@
 
 namespace shears {
 
-struct Peaks {
-  // Raises each figure to the best of several passes, which read `bytes`.
-  void measure(std::span<const std::byte> bytes, const EngineOptions& options);
-
-  double read_bytes = 0;     // The limit on decoding.
-  double multiply_adds = 0;  // Of 8-bit integers: the limit on prompts, with quantized weights.
-};
+// Each is the best of several passes.
+double peak_read_bytes(std::span<const std::byte> bytes, const EngineOptions& options);
+double peak_multiply_adds(const EngineOptions& options);  // Of 8-bit integers.
 
 }  // namespace shears

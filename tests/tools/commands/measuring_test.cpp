@@ -133,7 +133,13 @@ TEST_CASE("against another file of the model, perplexity shows what the weights'
   ++larger.vocabulary;
   TinyModel({.shape = larger}).save(tiny.folder / "other.gguf");
   tiny.check_refuses({"perplexity", "-f", "text.txt", "--kl-model", "other.gguf"}, 1,
-                     "another vocabulary");
+                     "302 tokens, not 301");
+  std::string swapped = read_file(tiny.folder / "floats.gguf");
+  const size_t a = swapped.find(std::string_view("a\1\0\0\0\0\0\0\0b", 10));
+  std::swap(swapped.at(a), swapped.at(a + 9));
+  write_file(tiny.folder / "other.gguf", swapped);
+  tiny.check_refuses({"perplexity", "-f", "text.txt", "--kl-model", "other.gguf"}, 1,
+                     "token 100 differs");
   tiny.check_refuses({"perplexity", "-f", "text.txt", "--kl-model", "absent.gguf"}, 1,
                      "absent.gguf");
   tiny.check_refuses({"perplexity", "-f", "text.txt", "--kl-model", ""}, 2, "--kl-model");
