@@ -38,11 +38,11 @@ def llama_kl(options: argparse.Namespace, model: str, floats: Path) -> float:
 def shears_kl(options: argparse.Namespace, model: str, floats: Path) -> float:
     command = [options.shears, "perplexity", "-f", options.file, "-t", options.threads, "--json"]
     command += ["--tokens", options.tokens, "-c", options.tokens, "--policy", "none"]
+    command += ["-ctk", "f16", "-ctv", "f16"]
     return float(json.loads(run([*command, "-m", model, "--kl-model", str(floats)]).out)["kl"])
 
 
 def measure(options: argparse.Namespace, model: str) -> tuple[float, float]:
-    print(model, file=sys.stderr)
     with tempfile.TemporaryDirectory() as folder:
         floats = Path(folder, "floats.gguf")
         quantize = str(options.llama / "llama-quantize")
@@ -62,24 +62,31 @@ def parse_options() -> argparse.Namespace:
     add("-f", "--file", required=True, help="a text of at least twice --tokens")
     add("--tokens", default="1024", help="the second half is scored (default: %(default)s)")
     add("-t", "--threads", default="2", help="default: %(default)s")
-    return parser.parse_args()
+    options = parser.parse_args()
+    options.llama = options.llama.resolve()
+    return options
+
+
+def check(options: argparse.Namespace) -> bool:
+    """Prints each row as it is known."""
+    print(table(["File", "Shears", "llama.cpp", "Within the limit"], []), flush=True)
+    all_within = True
+    for model in options.models:
+        ours, theirs = measure(options, model)
+        within = ours < NEGLIGIBLE_KL or ours <= MOST_RATIO * theirs
+        verdict = "yes" if within else "no"
+        print(f"| {Path(model).name} | {ours:.4f} | {theirs:.4f} | {verdict} |", flush=True)
+        all_within &= within
+    return all_within
 
 
 def main() -> None:
-    options = parse_options()
     try:
-        results = {model: measure(options, model) for model in options.models}
+        sys.exit(0 if check(parse_options()) else 1)
     except (CompareError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
-
-    rows = []
-    for model, (ours, theirs) in results.items():
-        within = ours < NEGLIGIBLE_KL or ours <= MOST_RATIO * theirs
-        rows.append([Path(model).name, f"{ours:.4f}", f"{theirs:.4f}", "yes" if within else "no"])
-    print(table(["File", "Shears", "llama.cpp", "Within the limit"], rows))
-    sys.exit(any(row[-1] == "no" for row in rows))
 
 
 if __name__ == "__main__":

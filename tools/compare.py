@@ -10,6 +10,7 @@ Example:
 
 import argparse
 import importlib.util
+import itertools
 import re
 import shlex
 import sys
@@ -23,14 +24,14 @@ from comparison.tuning import Tuning
 
 
 def list_programs(options: argparse.Namespace) -> list[Program]:
-    shared = ("-t", str(options.threads), "-r", str(options.repetitions))
+    shared = ("-t", str(options.threads))
     ours = (options.shears, "bench", *shlex.split(options.shears_args), *shared)
-    programs = [Program("shears", ours)]
+    programs = [Program("shears", ours, options.repetitions)]
     for number, peer in enumerate(options.peer, 1):
         named = re.fullmatch(r"([\w.+-]+)=(.+)", peer)
         name, command = named.groups() if named else (f"peer {number}", peer)
         words = (*shlex.split(command), *shlex.split(options.peer_args), *shared)
-        programs.append(Program(name, words).with_known_flags())
+        programs.append(Program(name, words, options.repetitions).with_known_flags())
     if len({program.name for program in programs}) < len(programs):
         raise CompareError("two programs have the same name")
     return programs
@@ -39,30 +40,44 @@ def list_programs(options: argparse.Namespace) -> list[Program]:
 def list_cases(options: argparse.Namespace) -> list[Case]:
     work = [(count, 0) for count in options.n_prompt if count]
     work += [(0, count) for count in options.n_gen if count]
-    if not work:
-        raise CompareError("-p and -n are both 0, so there is nothing to measure")
-    return [
+    cases = [
         Case(model, prompt, generated, depth)
         for model in options.model
         for depth in options.n_depth
         for prompt, generated in work
         if generated or not depth or not options.no_deep_prompts
     ]
+    if not cases:
+        raise CompareError("-p, -n and -d leave nothing to measure")
+    return cases
+
+
+def print_report(programs: list[Program], results: Results, options: argparse.Namespace) -> None:
+    heading = (
+        f"{cpu_name()}; threads: {options.threads}; "
+        f"rounds: {options.rounds}, of {options.repetitions} repetitions."
+    )
+    commands = "\n".join(f"- {each.name}: `{shlex.join(each.words)}`" for each in programs)
+    print(heading, *tables(programs, results), commands, sep="\n\n", flush=True)
 
 
 def compare(options: argparse.Namespace) -> None:
     if options.plot and not importlib.util.find_spec("matplotlib"):
         raise CompareError("--plot needs matplotlib (Debian's python3-matplotlib)")
     ours, *peers = programs = list_programs(options)
+    cases = list_cases(options)
+    for peer, case in itertools.product(peers, cases):
+        peer.command(case)  # What a peer cannot do shows before any time is spent.
     tuning = Tuning(options.tune) if options.tune else None
-    results: Results = {}
-    for case in list_cases(options):
-        rivals = [tuning.at_its_best(peer, case) for peer in peers] if tuning else peers
-        results[case] = run_rounds([ours, *rivals], case, options.rounds)
 
-    heading = f"{cpu_name()}; threads: {options.threads}; rounds: {options.rounds}."
-    commands = "\n".join(f"- {each.name}: `{shlex.join(each.words)}`" for each in programs)
-    print(heading, *tables(programs, results), commands, sep="\n\n", flush=True)
+    results: Results = {}
+    try:
+        for case in cases:
+            rivals = [tuning.at_its_best(peer, case) for peer in peers] if tuning else peers
+            results[case] = run_rounds([ours, *rivals], case, options.rounds)
+    finally:
+        if results:
+            print_report(programs, results, options)
     if options.plot:
         # Only now: a child's peak memory starts from this process's own.
         from comparison.plot import plot

@@ -13,7 +13,8 @@ TOOLS = Path(__file__).parents[2] / "tools"
 
 def results(*speeds: float, prompt: int = 512, generated: int = 0, depth: int = 0) -> str:
     case = {"n_prompt": prompt, "n_gen": generated} | ({"n_depth": depth} if depth else {})
-    return json.dumps([case | {"avg_ts": speed} for speed in speeds])
+    cold = 1e-3
+    return json.dumps([case | {"samples_ts": [cold, speed, speed]} for speed in speeds])
 
 
 class WithFakes(unittest.TestCase):
@@ -58,7 +59,7 @@ class CompareTest(WithFakes):
             done.stdout,
         )
         self.assertIn("threads: 4", done.stdout)
-        self.assertIn(f"- rival: `{peer} -t 4 -r 2`", done.stdout)
+        self.assertIn(f"- rival: `{peer} -t 4`", done.stdout)
 
     def test_each_round_starts_with_another_program(self) -> None:
         a, b, c = (self.fake(name, [results(1)] * 3) for name in "abc")
@@ -67,7 +68,7 @@ class CompareTest(WithFakes):
 
     def test_every_program_gets_the_same_work_and_its_own_arguments(self) -> None:
         outputs = [results(speed, prompt=0, generated=8, depth=64) for speed in (1, 2)]
-        work = "-t 1 -r 1 -p 0 -n 8 -d 64"
+        work = "-t 1 -p 0 -n 8 -d 64"
         done = self.compare(
             self.fake("ours", outputs),
             *f"-m b.gguf --rounds 1 {work}".split(),
@@ -78,7 +79,7 @@ class CompareTest(WithFakes):
         self.assertEqual(
             self.calls(),
             [
-                f"{start} {work} -o json -m {model}"
+                f"{start} {work} -r 3 -o json -m {model}"
                 for model in ("a.gguf", "b.gguf")
                 for start in ("ours bench -c 64", "peer -rtr 1 -fa 1")
             ],
@@ -92,6 +93,14 @@ class CompareTest(WithFakes):
         done = self.compare(ours, "--peer", peer, *work.split())
         self.assertIn("| 3.00 (3.00 to 3.00) |", done.stdout, done.stderr)
         self.assertIn("-p 0 -n 0 -gp 64,8 ", self.calls()[1])
+        self.assertIn("give --no-deep-prompts", self.compare(ours, "--peer", peer, "-d0,64").stderr)
+        self.assertEqual(len(self.calls()), 2)
+
+    def test_a_late_failure_keeps_the_rows_before_it(self) -> None:
+        ours = self.fake("ours", [results(2)] * 2)
+        done = self.compare(ours, "--peer", self.fake("peer", [results(1)]), "-mb", "--rounds=1")
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("| a.gguf | prompt 512 | 2.0 ", done.stdout)
 
     def test_models_are_summed_up_by_the_geometric_mean(self) -> None:
         shared = json.dumps([json.loads(results(80))[0] | {"multiply_add_share": 0.42}])
@@ -116,7 +125,9 @@ class CompareTest(WithFakes):
         peer = self.fake("peer", trials + [results(8)] * 2, flags="-fa -rtr -ctk")
         ours = self.fake("ours", [results(16)] * 2)
         for _ in range(2):
-            done = self.compare(ours, f"--peer={peer} -ctk f16", "--rounds=1", "--tune=best.json")
+            done = self.compare(
+                ours, f"--peer={peer} --cache-type-k f16", "--rounds=1", "--tune=best.json"
+            )
             self.assertIn("| 2.00 (2.00 to 2.00) |", done.stdout, done.stderr)
             self.assertIn("(`-fa 1 -rtr 1`)", done.stdout)
         self.assertEqual(len(self.calls()), len(trials) + 4)
@@ -172,9 +183,19 @@ class AccuracyTest(WithFakes):
             self.assertEqual(done.returncode, status, done.stderr)
             self.assertIn(f"| a.gguf | {ours:.4f} | {theirs:.4f} |", done.stdout)
 
+    def test_each_runtime_compares_the_file_with_its_floats(self) -> None:
+        self.check(0, "Mean    KLD:   0.1")
+        quantize, ours, base, theirs = self.calls()
+        floats = quantize.split()[3]
+        self.assertIn(f"a.gguf {floats} F32", quantize)
+        self.assertIn(f"-ctk f16 -ctv f16 -m a.gguf --kl-model {floats}", ours)
+        self.assertTrue(base.endswith(f"-m {floats}"), base)
+        self.assertIn("-m a.gguf --kl-divergence ", theirs)
+
     def test_a_missing_figure_is_an_error(self) -> None:
         done = self.check(0, "the text is too short")
-        self.assertEqual((done.returncode, done.stdout), (1, ""))
+        self.assertEqual(done.returncode, 1)
+        self.assertNotIn("a.gguf", done.stdout)
         self.assertIn("gave no KL", done.stderr)
 
 

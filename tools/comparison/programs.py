@@ -4,10 +4,15 @@ import json
 import math
 import re
 import shlex
+import statistics
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from comparison.process import CompareError, run
+
+# Programs warm up in different ways, and some hardly do. So a case of up to this many tokens is
+# repeated once more, and its first time is not counted.
+SHORT_TOKENS = 2048
 
 
 class Case(NamedTuple):
@@ -17,6 +22,9 @@ class Case(NamedTuple):
     prompt: int
     generated: int
     depth: int
+
+    def warm_ups(self) -> int:
+        return 1 if self.prompt + self.generated + self.depth <= SHORT_TOKENS else 0
 
     def label(self) -> str:
         parts = [("prompt", self.prompt), ("decode", self.generated), ("at depth", self.depth)]
@@ -33,6 +41,7 @@ class Measurement(NamedTuple):
 class Program:
     name: str
     words: tuple[str, ...]  # The whole command but the case.
+    repetitions: int
     known_flags: frozenset[str] = frozenset()
 
     def with_known_flags(self) -> "Program":
@@ -48,8 +57,11 @@ class Program:
         work = f"-p {case.prompt} -n {case.generated}"
         if self._decodes_after_a_prompt(case):
             work = f"-p 0 -n 0 -gp {case.depth},{case.generated}"
+        elif case.depth and self._lacks_depths():
+            raise CompareError(f"{self.name} has no -d, so give --no-deep-prompts")
         elif case.depth:
             work += f" -d {case.depth}"
+        work += f" -r {self.repetitions + case.warm_ups()}"
         return [*self.words, *work.split(), "-o", "json", "-m", case.model]
 
     def measure(self, case: Case) -> Measurement:
@@ -58,9 +70,9 @@ class Program:
         shown = shlex.join(command)
         output = run(command)
         try:
-            rows = json.loads(output.out)
+            rows = json.loads(re.sub(r"^=.*$", "", output.out, flags=re.MULTILINE))  # Log lines.
             done = [(row["n_prompt"], row["n_gen"], row.get("n_depth", 0)) for row in rows]
-            speeds = [float(row["avg_ts"]) for row in rows]
+            speeds = [statistics.fmean(row["samples_ts"][case.warm_ups() :]) for row in rows]
         except (ValueError, KeyError, TypeError) as error:
             raise CompareError(f"{shown} did not print llama-bench's JSON: {error!r}") from error
 
@@ -74,6 +86,9 @@ class Program:
         share = rows[0].get("bandwidth_share" if case.generated else "multiply_add_share")
         return Measurement(speeds[0], output.peak_bytes, share)
 
+    def _lacks_depths(self) -> bool:
+        """ik_llama.cpp has no -d, but can time decoding after a prompt."""
+        return self.known_flags & {"-d", "-gp"} == {"-gp"}
+
     def _decodes_after_a_prompt(self, case: Case) -> bool:
-        """That is how ik_llama.cpp, which has no -d, gets to a depth."""
-        return bool(case.depth and case.generated) and self.known_flags & {"-d", "-gp"} == {"-gp"}
+        return bool(case.depth and case.generated) and self._lacks_depths()

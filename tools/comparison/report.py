@@ -76,4 +76,9 @@ def tables(programs: list[Program], results: Results) -> list[str]:
     ]
     if len({case.model for case in results}) > 1:
         parts += ["The geometric mean of the models' ratios:", means(programs, results)]
-    return [*parts, "Peak resident MiB, and any settings found:", memory(programs, results)]
+    caveat = " (at a depth, a benchmark may hold its cache twice)" * any(c.depth for c in results)
+    return [
+        *parts,
+        f"Peak resident MiB{caveat}, and any settings found:",
+        memory(programs, results),
+    ]

@@ -10,11 +10,12 @@ from comparison.process import CompareError
 from comparison.programs import Case, Program
 
 VERSION = 1
+# By a flag and its long name.
 CHOICES = {
-    "-fa": ("0", "1"),
-    "-rtr": ("0", "1"),
-    "-ctk": ("f16", "q8_0"),
-    "-ctv": ("f16", "q8_0"),
+    ("-fa", "--flash-attn"): ("0", "1"),
+    ("-rtr", "--run-time-repack"): ("0", "1"),
+    ("-ctk", "--cache-type-k"): ("f16", "q8_0"),
+    ("-ctv", "--cache-type-v"): ("f16", "q8_0"),
 }
 # Timings are noisy, so this many of the fastest are timed again.
 FINALISTS = 2
@@ -22,11 +23,12 @@ FINALISTS = 2
 
 def candidates(peer: Program) -> list[list[str]]:
     """Every combination of the flags that the peer has and its command leaves open."""
-    flags = [flag for flag in CHOICES if flag in peer.known_flags and flag not in peer.words]
-    return [
-        [word for pair in zip(flags, values, strict=True) for word in pair]
-        for values in itertools.product(*(CHOICES[flag] for flag in flags))
+    settings = [
+        [(names[0], value) for value in values]
+        for names, values in CHOICES.items()
+        if names[0] in peer.known_flags and set(names).isdisjoint(peer.words)
     ]
+    return [list(itertools.chain(*chosen)) for chosen in itertools.product(*settings)]
 
 
 def find_fastest(peer: Program, case: Case) -> list[str]:
@@ -40,6 +42,7 @@ def find_fastest(peer: Program, case: Case) -> list[str]:
         try:
             timed.append((speed(words), words))
         except CompareError as error:  # Such as quantized values without flash attention.
+            print(f"warning: passed over, since {error}", file=sys.stderr)
             errors.append(error)
     if not timed:
         raise errors[0]
