@@ -152,11 +152,11 @@ class Figures:
             for each in result["results"]:
                 row = [each["facts"], f"{each['length']:,}", f"{each['slots']:,.0f}"]
                 row += [str(result["distractors"]), result["ask"], str(result["cases"])]
-                rows.append(
-                    row + [str(each[k]["hits"]) if each[k] else "" for k in ("budget", "full")]
-                )
-        heads = ["Facts", "Tokens", "Slots", "Distractors", "Asked", "Cases", "Found", "Full cache"]
-        return table(heads, rows)
+                fifths = " ".join(str(fifth["hits"]) for fifth in each["budget"]["by_depth"])
+                row += [str(each["budget"]["hits"]), fifths]
+                rows.append([*row, str(each["full"]["hits"]) if each["full"] else ""])
+        heads = ["Facts", "Tokens", "Slots", "Distractors", "Asked", "Cases", "Found"]
+        return table([*heads, "By depth", "Full cache"], rows)
 
     def _claims(self) -> dict[str, str]:
         analysis = self._runner.result(self._suite.analysis)

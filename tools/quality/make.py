@@ -39,7 +39,8 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     suite = Suite(options.texts.resolve(), options.tasks.resolve(), ROOT)
-    runner = Runner(options.shears, options.models, options.results, max(options.jobs, 1))
+    profiles = tuple(sorted((ROOT.resolve() / "models/profiles").glob("*.profile")))
+    runner = Runner(options.shears, options.models, options.results, max(options.jobs, 1), profiles)
     try:
         runner.measure(suite.essential_runs() if options.no_measure else suite.runs())
     except (RunError, OSError) as error:

@@ -1,5 +1,6 @@
 """Runs shears commands side by side, and keeps each result so that it is measured only once."""
 
+import functools
 import hashlib
 import json
 import os
@@ -18,6 +19,11 @@ class RunError(Exception):
     """A command failed, or its input is missing."""
 
 
+@functools.cache
+def identify(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else path.name
+
+
 @dataclass(frozen=True)
 class Run:
     model: str  # Such as "135M-f16".
@@ -30,6 +36,7 @@ class Runner:
     models: Path | None  # Without it, they are pulled from the hub.
     results: Path
     jobs: int = 1
+    profiles: tuple[Path, ...] = ()  # Those built into `shears`.
 
     def has(self, *runs: Run) -> bool:
         return all(self._path(run).exists() for run in runs)
@@ -44,7 +51,9 @@ class Runner:
             list(pool.map(self._measure, runs))
 
     def _path(self, run: Run) -> Path:
-        names = [Path(word).name if os.path.isabs(word) else word for word in run.words]
+        """A result is stale once a profile or a file that it read has changed."""
+        words = [*map(str, self.profiles), *run.words]
+        names = [identify(Path(word)) if os.path.isabs(word) else word for word in words]
         digest = hashlib.sha256(shlex.join(names).encode()).hexdigest()[:12]
         return self.results / f"{run.model}-{run.words[0]}-{digest}.json"
 

@@ -75,7 +75,7 @@ class Suite:
             self.sweep,
             Losses("360M", 2048, books, ("h2o", "keydiff", "window")),
             Losses("135M", 8192, books, ("h2o",)),
-            Losses("360M", 8192, books, ("h2o",)),
+            Losses("360M", 8192, books[:2], ("h2o",)),
             Losses("1.7B", 8192, books[:2]),
         ]
         self.other_texts = {
