@@ -1,5 +1,8 @@
 #include "tools/calibrate/own_text.h"
 
+#include <algorithm>
+#include <random>
+
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
@@ -19,6 +22,15 @@ constexpr std::string_view kOpenings[kOwnTexts] = {
 };
 
 }  // namespace
+
+void add_quotations(std::span<Token> text) {
+  std::minstd_rand random;
+  for (size_t end = kQuotationPeriod; end <= text.size(); end += kQuotationPeriod) {
+    const size_t place = end - kQuotationTokens;
+    const size_t source = random() % (place - kQuotationTokens);
+    std::ranges::copy(text.subspan(source, kQuotationTokens), &text[place]);
+  }
+}
 
 std::vector<Token> write_own_text(Engine& engine, size_t tokens) {
   const std::span<Conversation> conversations = engine.conversations().first(kOwnTexts);
@@ -50,9 +62,11 @@ std::vector<Token> write_own_text(Engine& engine, size_t tokens) {
   }
 
   std::vector<Token> joined;
-  for (const std::vector<Token>& text : texts)
+  for (const std::vector<Token>& text : texts) {
     joined.insert(joined.end(), text.begin(), text.end());
+  }
   joined.resize(tokens);
+  add_quotations(joined);
   return joined;
 }
 

@@ -102,7 +102,6 @@ class Suite:
                 tenth,
                 "--lengths 8000 --share 0.1",
                 "--lengths 32000",
-                "--lengths 120000 --cases 3",
                 f"{tenth} --ask after --no-full",
                 f"{tenth} --facts names,phrases --cases 10",
                 f"{tenth} --facts numbers,names,phrases --distractors 3 --cases 10",

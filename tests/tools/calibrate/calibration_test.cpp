@@ -2,10 +2,14 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include "kernels/dispatch.h"
 #include "tests/support/made_profile.h"
 #include "tests/support/numbers.h"
 #include "tests/support/test_engine.h"
+#include "tools/calibrate/own_text.h"
 #include "tools/measure/sample.h"
 
 namespace shears {
@@ -53,6 +57,24 @@ TEST_CASE("a head that the model ignores needs nothing, and the others lose less
   }
   const MadeProfile made(engine.model(), data);
   CHECK(Budget::split(kTinyShape, {.budget = 128, .profile = made.profile})->slots(1, 0) == 32);
+}
+
+TEST_CASE("quotations repeat earlier tokens, from near and far, and leave the rest alone") {
+  std::vector<Token> text(32 * kQuotationPeriod + 5);
+  std::iota(text.begin(), text.end(), 0);
+  add_quotations(text);
+  std::vector<size_t> distances;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const size_t in_period = i % kQuotationPeriod;
+    if (in_period < kQuotationPeriod - kQuotationTokens) REQUIRE(text[i] == static_cast<Token>(i));
+    if (in_period != kQuotationPeriod - kQuotationTokens) continue;
+    const auto earlier = std::span(text).first(i);
+    const auto found = std::ranges::search(earlier, std::span(text).subspan(i, kQuotationTokens));
+    REQUIRE_FALSE(found.empty());
+    distances.push_back(static_cast<size_t>(earlier.end() - found.begin()));
+  }
+  CHECK(std::ranges::min(distances) < kQuotationPeriod);
+  CHECK(std::ranges::max(distances) > text.size() / 2);
 }
 
 }  // namespace
