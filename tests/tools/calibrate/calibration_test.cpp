@@ -68,10 +68,11 @@ TEST_CASE("quotations repeat earlier tokens, from near and far, and leave the re
     const size_t in_period = i % kQuotationPeriod;
     if (in_period < kQuotationPeriod - kQuotationTokens) REQUIRE(text[i] == static_cast<Token>(i));
     if (in_period != kQuotationPeriod - kQuotationTokens) continue;
-    const auto earlier = std::span(text).first(i);
-    const auto found = std::ranges::search(earlier, std::span(text).subspan(i, kQuotationTokens));
-    REQUIRE_FALSE(found.empty());
-    distances.push_back(static_cast<size_t>(earlier.end() - found.begin()));
+    Token* quotation = &text[i];
+    const Token* found =
+        std::search(text.data(), quotation, quotation, quotation + kQuotationTokens);
+    REQUIRE(found != quotation);
+    distances.push_back(static_cast<size_t>(quotation - found));
   }
   CHECK(std::ranges::min(distances) < kQuotationPeriod);
   CHECK(std::ranges::max(distances) > text.size() / 2);
