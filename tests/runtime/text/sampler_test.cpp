@@ -16,7 +16,7 @@
 namespace shears {
 namespace {
 
-using Logits = std::vector<float>;
+using Scores = std::vector<float>;
 using Tokens = std::vector<Token>;
 
 constexpr SamplerOptions kUnfiltered = {.temperature = 1, .top_k = 0, .top_p = 1, .min_p = 0};
@@ -28,10 +28,10 @@ struct Sampling {
     for (const Token token : history) sampler->remember(token);
   }
 
-  Token sample(const Logits& logits, const Tokens& ends = {}) {
+  Token sample(const Scores& logits, const Tokens& ends = {}) {
     return sampler->sample(logits, ends, *scratch);
   }
-  Tokens draw(const Logits& logits, size_t count) {
+  Tokens draw(const Scores& logits, size_t count) {
     Tokens tokens(count);
     std::ranges::generate(tokens, [&] { return sample(logits); });
     return tokens;
@@ -42,14 +42,14 @@ struct Sampling {
 };
 
 // In steps of 1/8, so that there are ties.
-Logits random_logits(Random& random, size_t size) {
-  Logits logits(size);
+Scores random_logits(Random& random, size_t size) {
+  Scores logits(size);
   std::ranges::generate(logits, [&] { return static_cast<float>(random.next() % 64) / 8; });
   return logits;
 }
 
 // Top-k, top-p and min-p, one after the other, on a full sort.
-std::set<Token> filter_plainly(const Logits& logits, size_t k, float top_p, float min_p) {
+std::set<Token> filter_plainly(const Scores& logits, size_t k, float top_p, float min_p) {
   Tokens order(logits.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](Token token) { return std::pair(-logits[token], token); });
@@ -73,7 +73,7 @@ std::set<Token> filter_plainly(const Logits& logits, size_t k, float top_p, floa
 TEST_CASE("the filters keep what a full sort keeps") {
   Random random(1);
   for (const size_t size : {1, 2, 63, 64, 65, 1000}) {
-    const Logits logits = random_logits(random, size);
+    const Scores logits = random_logits(random, size);
     std::vector<Candidate> room(size);
     for (const size_t k : {1, 3, 40, 600, 1000, 5000}) {
       for (const float top_p : {0.0F, 0.4F, 0.99F, 1.0F}) {
@@ -91,7 +91,7 @@ TEST_CASE("the filters keep what a full sort keeps") {
 }
 
 TEST_CASE("the temperature shapes the odds of what the filters left") {
-  const Logits logits = {std::log(0.2F), std::log(0.1F), std::log(0.7F)};
+  const Scores logits = {std::log(0.2F), std::log(0.1F), std::log(0.7F)};
   const auto check_shares = [&](const SamplerOptions& options, const std::vector<double>& shares) {
     const Tokens tokens = Sampling(options).draw(logits, 20'000);
     for (Token token = 0; token < 3; ++token) {
@@ -107,7 +107,7 @@ TEST_CASE("the temperature shapes the odds of what the filters left") {
 }
 
 TEST_CASE("penalties lower the tokens in the window") {
-  const auto choice = [](SamplerOptions options, const Tokens& history, const Logits& logits) {
+  const auto choice = [](SamplerOptions options, const Tokens& history, const Scores& logits) {
     options.temperature = 0;
     return Sampling(options, history).sample(logits);
   };
@@ -128,7 +128,7 @@ TEST_CASE("penalties lower the tokens in the window") {
 }
 
 TEST_CASE("ignore_eos rules out every end token") {
-  const Logits logits = {50, 0, INFINITY};
+  const Scores logits = {50, 0, INFINITY};
   CHECK(Sampling({.ignore_eos = true}).sample(logits, {0, 2}) == 1);
   CHECK(Sampling({}).sample(logits, {0, 2}) == 2);
 }
@@ -136,8 +136,8 @@ TEST_CASE("ignore_eos rules out every end token") {
 TEST_CASE("logits that are not finite still give a valid index") {
   for (const SamplerOptions& options : {SamplerOptions{}, kUnfiltered, {.temperature = 0}}) {
     Sampling sampling(options);
-    CHECK(sampling.sample(Logits(100, NAN)) == 0);
-    CHECK(sampling.sample(Logits(100, -INFINITY)) == 0);
+    CHECK(sampling.sample(Scores(100, NAN)) == 0);
+    CHECK(sampling.sample(Scores(100, -INFINITY)) == 0);
     CHECK(sampling.sample({NAN, -INFINITY, -5, NAN}) == 2);
     CHECK(sampling.sample({NAN, 9, INFINITY, INFINITY}) == 2);
     CHECK(sampling.sample({-3e38F, 3e38F}) == 1);
@@ -146,7 +146,7 @@ TEST_CASE("logits that are not finite still give a valid index") {
 
 TEST_CASE("a seed, or a copy of the sampler's bytes, repeats the draws") {
   Random random(2);
-  const Logits logits = random_logits(random, 500);
+  const Scores logits = random_logits(random, 500);
   const SamplerOptions options = {.presence_penalty = 1, .seed = 7};
   CHECK(Sampling(options).draw(logits, 30) == Sampling(options).draw(logits, 30));
   CHECK(Sampling(options).draw(logits, 30) != Sampling({.seed = 8}).draw(logits, 30));
