@@ -9,8 +9,10 @@ target_include_directories(shears_isa SYSTEM PRIVATE ${XSIMD_INCLUDE_DIR})
 target_compile_options(shears_isa PRIVATE -O2 -fno-lto -fno-exceptions -fno-rtti -fno-math-errno)
 # UBSan would take many minutes to instrument their unrolled tiles, and so would ASan's check of
 # scopes, which moves every tile from registers to the stack. Its checks of bounds still apply.
-target_compile_options(shears_isa PRIVATE -fno-sanitize=undefined
-                       -fno-sanitize-address-use-after-scope)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_compile_options(shears_isa PRIVATE -fno-sanitize=undefined
+                         -fno-sanitize-address-use-after-scope)
+endif()
 
 macro(shears_isa name)
   target_sources(shears_isa PRIVATE isa/${name}.cpp)
