@@ -17,6 +17,7 @@ from pathlib import Path
 
 from comparison.process import CompareError, run
 from comparison.report import table
+from comparison.script import exit_on_failure, make_parser
 
 MOST_RATIO = 1.1
 NEGLIGIBLE_KL = 0.002
@@ -51,14 +52,10 @@ def measure(options: argparse.Namespace, model: str) -> tuple[float, float]:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    built = Path(__file__).parent.parent / "build/release/shears"
+    parser = make_parser(__doc__)
     add = parser.add_argument
     add("models", nargs="+", metavar="GGUF")
     add("--llama", type=Path, required=True, help="the folder of llama-quantize and the others")
-    add("--shears", default=str(built), help="the shears program (default: the release build)")
     add("-f", "--file", required=True, help="a text of at least twice --tokens")
     add("--tokens", default="1024", help="the second half is scored (default: %(default)s)")
     add("-t", "--threads", default="2", help="default: %(default)s")
@@ -81,12 +78,8 @@ def check(options: argparse.Namespace) -> bool:
 
 
 def main() -> None:
-    try:
+    with exit_on_failure():
         sys.exit(0 if check(parse_options()) else 1)
-    except (CompareError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
 if __name__ == "__main__":

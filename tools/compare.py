@@ -13,13 +13,13 @@ import importlib.util
 import itertools
 import re
 import shlex
-import sys
 from pathlib import Path
 
 from comparison.process import CompareError
 from comparison.programs import Case, Program
 from comparison.report import cpu_name, tables
 from comparison.rounds import Results, run_rounds
+from comparison.script import exit_on_failure, make_parser
 from comparison.tuning import Tuning
 
 
@@ -99,10 +99,7 @@ def counts(text: str) -> list[int]:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    built = Path(__file__).parent.parent / "build/release/shears"
+    parser = make_parser(__doc__)
     add = parser.add_argument
     add("-m", "--model", action="append", required=True, help="a GGUF file; it may repeat")
     add(
@@ -113,7 +110,6 @@ def parse_options() -> argparse.Namespace:
         help="the path of a llama-bench, and any arguments of its own; it may repeat",
     )
     add("--peer-args", default="", help='arguments for every peer: --peer-args="-fa 1"')
-    add("--shears", default=str(built), help="the shears program (default: the release build)")
     add("--shears-args", default="", help='arguments for shears bench: --shears-args="-c 512"')
     add("-t", "--threads", type=positive, default=2, help="default: %(default)s")
     add("-p", "--n-prompt", type=counts, default="512", help="prompt lengths (default: 512)")
@@ -134,12 +130,8 @@ def parse_options() -> argparse.Namespace:
 
 
 def main() -> None:
-    try:
+    with exit_on_failure():
         compare(parse_options())
-    except (CompareError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
 if __name__ == "__main__":
