@@ -22,7 +22,8 @@ endmacro()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   set(avx2 -mavx2 -mfma -mf16c)
-  set(avx512 ${avx2} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl)
+  # Not every CPU with AVX2 has prefetchw, so there a prefetch for writing is one for reading.
+  set(avx512 ${avx2} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mprfchw)
   shears_isa(avx2 ${avx2})
   shears_isa(avx512bw ${avx512})
   shears_isa(avx512vnni ${avx512} -mavx512vnni)

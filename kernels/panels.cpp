@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "kernels/prefetch.h"
+
 namespace shears {
 namespace {
 
@@ -42,6 +44,10 @@ void pack_panel(WeightType type, const std::byte* rows, size_t row_count, size_t
   with_block(type, [=]<class Block>(Block) {
     auto* pieces = reinterpret_cast<PanelPiece<Block>*>(panel);
     for (size_t b = 0; b < stride / sizeof(Block); ++b) {
+      // No hardware prefetcher follows so many rows at once, so ask for the next panel's.
+      prefetch<Fetch::to_read_later, sizeof(*pieces)>(rows,
+                                                      kPanelRows * stride + b * sizeof(*pieces));
+      prefetch<Fetch::to_write, sizeof(*pieces)>(&pieces[b], kSmallPage / 2);
       for (size_t row = 0; row < row_count; ++row) {
         pieces[b].put(row, rows + row * stride + b * sizeof(Block));
       }

@@ -57,6 +57,8 @@ shears_test(kernels kernels/attention_test.cpp kernels/dispatch_test.cpp kernels
             kernels/vectors_test.cpp EACH_ISA)
 add_test(NAME isa_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
          "-DOBJECTS=$<TARGET_OBJECTS:shears_isa>" -P ${CMAKE_CURRENT_SOURCE_DIR}/kernels/isa_symbols.cmake)
+add_test(NAME prefetches COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/prefetches.sh ${CMAKE_OBJDUMP}
+         "$<TARGET_OBJECTS:shears_isa>" COMMAND_EXPAND_LISTS)
 shears_test(cache runtime/cache/budget_test.cpp runtime/cache/policy_test.cpp
             runtime/cache/profile_test.cpp EACH_ISA)
 target_compile_definitions(cache_test PRIVATE SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

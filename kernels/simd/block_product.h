@@ -117,7 +117,9 @@ void for_each_group(const Product& job, Visit visit) {
     SHEARS_UNROLL
     for (size_t g = 0; g < kGroups; ++g) {
       // A long block's lines are asked for a few at a time, between the arithmetic.
-      prefetch_ahead<Isa, kShare>(job.panel + (b * kGroups + g) * kShare);
+      const std::byte* share = job.panel + (b * kGroups + g) * kShare;
+      wake_prefetcher<kShare>(share);
+      prefetch_next_page<kShare>(share);
       for (size_t v = 0; v < kPanelVectors<Isa>; ++v) {
         GroupOf<Isa, Block> group;
         group.unpack(Lanes<Isa, Block>{panel[b], v * kLanes<Isa>}, g);
@@ -136,6 +138,8 @@ void multiply_few(const Product& job) {
   constexpr size_t kAcross = kPanelVectors<Isa>;
   const size_t tokens = MostTokens == 1 ? 1 : job.tokens;
   const auto* input = static_cast<const InputBlock*>(job.input);
+  // The output may be in another core's cache, and a thread takes no new work until it is stored.
+  prefetch<Fetch::to_write, kPanelRows * sizeof(float)>(job.output);
   Floats<Isa> sums[MostTokens * kAcross];
   for (size_t i = 0; i < tokens * kAcross; ++i) sums[i] = Floats<Isa>(0.0F);
   for_each_group<Isa, Block>(job, [&](const G& group, size_t index, size_t v) {

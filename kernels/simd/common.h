@@ -23,6 +23,7 @@
 #include <xsimd/xsimd.hpp>
 
 #include "kernels/kernels.h"
+#include "kernels/prefetch.h"
 
 #define SHEARS_KERNEL [[gnu::flatten]]
 #define SHEARS_UNROLL _Pragma("GCC unroll 32")
@@ -55,6 +56,13 @@ Floats<Isa> lane_sum(Floats<Isa> values) {
 template <class Isa>
 Floats<Isa> lane_max(Floats<Isa> values) {
   return Isa::fold(values, [](auto a, auto b) { return xsimd::max(a, b); });
+}
+
+template <class Isa>
+int32_t lane_or(Ints<Isa> values) {
+  int32_t all = 0;
+  for (size_t lane = 0; lane < kLanes<Isa>; ++lane) all |= values.get(lane);
+  return all;
 }
 
 // e^x to within a few units in the last place, for x from -87 to 88. It leaves out xsimd::exp's
@@ -111,21 +119,6 @@ template <size_t Size, class Visit>
 void for_each_piece(size_t first, size_t end, Visit visit) {
   for (; first + Size <= end; first += Size) visit.template operator()<Size>(first);
   if constexpr (Size > 1) for_each_piece<(Size + 1) / 2>(first, end, visit);
-}
-
-// Asks for the cache lines that lie a little beyond [start, start + Bytes). The hardware's own
-// prefetcher stops at each page, and keeps too few lines in flight to fill the memory bus.
-template <class Isa, size_t Bytes>
-void prefetch_ahead(const void* start) {
-  constexpr size_t kLine = 64;
-  constexpr uintptr_t kDistance = 4096;
-  // An integer, since the address may lie beyond the array.
-  const uintptr_t ahead = reinterpret_cast<uintptr_t>(start) + kDistance;
-  SHEARS_UNROLL
-  for (size_t offset = 0; offset < Bytes; offset += kLine) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead + offset), 0, 2);
-  }
 }
 
 }  // namespace shears::simd

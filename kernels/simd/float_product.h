@@ -8,22 +8,37 @@ namespace shears::simd {
 template <class Isa>
 inline constexpr size_t kPanelVectors = kPanelRows / kLanes<Isa>;
 
+template <class Element>
+inline constexpr size_t kBits = 8 * sizeof(Element);
+template <size_t Bits>
+inline constexpr size_t kBits<Packed<Bits>> = Bits;
+
 // Calls `emit(r, v, sum)` with the sum over k of left[r][k] * right(k, v), added in order of k.
-template <class Isa, size_t Rows, size_t Vectors, class Right, class Emit>
-void multiply_tile(const float* left, size_t stride, size_t depth, Right right, Emit emit) {
+// `depth` is a multiple of 16. The tile prefetches as if it read its elements in order from
+// `stream`, so that the tiles of a matrix between them ask for all of it.
+template <class Isa, size_t Rows, size_t Vectors, class Element, class Right, class Emit>
+void multiply_tile(const float* left, size_t stride, size_t depth, const Element* stream,
+                   Right right, Emit emit) {
+  constexpr size_t kRun = 16;
+  constexpr size_t kStepBytes = Vectors * kLanes<Isa> * kBits<Element> / 8;
   Floats<Isa> sums[Rows][Vectors];
   SHEARS_UNROLL
   for (size_t i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = Floats<Isa>(0.0F);
 
-  for (size_t k = 0; k < depth; ++k) {
-    Floats<Isa> columns[Vectors];
-    SHEARS_UNROLL
-    for (size_t v = 0; v < Vectors; ++v) columns[v] = right(k, v);
-    SHEARS_UNROLL
-    for (size_t r = 0; r < Rows; ++r) {
-      const Floats<Isa> factor(left[r * stride + k]);
+  for (size_t run = 0; run < depth; run += kRun) {
+    wake_prefetcher<kRun * kStepBytes>(stream);
+#pragma GCC unroll 1
+    for (size_t k = run; k < run + kRun; ++k, stream += kStepBytes / sizeof(Element)) {
+      prefetch_next_page<kStepBytes>(stream);  // A burst of these would stall the arithmetic.
+      Floats<Isa> columns[Vectors];
       SHEARS_UNROLL
-      for (size_t v = 0; v < Vectors; ++v) sums[r][v] = Isa::fma(factor, columns[v], sums[r][v]);
+      for (size_t v = 0; v < Vectors; ++v) columns[v] = right(k, v);
+      SHEARS_UNROLL
+      for (size_t r = 0; r < Rows; ++r) {
+        const Floats<Isa> factor(left[r * stride + k]);
+        SHEARS_UNROLL
+        for (size_t v = 0; v < Vectors; ++v) sums[r][v] = Isa::fma(factor, columns[v], sums[r][v]);
+      }
     }
   }
 
@@ -47,11 +62,9 @@ SHEARS_KERNEL void multiply_floats(const Product& job) {
     const float* input = static_cast<const float*>(job.input) + token * job.input_stride;
     for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes<Isa>) {
       multiply_tile<Isa, Tokens, kVectors>(
-          input, job.input_stride, job.columns,
+          input, job.input_stride, job.columns, panel + row * job.columns,
           [&](size_t column, size_t v) {
-            const Element* weights = panel + column * kPanelRows + row;
-            if (v == 0) prefetch_ahead<Isa, kPanelRows * sizeof(Element)>(weights);
-            return load<Isa>(weights + v * kLanes<Isa>);
+            return load<Isa>(panel + column * kPanelRows + row + v * kLanes<Isa>);
           },
           [&](size_t t, size_t v, Floats<Isa> sum) {
             store_product<Isa>(job, token + t, row + v * kLanes<Isa>, sum);

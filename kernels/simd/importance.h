@@ -32,33 +32,45 @@ SHEARS_KERNEL void softmax(float* scores, size_t rows, const TileMask* live, siz
   }
 }
 
-// Folds the attention that each row gave to the vector of slots at `slot` into `state`.
-template <class Isa, class Op>
-Floats<Isa> fold_rows(const BlockAttention& attention, size_t slot, Floats<Isa> state, Op op) {
-  for (size_t row = 0; row < attention.rows; ++row) {
-    const Floats<Isa> weights = load<Isa>(attention.weights + row * kBlockSlots + slot);
-    state = op(state, weights * Floats<Isa>(attention.shares[row]));
-  }
-  return state;
+// Folds the attention that each row gave to a vector of slots into `start(slot)`, with `op`, and
+// calls `finish(slot, result)`.
+template <class Isa, class Start, class Op, class Finish>
+void fold_rows(const BlockAttention attention, Start start, Op op, Finish finish) {
+  const size_t vectors = attention.tiles * kTileSlots / kLanes<Isa>;
+  for_each_piece<8>(0, vectors, [&]<size_t Vectors>(size_t first) {
+    Floats<Isa> states[Vectors];
+    SHEARS_UNROLL
+    for (size_t v = 0; v < Vectors; ++v) states[v] = start((first + v) * kLanes<Isa>);
+    for (size_t row = 0; row < attention.rows; ++row) {
+      const float* weights = attention.weights + row * kBlockSlots + first * kLanes<Isa>;
+      const Floats<Isa> share(attention.shares[row]);
+      SHEARS_UNROLL
+      for (size_t v = 0; v < Vectors; ++v) {
+        states[v] = op(states[v], load<Isa>(weights + v * kLanes<Isa>) * share);
+      }
+    }
+    SHEARS_UNROLL
+    for (size_t v = 0; v < Vectors; ++v) finish((first + v) * kLanes<Isa>, states[v]);
+  });
 }
 
 template <class Isa>
 SHEARS_KERNEL void count_hits(const BlockAttention& attention, float threshold, float worth,
                               float* counts) {
   using F = Floats<Isa>;
-  for (size_t slot = 0; slot < attention.tiles * kTileSlots; slot += kLanes<Isa>) {
-    const F hits = fold_rows<Isa>(attention, slot, F(0.0F), [&](F so_far, F given) {
-      return xsimd::select(given > F(threshold), so_far + F(1.0F), so_far);
-    });
-    (load<Isa>(counts + slot) + hits * F(worth)).store_unaligned(counts + slot);
-  }
+  fold_rows<Isa>(
+      attention, [](size_t) { return F(0.0F); },
+      [&](F hits, F given) { return xsimd::select(given > F(threshold), hits + F(1.0F), hits); },
+      [&](size_t slot, F hits) {
+        (load<Isa>(counts + slot) + hits * F(worth)).store_unaligned(counts + slot);
+      });
 }
 
 template <class Isa, class Op>
 void fold_into(const BlockAttention& attention, float* states, Op op) {
-  for (size_t slot = 0; slot < attention.tiles * kTileSlots; slot += kLanes<Isa>) {
-    fold_rows<Isa>(attention, slot, load<Isa>(states + slot), op).store_unaligned(states + slot);
-  }
+  fold_rows<Isa>(
+      attention, [&](size_t slot) { return load<Isa>(states + slot); }, op,
+      [&](size_t slot, Floats<Isa> state) { state.store_unaligned(states + slot); });
 }
 
 template <class Isa>
@@ -83,10 +95,11 @@ size_t count_slots(size_t slots, Test test) {
 }
 
 // The greatest value that `holds` for, given that it holds for zero and for all below such a value.
+// It has no more bits than `most`.
 template <class Isa, class Holds>
-int32_t greatest_where(Holds holds) {
+int32_t greatest_where(uint32_t most, Holds holds) {
   int32_t value = 0;
-  for (int32_t bit = 1 << 30; bit != 0; bit >>= 1) {
+  for (auto bit = static_cast<int32_t>(std::bit_floor(most)); bit != 0; bit >>= 1) {
     if (holds(Ints<Isa>(value | bit))) value |= bit;
   }
   return value;
@@ -100,10 +113,15 @@ SHEARS_KERNEL Cutoff find_cutoff(const int32_t* ranks, const int32_t* ages, size
   const auto ranked_below = [&](Ints<Isa> rank) {
     return count_slots<Isa>(slots, [&](size_t slot) { return rank_at(slot) < rank; });
   };
-  const int32_t rank = greatest_where<Isa>([&](Ints<Isa> r) { return ranked_below(r) < victims; });
+  const int32_t rank =
+      greatest_where<Isa>(INT32_MAX, [&](Ints<Isa> r) { return ranked_below(r) < victims; });
 
   const size_t tied_victims = victims - ranked_below(Ints<Isa>(rank));
-  const int32_t age = greatest_where<Isa>([&](Ints<Isa> least) {
+  Ints<Isa> age_bits(0);
+  for (size_t slot = 0; slot < slots; slot += kLanes<Isa>) {
+    age_bits |= Ints<Isa>::load_unaligned(ages + slot);
+  }
+  const int32_t age = greatest_where<Isa>(lane_or<Isa>(age_bits), [&](Ints<Isa> least) {
     return tied_victims <= count_slots<Isa>(slots, [&](size_t slot) {
              return (rank_at(slot) == Ints<Isa>(rank)) &
                     (least <= Ints<Isa>::load_unaligned(ages + slot));

@@ -11,15 +11,14 @@ SHEARS_KERNEL int32_t sweep(const int32_t* words, size_t size) {
   constexpr size_t kStride = 256;
   Ints<Isa> lanes(0);
   for (size_t i = 0; i < size; i += kStride) {
-    prefetch_ahead<Isa, kStride * sizeof(int32_t)>(words + i);
+    wake_prefetcher<kStride * sizeof(int32_t)>(words + i);
+    prefetch_next_page<kStride * sizeof(int32_t)>(words + i);
     SHEARS_UNROLL
     for (size_t j = 0; j < kStride; j += kLanes<Isa>) {
       lanes |= Ints<Isa>::load_unaligned(words + i + j);
     }
   }
-  int32_t all = 0;
-  for (size_t lane = 0; lane < kLanes<Isa>; ++lane) all |= lanes.get(lane);
-  return all;
+  return lane_or<Isa>(lanes);
 }
 
 template <class Isa>

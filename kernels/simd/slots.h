@@ -145,7 +145,7 @@ void score_tile(const Scoring& job, size_t row, size_t slot) {
     keys[v] = keys_from<Isa, Element>(job.keys, job.block.first + slot + v * kLanes<Isa>);
   }
   multiply_tile<Isa, Rows, Vectors>(
-      job.queries + row * size, size, size,
+      job.queries + row * size, size, size, keys[0].first,
       [&](size_t channel, size_t v) { return keys[v].read(channel, 0); },
       [&, scores = job.scores, scale = job.scale, scales = job.keys.scales](size_t r, size_t v,
                                                                             Floats<Isa> dot) {
@@ -197,8 +197,10 @@ SHEARS_KERNEL void mix(const Mixing& job) {
     constexpr size_t kWidest = tile_vectors(Isa::kFloatTile, Rows, 4);
     for_each_piece<kWidest>(0, size / kLanes<Isa>, [&]<size_t Vectors>(size_t first) {
       float* output = job.output + row * size + first * kLanes<Isa>;
+      const Element* stream =
+          values.first + first * kLanes<Isa> * slots * kBits<Element> / 8 / sizeof(Element);
       multiply_tile<Isa, Rows, Vectors>(
-          weights, kBlockSlots, slots,
+          weights, kBlockSlots, slots, stream,
           [&](size_t slot, size_t v) { return values.read(slot, (first + v) * kLanes<Isa>); },
           [&](size_t r, size_t v, Floats<Isa> sum) {
             sum.store_unaligned(output + r * size + v * kLanes<Isa>);

@@ -257,7 +257,7 @@ TEST_CASE("the cutoff is where a sort by rank and then age puts it") {
     for (size_t slot = 0; slot < slots; ++slot) {
       const size_t rank = numbers.below(seed % 2 == 0 ? 3 : INT32_MAX);
       ranks[slot] = numbers.below(5) == 0 ? INT32_MAX : static_cast<int32_t>(rank);
-      ages[slot] = static_cast<int32_t>(numbers.below(1 << 24));
+      ages[slot] = static_cast<int32_t>(numbers.below(size_t{1} << seed % 25));
       order.emplace_back(ranks[slot], -ages[slot]);
     }
     std::ranges::sort(order);

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Fails unless every kernel that streams memory still prefetches. A compiler may drop a prefetch,
+# which changes no result and costs decoding a third of its speed.
+# Usage: prefetches.sh OBJDUMP OBJECT...
+set -euo pipefail
+
+"$1" --disassemble --demangle --no-show-raw-insn "${@:2}" | awk '
+  /^[0-9a-f]+ </ {
+    name = $0
+    streams = /^[0-9a-f]+ <[a-z]+ shears::simd::(multiply_(blocks|floats)|score|mix|sweep)</ && !/\.cold/
+    if (streams) { soon[name]; later[name]; ++kernels }
+  }
+  streams && /prefetcht0|pldl1keep/ { ++soon[name] }
+  streams && /prefetcht1|pldl2keep/ { ++later[name] }
+  END {
+    for (name in soon) if (!soon[name] || !later[name]) { print "A prefetch is gone from " name; ++faults }
+    print kernels + 0 " kernels stream memory"
+    exit (faults > 0 || kernels == 0)
+  }'
