@@ -19,7 +19,7 @@ struct EngineOptions {
 
   const Kernels* kernels = find_kernels();
   bool repack = true;   // If not, weights stay in the file and are interleaved at each use.
-  bool onednn = false;  // For prompts with float weights. It allocates, and rounds by chunk size.
+  bool onednn = false;  // For prompts with float weights. It allocates, and its bits may vary.
   bool lock = false;    // Whether to lock the block, and weights in the file, in memory.
 
   // The most tokens that go through the layers at once.

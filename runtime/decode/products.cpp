@@ -15,7 +15,7 @@ constexpr size_t kOneDnnSlabPanels = 9;
 
 Products::Products(Arena& arena, const MatrixSummary& matrices, const EngineOptions& options)
     : kernels_(*options.kernels), onednn_(options.onednn && matrices.readers.floats) {
-  const size_t slab_rows = slab_panels(options.rows()) * kPanelRows;
+  const size_t slab_rows = (uses_onednn(options.rows()) ? kOneDnnSlabPanels : 1) * kPanelRows;
   const size_t unpacked_bytes =
       matrices.readers.quantized ? matrices.most_columns * kPanelRows * kUnpackedBytes : 0;
   scratch_ = arena.take_each<Scratch>(options.threads, [&](size_t) {
@@ -30,27 +30,29 @@ Products::Products(Arena& arena, const MatrixSummary& matrices, const EngineOpti
 
 void Products::multiply(Worker& worker, const ProductInput& input, size_t rows,
                         std::initializer_list<Target> targets) const {
-  const size_t step = slab_panels(rows);
-  const auto slabs_of = [&](const Target& target) {
-    return divide_up(target.matrix.panels(), step);
-  };
-  size_t slabs = 0;
-  for (const Target& target : targets) slabs += slabs_of(target);
+  size_t all_panels = 0;
+  for (const Target& target : targets) all_panels += target.matrix.panels();
+  const size_t step = slab_panels(rows, all_panels);
 
-  worker.share(slabs, [&](size_t index) {
-    const Target* target = targets.begin();
-    for (; index >= slabs_of(*target); ++target) index -= slabs_of(*target);
-    const size_t first = index * step;
-    multiply_slab(
-        {target->matrix, first, std::min(step, target->matrix.panels() - first),
-         target->output[0] + first * kPanelRows, target->output.stride(), target->accumulate},
-        input, rows, scratch_[worker.index()]);
+  worker.share(divide_up(all_panels, step), [&](size_t index) {
+    size_t first = index * step;
+    size_t end = first + step;
+    for (const auto& [matrix, output, accumulate] : targets) {
+      const size_t own_end = std::min(end, matrix.panels());
+      if (first < own_end) {
+        multiply_slab({matrix, first, own_end - first, output[0] + first * kPanelRows,
+                       output.stride(), accumulate},
+                      input, rows, scratch_[worker.index()]);
+      }
+      first -= std::min(first, own_end);
+      end -= own_end;
+    }
   });
 }
 
 void Products::swiglu(Worker& worker, const ProductInput& input, size_t rows, const Matrix& gate,
                       const Matrix& up, const ProductInput& hidden) const {
-  const size_t step = slab_panels(rows);
+  const size_t step = slab_panels(rows, gate.panels());
   const Scratch& scratch = scratch_[worker.index()];
   worker.share(divide_up(gate.panels(), step), [&](size_t index) {
     const size_t first = index * step;
@@ -67,8 +69,11 @@ void Products::swiglu(Worker& worker, const ProductInput& input, size_t rows, co
 
 bool Products::uses_onednn(size_t rows) const { return onednn_ && rows >= kOneDnnLeastRows; }
 
-size_t Products::slab_panels(size_t rows) const {
-  return uses_onednn(rows) ? kOneDnnSlabPanels : 1;
+// Large slabs are few, so they are cut to share out evenly among the threads.
+size_t Products::slab_panels(size_t rows, size_t all_panels) const {
+  if (!uses_onednn(rows)) return 1;
+  const size_t threads = scratch_.size();
+  return divide_up(all_panels, threads * divide_up(all_panels, threads * kOneDnnSlabPanels));
 }
 
 void Products::multiply_slab(const Slab& slab, const ProductInput& input, size_t rows,

@@ -51,7 +51,7 @@ class Products {
   };
 
   bool uses_onednn(size_t rows) const;
-  size_t slab_panels(size_t rows) const;
+  size_t slab_panels(size_t rows, size_t all_panels) const;
   void multiply_slab(const Slab& slab, const ProductInput& input, size_t rows,
                      const Scratch& scratch) const;
   bool multiply_with_onednn(const Slab& slab, const ProductInput& input, size_t rows,

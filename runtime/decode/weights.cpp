@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/base/pages.h"
+
 namespace shears {
 namespace {
 
@@ -15,17 +17,21 @@ void copy_gains(const Tensor& tensor, std::span<float> gains) {
 
 }  // namespace
 
-Matrix::Matrix(Arena& arena, const Tensor& tensor, bool repack) : tensor_(tensor) {
-  if (repack) packed_ = arena.take<std::byte>(Checked(panels()) * panel_bytes(type(), columns()));
+Matrix::Matrix(Arena& arena, const Tensor& tensor, bool repack)
+    : tensor_(tensor), panel_bytes_(panel_bytes(tensor.type, tensor.columns)) {
+  if (repack) packed_ = arena.take<std::byte>(Checked(panels()) * panel_bytes_);
 }
 
 void Matrix::load(const MappedFile& file, Team& team) const {
   if (packed_.empty()) return;
-  const size_t round = divide_up(kRepackBytes, panel_bytes(type(), columns()));
+  const size_t round = divide_up(kRepackBytes, panel_bytes_);
   for (size_t first = 0; first < panels(); first += round) {
     const size_t count = std::min(round, panels() - first);
     team.run([&](Worker& worker) {
-      worker.share(count, [&](size_t i) { pack(first + i, packed_panel(first + i)); });
+      worker.share(count, [&](size_t i) {
+        touch_for_reading(file_rows(first + i, 2));  // A prefetch would not map the next panel.
+        pack(first + i, packed_panel(first + i));
+      });
     });
     file.release(file_rows(first, count));
   }
@@ -47,14 +53,11 @@ void Matrix::read_row(size_t row, std::span<std::byte> scratch, float* values) c
 }
 
 std::span<const std::byte> Matrix::file_rows(size_t first_panel, size_t panels) const {
-  const size_t bytes = panel_bytes(type(), columns());
-  const std::span<const std::byte> rest = tensor_.bytes.subspan(first_panel * bytes);
-  return rest.first(std::min(panels * bytes, rest.size()));
+  const std::span<const std::byte> rest = tensor_.bytes.subspan(first_panel * panel_bytes_);
+  return rest.first(std::min(panels * panel_bytes_, rest.size()));
 }
 
-std::byte* Matrix::packed_panel(size_t index) const {
-  return &packed_[index * panel_bytes(type(), columns())];
-}
+std::byte* Matrix::packed_panel(size_t index) const { return &packed_[index * panel_bytes_]; }
 
 void Matrix::pack(size_t index, std::byte* panel) const {
   const size_t rows = std::min(kPanelRows, tensor_.rows - index * kPanelRows);
@@ -62,6 +65,9 @@ void Matrix::pack(size_t index, std::byte* panel) const {
 }
 
 Weights::Weights(Arena& arena, const Model& model, bool repack)
+    : Weights(arena, model, repack, arena.used()) {}
+
+Weights::Weights(Arena& arena, const Model& model, bool repack, Checked start)
     : embedding(arena, model.tensor(Role::embedding), repack), output(embedding) {
   const size_t width = model.shape().width;
   layers = arena.take_each<LayerWeights>(model.shape().layers, [&](size_t layer) {
@@ -78,9 +84,17 @@ Weights::Weights(Arena& arena, const Model& model, bool repack)
   });
   output_norm = arena.take<float>(width);
   if (!model.tied()) output = Matrix(arena, model.tensor(Role::output), repack);
+  bytes_ = arena.since(start);
 }
 
 void Weights::load(const Model& model, Team& team) const {
+  // Threads that first touched a huge page together would each wait while it was cleared.
+  team.run([&](Worker& worker) {
+    worker.share(divide_up(bytes_.size(), kHugePageBytes), [&](size_t page) {
+      const std::span<std::byte> rest = bytes_.subspan(page * kHugePageBytes);
+      touch_for_writing(rest.first(std::min(kHugePageBytes, rest.size())));
+    });
+  });
   embedding.load(model.file(), team);
   for (size_t i = 0; i < layers.size(); ++i) {
     const LayerWeights& layer = layers[i];

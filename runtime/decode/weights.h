@@ -32,6 +32,7 @@ class Matrix {
   void pack(size_t index, std::byte* panel) const;
 
   Tensor tensor_;
+  size_t panel_bytes_;
   std::span<std::byte> packed_;  // Empty if it stays in the file.
 };
 
@@ -51,6 +52,11 @@ class Weights {
   std::span<LayerWeights> layers;
   std::span<float> output_norm;
   Matrix output;
+
+ private:
+  Weights(Arena& arena, const Model& model, bool repack, Checked start);
+
+  std::span<std::byte> bytes_;  // All that it took from the arena.
 };
 
 // What the scratch for a model's products must suit.
