@@ -26,12 +26,13 @@ from comparison.tuning import Tuning
 def list_programs(options: argparse.Namespace) -> list[Program]:
     shared = ("-t", str(options.threads))
     ours = (options.shears, "bench", *shlex.split(options.shears_args), *shared)
-    programs = [Program("shears", ours, options.repetitions)]
+    programs = [Program("shears", ours, options.repetitions, options.warm_up)]
     for number, peer in enumerate(options.peer, 1):
         named = re.fullmatch(r"([\w.+-]+)=(.+)", peer)
         name, command = named.groups() if named else (f"peer {number}", peer)
         words = (*shlex.split(command), *shlex.split(options.peer_args), *shared)
-        programs.append(Program(name, words, options.repetitions).with_known_flags())
+        program = Program(name, words, options.repetitions, options.warm_up)
+        programs.append(program.with_known_flags())
     if len({program.name for program in programs}) < len(programs):
         raise CompareError("two programs have the same name")
     return programs
@@ -117,6 +118,12 @@ def parse_options() -> argparse.Namespace:
     add("-d", "--n-depth", type=counts, default="0", help="tokens read beforehand (default: 0)")
     add("--no-deep-prompts", action="store_true", help="measure prompts only at depth 0")
     add("-r", "--repetitions", type=positive, default=2, help="in one run (default: %(default)s)")
+    add(
+        "--no-warmup",
+        dest="warm_up",
+        action="store_false",
+        help="add no uncounted repetition to short cases, for a model that is slow even in those",
+    )
     add("--rounds", type=positive, default=5, help="default: %(default)s")
     add(
         "--tune",

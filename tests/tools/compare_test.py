@@ -96,6 +96,12 @@ class CompareTest(WithFakes):
         self.assertIn("give --no-deep-prompts", self.compare(ours, "--peer", peer, "-d0,64").stderr)
         self.assertEqual(len(self.calls()), 2)
 
+    def test_without_a_warm_up_the_first_repetition_counts(self) -> None:
+        ours, peer = (self.fake(name, [results(3)]) for name in ("ours", "peer"))
+        done = self.compare(ours, "--peer", peer, "--rounds=1", "-r3", "--no-warmup")
+        self.assertIn("| a.gguf | prompt 512 | 2.0 ", done.stdout, done.stderr)
+        self.assertTrue(all(" -r 3 " in call for call in self.calls()))
+
     def test_a_late_failure_keeps_the_rows_before_it(self) -> None:
         ours = self.fake("ours", [results(2)] * 2)
         done = self.compare(ours, "--peer", self.fake("peer", [results(1)]), "-mb", "--rounds=1")

@@ -23,9 +23,6 @@ class Case(NamedTuple):
     generated: int
     depth: int
 
-    def warm_ups(self) -> int:
-        return 1 if self.prompt + self.generated + self.depth <= SHORT_TOKENS else 0
-
     def label(self) -> str:
         parts = [("prompt", self.prompt), ("decode", self.generated), ("at depth", self.depth)]
         return " ".join(f"{name} {count}" for name, count in parts if count)
@@ -42,6 +39,7 @@ class Program:
     name: str
     words: tuple[str, ...]  # The whole command but the case.
     repetitions: int
+    warms_up: bool = True
     known_flags: frozenset[str] = frozenset()
 
     def with_known_flags(self) -> "Program":
@@ -61,7 +59,7 @@ class Program:
             raise CompareError(f"{self.name} has no -d, so give --no-deep-prompts")
         elif case.depth:
             work += f" -d {case.depth}"
-        work += f" -r {self.repetitions + case.warm_ups()}"
+        work += f" -r {self.repetitions + self._warm_ups(case)}"
         return [*self.words, *work.split(), "-o", "json", "-m", case.model]
 
     def measure(self, case: Case) -> Measurement:
@@ -72,7 +70,7 @@ class Program:
         try:
             rows = json.loads(re.sub(r"^=.*$", "", output.out, flags=re.MULTILINE))  # Log lines.
             done = [(row["n_prompt"], row["n_gen"], row.get("n_depth", 0)) for row in rows]
-            speeds = [statistics.fmean(row["samples_ts"][case.warm_ups() :]) for row in rows]
+            speeds = [statistics.fmean(row["samples_ts"][self._warm_ups(case) :]) for row in rows]
         except (ValueError, KeyError, TypeError) as error:
             raise CompareError(f"{shown} did not print llama-bench's JSON: {error!r}") from error
 
@@ -85,6 +83,9 @@ class Program:
             raise CompareError(f"{shown} measured '{Case(case.model, *done[0]).label()}'")
         share = rows[0].get("bandwidth_share" if case.generated else "multiply_add_share")
         return Measurement(speeds[0], output.peak_bytes, share)
+
+    def _warm_ups(self, case: Case) -> int:
+        return int(self.warms_up and case.prompt + case.generated + case.depth <= SHORT_TOKENS)
 
     def _lacks_depths(self) -> bool:
         """ik_llama.cpp has no -d, but can time decoding after a prompt."""
