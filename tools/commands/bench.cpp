@@ -91,7 +91,11 @@ double integer_multiply_adds(const Model& model) {
 class Bench {
  public:
   Bench(const Model& model, const EngineOptions& options)
-      : model_(model), options_(options), engine_(model, options), tokens_(options.chunk) {}
+      : model_(model),
+        options_(options),
+        engine_(model, options),
+        multiply_adds_(integer_multiply_adds(model)),
+        tokens_(options.chunk) {}
 
   void run(Test& test, size_t repetitions) {
     for (size_t repetition = 0; repetition <= repetitions; ++repetition) {
@@ -113,7 +117,7 @@ class Bench {
     progress_.erase();
     std::ranges::sort(test.token_seconds);
     test.read_bytes = bytes_read_at(test.depth + test.generated / 2);
-    test.multiply_adds = integer_multiply_adds(model_);
+    test.multiply_adds = multiply_adds_;
   }
 
   // Reading is timed on the very memory that decoding reads.
@@ -121,7 +125,7 @@ class Bench {
     const std::span<const std::byte> bytes =
         options_.repack ? engine_.block() : model_.file().bytes();
     peaks.read_bytes = std::max(peaks.read_bytes, peak_read_bytes(bytes, options_));
-    if (test.prompt == 0 || integer_multiply_adds(model_) == 0) return;
+    if (test.prompt == 0 || multiply_adds_ == 0) return;
     peaks.multiply_adds = std::max(peaks.multiply_adds, peak_multiply_adds(options_));
   }
 
@@ -165,6 +169,7 @@ class Bench {
   const Model& model_;
   EngineOptions options_;
   LoadedEngine engine_;
+  double multiply_adds_;
   std::vector<Token> tokens_;
   std::minstd_rand random_;
   Progress progress_;

@@ -73,7 +73,7 @@ std::vector<Item> read_records(const TaskFile& file) {
 
 void replace_all(std::string& text, std::string_view from, std::string_view to) {
   for (size_t at = 0; (at = text.find(from, at)) != kNowhere; at += to.size()) {
-    text.replace(at, from.size(), to);
+    text.erase(at, from.size()).insert(at, to);  // With replace(), GCC 12 warns falsely.
   }
 }
 
