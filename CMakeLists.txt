@@ -15,6 +15,18 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion
                     -Wno-sign-conversion $<$<BOOL:${SHEARS_WERROR}>:-Werror>)
 
+# For a shared library that `target` loads only when it needs it: defines `macro` as the name to load.
+function(shears_load_late target macro library headers)
+  file(REAL_PATH ${library} file)
+  cmake_path(GET file FILENAME name)
+  if(NOT name MATCHES "^(.+\\.so(\\.[0-9]+)?)")
+    message(FATAL_ERROR "${file} is not a shared library")
+  endif()
+  target_compile_definitions(${target} PRIVATE ${macro}="${CMAKE_MATCH_1}")
+  target_include_directories(${target} SYSTEM PRIVATE ${headers})
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
+endfunction()
+
 add_library(shears_runtime STATIC)
 target_include_directories(shears_runtime PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(shears_runtime PRIVATE -fno-exceptions -fno-rtti)

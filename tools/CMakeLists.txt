@@ -1,7 +1,9 @@
 find_package(CLI11 REQUIRED)
-find_package(CURL REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
+# By file name, since some of its CMake packages give only a target.
+find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
+find_library(CURL_LIBRARY curl REQUIRED)
 
 # All of the program but main(), so that tests can link it.
 add_library(shears_tools STATIC
@@ -80,6 +82,7 @@ add_library(shears_tools STATIC
   hub/connection.cpp
   hub/digest.cpp
   hub/hub_name.cpp
+  hub/late_library.cpp
   hub/pull.cpp
   hub/repository.cpp
   hub/resolve.cpp
@@ -90,9 +93,16 @@ add_library(shears_tools STATIC
   text/text_input.cpp
 )
 target_link_libraries(shears_tools PUBLIC shears_runtime shears_writer nlohmann_json::nlohmann_json
-                                   PRIVATE CLI11::CLI11 CURL::libcurl OpenSSL::Crypto)
+                                   PRIVATE CLI11::CLI11)
+shears_load_late(shears_tools SHEARS_LIBCURL ${CURL_LIBRARY} ${CURL_INCLUDE_DIR})
+shears_load_late(shears_tools SHEARS_LIBCRYPTO ${OPENSSL_CRYPTO_LIBRARY} ${OPENSSL_INCLUDE_DIR})
 target_compile_definitions(shears_tools PUBLIC SHEARS_VERSION="${PROJECT_VERSION}")
 
 add_executable(shears main.cpp)
 target_link_libraries(shears PRIVATE shears_tools)
 set_target_properties(shears PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+if(SHEARS_TESTS)
+  add_executable(onednn_shapes benchmarks/onednn_shapes.cpp)
+  target_link_libraries(onednn_shapes PRIVATE shears_tools)
+endif()

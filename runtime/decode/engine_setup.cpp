@@ -42,9 +42,7 @@ Result<Engine::Inputs> Engine::check(const Model& model, const EngineOptions& op
   SHEARS_TRY(check_count("the room for questions", std::max<size_t>(options.question_tokens, 1),
                          limits::kQuestions * limits::kQuestionTokens));
   if (options.kernels == nullptr) return fail(Code::bad_argument, "the engine has no kernels");
-  if (options.onednn && !built_with_onednn()) {
-    return fail(Code::unsupported, "this build leaves out oneDNN");
-  }
+  if (options.onednn) SHEARS_TRY(check_built_with_onednn());
   SHEARS_LET(budget, Budget::split(model.shape(), options.cache));
   SHEARS_LET(vocabulary, Vocabulary::read(model.gguf()));
   if (vocabulary.size() > model.shape().vocabulary) {
@@ -69,6 +67,7 @@ Engine::Engine(Arena& arena, const Inputs& inputs)
 }
 
 Status Engine::build(const Inputs& inputs) {
+  if (inputs.options.onednn) SHEARS_TRY(load_onednn());
   SHEARS_TRY(tokenizer_.build(inputs.vocabulary));
   SHEARS_TRY(encoder_.build(tokenizer_));
   SHEARS_TRY(decoder_.build(inputs.model));

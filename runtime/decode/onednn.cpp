@@ -1,28 +1,50 @@
 #include "runtime/decode/onednn.h"
 
-#if SHEARS_ONEDNN
+#ifdef SHEARS_LIBDNNL
+#include <dlfcn.h>
 #include <dnnl.h>
+
+#include <atomic>
 
 #include "runtime/base/team.h"
 #endif
 
 namespace shears {
 
-#if SHEARS_ONEDNN
+#ifdef SHEARS_LIBDNNL
 
-bool built_with_onednn() { return true; }
+namespace {
+
+// Null until it is loaded. Linking the library would cost every run 2 MiB of resident memory.
+std::atomic<decltype(&dnnl_sgemm)> loaded_sgemm;
+
+}  // namespace
+
+Status check_built_with_onednn() { return {}; }
+
+Status load_onednn() {
+  void* library = dlopen(SHEARS_LIBDNNL, RTLD_NOW);
+  void* function = library == nullptr ? nullptr : dlsym(library, "dnnl_sgemm");
+  if (function == nullptr) return fail(Code::unsupported, "cannot load oneDNN: %s", dlerror());
+  loaded_sgemm = reinterpret_cast<decltype(&dnnl_sgemm)>(function);
+  return {};
+}
 
 bool onednn_multiply(const FloatProduct& job) {
+  const auto sgemm = loaded_sgemm.load();
+  if (sgemm == nullptr) return false;
   const SerialScope serial;
   const auto dim = [](size_t size) { return static_cast<dnnl_dim_t>(size); };
-  return dnnl_sgemm('N', 'N', dim(job.rows), dim(job.columns), dim(job.depth), 1, job.left,
-                    dim(job.left_stride), job.right, dim(job.columns), job.accumulate ? 1 : 0,
-                    job.output, dim(job.output_stride)) == dnnl_success;
+  return sgemm('N', 'N', dim(job.rows), dim(job.columns), dim(job.depth), 1, job.left,
+               dim(job.left_stride), job.right, dim(job.columns), job.accumulate ? 1 : 0,
+               job.output, dim(job.output_stride)) == dnnl_success;
 }
 
 #else
 
-bool built_with_onednn() { return false; }
+Status check_built_with_onednn() { return fail(Code::unsupported, "this build leaves out oneDNN"); }
+
+Status load_onednn() { return check_built_with_onednn(); }
 
 bool onednn_multiply(const FloatProduct& /*job*/) { return false; }
 

@@ -3,9 +3,13 @@
 
 #include <cstddef>
 
+#include "runtime/base/status.h"
+
 namespace shears {
 
-bool built_with_onednn();
+Status check_built_with_onednn();
+// Loads its shared library, if that has not been done.
+Status load_onednn();
 
 // output[rows][columns] = left[rows][depth] x right[depth][columns]
 struct FloatProduct {

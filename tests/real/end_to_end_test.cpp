@@ -65,5 +65,15 @@ TEST_CASE("peak memory is within the plan, and near it") {
   CHECK(share >= 0.93);
 }
 
+TEST_CASE("peak memory is within 17 MiB of the weights and the cache") {
+  const auto plan = json_from({"plan", "-t", "2"}, model());
+  const Outcome outcome =
+      run_program({.arguments = {"run", "-m", model(), "-t", "2", "-p", "Hello", "-n", "4"}});
+  REQUIRE(outcome.status == 0);
+  const uint64_t weights = plan["weights_bytes"];
+  const uint64_t cache = plan["kv_bytes"];
+  CHECK(outcome.peak_resident_bytes <= weights + cache + (17 << 20));
+}
+
 }  // namespace
 }  // namespace shears

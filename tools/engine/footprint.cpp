@@ -3,6 +3,7 @@
 #include "runtime/base/host.h"
 #include "runtime/base/team.h"
 #include "runtime/decode/engine.h"
+#include "runtime/decode/onednn.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 
@@ -10,9 +11,9 @@ namespace shears {
 namespace {
 
 // Measured on Debian 12 for x86-64, with a margin; see docs/memory.md.
-constexpr uint64_t kProgramBytes = 18 << 20;
+constexpr uint64_t kProgramBytes = 14 << 20;
 constexpr uint64_t kThreadBytes = 64 << 10;
-constexpr uint64_t kOneDnnBytes = 8 << 20;
+constexpr uint64_t kOneDnnBytes = 10 << 20;
 constexpr uint64_t kOneDnnThreadBytes = 4 << 20;
 
 // The address space that set-up takes beside the block and the stacks: PCRE2's code, and the heap.
@@ -70,6 +71,7 @@ std::optional<uint64_t> largest_that_fits(uint64_t least, uint64_t most,
 }
 
 void require_room(const Model& model, const EngineOptions& options) {
+  if (options.onednn) check(load_onednn());  // Mapping it takes some of the room.
   const MemoryRoom room = memory_room();
   require(model, options, room.resident, "memory", &Footprint::total_bytes);
   require(model, options, room.address_space, "further address space", [&](const Footprint& needs) {

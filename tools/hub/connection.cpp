@@ -14,6 +14,7 @@
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
 #include "tools/hub/environment.h"
+#include "tools/hub/late_library.h"
 #include "tools/hub/pause.h"
 
 namespace shears {
@@ -23,6 +24,22 @@ constexpr int kAttempts = 7;  // In a row, without a new byte.
 constexpr double kFirstPauseSeconds = 0.25;
 constexpr double kLongestPauseSeconds = 300;  // The hub's rate limits last five minutes.
 constexpr long kStallSeconds = 30;
+
+struct Libcurl {
+  decltype(&curl_global_init) global_init = SHEARS_FIND(SHEARS_LIBCURL, curl_global_init);
+  decltype(&curl_global_cleanup) global_cleanup = SHEARS_FIND(SHEARS_LIBCURL, curl_global_cleanup);
+  decltype(&curl_easy_init) init = SHEARS_FIND(SHEARS_LIBCURL, curl_easy_init);
+  decltype(&curl_easy_cleanup) cleanup = SHEARS_FIND(SHEARS_LIBCURL, curl_easy_cleanup);
+  decltype(&curl_easy_setopt) setopt = SHEARS_FIND(SHEARS_LIBCURL, curl_easy_setopt);
+  decltype(&curl_easy_getinfo) getinfo = SHEARS_FIND(SHEARS_LIBCURL, curl_easy_getinfo);
+  decltype(&curl_easy_perform) perform = SHEARS_FIND(SHEARS_LIBCURL, curl_easy_perform);
+  decltype(&curl_easy_strerror) strerror = SHEARS_FIND(SHEARS_LIBCURL, curl_easy_strerror);
+};
+
+const Libcurl& libcurl() {
+  static const Libcurl functions;
+  return functions;
+}
 
 std::string trimmed(std::string_view text) {
   constexpr const char* kBlank = " \t\r\n";
@@ -48,14 +65,14 @@ class Attempt {
       : curl_(curl), receiver_(receiver), unwanted_(offset) {
     // CURLOPT_RESUME_FROM would fail on a server that ignores ranges.
     const std::string range = std::to_string(offset) + "-";
-    curl_easy_setopt(curl, CURLOPT_RANGE, offset > 0 ? range.c_str() : nullptr);
-    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &forward<&Attempt::take_header>);
-    curl_easy_setopt(curl, CURLOPT_HEADERDATA, this);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &forward<&Attempt::take_body>);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, this);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, error_.data());
-    result_ = curl_easy_perform(curl);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, nullptr);
+    libcurl().setopt(curl, CURLOPT_RANGE, offset > 0 ? range.c_str() : nullptr);
+    libcurl().setopt(curl, CURLOPT_HEADERFUNCTION, &forward<&Attempt::take_header>);
+    libcurl().setopt(curl, CURLOPT_HEADERDATA, this);
+    libcurl().setopt(curl, CURLOPT_WRITEFUNCTION, &forward<&Attempt::take_body>);
+    libcurl().setopt(curl, CURLOPT_WRITEDATA, this);
+    libcurl().setopt(curl, CURLOPT_ERRORBUFFER, error_.data());
+    result_ = libcurl().perform(curl);
+    libcurl().setopt(curl, CURLOPT_ERRORBUFFER, nullptr);
     throw_if_interrupted();
     if (thrown_) std::rethrow_exception(thrown_);
   }
@@ -68,7 +85,7 @@ class Attempt {
   // Zero if no server answered.
   long status() const {
     long status = 0;
-    curl_easy_getinfo(curl_, CURLINFO_RESPONSE_CODE, &status);
+    libcurl().getinfo(curl_, CURLINFO_RESPONSE_CODE, &status);
     return status;
   }
 
@@ -78,7 +95,7 @@ class Attempt {
 
   std::string fault() const {
     if (result_ != CURLE_OK && result_ != CURLE_HTTP_RETURNED_ERROR) {
-      return error_[0] != '\0' ? error_.data() : curl_easy_strerror(result_);
+      return error_[0] != '\0' ? error_.data() : libcurl().strerror(result_);
     }
     const std::string message = Printable(header("x-error-message")).c_str();
     return "HTTP status " + std::to_string(status()) + (message.empty() ? "" : ": " + message);
@@ -214,55 +231,55 @@ void refuse_if_offline() {
 // libcurl reads the proxy variables itself, but leaves these to its caller.
 void trust_certificates(CURL* curl) {
   const std::string file = setting("CURL_CA_BUNDLE", setting("SSL_CERT_FILE"));
-  if (!file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, file.c_str());
+  if (!file.empty()) libcurl().setopt(curl, CURLOPT_CAINFO, file.c_str());
   const std::string folder = setting("SSL_CERT_DIR");
-  if (!folder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, folder.c_str());
+  if (!folder.empty()) libcurl().setopt(curl, CURLOPT_CAPATH, folder.c_str());
 }
 
 void stop_when_stalled_or_interrupted(CURL* curl) {
   const long seconds = std::clamp<uint32_t>(
       leading_number(setting("HF_HUB_DOWNLOAD_TIMEOUT")).value_or(kStallSeconds), 1, 3600);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, seconds);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, seconds);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  libcurl().setopt(curl, CURLOPT_CONNECTTIMEOUT, seconds);
+  libcurl().setopt(curl, CURLOPT_LOW_SPEED_TIME, seconds);
+  libcurl().setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   const curl_xferinfo_callback poll = [](void*, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
     return interrupted() ? 1 : 0;
   };
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, poll);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+  libcurl().setopt(curl, CURLOPT_XFERINFOFUNCTION, poll);
+  libcurl().setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  libcurl().setopt(curl, CURLOPT_NOSIGNAL, 1L);
 }
 
 }  // namespace
 
 Connection::Curl::Curl()
-    : handle(curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_easy_init() : nullptr) {
+    : handle(libcurl().global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? libcurl().init() : nullptr) {
   if (handle == nullptr) throw Failure("libcurl cannot start");
 }
 
 Connection::Curl::~Curl() {
-  curl_easy_cleanup(handle);
-  curl_global_cleanup();
+  libcurl().cleanup(handle);
+  libcurl().global_cleanup();
 }
 
 Connection::Connection() : endpoint_(endpoint_setting()), token_(token_setting()) {
   refuse_if_offline();
   CURL* curl = curl_.handle;
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, "shears/" SHEARS_VERSION);
-  curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
+  libcurl().setopt(curl, CURLOPT_USERAGENT, "shears/" SHEARS_VERSION);
+  libcurl().setopt(curl, CURLOPT_FAILONERROR, 1L);
+  libcurl().setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  libcurl().setopt(curl, CURLOPT_MAXREDIRS, 10L);
   if (!token_.empty()) {
     // libcurl keeps it from a redirect to any other host, port or scheme.
-    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token_.c_str());
+    libcurl().setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    libcurl().setopt(curl, CURLOPT_XOAUTH2_BEARER, token_.c_str());
   }
   trust_certificates(curl);
   stop_when_stalled_or_interrupted(curl);
 }
 
 Headers Connection::get(const std::string& path, const Receiver& receiver) {
-  curl_easy_setopt(curl_.handle, CURLOPT_URL, (endpoint_ + path).c_str());
+  libcurl().setopt(curl_.handle, CURLOPT_URL, (endpoint_ + path).c_str());
   uint64_t offset = receiver.resume();
   for (int failures = 1;; ++failures) {
     const Attempt attempt(curl_.handle, receiver, offset);

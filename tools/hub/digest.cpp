@@ -10,26 +10,43 @@
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
+#include "tools/hub/late_library.h"
 
 namespace shears {
 namespace {
+
+struct Libcrypto {
+  decltype(&EVP_MD_CTX_new) new_context = SHEARS_FIND(SHEARS_LIBCRYPTO, EVP_MD_CTX_new);
+  decltype(&EVP_MD_CTX_free) free_context = SHEARS_FIND(SHEARS_LIBCRYPTO, EVP_MD_CTX_free);
+  decltype(&EVP_sha1) sha1 = SHEARS_FIND(SHEARS_LIBCRYPTO, EVP_sha1);
+  decltype(&EVP_sha256) sha256 = SHEARS_FIND(SHEARS_LIBCRYPTO, EVP_sha256);
+  decltype(&EVP_DigestInit) init = SHEARS_FIND(SHEARS_LIBCRYPTO, EVP_DigestInit);
+  decltype(&EVP_DigestUpdate) update = SHEARS_FIND(SHEARS_LIBCRYPTO, EVP_DigestUpdate);
+  decltype(&EVP_DigestFinal) finish = SHEARS_FIND(SHEARS_LIBCRYPTO, EVP_DigestFinal);
+};
+
+const Libcrypto& libcrypto() {
+  static const Libcrypto functions;
+  return functions;
+}
 
 class Digest {
  public:
   Digest(HashKind kind, uint64_t size) {
     const bool blob = kind == HashKind::git_blob;
-    require(context_ && EVP_DigestInit(context_.get(), blob ? EVP_sha1() : EVP_sha256()) == 1);
+    require(context_ && libcrypto().init(context_.get(),
+                                         blob ? libcrypto().sha1() : libcrypto().sha256()) == 1);
     if (blob) add("blob " + std::to_string(size) + '\0');
   }
 
   void add(std::string_view bytes) {
-    require(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
+    require(libcrypto().update(context_.get(), bytes.data(), bytes.size()) == 1);
   }
 
   std::string finish() {
     std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
     unsigned size = 0;
-    require(EVP_DigestFinal(context_.get(), bytes.data(), &size) == 1);
+    require(libcrypto().finish(context_.get(), bytes.data(), &size) == 1);
     constexpr std::string_view kDigits = "0123456789abcdef";
     std::string hex;
     for (unsigned i = 0; i < size; ++i) hex += {kDigits[bytes[i] >> 4], kDigits[bytes[i] & 15]};
@@ -41,7 +58,8 @@ class Digest {
     if (!ok) throw Failure("OpenSSL cannot compute a hash");
   }
 
-  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
+  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_{libcrypto().new_context(),
+                                                              libcrypto().free_context};
 };
 
 }  // namespace

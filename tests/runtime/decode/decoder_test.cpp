@@ -164,14 +164,15 @@ TEST_CASE("scores above the largest half give finite logits with every slot type
 TEST_CASE("oneDNN's products match where it is built in, and it is refused where it is not") {
   Shape shape = kTinyShape;
   shape.feed_forward = 352;  // More than one slab.
+  shape.head_size = 80;      // Some slabs start within one matrix and end within the next.
   const TinyModel tiny({.shape = shape, .type = WeightType::f16});
   EngineOptions options = exact_cache("none", 96);
   options.onednn = true;
-  if (!built_with_onednn()) {
+  if (!check_built_with_onednn().ok()) {
     CHECK_THROWS_WITH(TestEngine(tiny, options), "this build leaves out oneDNN");
     return;
   }
-  for (const size_t threads : {1, 2}) {
+  for (const size_t threads : {1, 2, 3}) {
     options.threads = threads;
     CHECK(error_against_naive(tiny, options, 96) < kRounding);
   }

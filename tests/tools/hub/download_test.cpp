@@ -8,6 +8,7 @@
 #include "tests/tools/hub/puller.h"
 #include "tools/cli/console.h"
 #include "tools/hub/digest.h"
+#include "tools/hub/late_library.h"
 
 namespace shears {
 namespace {
@@ -23,6 +24,14 @@ void wait_for_stall(const Puller& puller) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   FAIL("the download never began");
+}
+
+TEST_CASE("a library or a function that downloads need is named when it is missing") {
+  CHECK(find_function("libm.so.6", "cos") != nullptr);
+  CHECK_THROWS_WITH(find_function("libabsent.so.1", "cos"),
+                    doctest::Contains("downloads need libabsent.so.1"));
+  CHECK_THROWS_WITH(find_function("libm.so.6", "absent_function"),
+                    doctest::Contains("absent_function"));
 }
 
 TEST_CASE("hashes equal those of sha256sum and git hash-object") {

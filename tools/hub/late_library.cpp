@@ -1,0 +1,21 @@
+#include "tools/hub/late_library.h"
+
+#include <dlfcn.h>
+
+#include <string>
+
+#include "tools/cli/failure.h"
+
+namespace shears {
+
+void* find_function(const char* library, const char* name) {
+  void* handle = dlopen(library, RTLD_NOW);
+  void* function = handle == nullptr ? nullptr : dlsym(handle, name);
+  if (function != nullptr) return function;
+  const char* reason = dlerror();
+  throw Failure(std::string("downloads need ") + library + ": " +
+                (reason == nullptr ? name : reason) +
+                "\nInstall it, or name a local file with -m.");
+}
+
+}  // namespace shears
