@@ -88,6 +88,8 @@ Weights::Weights(Arena& arena, const Model& model, bool repack, Checked start)
 }
 
 void Weights::load(const Model& model, Team& team) const {
+  // Each earlier look at a tensor, as for a fingerprint, mapped up to a huge page of the file.
+  model.file().release(model.file().bytes());
   // Threads that first touched a huge page together would each wait while it was cleared.
   team.run([&](Worker& worker) {
     worker.share(divide_up(bytes_.size(), kHugePageBytes), [&](size_t page) {

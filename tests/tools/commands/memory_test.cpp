@@ -54,6 +54,15 @@ TEST_CASE("peak memory is within the plan, and the same for any length of prompt
   }
 }
 
+TEST_CASE("the pages that finding a profile reads are not resident beside the weights") {
+  Shape shape = kTinyShape;
+  shape.layers = 256;  // Its norms, which make its fingerprint, lie all over the file.
+  const TinyProgram tiny(TinyModel({.shape = shape, .type = WeightType::f32}));
+  const Outcome outcome = tiny.run({"run", "--json", "-p", "hi", "-n", "1", "-c", "32", "-b", "1"});
+  REQUIRE(outcome.status == 0);
+  CHECK(outcome.peak_resident_bytes <= nlohmann::json::parse(outcome.out)["total_bytes"]);
+}
+
 TEST_CASE("the whole cache is resident from the first token") {
   const TinyProgram tiny(large_model());
   const Outcome outcome = tiny.run({"run", "-p", "hi", "-n", "1", "-c", "131072"});
