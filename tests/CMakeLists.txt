@@ -124,6 +124,8 @@ if(SHEARS_TOOLS)
     target_compile_definitions(memory_test
                                PRIVATE SHEARS_ALLOCATION_COUNTER="$<TARGET_FILE:allocation_counter>")
     add_dependencies(memory_test allocation_counter)
+    # A peak includes the file's pages that the system maps during loading, so keep the machine quiet.
+    set_tests_properties(memory PROPERTIES RUN_SERIAL ON)
 
     set(SHEARS_BOOKS ${PROJECT_SOURCE_DIR}/../shared/data/texts
         CACHE PATH "A folder with books of PG-19, as pg19-ID.txt")
