@@ -110,11 +110,12 @@ Result<Engine::Handle> Engine::create(const Model& model, const EngineOptions& o
   SHEARS_LET(inputs, check(model, options));
   Arena arena(block);
   void* place = take_engine(arena);
+  const uint64_t weights_end = arena.used().value() + needs.bytes(Category::weights);
   Handle engine(new (place) Engine(arena, inputs));
   SHEARS_TRY(engine->build(inputs));
 
-  // From here on, resident memory does not change.
-  touch_for_writing(block);
+  // From here on, resident memory does not change. Loading has touched the weights.
+  touch_for_writing(block.subspan(static_cast<size_t>(weights_end)));
   touch_for_reading(inputs.mapped());
   if (options.lock) {
     SHEARS_TRY(lock_pages(block));

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fails unless every kernel that streams memory still prefetches. A compiler may drop a prefetch,
+# Fails unless the vector kernels that stream memory still prefetch. A compiler may drop a prefetch,
 # which changes no result and costs decoding a third of its speed.
 # Usage: prefetches.sh OBJDUMP OBJECT...
 set -euo pipefail

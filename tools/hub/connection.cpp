@@ -252,8 +252,9 @@ void stop_when_stalled_or_interrupted(CURL* curl) {
 
 }  // namespace
 
-Connection::Curl::Curl()
-    : handle(libcurl().global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? libcurl().init() : nullptr) {
+Connection::Curl::Curl() {
+  refuse_if_offline();  // Before libcurl is loaded, which an offline user need not have.
+  handle = libcurl().global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? libcurl().init() : nullptr;
   if (handle == nullptr) throw Failure("libcurl cannot start");
 }
 
@@ -263,7 +264,6 @@ Connection::Curl::~Curl() {
 }
 
 Connection::Connection() : endpoint_(endpoint_setting()), token_(token_setting()) {
-  refuse_if_offline();
   CURL* curl = curl_.handle;
   libcurl().setopt(curl, CURLOPT_USERAGENT, "shears/" SHEARS_VERSION);
   libcurl().setopt(curl, CURLOPT_FAILONERROR, 1L);
