@@ -2,18 +2,41 @@ cmake_minimum_required(VERSION 3.22)
 project(shears VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "A language-model runtime that states its memory and never takes more")
 
-option(SHEARS_TOOLS "Build the shears program" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+option(SHEARS_TOOLS "Build the shears program and the C example" ${PROJECT_IS_TOP_LEVEL})
 option(SHEARS_TESTS "Build the tests" OFF)
-option(SHEARS_ONEDNN "Offer oneDNN for float prompts, on x86 where it is installed" ON)
+option(SHEARS_INSTALL "Make rules to install and to package" ${PROJECT_IS_TOP_LEVEL})
+option(SHEARS_STATIC "Link programs statically, and build no shared library" OFF)
+option(SHEARS_OPENMP "Run on several threads, where the compiler has OpenMP" ON)
+option(SHEARS_PCRE2_JIT "Let PCRE2 generate code for the tokenizer's pattern" ON)
+cmake_dependent_option(SHEARS_ONEDNN "Offer oneDNN for float prompts, on x86 where it is installed"
+                       ${PROJECT_IS_TOP_LEVEL} "NOT SHEARS_STATIC" OFF)
+cmake_dependent_option(SHEARS_DOWNLOADS "Let the program download models, with libcurl and OpenSSL"
+                       ON "NOT SHEARS_STATIC" OFF)
 option(SHEARS_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+# The compiler knows its target better than a toolchain file or the kernel names it.
+include(CheckCXXSymbolExists)
+foreach(processor x86_64 aarch64 arm)
+  check_cxx_symbol_exists(__${processor}__ "" SHEARS_FOR_${processor})
+endforeach()
 
 # Only an explicit fma is fused, so that rounding never depends on how a loop was compiled.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion
-                    -Wno-sign-conversion $<$<BOOL:${SHEARS_WERROR}>:-Werror>)
+add_compile_options(-fno-fast-math -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion
+                    -Wno-sign-conversion -Wno-psabi $<$<BOOL:${SHEARS_WERROR}>:-Werror>)
+add_compile_definitions(SHEARS_VERSION="${PROJECT_VERSION}")
+if(CMAKE_SIZEOF_VOID_P EQUAL 4)
+  add_compile_definitions(_FILE_OFFSET_BITS=64)
+endif()
+if(SHEARS_STATIC)
+  include(tools/packaging/static.cmake)
+endif()
 
 # For a shared library that `target` loads only when it needs it: defines `macro` as the name to load.
 function(shears_load_late target macro library headers)
@@ -27,18 +50,34 @@ function(shears_load_late target macro library headers)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
 endfunction()
 
+# The library with its C++ headers, for the program and the tests. Others link shears::static or
+# shears::shared, which hold the same objects.
 add_library(shears_runtime STATIC)
+set_target_properties(shears_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(shears_runtime PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(shears_runtime PRIVATE -fno-exceptions -fno-rtti)
+if(SHEARS_STATIC)
+  # Nothing unwinds through the library, so a device need not hold the tables for that.
+  target_compile_options(shears_runtime PRIVATE -fno-asynchronous-unwind-tables -fno-unwind-tables)
+endif()
 
 add_subdirectory(kernels)
 add_subdirectory(models)
 add_subdirectory(runtime)
+include(tools/packaging/libraries.cmake)
 if(SHEARS_TOOLS OR SHEARS_TESTS)
   add_subdirectory(tools/convert)
 endif()
 if(SHEARS_TOOLS)
   add_subdirectory(tools)
+  add_subdirectory(examples)
+  if(SHEARS_STATIC)
+    shears_link_statically(shears)
+    shears_link_statically(generate)
+  endif()
+endif()
+if(SHEARS_INSTALL)
+  include(tools/packaging/install.cmake)
 endif()
 if(SHEARS_TESTS)
   enable_testing()

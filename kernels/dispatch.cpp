@@ -4,6 +4,9 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__) || defined(__arm__)
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
 #endif
 
 namespace shears {
@@ -31,23 +34,67 @@ bool has_avx512() {
 
 bool has_vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
 
-constexpr KernelChoice kChoices[] = {{&kAvx512VnniKernels, has_vnni},
-                                     {&kAvx512BwKernels, has_avx512},
-                                     {&kAvx2Kernels, has_avx2},
-                                     {&kScalarKernels, always}};
+std::span<const KernelChoice> choices() {
+  static constexpr KernelChoice kChoices[] = {{&kAvx512VnniKernels, has_vnni},
+                                              {&kAvx512BwKernels, has_avx512},
+                                              {&kAvx2Kernels, has_avx2},
+                                              {&kScalarKernels, always}};
+  return kChoices;
+}
 
 #elif defined(__aarch64__)
 
-constexpr KernelChoice kChoices[] = {{&kNeonKernels, always}, {&kScalarKernels, always}};
+// Linux reports only what all cores have.
+bool has_dotprod() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+bool has_i8mm() { return has_dotprod() && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0; }
+
+Kernels neon_with(const ByteKernels& better, const char* name) {
+  Kernels kernels = kNeonKernels;
+  kernels.isa = kernels.name = name;
+  kernels.churn = better.churn;
+  for (size_t type = 0; type < kWeightTypes; ++type) {
+    if (better.multiply[type] != nullptr) kernels.multiply[type] = better.multiply[type];
+  }
+  return kernels;
+}
+
+std::span<const KernelChoice> choices() {
+  static const Kernels i8mm = neon_with(kI8mmKernels, "i8mm");
+  static const Kernels dotprod = neon_with(kDotprodKernels, "dotprod");
+  static constexpr KernelChoice kChoices[] = {{&i8mm, has_i8mm},
+                                              {&dotprod, has_dotprod},
+                                              {&kNeonKernels, always},
+                                              {&kScalarKernels, always}};
+  return kChoices;
+}
+
+#elif defined(__arm__)
+
+bool has_neon() {
+  constexpr unsigned long kFeatures = HWCAP_NEON | HWCAP_VFPv4;
+  return (getauxval(AT_HWCAP) & kFeatures) == kFeatures;
+}
+
+std::span<const KernelChoice> choices() {
+  static constexpr KernelChoice kChoices[] = {{&kNeonKernels, has_neon}, {&kScalarKernels, always}};
+  return kChoices;
+}
+
+#else
+
+std::span<const KernelChoice> choices() {
+  static constexpr KernelChoice kChoice = {&kScalarKernels, always};
+  return {&kChoice, 1};
+}
 
 #endif
 
 }  // namespace
 
-std::span<const KernelChoice> built_kernels() { return kChoices; }
+std::span<const KernelChoice> built_kernels() { return choices(); }
 
 const Kernels* find_kernels(std::string_view isa) {
-  for (const auto& [kernels, runs_here] : kChoices) {
+  for (const auto& [kernels, runs_here] : choices()) {
     if ((isa.empty() || isa == kernels->isa || isa == kernels->name) && runs_here()) return kernels;
   }
   return nullptr;

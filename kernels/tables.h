@@ -11,4 +11,13 @@ extern const Kernels kAvx512BwKernels;
 extern const Kernels kAvx512VnniKernels;
 extern const Kernels kNeonKernels;
 
+// For ISAs that add to another only better products of bytes. They take all else from its table, so
+// that a binary for a small device holds that once.
+struct ByteKernels {
+  decltype(Kernels::multiply) multiply;  // Null for floats.
+  decltype(Kernels::churn) churn;
+};
+extern const ByteKernels kDotprodKernels;
+extern const ByteKernels kI8mmKernels;
+
 }  // namespace shears

@@ -1,6 +1,7 @@
 // The weight types: their names in GGUF, and what a row of each is an array of.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -62,6 +63,26 @@ inline constexpr bool kIsFloat = std::is_scalar_v<Block>;
 template <class Make>
 constexpr auto for_each_type(Make make) {
   return std::apply([&](auto... blocks) { return std::array{make(blocks)...}; }, WeightBlocks{});
+}
+
+// The same for the quantized types, with null for the others. `make` gives a pointer.
+template <class Make>
+constexpr auto for_each_quantized_type(Make make) {
+  return for_each_type([&]<class Block>(Block block) -> decltype(make(BlockQ8{})) {
+    if constexpr (kIsFloat<Block>) {
+      return nullptr;
+    } else {
+      return make(block);
+    }
+  });
+}
+
+// The WeightType whose rows are arrays of Block, as a number.
+template <class Block>
+consteval size_t index_of_type() {
+  constexpr auto kIsIt =
+      for_each_type([]<class Other>(Other) { return std::is_same_v<Other, Block>; });
+  return std::ranges::find(kIsIt, true) - kIsIt.begin();
 }
 
 // Calls `visit` with a value of the type that a row is an array of.

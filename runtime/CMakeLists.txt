@@ -1,4 +1,14 @@
 target_sources(shears_runtime PRIVATE
+  api/boundary.cpp
+  api/conversation.cpp
+  api/engine.cpp
+  api/handles.cpp
+  api/input.cpp
+  api/model.cpp
+  api/options.cpp
+  api/output.cpp
+  api/reader.cpp
+
   base/arena.cpp
   base/host.cpp
   base/mapped_file.cpp
@@ -23,6 +33,7 @@ target_sources(shears_runtime PRIVATE
   decode/engine_setup.cpp
   decode/far_keys.cpp
   decode/onednn.cpp
+  decode/plan.cpp
   decode/products.cpp
   decode/questions.cpp
   decode/rotations.cpp
@@ -53,21 +64,38 @@ target_sources(shears_runtime PRIVATE
   text/word_splitter.cpp
 )
 
-# Found by file name, which also works in a multiarch cross build. Neither shows in our headers.
+# Found by file name, which also works in a multiarch cross build. It does not show in our headers.
 find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
-find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
-find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
-target_include_directories(shears_runtime SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
-target_link_libraries(shears_runtime PRIVATE ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
+target_include_directories(shears_runtime SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
+target_link_libraries(shears_runtime PRIVATE ${PCRE2_LIBRARY})
+if(SHEARS_PCRE2_JIT)
+  target_compile_definitions(shears_runtime PRIVATE SHEARS_PCRE2_JIT)
+endif()
 
-# By its flag, since CMake's OpenMP target names the shared library even in a static link.
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-target_compile_options(shears_runtime PRIVATE ${OpenMP_CXX_FLAGS})
-target_link_options(shears_runtime INTERFACE ${OpenMP_CXX_FLAGS})
+find_package(Threads REQUIRED)
+target_link_libraries(shears_runtime PRIVATE ${CMAKE_THREAD_LIBS_INIT})
+if(SHEARS_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+endif()
+if(SHEARS_OPENMP AND OpenMP_CXX_FOUND)
+  # By name, since CMake's OpenMP target names the shared library even in a static link.
+  separate_arguments(flags NATIVE_COMMAND ${OpenMP_CXX_FLAGS})
+  target_compile_options(shears_runtime PRIVATE ${flags})
+  foreach(name IN LISTS OpenMP_CXX_LIB_NAMES)
+    cmake_path(GET OpenMP_${name}_LIBRARY PARENT_PATH folder)
+    if(folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+      target_link_libraries(shears_runtime PRIVATE -l${name})
+    else()
+      target_link_libraries(shears_runtime PRIVATE ${OpenMP_${name}_LIBRARY})
+    endif()
+  endforeach()
+else()
+  message(STATUS "This build leaves out OpenMP, so Shears runs on one thread")
+endif()
 
 # By file name too: Debian's CMake package for oneDNN asks for OpenCL.
-if(SHEARS_ONEDNN AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+if(SHEARS_ONEDNN AND SHEARS_FOR_x86_64 AND SHEARS_OPENMP AND OpenMP_CXX_FOUND)
   find_path(DNNL_INCLUDE_DIR dnnl.h)
   find_library(DNNL_LIBRARY dnnl)
   if(DNNL_INCLUDE_DIR AND DNNL_LIBRARY)

@@ -1,8 +1,32 @@
 find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)
 find_package(Threads REQUIRED)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+set(SHEARS_BOOKS ${PROJECT_SOURCE_DIR}/../shared/data/texts
+    CACHE PATH "A folder with books of PG-19, as pg19-ID.txt")
+
+# A sanitizer brings its own allocator and shadow memory, and does not run under QEMU.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set(unsanitized TRUE)
+endif()
+if(SHEARS_TOOLS AND NOT CMAKE_CROSSCOMPILING)
+  set(runs_program TRUE)
+endif()
+
+# The CPUs that QEMU stands in for, and the kernels that each must choose. Only the first is quick
+# enough for every run; the others are labelled full.
+if(SHEARS_FOR_x86_64 AND unsanitized)
+  find_program(QEMU_X86 qemu-x86_64 REQUIRED)
+  set(cpus Haswell Nehalem)
+  set(choices avx2 scalar)
+elseif(SHEARS_FOR_aarch64 AND CMAKE_CROSSCOMPILING)
+  set(cpus cortex-a76 cortex-a53 max)
+  set(choices dotprod neon i8mm)
+elseif(SHEARS_FOR_arm AND CMAKE_CROSSCOMPILING)
+  set(cpus cortex-a7)
+  set(choices neon)
+endif()
 
 add_library(test_support STATIC
-  support/main.cpp
   support/naive_decoder.cpp
   support/plain_head.cpp
   support/temp_folder.cpp
@@ -12,8 +36,10 @@ add_library(test_support STATIC
 target_include_directories(test_support SYSTEM PUBLIC ${DOCTEST_INCLUDE_DIR})
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_link_libraries(test_support PUBLIC shears_runtime shears_writer)
+add_library(test_main OBJECT support/main.cpp)
+target_link_libraries(test_main PRIVATE test_support)
 
-if(SHEARS_TOOLS)
+if(runs_program)
   find_package(nlohmann_json REQUIRED)
   add_executable(launcher support/launcher.cpp)
   # A test that runs the shears program links this.
@@ -26,30 +52,42 @@ if(SHEARS_TOOLS)
   add_dependencies(run_program launcher shears)
 endif()
 
-# shears_run(NAME [ENVIRONMENT VARIABLE=VALUE...] COMMAND ...) adds one entry to ctest.
+# shears_run(NAME [FULL] [ENVIRONMENT VARIABLE=VALUE...] COMMAND ...) adds one entry to ctest.
 function(shears_run name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ENVIRONMENT;COMMAND")
+  cmake_parse_arguments(PARSE_ARGV 1 arg FULL "" "ENVIRONMENT;COMMAND")
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 3000
                                           ENVIRONMENT "${arg_ENVIRONMENT}")
+  if(arg_FULL)
+    set_tests_properties(${name} PROPERTIES LABELS full)
+  endif()
+endfunction()
+
+# shears_run_on_cpus(NAME [FULL] COMMAND ...) adds one for each emulated CPU.
+function(shears_run_on_cpus name)
+  foreach(cpu kernels IN ZIP_LISTS cpus choices)
+    shears_run(${name}.${cpu} ${full} ENVIRONMENT QEMU_CPU=${cpu} SHEARS_EXPECTED_KERNELS=${kernels}
+               ${ARGN})
+    set(full FULL)
+  endforeach()
 endfunction()
 
 # shears_test(NAME SOURCES... [LINK LIBRARIES...] [EACH_ISA]) adds one doctest program to ctest. With
-# EACH_ISA it runs once for each table of kernels, and is skipped for those that the CPU lacks.
+# EACH_ISA it runs on each emulated CPU, and natively once for each table of kernels, where it is
+# skipped for those that the CPU lacks.
 function(shears_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg EACH_ISA "" LINK)
   add_executable(${name}_test ${arg_UNPARSED_ARGUMENTS})
-  target_link_libraries(${name}_test PRIVATE test_support ${arg_LINK})
+  target_link_libraries(${name}_test PRIVATE test_main test_support ${arg_LINK})
   if(NOT arg_EACH_ISA)
     shears_run(${name} COMMAND ${name}_test)
-    return()
-  endif()
-  foreach(kernels scalar ${SHEARS_VECTOR_KERNELS})
-    shears_run(${name}.${kernels} ENVIRONMENT SHEARS_TEST_KERNELS=${kernels} COMMAND ${name}_test)
-  endforeach()
-  # The reference is the same plain code on every CPU, and slow to emulate.
-  if(CMAKE_CROSSCOMPILING)
-    set_tests_properties(${name}.scalar PROPERTIES LABELS full)
+  elseif(CMAKE_CROSSCOMPILING)
+    shears_run_on_cpus(${name} COMMAND ${name}_test)
+  else()
+    foreach(kernels scalar ${SHEARS_VECTOR_KERNELS})
+      shears_run(${name}.${kernels} ENVIRONMENT SHEARS_TEST_KERNELS=${kernels} COMMAND ${name}_test)
+    endforeach()
+    shears_run_on_cpus(${name} COMMAND ${QEMU_X86} $<TARGET_FILE:${name}_test>)
   endif()
 endfunction()
 
@@ -64,27 +102,14 @@ shears_test(cache runtime/cache/budget_test.cpp runtime/cache/policy_test.cpp
 target_compile_definitions(cache_test PRIVATE SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 shears_test(decode runtime/decode/decoder_test.cpp runtime/decode/engine_test.cpp
             runtime/decode/questions_test.cpp runtime/decode/same_bits_test.cpp EACH_ISA)
+shears_test(api runtime/api/input_test.cpp runtime/api/output_test.cpp runtime/api/setup_test.cpp
+            LINK Threads::Threads)
 
-# A sanitizer brings its own allocator and shadow memory, and does not run under QEMU.
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  set(unsanitized TRUE)
+if(unsanitized)
   add_library(allocation_counter SHARED support/allocations.cpp)
+  set_target_properties(allocation_counter PROPERTIES CXX_VISIBILITY_PRESET default)
   target_include_directories(allocation_counter PRIVATE ${PROJECT_SOURCE_DIR})
   shears_test(no_allocation runtime/decode/no_allocation_test.cpp LINK allocation_counter EACH_ISA)
-endif()
-
-# Older CPUs must choose their own kernels, and meet no newer instruction on the way.
-if(unsanitized AND avx2 IN_LIST SHEARS_VECTOR_KERNELS)
-  find_program(QEMU_X86 qemu-x86_64 REQUIRED)
-  set(cpus Nehalem Haswell)
-  set(choices scalar avx2)
-  foreach(cpu kernels IN ZIP_LISTS cpus choices)
-    set(qemu ${QEMU_X86} -cpu ${cpu},-check)
-    shears_run(dispatch.${cpu} ENVIRONMENT SHEARS_EXPECTED_KERNELS=${kernels}
-               COMMAND ${qemu} $<TARGET_FILE:kernels_test> --source-file=*dispatch*)
-    shears_run(decode.${cpu} COMMAND ${qemu} $<TARGET_FILE:decode_test>)
-    set_tests_properties(decode.${cpu} PROPERTIES LABELS full)
-  endforeach()
 endif()
 
 shears_test(base runtime/base/arena_test.cpp runtime/base/status_test.cpp runtime/base/team_test.cpp)
@@ -94,14 +119,44 @@ shears_test(model runtime/model/gguf_test.cpp runtime/model/model_test.cpp
 
 shears_test(text runtime/text/chat_format_test.cpp runtime/text/encoder_test.cpp
             runtime/text/output_text_test.cpp runtime/text/sampler_test.cpp
-            runtime/text/tokenizer_test.cpp LINK Threads::Threads)
+            runtime/text/tokenizer_test.cpp runtime/text/utf8_test.cpp LINK Threads::Threads)
 set(SHEARS_VOCABULARIES ${PROJECT_SOURCE_DIR}/../shared/data/vocab
     CACHE PATH "A folder with llama.cpp's ggml-vocab-* test files")
 shears_test(vocabulary_cases runtime/text/vocabulary_cases_test.cpp)
 target_compile_definitions(vocabulary_cases_test
                            PRIVATE SHEARS_VOCABULARIES="${SHEARS_VOCABULARIES}")
 
-if(SHEARS_TOOLS)
+if(SHEARS_TOOLS AND unsanitized)
+  add_executable(write_tiny_model support/write_tiny_model.cpp)
+  target_link_libraries(write_tiny_model PRIVATE test_support)
+  add_custom_command(OUTPUT tiny.gguf COMMAND write_tiny_model tiny.gguf DEPENDS write_tiny_model)
+  add_custom_target(tiny_model ALL DEPENDS tiny.gguf)
+endif()
+
+if(SHEARS_TOOLS AND SHEARS_STATIC AND CMAKE_CROSSCOMPILING)
+  list(GET CMAKE_CROSSCOMPILING_EMULATOR 0 emulator)
+  set(host ${PROJECT_SOURCE_DIR}/build/test)
+  shears_run_on_cpus(static_programs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/devices/static_programs.sh
+                     ${PROJECT_BINARY_DIR} ${emulator} ${CMAKE_READELF})
+  shears_run_on_cpus(real_model FULL COMMAND ${Python3_EXECUTABLE}
+                     ${CMAKE_CURRENT_SOURCE_DIR}/devices/real_model.py ${emulator}
+                     $<TARGET_FILE:shears> ${host}/shears ${host}/models ${SHEARS_BOOKS}/pg19-3754.txt)
+  if(SHEARS_FOR_aarch64)
+    shears_run(pipelines FULL
+               COMMAND ${PROJECT_SOURCE_DIR}/tools/arm_pipelines.py --build ${PROJECT_BINARY_DIR})
+  endif()
+endif()
+
+if(runs_program AND unsanitized AND SHEARS_INSTALL)
+  set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/packaging)
+  set(trees ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+  shears_run(installed COMMAND ${scripts}/installed.sh ${trees})
+  shears_run(fetched FULL COMMAND ${scripts}/fetched.sh ${trees})
+  shears_run(fetched.firmware FULL COMMAND ${scripts}/fetched.sh ${trees}
+             --toolchain ${scripts}/firmware.cmake -DSHEARS_OPENMP=OFF -DSHEARS_PCRE2_JIT=OFF)
+endif()
+
+if(runs_program)
   shears_test(run_program support/run_program_test.cpp LINK run_program)
   shears_test(convert tools/convert/convert_test.cpp tools/convert/refusals_test.cpp
               tools/convert/tiny_folder.cpp tools/commands/convert_test.cpp
@@ -127,8 +182,6 @@ if(SHEARS_TOOLS)
     # A peak includes the file's pages that the system maps during loading, so keep the machine quiet.
     set_tests_properties(memory PROPERTIES RUN_SERIAL ON)
 
-    set(SHEARS_BOOKS ${PROJECT_SOURCE_DIR}/../shared/data/texts
-        CACHE PATH "A folder with books of PG-19, as pg19-ID.txt")
     shears_test(real_model real/end_to_end_test.cpp LINK run_program nlohmann_json::nlohmann_json)
     shears_test(real_books real/books_test.cpp LINK run_program nlohmann_json::nlohmann_json)
     set_tests_properties(real_books PROPERTIES LABELS full)
@@ -145,7 +198,6 @@ if(SHEARS_TOOLS)
               tools/hub/safetensors_test.cpp tools/convert/tiny_folder.cpp
               LINK run_program shears_tools OpenSSL::SSL PkgConfig::httplib)
 
-  find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
   add_test(NAME layering COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.py)
   add_test(NAME compare
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/compare_test.py)

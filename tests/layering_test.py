@@ -16,7 +16,9 @@ RANKS = {
     "runtime/cache/": 3,
     "runtime/text/": 3,
     "runtime/decode/": 4,
-    "tools/": 5,
+    "runtime/include/": 0,
+    "runtime/api/": 5,
+    "tools/": 6,
 }
 
 # The only layer that may include the headers that start so.

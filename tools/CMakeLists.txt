@@ -1,9 +1,5 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
-# By file name, since some of its CMake packages give only a target.
-find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
-find_library(CURL_LIBRARY curl REQUIRED)
 
 # All of the program but main(), so that tests can link it.
 add_library(shears_tools STATIC
@@ -79,12 +75,7 @@ add_library(shears_tools STATIC
 
   hub/cache.cpp
   hub/child_process.cpp
-  hub/connection.cpp
-  hub/digest.cpp
   hub/hub_name.cpp
-  hub/late_library.cpp
-  hub/pull.cpp
-  hub/repository.cpp
   hub/resolve.cpp
 
   commands/tokenize.cpp
@@ -94,15 +85,29 @@ add_library(shears_tools STATIC
 )
 target_link_libraries(shears_tools PUBLIC shears_runtime shears_writer nlohmann_json::nlohmann_json
                                    PRIVATE CLI11::CLI11)
-shears_load_late(shears_tools SHEARS_LIBCURL ${CURL_LIBRARY} ${CURL_INCLUDE_DIR})
-shears_load_late(shears_tools SHEARS_LIBCRYPTO ${OPENSSL_CRYPTO_LIBRARY} ${OPENSSL_INCLUDE_DIR})
-target_compile_definitions(shears_tools PUBLIC SHEARS_VERSION="${PROJECT_VERSION}")
+
+if(SHEARS_DOWNLOADS)
+  find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
+  # By file name, since some of its CMake packages give only a target.
+  find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
+  find_library(CURL_LIBRARY curl REQUIRED)
+  target_sources(shears_tools PRIVATE hub/connection.cpp hub/digest.cpp hub/late_library.cpp
+                                      hub/pull.cpp hub/repository.cpp)
+  shears_load_late(shears_tools SHEARS_LIBCURL ${CURL_LIBRARY} ${CURL_INCLUDE_DIR})
+  shears_load_late(shears_tools SHEARS_LIBCRYPTO ${OPENSSL_CRYPTO_LIBRARY} ${OPENSSL_INCLUDE_DIR})
+else()
+  target_sources(shears_tools PRIVATE hub/no_pull.cpp)
+endif()
+# The time goes into the library, so a binary for a device has the rest small.
+if(SHEARS_STATIC)
+  target_compile_options(shears_tools PRIVATE $<$<CONFIG:Release>:-Os>)
+endif()
 
 add_executable(shears main.cpp)
 target_link_libraries(shears PRIVATE shears_tools)
 set_target_properties(shears PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-if(SHEARS_TESTS)
+if(SHEARS_TESTS AND SHEARS_ONEDNN AND SHEARS_FOR_x86_64)
   add_executable(onednn_shapes benchmarks/onednn_shapes.cpp)
   target_link_libraries(onednn_shapes PRIVATE shears_tools)
 endif()

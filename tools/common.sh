@@ -32,11 +32,14 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
-# "a|b" is satisfied by either package.
+# "a|b" is satisfied by either package. A name without an architecture means this machine's.
 is_installed() {
-  local choices
+  local choices native
   IFS='|' read -ra choices <<<"$1"
-  [[ $(dpkg-query -W -f '${db:Status-Abbrev}' "${choices[@]}" 2>/dev/null) == *[ih]i\ * ]]
+  native=$(dpkg --print-architecture)
+  [[ $1 != *:* ]] || native=${1#*:}
+  dpkg-query -W -f '${db:Status-Abbrev}${Architecture}\n' "${choices[@]}" 2>/dev/null |
+    grep -E "^[ih]i ($native|all)$" >/dev/null
 }
 
 # Installs those of the Debian packages that are missing, never removing another. It reads no
@@ -70,10 +73,31 @@ install_build_packages() {
   local packages=(
     ca-certificates cmake g++ ninja-build
     libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libpcre2-dev libssl-dev
-    libutf8proc-dev libxsimd-dev nlohmann-json3-dev
+    libxsimd-dev nlohmann-json3-dev
   )
   if on_x86; then packages+=(libdnnl-dev); fi
   install_packages "${packages[@]}" "$@"
+}
+
+# Prints why the libraries of a Debian architecture cannot be installed here, if they cannot.
+why_no_libraries_for() {
+  if ! have dpkg-query; then
+    echo "it needs Debian's cross compiler and $1 packages"
+  elif grep -qsE '^ID(_LIKE)?=.*ubuntu' /etc/os-release && on_x86 &&
+    ! apt-cache show "libpcre2-dev:$1" 2>/dev/null | grep -q .; then
+    echo "Ubuntu keeps $1 packages in its ports archive; add that source and that architecture," \
+      "and run apt-get update"
+  fi
+}
+
+# install_cross_packages TRIPLE ARCHITECTURE [PACKAGE...]
+install_cross_packages() {
+  local reason compiler=g++-$1
+  reason=$(why_no_libraries_for "$2")
+  [[ -z $reason ]] || die "cannot build for $2: $reason"
+  [[ $(dpkg --print-architecture) != "$2" ]] || compiler=g++
+  install_packages cmake ninja-build libcli11-dev libxsimd-dev nlohmann-json3-dev "$compiler" \
+    "libpcre2-dev:$2" "${@:3}"
 }
 
 # Configures a preset, wherever the caller is.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks the format and lint of every source file. Any warning is an error.
-# Usage: tools/lint.sh, once the test preset, and if possible aarch64-test, is configured.
+# Usage: tools/lint.sh, once the test preset, and if possible each for ARM, is configured.
 set -euo pipefail
 # shellcheck source=tools/common.sh
 source "$(dirname "$(realpath "$0")")/common.sh"
@@ -11,7 +11,7 @@ clang_version=14
 ruff_version=0.16.9
 ruff_prefix=$root/build/ruff-$ruff_version
 
-sources() { find kernels models runtime tests tools -name "$1"; }
+sources() { find examples kernels models runtime tests toolchains tools -name "$1"; }
 
 # Debian 12 has no ruff.
 install_ruff() {
@@ -28,7 +28,7 @@ install_ruff() {
 }
 
 check_cpp_format() {
-  (sources '*.h' && sources '*.cpp') | xargs "clang-format-$clang_version" --dry-run --Werror
+  (sources '*.[ch]' && sources '*.cpp') | xargs "clang-format-$clang_version" --dry-run --Werror
 }
 
 check_shell() { sources '*.sh' | xargs shellcheck .ci/run; }
@@ -41,9 +41,11 @@ check_python() {
 
 check_cpp_lint() {
   [[ -f build/test/compile_commands.json ]] || die "first run: cmake --preset test"
-  local builds=(-p build/test)
-  [[ ! -f build/aarch64-test/compile_commands.json ]] || builds+=(-p build/aarch64-test)
-  sources '*.cpp' |
+  local preset builds=()
+  for preset in test aarch64-test armv7-test; do
+    [[ ! -f build/$preset/compile_commands.json ]] || builds+=(-p "build/$preset")
+  done
+  (sources '*.c' && sources '*.cpp') |
     xargs tools/tidy.py --tidy "clang-tidy-$clang_version" --jobs "$(job_count)" "${builds[@]}"
 }
 

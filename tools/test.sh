@@ -6,7 +6,7 @@ source "$(dirname "$(realpath "$0")")/common.sh"
 cd "$root"
 
 usage="Usage: tools/test.sh [--full]
-  --full  Also run the tests labelled 'full', and the others again under ASan and UBSan"
+  --full  Also run the tests labelled 'full', the other ARM builds, and ASan and UBSan"
 
 full=false
 case $* in
@@ -29,45 +29,48 @@ note_skipped_tests() {
   )
 }
 
+# build_preset PRESET [arguments of cmake --build]
+build_preset() {
+  heading "Building $1"
+  configure "$1"
+  quietly cmake --build --preset "$@" --parallel "$(job_count)"
+}
+
 # run_preset PRESET [arguments of ctest]
 run_preset() {
   local preset=$1
   shift
-  heading "Building $preset"
-  configure "$preset"
-  quietly cmake --build --preset "$preset" --parallel "$(job_count)"
+  build_preset "$preset"
   heading "Testing $preset"
   ctest --preset "$preset" --no-tests=error --parallel "$(job_count)" "$@"
   note_skipped_tests "$preset"
 }
 
-why_no_cross_build() {
-  if ! on_x86; then
-    echo "it is made only on x86-64 hosts"
-  elif ! have dpkg-query; then
-    echo "it needs Debian's cross compiler and arm64 packages"
-  elif grep -qsE '^ID(_LIKE)?=.*ubuntu' /etc/os-release && ! is_installed libpcre2-dev:arm64; then
-    echo "Ubuntu keeps arm64 packages in its ports archive; add that source and install" \
-      "libpcre2-dev:arm64"
+# can_cross_build PRESET ARCHITECTURE installs what it needs, or notes why it is skipped.
+can_cross_build() {
+  local reason="it is made only on x86-64 hosts"
+  if on_x86; then reason=$(why_no_libraries_for "$2"); fi
+  if [[ -n $reason ]]; then
+    skipped+=("the $1 build: $reason")
+    return 1
   fi
+  quietly toolchains/install.sh "$1" || die "cannot install what $1 needs"
 }
 
 quick=(--label-exclude '^full$')
 selection=("${quick[@]}")
-if $full; then selection=(); else skipped+=("tests labelled full, and sanitizers: use --full"); fi
+if $full; then selection=(); else skipped+=("slow tests, armv7 and sanitizers: use --full"); fi
 
-install_build_packages doctest-dev libcpp-httplib-dev pkg-config python3 qemu-user
+install_build_packages doctest-dev dpkg-dev file libcpp-httplib-dev pkg-config python3 qemu-user
+if $full; then install_packages clang-14 git llvm-19; fi
+
 run_preset test "${selection[@]}"
-
-reason=$(why_no_cross_build)
-if [[ -z $reason ]]; then
-  install_packages g++-aarch64-linux-gnu libpcre2-dev:arm64 libutf8proc-dev:arm64
-  run_preset aarch64-test "${selection[@]}"
-else
-  skipped+=("the aarch64 build and its tests: $reason")
+if can_cross_build aarch64 arm64; then run_preset aarch64-test "${selection[@]}"; fi
+if $full; then
+  if can_cross_build armv7 armhf; then run_preset armv7-test; fi
+  if can_cross_build arm64 arm64; then build_preset arm64 --target package; fi
+  run_preset sanitize "${quick[@]}"
 fi
-
-if $full; then run_preset sanitize "${quick[@]}"; fi
 
 heading Lint
 tools/lint.sh

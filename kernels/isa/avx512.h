@@ -56,6 +56,11 @@ struct Avx512 {
   static Ints look_up(const int8_t* table, Ints indices) {
     return _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_epi8(table)), indices);
   }
+
+  struct Bytes {
+    using Vector = __m512i;
+    static Vector spread(int32_t quad) { return _mm512_set1_epi32(quad); }
+  };
 };
 
 }  // namespace

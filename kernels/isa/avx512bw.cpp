@@ -5,9 +5,7 @@ namespace shears {
 namespace {
 
 struct Avx512Bw : Avx512 {
-  struct Bytes {
-    using Vector = __m512i;
-
+  struct Bytes : Avx512::Bytes {
     static Vector multiply(Vector u8, Vector s8) { return _mm512_maddubs_epi16(u8, s8); }
     static Vector add_words(Vector a, Vector b) { return _mm512_add_epi16(a, b); }
     static Vector widen_pairs(Vector words) {

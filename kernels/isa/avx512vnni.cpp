@@ -11,23 +11,21 @@ namespace {
 struct Avx512Vnni : Avx512 {
   // vpdpbusd needs unsigned weights. Flipping the top bit of a signed byte adds 128.
   template <int Bias>
-  struct BiasedDot {
-    using Sum = __m512i;
+  struct BiasedDot : UnsignedDot<Bytes> {
     struct Weights {
       __m512i first, second;
     };
-    static constexpr int kBias = Bias;
 
-    static Sum zero() { return _mm512_setzero_si512(); }
-    static Weights prepare(Ints first, Ints second) {
+    static constexpr int excess(int zero) { return zero + Bias; }
+    static Weights prepare(Ints first, Ints second, int /*zero*/) {
       const Ints flip = _mm512_set1_epi8(static_cast<char>(Bias));
       return {first ^ flip, second ^ flip};
     }
-    static Sum add(Sum sum, const Weights& weights, Ints first, Ints second) {
-      return in_order(_mm512_dpbusd_epi32(_mm512_dpbusd_epi32(sum, weights.first, first),
-                                          weights.second, second));
+    static Sum add(Sum sum, const Weights& weights, const Input& input) {
+      return in_order(_mm512_dpbusd_epi32(_mm512_dpbusd_epi32(sum, weights.first, input.first),
+                                          weights.second, input.second));
     }
-    static Ints total(Sum sum) { return sum; }
+    static Ints total(Sum sum, size_t /*token*/) { return sum; }
   };
   template <int Bits>
   using Dot = BiasedDot<Bits == 8 ? 128 : 0>;

@@ -1,91 +1,49 @@
-// The NEON that every 64-bit ARM core has.
-#if !defined(__aarch64__) || !defined(__ARM_NEON)
-#error "Compile this file for aarch64 with NEON."
-#endif
-
-#include <arm_neon.h>
-
-#include <cstring>
-
-#include "kernels/simd/table.h"
+// NEON on aarch64: Cortex-A53, A72 and every later core.
+#include "kernels/isa/aarch64.h"
+#include "kernels/isa/neon_tiles.h"
 
 namespace shears {
 namespace {
 
-struct Neon {
-  using Floats = xsimd::batch<float, xsimd::neon64>;
-  using Ints = xsimd::batch<int32_t, xsimd::neon64>;
-
+struct Neon : Aarch64 {
   static constexpr simd::TileShape kFloatTile{.rows = 6, .sums = 24};
-  static constexpr simd::TileShape kIntegerTile{.rows = 4, .sums = 4};
+  static constexpr simd::TileShape kIntegerTile{.rows = 4, .sums = 8};
 
-  static uint16x4_t load_64(const void* from) {
-    return vreinterpret_u16_u8(vld1_u8(static_cast<const uint8_t*>(from)));
-  }
-  static Floats load(const Half* from) { return vcvt_f32_f16(vreinterpret_f16_u16(load_64(from))); }
-  static Floats load(const Bfloat* from) {
-    return vreinterpretq_f32_u32(vshll_n_u16(load_64(from), 16));
-  }
-  static Ints load_bytes(const void* from) {
-    int32_t bytes = 0;
-    std::memcpy(&bytes, from, sizeof(bytes));
-    const int16x8_t words = vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(bytes)));
-    return vmovl_s16(vget_low_s16(words));
-  }
-  static void store(Half* to, Floats values) {
-    vst1_u8(reinterpret_cast<uint8_t*>(to), vreinterpret_u8_f16(vcvt_f16_f32(values)));
-  }
-  static void store(int8_t* to, Floats values) {
-    const int16x4_t words = vqmovn_s32(vcvtq_s32_f32(values));
-    const int8x8_t bytes = vqmovn_s16(vcombine_s16(words, words));
-    std::memcpy(to, &bytes, Floats::size);
-  }
-
-  static Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
-  static Floats swap_pairs(Floats values) { return vrev64q_f32(values); }
-  static Floats pick(unsigned bits, Floats yes, Floats no) {
-    return vbslq_f32(vtstq_u32(vdupq_n_u32(bits), uint32x4_t{1, 2, 4, 8}), yes, no);
-  }
-  template <class Op>
-  static Floats fold(Floats v, Op op) {
-    v = op(v, Floats(vextq_f32(v, v, 2)));
-    return op(v, swap_pairs(v));
-  }
-
-  static Ints look_up(const int8_t* table, Ints indices) {
-    return vreinterpretq_s32_s8(vqtbl1q_s8(vld1q_s8(table), vreinterpretq_u8_s32(indices)));
-  }
-
-  // Two products of bytes fit in 16 bits, since no activation is -128. Each row has two sums.
-  struct ByteDot {
-    struct Sum {
-      int32x4_t first_rows, last_rows;
+  struct Bytes {
+    struct Quads {
+      Quads(const int8_t* step, size_t /*stride*/) {
+        const int32x4x2_t quads = vld2q_dup_s32(reinterpret_cast<const int32_t*>(step));
+        first = vreinterpretq_s8_s32(quads.val[0]);
+        second = vreinterpretq_s8_s32(quads.val[1]);
+      }
+      int8x16_t first, second;
     };
-    struct Weights {
-      int8x16_t low, high;
-    };
-    static constexpr int kBias = 0;
 
-    static Sum zero() { return {vdupq_n_s32(0), vdupq_n_s32(0)}; }
-    static Weights prepare(Ints low, Ints high) {
-      return {vreinterpretq_s8_s32(low), vreinterpretq_s8_s32(high)};
+    static int16x8_t low(int8x16_t a, int8x16_t b) {
+      return vmull_s8(vget_low_s8(a), vget_low_s8(b));
     }
-    static Sum add(Sum sum, const Weights& weights, Ints low, Ints high) {
-      const Weights input = prepare(low, high);
-      const int16x8_t first = vmlal_s8(vmull_s8(vget_low_s8(weights.low), vget_low_s8(input.low)),
-                                       vget_low_s8(weights.high), vget_low_s8(input.high));
-      const int16x8_t last =
-          vmlal_high_s8(vmull_high_s8(weights.low, input.low), weights.high, input.high);
-      return {vpadalq_s16(sum.first_rows, first), vpadalq_s16(sum.last_rows, last)};
+    static int16x8_t high(int8x16_t a, int8x16_t b) { return vmull_high_s8(a, b); }
+    static int16x8_t add_low(int16x8_t sum, int8x16_t a, int8x16_t b) {
+      return vmlal_s8(sum, vget_low_s8(a), vget_low_s8(b));
     }
-    static Ints total(Sum sum) { return vpaddq_s32(sum.first_rows, sum.last_rows); }
+    static int16x8_t add_high(int16x8_t sum, int8x16_t a, int8x16_t b) {
+      return vmlal_high_s8(sum, a, b);
+    }
+    static int32x4_t add_pairs(int32x4_t a, int32x4_t b) { return vpaddq_s32(a, b); }
   };
   template <int Bits>
-  using Dot = ByteDot;
+  using Dot = DotWithoutDotprod<Bytes, Bits>;
+};
+
+struct NeonForMany : Aarch64 {
+  static constexpr simd::TileShape kIntegerTile{.rows = 3, .sums = 6};
+
+  template <int Bits>
+  using Dot = TiledDot<Bits == 5 ? 6 : Bits>;
 };
 
 }  // namespace
 
-constinit const Kernels kNeonKernels = simd::make_table<Neon>("neon", "neon");
+constinit const Kernels kNeonKernels = simd::make_table<Neon, NeonForMany>("neon", "neon");
 
 }  // namespace shears

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 namespace shears {
@@ -15,21 +17,38 @@ Vector in_order(Vector sum) {
   return sum;
 }
 
+// x86 multiplies unsigned codes, which keep their zero point, by a quad that is in every lane.
+template <class Bytes>
+struct UnsignedDot {
+  using Sum = typename Bytes::Vector;
+  struct Input {
+    Input(const int8_t* step, size_t /*stride*/) : first(spread(step)), second(spread(step + 4)) {}
+    Sum first, second;
+  };
+  static constexpr size_t kTokens = 1;
+
+  static constexpr int excess(int zero) { return zero; }
+  static Sum zero() { return Sum{}; }
+  static Sum spread(const int8_t* quad) {
+    int32_t bytes = 0;
+    std::memcpy(&bytes, quad, sizeof(bytes));
+    return Bytes::spread(bytes);
+  }
+};
+
 // Without VNNI, bytes are multiplied into 16-bit sums of pairs, which saturate, and one side must
 // be unsigned. The ISA's Bytes has those operations.
 template <class Bytes>
-struct PairwiseDot {
+struct PairwiseDot : UnsignedDot<Bytes> {
   using Sum = typename Bytes::Vector;
   struct Weights {
     Sum first, second;
   };
-  static constexpr int kBias = 0;
 
-  static Sum zero() { return Sum{}; }
-  static Weights prepare(Sum first, Sum second) { return {first, second}; }
-  static Sum pairs(const Weights& weights, Sum first, Sum second) {
-    return Bytes::add_words(Bytes::multiply(weights.first, first),
-                            Bytes::multiply(weights.second, second));
+  static Weights prepare(Sum first, Sum second, int /*zero*/) { return {first, second}; }
+  static Sum pairs(const Weights& weights, const auto& input) {
+    return Bytes::add_words(Bytes::multiply(weights.first, input.first),
+                            Bytes::multiply(weights.second, input.second));
   }
 };
 
@@ -38,10 +57,10 @@ template <class Bytes>
 struct NibbleDot : PairwiseDot<Bytes> {
   using Sum = typename Bytes::Vector;
 
-  static Sum add(Sum sum, const auto& weights, Sum first, Sum second) {
-    return in_order(Bytes::add_words(sum, NibbleDot::pairs(weights, first, second)));
+  static Sum add(Sum sum, const auto& weights, const auto& input) {
+    return in_order(Bytes::add_words(sum, NibbleDot::pairs(weights, input)));
   }
-  static Sum total(Sum sum) { return Bytes::widen_pairs(sum); }
+  static Sum total(Sum sum, size_t /*token*/) { return Bytes::widen_pairs(sum); }
 };
 
 // Four products with codes of up to six bits fit in 16 bits.
@@ -49,27 +68,26 @@ template <class Bytes>
 struct SixBitDot : PairwiseDot<Bytes> {
   using Sum = typename Bytes::Vector;
 
-  static Sum add(Sum sum, const auto& weights, Sum first, Sum second) {
-    return in_order(Bytes::add(sum, Bytes::widen_pairs(SixBitDot::pairs(weights, first, second))));
+  static Sum add(Sum sum, const auto& weights, const auto& input) {
+    return in_order(Bytes::add(sum, Bytes::widen_pairs(SixBitDot::pairs(weights, input))));
   }
-  static Sum total(Sum sum) { return sum; }
+  static Sum total(Sum sum, size_t /*token*/) { return sum; }
 };
 
 // Signed weights would saturate if they were biased to 255. So the product takes their magnitudes,
 // and the activations take their signs.
 template <class Bytes>
-struct ByteDot {
+struct ByteDot : UnsignedDot<Bytes> {
   using Sum = typename Bytes::Vector;
   using Weights = typename Bytes::Signed;
-  static constexpr int kBias = 0;
 
-  static Sum zero() { return Sum{}; }
-  static Weights prepare(Sum first, Sum second) { return Weights::of(first, second); }
-  static Sum add(Sum sum, const Weights& weights, Sum first, Sum second) {
-    return in_order(Bytes::add(sum, Bytes::add(Bytes::widen_pairs(weights.multiply(0, first)),
-                                               Bytes::widen_pairs(weights.multiply(1, second)))));
+  static Weights prepare(Sum first, Sum second, int /*zero*/) { return Weights::of(first, second); }
+  static Sum add(Sum sum, const Weights& weights, const auto& input) {
+    return in_order(
+        Bytes::add(sum, Bytes::add(Bytes::widen_pairs(weights.multiply(0, input.first)),
+                                   Bytes::widen_pairs(weights.multiply(1, input.second)))));
   }
-  static Sum total(Sum sum) { return sum; }
+  static Sum total(Sum sum, size_t /*token*/) { return sum; }
 };
 
 template <class Bytes, int Bits>

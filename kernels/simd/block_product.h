@@ -5,14 +5,20 @@
 //
 // A Group is multiplied in steps of two quads of columns. An ISA's Dot<Bits> supplies:
 //
-//   Sum, zero()                      a running integer sum for each lane's row
-//   Weights, prepare(first, second)  the codes of a step, made ready once for all tokens
-//   add(sum, weights, first, second) adds their product with one token's two quads
-//   total(sum)                       the sums as Ints
-//   kBias                            what `prepare` added to every code
+//   Weights, prepare(first, second, zero)  a step's codes, made ready once for all tokens
+//   excess(zero)                           by how much those exceed the codes less their zero
+//   kTokens                                how many tokens it takes at once
+//   Input(step, stride)                    a step of those tokens, which lie `stride` bytes apart
+//   Sum, zero()                            running integer sums, for each token and lane's row
+//   add(sum, weights, input)               adds the products of a step
+//   total(sum, token)                      one token's sums, as Ints
+//
+// One that orders a tile's instructions itself has these in place of the last five:
+//
+//   arrange(steps)                         reorders a Group's prepared steps to suit it
+//   multiply<Tokens, Vectors>(...)         does what multiply_steps does
 #pragma once
 
-#include <cstring>
 #include <variant>
 
 #include "kernels/simd/common.h"
@@ -21,18 +27,18 @@
 
 namespace shears::simd {
 
-template <class Isa>
-Ints<Isa> spread_quad(const InputBlock& block, size_t quad) {
-  int32_t bytes = 0;
-  std::memcpy(&bytes, &block.values[quad * kQuad], kQuad);
-  return Ints<Isa>(bytes);
-}
+inline constexpr size_t kStepColumns = 2 * kQuad;
+
+template <class Dot>
+concept OrdersItsTile = requires(typename Dot::Weights (&steps)[2]) {
+  Dot::arrange(steps);
+};
 
 // The columns that share a scale, in a vector of rows.
-template <class Isa, class IntegerDot, size_t Columns, int Zero, bool HasLeast>
+template <class Isa, class IntegerDot, size_t Columns, int Excess, bool HasLeast>
 struct Group {
   using Dot = IntegerDot;
-  static constexpr size_t kSteps = Columns / (2 * kQuad);
+  static constexpr size_t kSteps = Columns / kStepColumns;
   static constexpr size_t kInBlock = kBlockColumns / Columns;  // Of an InputBlock.
 
   template <class Block>
@@ -40,19 +46,19 @@ struct Group {
     SHEARS_UNROLL
     for (size_t step = 0; step < kSteps; ++step) {
       const size_t quad = 2 * (index * kSteps + step);
-      steps[step] = Dot::prepare(codes(lanes, quad), codes(lanes, quad + 1));
+      steps[step] = Dot::prepare(codes(lanes, quad), codes(lanes, quad + 1), Block::kCoding.zero);
     }
+    if constexpr (OrdersItsTile<Dot>) Dot::arrange(steps);
     scale = scales(lanes, index);
     if constexpr (HasLeast) least = leasts(lanes, index);
   }
 
   // `dot` is the product of the steps with the columns of `input` that are its `part`.
-  Floats<Isa> add(Floats<Isa> sum, typename Dot::Sum dot, const InputBlock& input,
-                  size_t part) const {
-    constexpr auto kOffset = static_cast<float>(Zero + Dot::kBias);
+  Floats<Isa> add(Floats<Isa> sum, Ints<Isa> dot, const InputBlock& input, size_t part) const {
+    constexpr auto kOffset = static_cast<float>(Excess);
     const Floats<Isa> input_scale(input.scale);
     const Floats<Isa> input_sum(kInBlock == 1 ? input.sum : input.half_sums[part]);
-    const Floats<Isa> whole = xsimd::to_float(Ints<Isa>(Dot::total(dot)));
+    const Floats<Isa> whole = xsimd::to_float(dot);
     const Floats<Isa> scaled =
         kOffset == 0 ? whole * input_scale
                      : Isa::fma(whole, input_scale, input_sum * Floats<Isa>(-kOffset));
@@ -66,35 +72,35 @@ struct Group {
   [[no_unique_address]] std::conditional_t<HasLeast, Floats<Isa>, std::monostate> least;
 };
 
-template <class Isa, class Block>
-using GroupOf = Group<Isa, typename Isa::template Dot<Block::kCoding.bits>, Block::kCoding.group,
-                      Block::kCoding.zero, Block::kCoding.has_least>;
+template <class Isa, class Block, class Dot = typename Isa::template Dot<Block::kCoding.bits>>
+using GroupOf = Group<Isa, Dot, Block::kCoding.group, Dot::excess(Block::kCoding.zero),
+                      Block::kCoding.has_least>;
 
-// Adds to `sums`, which is [Tokens][Vectors], the products of group `index` of each of those rows.
+// Sets `totals`, which is [Tokens][Vectors], to the products of `groups` with each token's columns
+// from `first`.
 template <class Isa, size_t Tokens, size_t Vectors, class G>
-void add_groups(const G* groups, size_t index, const InputBlock* input, size_t stride,
-                Floats<Isa>* sums) {
+void multiply_steps(const G* groups, const InputBlock* input, size_t stride, size_t first,
+                    Ints<Isa>* totals) {
   using Dot = typename G::Dot;
-  const size_t part = index % G::kInBlock;
-  input += index / G::kInBlock;
-
-  typename Dot::Sum dots[Tokens][Vectors];
+  constexpr size_t kSets = (Tokens + Dot::kTokens - 1) / Dot::kTokens;
+  typename Dot::Sum dots[kSets][Vectors];
   SHEARS_UNROLL
-  for (size_t i = 0; i < Tokens * Vectors; ++i) dots[i / Vectors][i % Vectors] = Dot::zero();
+  for (size_t i = 0; i < kSets * Vectors; ++i) dots[i / Vectors][i % Vectors] = Dot::zero();
 
   SHEARS_UNROLL
   for (size_t step = 0; step < G::kSteps; ++step) {
-    const size_t quad = 2 * (part * G::kSteps + step);
+    const size_t column = first + step * kStepColumns;
     typename Dot::Weights weights[Vectors];
     SHEARS_UNROLL
     for (size_t v = 0; v < Vectors; ++v) weights[v] = groups[v].steps[step];
     SHEARS_UNROLL
-    for (size_t t = 0; t < Tokens; ++t) {
-      const Ints<Isa> first = spread_quad<Isa>(input[t * stride], quad);
-      const Ints<Isa> second = spread_quad<Isa>(input[t * stride], quad + 1);
+    for (size_t set = 0; set < kSets; ++set) {
+      const size_t t = set * Dot::kTokens;
+      const size_t to_next = t + 1 < Tokens ? stride * sizeof(InputBlock) : 0;
+      const typename Dot::Input columns(&input[t * stride].values[column], to_next);
       SHEARS_UNROLL
       for (size_t v = 0; v < Vectors; ++v) {
-        dots[t][v] = Dot::add(dots[t][v], weights[v], first, second);
+        dots[set][v] = Dot::add(dots[set][v], weights[v], columns);
       }
     }
   }
@@ -102,8 +108,27 @@ void add_groups(const G* groups, size_t index, const InputBlock* input, size_t s
   SHEARS_UNROLL
   for (size_t i = 0; i < Tokens * Vectors; ++i) {
     const size_t t = i / Vectors;
-    const size_t v = i % Vectors;
-    sums[i] = groups[v].add(sums[i], dots[t][v], input[t * stride], part);
+    totals[i] = Dot::total(dots[t / Dot::kTokens][i % Vectors], t % Dot::kTokens);
+  }
+}
+
+// Adds to `sums`, which is [Tokens][Vectors], the products of group `index` of each of those rows.
+template <class Isa, size_t Tokens, size_t Vectors, class G>
+void add_groups(const G* groups, size_t index, const InputBlock* input, size_t stride,
+                Floats<Isa>* sums) {
+  const size_t part = index % G::kInBlock;
+  const size_t column = part * G::kSteps * kStepColumns;
+  input += index / G::kInBlock;
+
+  Ints<Isa> totals[Tokens * Vectors];
+  if constexpr (OrdersItsTile<typename G::Dot>) {
+    G::Dot::template multiply<Tokens, Vectors>(groups, input, stride, column, totals);
+  } else {
+    multiply_steps<Isa, Tokens, Vectors>(groups, input, stride, column, totals);
+  }
+  SHEARS_UNROLL
+  for (size_t i = 0; i < Tokens * Vectors; ++i) {
+    sums[i] = groups[i % Vectors].add(sums[i], totals[i], input[i / Vectors * stride], part);
   }
 }
 
@@ -133,7 +158,7 @@ void for_each_group(const Product& job, Visit visit) {
 inline constexpr size_t kFewTokens = 16;
 
 template <class Isa, class Block, size_t MostTokens>
-void multiply_few(const Product& job) {
+[[gnu::noinline]] SHEARS_KERNEL void multiply_few(const Product& job) {
   using G = GroupOf<Isa, Block>;
   constexpr size_t kAcross = kPanelVectors<Isa>;
   const size_t tokens = MostTokens == 1 ? 1 : job.tokens;
@@ -156,8 +181,8 @@ void multiply_few(const Product& job) {
 template <class Isa, class G>
 [[gnu::noinline]] SHEARS_KERNEL void multiply_groups(const Product& job, const G* groups) {
   constexpr size_t kAcross = kPanelVectors<Isa>;
+  constexpr size_t kVectors = tile_vectors(Isa::kIntegerTile, Isa::kIntegerTile.rows, kAcross);
   for_each_piece<Isa::kIntegerTile.rows>(0, job.tokens, [&]<size_t Tokens>(size_t token) {
-    constexpr size_t kVectors = tile_vectors(Isa::kIntegerTile, Tokens, kAcross);
     const auto* input = static_cast<const InputBlock*>(job.input) + token * job.input_stride;
     for (size_t v = 0; v < kAcross; v += kVectors) {
       Floats<Isa> sums[Tokens * kVectors];
@@ -176,11 +201,9 @@ template <class Isa, class G>
 }
 
 template <class Isa, class Block>
-SHEARS_KERNEL void multiply_blocks(const Product& job) {
+[[gnu::noinline]] SHEARS_KERNEL void multiply_many(const Product& job) {
   using G = GroupOf<Isa, Block>;
   static_assert(sizeof(G) <= Block::kCoding.group * kLanes<Isa> * kUnpackedBytes);
-  if (job.tokens == 1) return multiply_few<Isa, Block, 1>(job);
-  if (job.tokens <= kFewTokens) return multiply_few<Isa, Block, kFewTokens>(job);
   auto* groups = reinterpret_cast<G*>(job.scratch);
   for_each_group<Isa, Block>(job, [&](const G& group, size_t index, size_t v) {
     groups[index * kPanelVectors<Isa> + v] = group;
@@ -188,13 +211,20 @@ SHEARS_KERNEL void multiply_blocks(const Product& job) {
   multiply_groups<Isa>(job, groups);
 }
 
+template <class Isa, class Block, class IsaForMany = Isa>
+void multiply_blocks(const Product& job) {
+  if (job.tokens == 1) return multiply_few<Isa, Block, 1>(job);
+  if (job.tokens <= kFewTokens) return multiply_few<Isa, Block, kFewTokens>(job);
+  multiply_many<IsaForMany, Block>(job);
+}
+
 template <class Isa>
 SHEARS_KERNEL void quantize(const float* values, size_t columns, InputBlock* blocks) {
   constexpr size_t kHalf = kBlockColumns / 2;
   for (size_t b = 0; b < columns / kBlockColumns; ++b, values += kBlockColumns) {
     InputBlock& block = blocks[b];
-    const Floats<Isa> greatest = greatest_magnitude<Isa>(values, kBlockColumns);
-    const Floats<Isa> factor = Floats<Isa>(kLargestInt8) / greatest;
+    const float greatest = greatest_magnitude<Isa>(values, kBlockColumns).get(0);
+    const Floats<Isa> factor(kLargestInt8 / greatest);  // 32-bit NEON has no exact division.
     Floats<Isa> sums[2] = {Floats<Isa>(0.0F), Floats<Isa>(0.0F)};
     SHEARS_UNROLL
     for (size_t i = 0; i < kBlockColumns; i += kLanes<Isa>) {
@@ -205,7 +235,7 @@ SHEARS_KERNEL void quantize(const float* values, size_t columns, InputBlock* blo
     const float first = lane_sum<Isa>(sums[0]).get(0);
     const float second = lane_sum<Isa>(sums[1]).get(0);
     // A sum is NaN if any value was not finite, and the zero passes that on to the scale.
-    const float scale = greatest.get(0) * (1 / kLargestInt8) + 0 * (first + second);
+    const float scale = greatest * (1 / kLargestInt8) + 0 * (first + second);
     block.scale = scale;
     block.sum = scale * (first + second);
     block.half_sums[0] = scale * first;

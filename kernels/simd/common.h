@@ -114,11 +114,11 @@ constexpr size_t tile_vectors(TileShape shape, size_t rows, size_t most) {
 }
 
 // Covers [first, end) with pieces of Size, then of half that, and so on, by calling
-// `visit.operator()<piece size>(start)`.
-template <size_t Size, class Visit>
+// `visit.operator()<piece size>(start)`. Its length is a multiple of Unit.
+template <size_t Size, size_t Unit = 1, class Visit>
 void for_each_piece(size_t first, size_t end, Visit visit) {
   for (; first + Size <= end; first += Size) visit.template operator()<Size>(first);
-  if constexpr (Size > 1) for_each_piece<(Size + 1) / 2>(first, end, visit);
+  if constexpr (Size > Unit) for_each_piece<(Size + 1) / 2, Unit>(first, end, visit);
 }
 
 }  // namespace shears::simd

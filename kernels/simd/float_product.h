@@ -60,6 +60,10 @@ SHEARS_KERNEL void multiply_floats(const Product& job) {
   for_each_piece<Isa::kFloatTile.rows>(0, job.tokens, [&]<size_t Tokens>(size_t token) {
     constexpr size_t kVectors = tile_vectors(Isa::kFloatTile, Tokens, kPanelVectors<Isa>);
     const float* input = static_cast<const float*>(job.input) + token * job.input_stride;
+    // The logits of a chunk outgrow the caches, and each token's lie pages from the next one's.
+    for (size_t t = token; t < token + Tokens; ++t) {
+      prefetch<Fetch::to_write, kPanelRows * sizeof(float)>(job.output + t * job.output_stride);
+    }
     for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes<Isa>) {
       multiply_tile<Isa, Tokens, kVectors>(
           input, job.input_stride, job.columns, panel + row * job.columns,

@@ -1,8 +1,9 @@
 // Loops that do one thing as fast as the machine can, for products to be measured against.
 #pragma once
 
-#include "kernels/simd/common.h"
-#include "kernels/simd/float_product.h"
+#include <algorithm>
+
+#include "kernels/simd/block_product.h"
 
 namespace shears::simd {
 
@@ -25,27 +26,29 @@ template <class Isa>
 SHEARS_KERNEL void churn(const int32_t* rows, const int32_t* quads, int32_t* sums) {
   using Dot = typename Isa::template Dot<4>;
   constexpr size_t kVectors = 2;  // With one, loading the quads would be the limit.
-  constexpr size_t kTokens = Isa::kIntegerTile.sums / kVectors;
-  static_assert(kChurnQuads % (2 * kTokens) == 0);
+  constexpr size_t kSets = std::max<size_t>(Isa::kIntegerTile.sums / kVectors / Dot::kTokens, 1);
+  constexpr size_t kSetBytes = Dot::kTokens * kStepColumns;
+  static_assert(kChurnQuads * kQuad % (kSets * kSetBytes) == 0);
+  const auto* bytes = reinterpret_cast<const int8_t*>(quads);
 
   for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes<Isa>) {
     typename Dot::Weights weights[kVectors];
-    typename Dot::Sum dots[kVectors][kTokens];
+    typename Dot::Sum dots[kVectors][kSets];
     SHEARS_UNROLL
     for (size_t v = 0; v < kVectors; ++v) {
       const Ints<Isa> codes = Ints<Isa>::load_unaligned(rows + row + v * kLanes<Isa>);
-      weights[v] = Dot::prepare(codes, codes);
+      weights[v] = Dot::prepare(codes, codes, 0);
       SHEARS_UNROLL
       for (auto& dot : dots[v]) dot = Dot::zero();
     }
-    for (const int32_t* step = quads; step < quads + kChurnQuads; step += 2 * kTokens) {
+    for (const int8_t* step = bytes; step < bytes + kChurnQuads * kQuad;
+         step += kSets * kSetBytes) {
       SHEARS_UNROLL
-      for (size_t t = 0; t < kTokens; ++t) {
-        const Ints<Isa> first(step[2 * t]);
-        const Ints<Isa> second(step[2 * t + 1]);
+      for (size_t set = 0; set < kSets; ++set) {
+        const typename Dot::Input input(step + set * kSetBytes, kStepColumns);
         SHEARS_UNROLL
         for (size_t v = 0; v < kVectors; ++v) {
-          dots[v][t] = Dot::add(dots[v][t], weights[v], first, second);
+          dots[v][set] = Dot::add(dots[v][set], weights[v], input);
         }
       }
     }
@@ -53,7 +56,9 @@ SHEARS_KERNEL void churn(const int32_t* rows, const int32_t* quads, int32_t* sum
     for (size_t v = 0; v < kVectors; ++v) {
       Ints<Isa> sum(0);
       SHEARS_UNROLL
-      for (const auto& dot : dots[v]) sum += Ints<Isa>(Dot::total(dot));
+      for (size_t t = 0; t < kSets * Dot::kTokens; ++t) {
+        sum += Ints<Isa>(Dot::total(dots[v][t / Dot::kTokens], t % Dot::kTokens));
+      }
       sum.store_unaligned(sums + row + v * kLanes<Isa>);
     }
   }

@@ -7,6 +7,10 @@
 
 namespace shears::simd {
 
+// A block's slots and a head's channels are both multiples of this many vectors.
+template <class Isa>
+inline constexpr size_t kTileVectors = kTileSlots / kLanes<Isa>;
+
 // The bits of the masks that belong to the vector at `slot`, lowest first.
 template <class Isa>
 unsigned lane_bits(const TileMask* masks, size_t slot) {
@@ -163,9 +167,10 @@ SHEARS_KERNEL void score(const Scoring& job) {
   for_each_piece<Isa::kFloatTile.rows>(0, job.rows, [&]<size_t Rows>(size_t row) {
     if (job.only == nullptr) {
       constexpr size_t kWidest = tile_vectors(Isa::kFloatTile, Rows, 4);
-      for_each_piece<kWidest>(0, slots / kLanes<Isa>, [&]<size_t Vectors>(size_t v) {
-        score_tile<Isa, Element, Rows, Vectors, false>(job, row, v * kLanes<Isa>);
-      });
+      for_each_piece<kWidest, kTileVectors<Isa>>(
+          0, slots / kLanes<Isa>, [&]<size_t Vectors>(size_t v) {
+            score_tile<Isa, Element, Rows, Vectors, false>(job, row, v * kLanes<Isa>);
+          });
       return;
     }
     for (size_t slot = 0; slot < slots; slot += kLanes<Isa>) {
@@ -195,17 +200,18 @@ SHEARS_KERNEL void mix(const Mixing& job) {
       weights = scaled;
     }
     constexpr size_t kWidest = tile_vectors(Isa::kFloatTile, Rows, 4);
-    for_each_piece<kWidest>(0, size / kLanes<Isa>, [&]<size_t Vectors>(size_t first) {
-      float* output = job.output + row * size + first * kLanes<Isa>;
-      const Element* stream =
-          values.first + first * kLanes<Isa> * slots * kBits<Element> / 8 / sizeof(Element);
-      multiply_tile<Isa, Rows, Vectors>(
-          weights, kBlockSlots, slots, stream,
-          [&](size_t slot, size_t v) { return values.read(slot, (first + v) * kLanes<Isa>); },
-          [&](size_t r, size_t v, Floats<Isa> sum) {
-            sum.store_unaligned(output + r * size + v * kLanes<Isa>);
-          });
-    });
+    for_each_piece<kWidest, kTileVectors<Isa>>(
+        0, size / kLanes<Isa>, [&]<size_t Vectors>(size_t first) {
+          float* output = job.output + row * size + first * kLanes<Isa>;
+          const Element* stream =
+              values.first + first * kLanes<Isa> * slots * kBits<Element> / 8 / sizeof(Element);
+          multiply_tile<Isa, Rows, Vectors>(
+              weights, kBlockSlots, slots, stream,
+              [&](size_t slot, size_t v) { return values.read(slot, (first + v) * kLanes<Isa>); },
+              [&](size_t r, size_t v, Floats<Isa> sum) {
+                sum.store_unaligned(output + r * size + v * kLanes<Isa>);
+              });
+        });
   });
 }
 

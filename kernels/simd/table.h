@@ -17,7 +17,8 @@ consteval SlotKernels slot_kernels() {
           score<Isa, Element>, mix<Isa, Element>};
 }
 
-template <class Isa>
+// `IsaForMany` multiplies quantized weights by many tokens.
+template <class Isa, class IsaForMany = Isa>
 consteval Kernels make_table(const char* isa, const char* name) {
   return {
       .isa = isa,
@@ -27,7 +28,7 @@ consteval Kernels make_table(const char* isa, const char* name) {
         if constexpr (kIsFloat<Block>) {
           return multiply_floats<Isa, Block>;
         } else {
-          return multiply_blocks<Isa, Block>;
+          return multiply_blocks<Isa, Block, IsaForMany>;
         }
       }),
       .widen = {widen<Isa, float>, widen<Isa, Half>, widen<Isa, Bfloat>},
@@ -46,6 +47,12 @@ consteval Kernels make_table(const char* isa, const char* name) {
       .sweep = sweep<Isa>,
       .churn = churn<Isa>,
   };
+}
+
+template <class Isa>
+consteval ByteKernels make_byte_table() {
+  return {for_each_quantized_type([]<class Block>(Block) { return multiply_blocks<Isa, Block>; }),
+          churn<Isa>};
 }
 
 }  // namespace shears::simd

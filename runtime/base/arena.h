@@ -49,8 +49,11 @@ class Arena {
   std::span<T> take_each(size_t count, Layout layout) {
     const std::span<T> table = take<T>(count);
     for (size_t i = 0; i < count; ++i) {
-      const T element = layout(i);
-      if (!table.empty()) new (&table[i]) T(element);
+      if (table.empty()) {
+        layout(i);
+      } else {
+        new (&table[i]) T(layout(i));
+      }
     }
     return table;
   }

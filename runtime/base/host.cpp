@@ -1,10 +1,12 @@
 #include "runtime/base/host.h"
 
 #include <fcntl.h>
-#include <omp.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -16,7 +18,7 @@
 #include <string_view>
 
 #include "runtime/base/checked.h"
-#include "runtime/base/limits.h"
+#include "runtime/base/team.h"
 
 namespace shears {
 namespace {
@@ -122,26 +124,56 @@ uint64_t cpu_quota(const Cgroup& group) {
   return whole_cpus(quota, leading_number(text));
 }
 
-size_t allowed_cores(const char* root) {
-  constexpr size_t kCpus = 8192;  // The most that Linux can be built for.
+constexpr size_t kCpus = 8192;  // The most that Linux can be built for.
+using Cpus = std::bitset<kCpus>;
+
+Cpus allowed_cpus() {
   std::array<cpu_set_t, kCpus / CPU_SETSIZE> mask{};
-  if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) return 1;
+  Cpus allowed;
+  if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) return allowed;
+  for (size_t cpu = 0; cpu < kCpus; ++cpu) {
+    allowed[cpu] = CPU_ISSET_S(cpu, sizeof(mask), mask.data());
+  }
+#ifdef _OPENMP
   // With OMP_PROC_BIND or OMP_PLACES, OpenMP has already bound this thread to its first place.
   for (int place = 0; place < omp_get_num_places(); ++place) {
     std::array<int, kCpus> cpus{};
     omp_get_place_proc_ids(place, cpus.data());
-    for (const int cpu : std::span(cpus).first(omp_get_place_num_procs(place))) {
-      CPU_SET_S(cpu, sizeof(mask), mask.data());
-    }
+    for (const int cpu : std::span(cpus).first(omp_get_place_num_procs(place))) allowed[cpu] = true;
   }
+#endif
+  return allowed;
+}
 
-  std::bitset<kCpus> cores;  // Each is known by its first hardware thread.
+// Calls `visit(cpu, the number in its file)` for each of `cpus`.
+template <class Visit>
+void for_each_cpu(const char* root, Cpus cpus, const char* file, Visit visit) {
   for (size_t cpu = 0; cpu < kCpus; ++cpu) {
-    if (!CPU_ISSET_S(cpu, sizeof(mask), mask.data())) continue;
-    const KernelFile siblings("%s/sys/devices/system/cpu/cpu%zu/topology/thread_siblings_list",
-                              root, cpu);
-    cores[std::min<uint64_t>(cpu, siblings.number().value_or(cpu))] = true;
+    if (!cpus[cpu]) continue;
+    visit(cpu, KernelFile("%s/sys/devices/system/cpu/cpu%zu/%s", root, cpu, file).number());
   }
+}
+
+// The little cores are the slowest kind, if that has under two thirds of the fastest's capacity.
+// Any kind between the two counts as big.
+Cpus without_little_cores(const char* root, Cpus cpus) {
+  uint64_t least = UINT64_MAX;
+  uint64_t most = 0;
+  for_each_cpu(root, cpus, "cpu_capacity", [&](size_t, Number capacity) {
+    least = std::min(least, capacity.value_or(least));
+    most = std::max(most, capacity.value_or(most));
+  });
+  if (least >= most / 3 * 2) return cpus;
+  for_each_cpu(root, cpus, "cpu_capacity",
+               [&](size_t cpu, Number capacity) { cpus[cpu] = capacity != least; });
+  return cpus;
+}
+
+size_t count_cores(const char* root, const Cpus& cpus) {
+  Cpus cores;  // Each is known by its first hardware thread.
+  for_each_cpu(root, cpus, "topology/thread_siblings_list", [&](size_t cpu, Number first) {
+    cores[static_cast<size_t>(std::min<uint64_t>(cpu, first.value_or(cpu)))] = true;
+  });
   return cores.count();
 }
 
@@ -203,10 +235,10 @@ Room address_room(const char* root) {
 }  // namespace
 
 size_t default_threads(const char* root) {
-  uint64_t threads = allowed_cores(root);
+  uint64_t threads = count_cores(root, without_little_cores(root, allowed_cpus()));
   for_each_cgroup(root, "cpu",
                   [&](const Cgroup& group) { threads = std::min(threads, cpu_quota(group)); });
-  return static_cast<size_t>(std::clamp<uint64_t>(threads, 1, limits::kThreads));
+  return static_cast<size_t>(std::clamp<uint64_t>(threads, 1, most_threads()));
 }
 
 MemoryRoom memory_room(const char* root) { return {resident_room(root), address_room(root)}; }

@@ -9,8 +9,8 @@ namespace shears {
 // In both functions `root` is put before /proc and /sys, so that a test can stand in for them.
 // A file that is missing or unreadable sets no limit.
 
-// One thread for each physical core in the affinity mask, within the cgroup's CPU quota. It is from
-// 1 to limits::kThreads.
+// One thread for each physical core in the affinity mask but the little ones of big.LITTLE, within
+// the cgroup's CPU quota. It is from 1 to most_threads().
 size_t default_threads(const char* root = "");
 
 // How many more bytes the process can take.

@@ -10,64 +10,75 @@
 #include <cinttypes>
 #include <cstring>
 
+#include "runtime/base/checked.h"
 #include "runtime/base/pages.h"
 
 namespace shears {
-namespace {
 
-Result<std::span<const std::byte>> map(int descriptor) {
+Result<MappedFile> MappedFile::open(const char* path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const int descriptor = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return fail(Code::io, "%s", std::strerror(errno));
+  Result<MappedFile> file = map(descriptor);
+  close(descriptor);
+  return file;
+}
+
+Result<MappedFile> MappedFile::map(int descriptor, uint64_t offset, uint64_t size) {
   struct stat info {};
   if (fstat(descriptor, &info) != 0) return fail(Code::io, "%s", std::strerror(errno));
   if (S_ISDIR(info.st_mode)) return fail(Code::bad_file, "this is a folder, not a file");
   if (!S_ISREG(info.st_mode)) {
     return fail(Code::bad_file, "this is a pipe or a device; save it to a regular file first");
   }
-  const auto size = static_cast<uint64_t>(info.st_size);
-  if (size == 0) return std::span<const std::byte>();
+  const auto whole = static_cast<uint64_t>(info.st_size);
+  if (!(Checked(offset) + size).at_most(whole)) {
+    return fail(Code::bad_argument,
+                "%" PRIu64 " bytes from offset %" PRIu64 " pass the end of the file, at %" PRIu64,
+                size, offset, whole);
+  }
+  if (size == 0) size = whole - offset;
+  MappedFile file;
+  if (size == 0) return file;
 
-  errno = ENOMEM;
+  const auto lead = static_cast<size_t>(offset % page_bytes());
+  if (size > PTRDIFF_MAX - lead) {
+    return fail(Code::out_of_memory,
+                "the file has %" PRIu64 " bytes, and a %zu-bit program can address one of %td",
+                size, 8 * sizeof(void*), PTRDIFF_MAX);
+  }
+  const size_t length = lead + static_cast<size_t>(size);
   void* start =
-      size > PTRDIFF_MAX ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
+      mmap(nullptr, length, PROT_READ, MAP_SHARED, descriptor, static_cast<off_t>(offset - lead));
   if (start == MAP_FAILED) {
     return fail(errno == ENOMEM ? Code::out_of_memory : Code::io,
                 "mapping the file needs %" PRIu64 " bytes of address space: %s", size,
                 std::strerror(errno));
   }
-  return std::span(static_cast<const std::byte*>(start), static_cast<size_t>(size));
-}
-
-}  // namespace
-
-Result<MappedFile> MappedFile::open(const char* path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const int descriptor = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return fail(Code::io, "%s", std::strerror(errno));
-  const auto bytes = map(descriptor);
-  close(descriptor);
-  if (!bytes.ok()) return bytes.status();
-  MappedFile file;
-  file.bytes_ = *bytes;
+  file.pages_ = {static_cast<const std::byte*>(start), length};
+  file.lead_ = lead;
   return file;
 }
 
-MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+MappedFile::MappedFile(MappedFile&& other) noexcept { *this = std::move(other); }
 
 MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
-  std::swap(bytes_, other.bytes_);
+  std::swap(pages_, other.pages_);
+  std::swap(lead_, other.lead_);
   return *this;
 }
 
 MappedFile::~MappedFile() {
-  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+  if (!pages_.empty()) munmap(const_cast<std::byte*>(pages_.data()), pages_.size());
 }
 
 void MappedFile::release(std::span<const std::byte> part) const {
-  if (bytes_.empty() || part.empty()) return;
+  if (pages_.empty() || part.empty()) return;
   // A fault maps the pages around it too, as far as a huge page, so those go as well.
-  const auto offset = static_cast<size_t>(part.data() - bytes_.data());
+  const auto offset = static_cast<size_t>(part.data() - pages_.data());
   const size_t first = (offset - std::min(offset, kHugePageBytes)) / page_bytes() * page_bytes();
-  const size_t end = std::min(bytes_.size(), offset + part.size() + kHugePageBytes);
-  madvise(const_cast<std::byte*>(&bytes_[first]), end - first, MADV_DONTNEED);
+  const size_t end = std::min(pages_.size(), offset + part.size() + kHugePageBytes);
+  madvise(const_cast<std::byte*>(&pages_[first]), end - first, MADV_DONTNEED);
 }
 
 }  // namespace shears

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "runtime/base/status.h"
@@ -12,6 +13,8 @@ class MappedFile {
  public:
   // The error does not repeat `path`. An empty file opens, with no bytes.
   static Result<MappedFile> open(const char* path);
+  // The `size` bytes from any `offset`, or all the rest if it is zero.
+  static Result<MappedFile> map(int descriptor, uint64_t offset = 0, uint64_t size = 0);
 
   MappedFile() = default;
   MappedFile(MappedFile&& other) noexcept;
@@ -19,13 +22,14 @@ class MappedFile {
   ~MappedFile();
 
   // They stay at one address when the object moves.
-  std::span<const std::byte> bytes() const { return bytes_; }
+  std::span<const std::byte> bytes() const { return pages_.subspan(lead_); }
 
   // Takes the pages of `part` out of resident memory. They are read again if they are used.
   void release(std::span<const std::byte> part) const;
 
  private:
-  std::span<const std::byte> bytes_;
+  std::span<const std::byte> pages_;
+  size_t lead_ = 0;  // The bytes of the first page that lie before the offset.
 };
 
 }  // namespace shears

@@ -42,15 +42,17 @@ Status lock_pages(std::span<const std::byte> bytes) {
 
 Result<Block> Block::take(uint64_t bytes) {
   errno = ENOMEM;
-  void* start = bytes > PTRDIFF_MAX ? MAP_FAILED
-                                    : mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* start = bytes > PTRDIFF_MAX
+                    ? MAP_FAILED
+                    : mmap(nullptr, static_cast<size_t>(bytes), PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
     return fail(Code::out_of_memory, "the system refused a block of %" PRIu64 " bytes: %s", bytes,
                 std::strerror(errno));
   }
-  madvise(start, bytes, MADV_HUGEPAGE);  // Only advice: small pages work, with more TLB misses.
-  return Block({static_cast<std::byte*>(start), static_cast<size_t>(bytes)});
+  const auto size = static_cast<size_t>(bytes);
+  madvise(start, size, MADV_HUGEPAGE);  // Only advice: small pages work, with more TLB misses.
+  return Block({static_cast<std::byte*>(start), size});
 }
 
 Block::~Block() {

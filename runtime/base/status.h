@@ -18,6 +18,7 @@ enum class Code : uint8_t {
   out_of_memory,  // The plan does not fit.
   cache_full,     // The cache has no room, and its policy is never to evict.
   not_finite,     // The model computed NaN or infinity.
+  cancelled,      // The caller asked for the work to stop.
 };
 
 class [[nodiscard]] Status {

@@ -1,7 +1,9 @@
 #include "runtime/base/team.h"
 
-#include <omp.h>
 #include <pthread.h>
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 
 #include <array>
 #include <cstring>
@@ -50,19 +52,27 @@ Status Team::start() {
 void Team::run(void (*work)(void*, Worker&), void* context) {
   std::uninitialized_default_construct(stretches_.begin(), stretches_.end());
   std::uninitialized_default_construct(done_.begin(), done_.end());
-  const auto join = [&](int index, int threads) {
-    Worker worker(index, stretches_.first(threads), done_[0]);
-    work(context, worker);
-  };
-  // libgomp allocates for every region of one thread.
-  if (stretches_.size() == 1) return join(0, 1);
+  if (stretches_.size() == 1) {  // libgomp allocates for every region of one thread.
+    Worker worker(0, stretches_, done_[0]);
+    return work(context, worker);
+  }
+#ifdef _OPENMP
 #pragma omp parallel num_threads(static_cast <int>(stretches_.size()))
-  join(omp_get_thread_num(), omp_get_num_threads());  // It may have granted fewer.
+  {
+    // It may have granted fewer.
+    Worker worker(omp_get_thread_num(), stretches_.first(omp_get_num_threads()), done_[0]);
+    work(context, worker);
+  }
+#endif
 }
 
+#ifdef _OPENMP
+size_t most_threads() { return limits::kThreads; }
 SerialScope::SerialScope() : threads_(omp_get_max_threads()) { omp_set_num_threads(1); }
-
 SerialScope::~SerialScope() { omp_set_num_threads(threads_); }
+#else
+size_t most_threads() { return 1; }
+#endif
 
 size_t stack_address_bytes(size_t threads) {
   pthread_attr_t attributes;

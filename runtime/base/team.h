@@ -71,6 +71,9 @@ class Worker {
   uint32_t goal_ = 0;
 };
 
+// The largest team: one thread, in a build without OpenMP.
+size_t most_threads();
+
 class Team {
  public:
   Team(Arena& arena, size_t threads);
@@ -91,7 +94,8 @@ class Team {
   std::span<SharedCount> done_;  // [1]
 };
 
-// While one exists, a library that this thread calls starts no OpenMP threads of its own.
+// While one exists, a library that this thread calls starts no OpenMP threads of its own. Only
+// builds with OpenMP have it.
 class SerialScope {
  public:
   SerialScope();

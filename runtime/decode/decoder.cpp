@@ -12,7 +12,9 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
                  const EngineOptions& options, const MatrixSummary& matrices)
     : kernels_(*options.kernels),
       shape_(model.shape()),
-      weights_(arena.charge_to(Category::weights), model, options.repack),
+      owns_weights_(options.weights == nullptr),
+      weights_(owns_weights_ ? Weights(arena.charge_to(Category::weights), model, options.repack)
+                             : *options.weights),
       stream_(arena.charge_to(Category::activations), options.rows(), shape_.width),
       normed_(arena, options.rows(), shape_.width, matrices.readers),
       projections_(arena, shape_, options.rows()),
@@ -30,7 +32,7 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
 
 Status Decoder::build(const Model& model) {
   SHEARS_TRY(team_.start());
-  weights_.load(model, team_);
+  if (owns_weights_) weights_.load(model, team_);
   attention_.build();
   return {};
 }

@@ -39,6 +39,7 @@ class Decoder {
   // Has the questions vote on what the cache keeps, and leaves no other trace of them.
   void ask(const Cache& cache, const Questions& questions);
 
+  const Weights& weights() const { return weights_; }
   // Those that the last forward() was asked for, run after run.
   std::span<const float> logits(size_t row) const { return {logits_[row], shape_.vocabulary}; }
 
@@ -59,6 +60,7 @@ class Decoder {
 
   const Kernels& kernels_;
   Shape shape_;
+  bool owns_weights_;
   Weights weights_;
 
   Rows stream_;          // [chunk][width]: the residual stream.

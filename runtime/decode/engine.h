@@ -44,6 +44,7 @@ class Engine {
                                std::span<std::byte> block);
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
+  const Weights& weights() const { return decoder_.weights(); }
   Encoder& encoder() { return encoder_; }
   std::span<Conversation> conversations() { return conversations_; }
   size_t chunk() const { return chunk_; }

@@ -1,5 +1,4 @@
 // How an engine is planned and made. One constructor lays it out for both, so they cannot differ.
-#include <cinttypes>
 #include <new>
 
 #include "runtime/base/limits.h"
@@ -36,6 +35,10 @@ struct Engine::Inputs {
 
 Result<Engine::Inputs> Engine::check(const Model& model, const EngineOptions& options) {
   SHEARS_TRY(check_count("the number of threads", options.threads, limits::kThreads));
+  if (options.threads > most_threads()) {
+    return fail(Code::unsupported, "this build leaves out OpenMP, so it runs one thread, not %zu",
+                options.threads);
+  }
   SHEARS_TRY(check_count("the chunk size", options.chunk, limits::kChunk));
   SHEARS_TRY(
       check_count("the number of conversations", options.conversations, limits::kConversations));
@@ -85,26 +88,18 @@ Result<Plan> Engine::plan(const Model& model, const EngineOptions& options) {
   Arena arena;
   take_engine(arena);
   const Engine measured(arena, inputs);
-  if (!arena.used().at_most(PTRDIFF_MAX)) {
-    return fail(Code::out_of_memory, "these options need more memory than can be addressed");
-  }
   Plan plan{.block_bytes = arena.used().value(), .mapped_bytes = inputs.mapped().size()};
   for (size_t i = 0; i < kCategories; ++i) {
     plan.categories[i] = arena.used(static_cast<Category>(i)).value();
   }
+  SHEARS_TRY(plan.check_addressable());
   return plan;
 }
 
 Result<Engine::Handle> Engine::create(const Model& model, const EngineOptions& options,
                                       std::span<std::byte> block) {
   SHEARS_LET(needs, plan(model, options));
-  if (block.size() < needs.block_bytes) {
-    return fail(Code::out_of_memory, "the block has %zu bytes; the plan needs %" PRIu64,
-                block.size(), needs.block_bytes);
-  }
-  if (reinterpret_cast<uintptr_t>(block.data()) % Arena::kAlignment != 0) {
-    return fail(Code::bad_argument, "the block is not aligned to %zu bytes", Arena::kAlignment);
-  }
+  SHEARS_TRY(needs.check_block(block));
   block = block.first(static_cast<size_t>(needs.block_bytes));
 
   SHEARS_LET(inputs, check(model, options));

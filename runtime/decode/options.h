@@ -9,6 +9,8 @@
 
 namespace shears {
 
+class Weights;
+
 struct EngineOptions {
   CacheOptions cache{};
   size_t conversations = 1;
@@ -21,6 +23,8 @@ struct EngineOptions {
   bool repack = true;   // If not, weights stay in the file and are interleaved at each use.
   bool onednn = false;  // For prompts with float weights. It allocates, and its bits may vary.
   bool lock = false;    // Whether to lock the block, and weights in the file, in memory.
+  // Those of an engine with the same model and `repack`, to use in place of a copy.
+  const Weights* weights = nullptr;
 
   // The most tokens that go through the layers at once.
   size_t rows() const { return std::max(chunk, question_tokens); }

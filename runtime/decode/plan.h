@@ -3,8 +3,10 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "runtime/base/arena.h"
+#include "runtime/base/status.h"
 
 namespace shears {
 
@@ -14,6 +16,8 @@ struct Plan {
   uint64_t mapped_bytes = 0;  // Of the model's file, which stay resident beside the block.
 
   uint64_t bytes(Category category) const { return categories[static_cast<size_t>(category)]; }
+  Status check_addressable() const;
+  Status check_block(std::span<const std::byte> block) const;
 };
 
 }  // namespace shears

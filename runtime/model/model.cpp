@@ -1,7 +1,6 @@
 #include "runtime/model/model.h"
 
 #include <bitset>
-#include <cstdint>
 #include <utility>
 
 #include "runtime/model/metadata.h"
@@ -59,6 +58,10 @@ Status check_tensors(const Model& model) {
 
 Result<Model> Model::open(const char* path) {
   SHEARS_LET(file, MappedFile::open(path));
+  return open(std::move(file));
+}
+
+Result<Model> Model::open(MappedFile file) {
   Model model;
   model.file_ = std::move(file);
   SHEARS_TRY(model.load(model.file_.bytes()));
@@ -66,10 +69,6 @@ Result<Model> Model::open(const char* path) {
 }
 
 Result<Model> Model::view(std::span<const std::byte> file) {
-  if (reinterpret_cast<uintptr_t>(file.data()) % alignof(float) != 0) {
-    return fail(Code::bad_argument, "the model's address is %p; expected a multiple of %zu",
-                static_cast<const void*>(file.data()), alignof(float));
-  }
   Model model;
   SHEARS_TRY(model.load(file));
   return model;

@@ -16,7 +16,8 @@ class Model {
  public:
   // The error does not repeat `path`.
   static Result<Model> open(const char* path);
-  // `file` must outlive the model, and be aligned to 4 bytes.
+  static Result<Model> open(MappedFile file);
+  // `file` must outlive the model.
   static Result<Model> view(std::span<const std::byte> file);
 
   const Architecture& architecture() const { return *architecture_; }
@@ -28,7 +29,7 @@ class Model {
   // Whether the embedding also serves as the output matrix.
   bool tied() const;
   // It has the shape that the sizes imply. Norms are f32; the rows of queries and keys are ordered
-  // so that RoPE turns adjacent pairs. Its data is aligned for its type. The output of a tied model
+  // so that RoPE turns adjacent pairs. Its data may lie at any address. The output of a tied model
   // is the embedding. This searches by name, so keep the result.
   Tensor tensor(Role role, size_t layer = 0) const;
 

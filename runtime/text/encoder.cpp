@@ -1,6 +1,7 @@
 #include "runtime/text/encoder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/base/limits.h"
 #include "runtime/text/utf8.h"
@@ -14,9 +15,7 @@ constexpr size_t kPatternBytes = limits::kWordBytes + 4 * kUtf8Bytes;
 // A word is encoded only once this much is held, or the text has ended. So nothing that looks at
 // the text ever meets the end of a piece.
 constexpr size_t kLookaheadBytes = kPatternBytes + limits::kTokenBytes;
-// The room to spare makes moving the held text rare.
-constexpr size_t kBufferBytes = 2 * limits::kWordBytes;
-static_assert(kLookaheadBytes < kBufferBytes);
+static_assert(kLookaheadBytes < HeldText::kCapacity);
 
 // Cuts an overlong word at the start of a character.
 size_t within_limit(std::string_view word) {
@@ -28,11 +27,25 @@ size_t within_limit(std::string_view word) {
 
 }  // namespace
 
+void HeldText::take(std::string_view& text, Controls how) {
+  if (begin + kLookaheadBytes > kCapacity) move_to_front();
+  const size_t count = std::min(text.size(), kCapacity - end);
+  std::copy_n(text.data(), count, bytes.data() + end);
+  std::fill_n(controls.data() + end, count, how);
+  end += count;
+  text.remove_prefix(count);
+}
+
+void HeldText::move_to_front() {
+  std::copy_n(bytes.data() + begin, size(), bytes.data());
+  std::copy_n(controls.data() + begin, size(), controls.data());
+  plain_end -= begin;
+  end -= begin;
+  begin = 0;
+}
+
 Encoder::Encoder(Arena& arena)
-    : merger_(arena),
-      bytes_(arena.take<char>(kBufferBytes)),
-      controls_(arena.take<Controls>(kBufferBytes)),
-      whole_token_(arena.take<Token>(1)) {}
+    : merger_(arena), held_(arena.take<HeldText>(1).data()), whole_token_(arena.take<Token>(1)) {}
 
 Status Encoder::build(const Tokenizer& tokenizer) {
   tokenizer_ = tokenizer;
@@ -41,13 +54,18 @@ Status Encoder::build(const Tokenizer& tokenizer) {
 }
 
 void Encoder::reset() {
-  begin_ = plain_end_ = end_ = 0;
+  held_->clear();
   ready_ = {};
+}
+
+HeldText& Encoder::switch_to(HeldText& text) {
+  ready_ = {};
+  return *std::exchange(held_, &text);
 }
 
 std::optional<Token> Encoder::next(std::string_view& text, Controls controls) {
   while (ready_.empty()) {
-    if (held_bytes() < kLookaheadBytes) take(text, controls);
+    if (held_bytes() < kLookaheadBytes) held_->take(text, controls);
     if (held_bytes() < kLookaheadBytes) return std::nullopt;
     encode_front();
   }
@@ -68,57 +86,41 @@ Token Encoder::pop_ready() {
   return token;
 }
 
-void Encoder::take(std::string_view& text, Controls controls) {
-  if (begin_ + kLookaheadBytes > kBufferBytes) move_to_front();
-  const size_t size = text.copy(bytes_.data() + end_, kBufferBytes - end_);
-  std::fill_n(controls_.data() + end_, size, controls);
-  end_ += size;
-  text.remove_prefix(size);
-}
-
-void Encoder::move_to_front() {
-  std::copy_n(bytes_.data() + begin_, held_bytes(), bytes_.data());
-  std::copy_n(controls_.data() + begin_, held_bytes(), controls_.data());
-  plain_end_ -= begin_;
-  end_ -= begin_;
-  begin_ = 0;
-}
-
 // The held text starts with a word, a whole token or a byte that is not UTF-8.
 void Encoder::encode_front() {
   extend_plain_text();
-  const std::string_view plain(bytes_.data() + begin_, plain_end_ - begin_);
+  const std::string_view plain(held_->bytes.data() + held_->begin, held_->plain_end - held_->begin);
   if (!plain.empty()) {
     encode_word(within_limit(plain.substr(0, splitter_.first_word_size(plain))));
-  } else if (const Token whole = whole_token_at(begin_); whole != kNoToken) {
+  } else if (const Token whole = whole_token_at(held_->begin); whole != kNoToken) {
     whole_token_[0] = whole;
     ready_ = whole_token_;
-    begin_ += tokenizer_->tokens().text(whole).size();
+    held_->begin += tokenizer_->tokens().text(whole).size();
   } else {
     encode_word(1);
   }
-  plain_end_ = std::max(plain_end_, begin_);
+  held_->plain_end = std::max(held_->plain_end, held_->begin);
 }
 
 void Encoder::encode_word(size_t size) {
-  ready_ = merger_.encode(held_from(begin_).substr(0, size), *tokenizer_);
-  begin_ += size;
+  ready_ = merger_.encode(held_->from(held_->begin).substr(0, size), *tokenizer_);
+  held_->begin += size;
 }
 
 void Encoder::extend_plain_text() {
-  const size_t enough = std::min(end_, begin_ + kPatternBytes);
-  while (plain_end_ < enough && whole_token_at(plain_end_) == kNoToken) {
-    const Utf8Char character = read_utf8(held_from(plain_end_));
+  const size_t enough = std::min(held_->end, held_->begin + kPatternBytes);
+  while (held_->plain_end < enough && whole_token_at(held_->plain_end) == kNoToken) {
+    const Utf8Char character = read_utf8(held_->from(held_->plain_end));
     if (!character.whole()) return;
-    plain_end_ += character.size;
+    held_->plain_end += character.size;
   }
 }
 
 Token Encoder::whole_token_at(size_t at) const {
   const TokenTable& tokens = tokenizer_->tokens();
-  if (!tokens.may_start_whole_token(bytes_[at])) return kNoToken;
-  const std::string_view text = held_from(at).substr(0, limits::kTokenBytes);
-  const std::span<const Controls> controls = controls_.subspan(at, text.size());
+  if (!tokens.may_start_whole_token(held_->bytes[at])) return kNoToken;
+  const std::string_view text = held_->from(at).substr(0, limits::kTokenBytes);
+  const std::span<const Controls> controls = std::span(held_->controls).subspan(at, text.size());
   const auto parsed = std::ranges::find(controls, Controls::as_text) - controls.begin();
   return tokens.whole_token_at(text, static_cast<size_t>(parsed));
 }

@@ -10,13 +10,16 @@
 // not UTF-8 end a word and become a token each, and those that have no token are left out.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string_view>
 
 #include "runtime/base/arena.h"
+#include "runtime/base/limits.h"
 #include "runtime/base/status.h"
 #include "runtime/text/tokenizer.h"
 #include "runtime/text/word_merger.h"
@@ -27,8 +30,33 @@ namespace shears {
 // What the spelling of a control token, such as <|im_end|>, stands for.
 enum class Controls : uint8_t { as_text, parse };
 
+// Bytes that an encoder has taken, but not yet encoded. Call clear() before any other use.
+struct HeldText {
+  // The room beyond a word and its lookahead makes moving the text rare.
+  static constexpr size_t kCapacity = 2 * limits::kWordBytes;
+
+  void clear() { begin = plain_end = end = 0; }
+  size_t size() const { return end - begin; }
+  std::string_view from(size_t at) const { return {bytes.data() + at, end - at}; }
+  // Takes as much off the front of `text` as there is room for.
+  void take(std::string_view& text, Controls how);
+  void move_to_front();
+
+  std::array<char, kCapacity> bytes;
+  std::array<Controls, kCapacity> controls;  // One for each byte.
+  // The text is [begin, end). Up to plain_end it is valid UTF-8 with no whole token in it.
+  size_t begin;
+  size_t plain_end;
+  size_t end;
+};
+
 class Encoder {
  public:
+  struct Piece {
+    std::string_view text;
+    Controls controls = Controls::parse;
+  };
+
   explicit Encoder(Arena& arena);
   // `tokenizer` is built. It may move afterwards, but its arena may not.
   Status build(const Tokenizer& tokenizer);
@@ -41,29 +69,32 @@ class Encoder {
   // Forgets all that is held.
   void reset();
 
-  // Bytes that were taken but are not yet encoded: up to twice limits::kWordBytes.
-  size_t held_bytes() const { return end_ - begin_; }
+  // Calls `use(token)` for each token of a whole text.
+  template <class Use>
+  void encode(std::initializer_list<Piece> pieces, Use use) {
+    for (Piece piece : pieces) {
+      while (const auto token = next(piece.text, piece.controls)) use(*token);
+    }
+    while (const auto token = flush()) use(*token);
+  }
+
+  // Goes on with another text, and returns the one that it had, so that several can share an
+  // encoder. Tokens of a word that were not yet given out are lost.
+  HeldText& switch_to(HeldText& text);
+
+  size_t held_bytes() const { return held_->size(); }
 
  private:
-  void take(std::string_view& text, Controls controls);
-  void move_to_front();
   void encode_front();
   void encode_word(size_t size);
   void extend_plain_text();
   Token whole_token_at(size_t at) const;
-  std::string_view held_from(size_t at) const { return {bytes_.data() + at, end_ - at}; }
   Token pop_ready();
 
   std::optional<Tokenizer> tokenizer_;
   WordSplitter splitter_;
   WordMerger merger_;
-
-  // The held text is [begin_, end_). Up to plain_end_ it is valid UTF-8 with no whole token in it.
-  std::span<char> bytes_;
-  std::span<Controls> controls_;  // One for each byte.
-  size_t begin_ = 0;
-  size_t plain_end_ = 0;
-  size_t end_ = 0;
+  HeldText* held_;
 
   std::span<Token> whole_token_;  // [1]
   std::span<const Token> ready_;  // Encoded, and not yet given out.

@@ -46,11 +46,14 @@ struct OutputText::State {
 
 OutputText::OutputText(Arena& arena) : state_(arena.take<State>(1).data()) {}
 
+Status OutputText::validate_count(size_t stops) {
+  if (stops <= limits::kStopStrings) return {};
+  return fail(Code::bad_argument, "there are %zu stop strings; the limit is %zu", stops,
+              limits::kStopStrings);
+}
+
 Status OutputText::validate(std::span<const std::string_view> stops) {
-  if (stops.size() > limits::kStopStrings) {
-    return fail(Code::bad_argument, "there are %zu stop strings; the limit is %zu", stops.size(),
-                limits::kStopStrings);
-  }
+  SHEARS_TRY(validate_count(stops.size()));
   for (const std::string_view stop : stops) {
     if (stop.empty() || stop.size() > limits::kStopStringBytes) {
       return fail(Code::bad_argument, "the stop string '%s' has %zu bytes; it must have 1 to %zu",
@@ -68,6 +71,13 @@ Status OutputText::reset(std::span<const std::string_view> stops) {
   new (state_) State();
   for (size_t i = 0; i < stops.size(); ++i) state_->stops[i].append(stops[i]);
   return {};
+}
+
+void OutputText::restart() {
+  state_->unfinished = {};
+  state_->text.remove_suffix(state_->text.size());
+  state_->given = 0;
+  state_->stopped = false;
 }
 
 bool OutputText::stopped() const { return state_->stopped; }

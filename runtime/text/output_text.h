@@ -19,7 +19,10 @@ class OutputText {
   explicit OutputText(Arena& arena);
   // Starts a reply. `stops` are copied. A failure changes nothing.
   Status reset(std::span<const std::string_view> stops = {});
+  // Starts another, with the same stops.
+  void restart();
   static Status validate(std::span<const std::string_view> stops);
+  static Status validate_count(size_t stops);
 
   // Takes a Tokenizer::piece() and gives the text that is now settled, valid until the next call.
   std::string_view push(std::string_view piece);

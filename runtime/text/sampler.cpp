@@ -88,6 +88,15 @@ Status Sampler::reset(const SamplerOptions& options) {
   return {};
 }
 
+Status Sampler::set_options(const SamplerOptions& options) {
+  SHEARS_TRY(options.validate());
+  state_->options = options;
+  state_->random = Random(options.seed);
+  return {};
+}
+
+const SamplerOptions& Sampler::options() const { return state_->options; }
+
 void Sampler::remember(Token token) {
   state_->history[state_->remembered++ % limits::kPenaltyWindow] = token;
 }

@@ -43,6 +43,9 @@ class Sampler {
   explicit Sampler(Arena& arena);
   // Forgets all tokens and starts again from the seed. A failure changes nothing.
   Status reset(const SamplerOptions& options);
+  // The same, but it remembers the tokens.
+  Status set_options(const SamplerOptions& options);
+  const SamplerOptions& options() const;
 
   // Adds a token, of the prompt or of the reply, to those that penalties look at.
   void remember(Token token);

@@ -1,51 +1,34 @@
 #include "runtime/text/utf8.h"
 
-#include <utf8proc.h>
-
-#include <algorithm>
-#include <array>
+#include <bit>
 
 namespace shears {
-namespace {
-
-// The size of the first character, or 0 if there is no valid one.
-size_t decode(std::string_view text, utf8proc_int32_t& code) {
-  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
-  const auto size = utf8proc_iterate(bytes, static_cast<utf8proc_ssize_t>(text.size()), &code);
-  return size > 0 ? static_cast<size_t>(size) : 0;
-}
-
-// Every lead byte allows the lowest or the highest continuation byte after it.
-bool can_be_completed(std::string_view start) {
-  return std::ranges::any_of(std::array{'\x80', '\xbf'}, [&](char filler) {
-    std::array<char, kUtf8Bytes> completed{};
-    completed.fill(filler);
-    std::ranges::copy(start, completed.begin());
-    utf8proc_int32_t code = 0;
-    return decode({completed.data(), completed.size()}, code) > 0;
-  });
-}
-
-}  // namespace
 
 Utf8Char read_utf8(std::string_view text) {
-  if (const auto byte = static_cast<uint8_t>(text.front()); byte < 0x80) {
-    return {Utf8Char::Form::whole, 1, byte};
+  const auto lead = static_cast<uint8_t>(text.front());
+  if (lead < 0x80) return {Utf8Char::Form::whole, 1, lead};
+  if (lead < 0xc2 || lead > 0xf4) return {Utf8Char::Form::invalid, 1, 0};
+
+  // The second byte's range rules out overlong forms, surrogates and codes beyond U+10FFFF.
+  uint8_t least = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+  uint8_t most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+  const auto size = static_cast<size_t>(std::countl_one(lead));
+  char32_t code = lead & (0x7f >> size);
+  for (size_t i = 1; i < size; ++i, least = 0x80, most = 0xbf) {
+    if (i == text.size()) return {Utf8Char::Form::cut, i, 0};
+    const auto byte = static_cast<uint8_t>(text[i]);
+    if (byte < least || byte > most) return {Utf8Char::Form::invalid, i, 0};
+    code = code << 6 | (byte & 0x3f);
   }
-  text = text.substr(0, kUtf8Bytes);
-  utf8proc_int32_t code = 0;
-  if (const size_t size = decode(text, code); size > 0) {
-    return {Utf8Char::Form::whole, size, static_cast<char32_t>(code)};
-  }
-  size_t viable = text.size();
-  while (viable > 0 && !can_be_completed(text.substr(0, viable))) --viable;
-  if (viable == text.size()) return {Utf8Char::Form::cut, viable, 0};
-  return {Utf8Char::Form::invalid, std::max<size_t>(viable, 1), 0};
+  return {Utf8Char::Form::whole, size, code};
 }
 
 size_t write_utf8(char32_t code, char* out) {
-  return static_cast<size_t>(utf8proc_encode_char(static_cast<utf8proc_int32_t>(code),
-                                                  reinterpret_cast<utf8proc_uint8_t*>(out)));
+  const size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+  for (size_t i = size - 1; i > 0; --i, code >>= 6)
+    out[i] = static_cast<char>(0x80 | (code & 0x3f));
+  out[0] = static_cast<char>(size == 1 ? code : code | 0xff00 >> size);
+  return size;
 }
 
 size_t valid_utf8_size(std::string_view text) {

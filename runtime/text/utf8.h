@@ -1,4 +1,5 @@
-// Reads and writes one UTF-8 character. This is the only user of utf8proc.
+// Reads and writes one UTF-8 character. A library for it would bring Unicode's tables, a third of
+// a megabyte, into every static program.
 #pragma once
 
 #include <cstddef>
@@ -26,7 +27,7 @@ struct Utf8Char {
 // The first character of `text`, which is not empty.
 Utf8Char read_utf8(std::string_view text);
 
-// Writes up to kUtf8Bytes and returns their number.
+// Writes up to kUtf8Bytes and returns their number. `code` is at most U+10FFFF.
 size_t write_utf8(char32_t code, char* out);
 
 // The size of the longest start of `text` that is valid UTF-8.

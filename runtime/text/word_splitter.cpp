@@ -30,7 +30,9 @@ Status WordSplitter::build(const char* pattern) {
   code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern), PCRE2_ZERO_TERMINATED,
                             PCRE2_UTF | PCRE2_ANCHORED, &error, &error_offset, nullptr));
   if (!code_) return pcre2_failure(error);
+#ifdef SHEARS_PCRE2_JIT
   pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
+#endif
 
   match_.reset(pcre2_match_data_create(1, nullptr));
   if (!match_) return pcre2_failure(PCRE2_ERROR_NOMEMORY);

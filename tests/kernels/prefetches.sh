@@ -7,11 +7,11 @@ set -euo pipefail
 "$1" --disassemble --demangle --no-show-raw-insn "${@:2}" | awk '
   /^[0-9a-f]+ </ {
     name = $0
-    streams = /^[0-9a-f]+ <[a-z]+ shears::simd::(multiply_(blocks|floats)|score|mix|sweep)</ && !/\.cold/
+    streams = /^[0-9a-f]+ <[a-z]+ shears::simd::(multiply_(few|many|floats)|score|mix|sweep)</ && !/\.cold/
     if (streams) { soon[name]; later[name]; ++kernels }
   }
-  streams && /prefetcht0|pldl1keep/ { ++soon[name] }
-  streams && /prefetcht1|pldl2keep/ { ++later[name] }
+  streams && /prefetcht0|pldl1keep|pld\t/ { ++soon[name] }
+  streams && /prefetcht1|pldl2keep|pld\t/ { ++later[name] }
   END {
     for (name in soon) if (!soon[name] || !later[name]) { print "A prefetch is gone from " name; ++faults }
     print kernels + 0 " kernels stream memory"

@@ -1,5 +1,7 @@
 // Linked into a test, or preloaded into a program. With $SHEARS_REPORT_ALLOCATIONS set, it prints
 // the count at exit. It forwards to glibc's allocator, so it cannot be used beside a sanitizer's.
+#undef _FILE_OFFSET_BITS  // It would turn mmap into a second mmap64.
+
 #include "tests/support/allocations.h"
 
 #include <malloc.h>
@@ -53,9 +55,17 @@ int posix_memalign(void** result, size_t align, size_t size) noexcept {
   return *result == nullptr ? ENOMEM : 0;
 }
 
+void* mmap64(void* start, size_t size, int access, int flags, int file, off64_t offset) noexcept {
+#ifdef SYS_mmap2
+  const long result = syscall(SYS_mmap2, start, size, access, flags, file, long(offset / 4096));
+#else
+  const long result = syscall(SYS_mmap, start, size, access, flags, file, offset);
+#endif
+  return counted(reinterpret_cast<void*>(result));
+}
+
 void* mmap(void* start, size_t size, int access, int flags, int file, off_t offset) noexcept {
-  return counted(
-      reinterpret_cast<void*>(syscall(SYS_mmap, start, size, access, flags, file, offset)));
+  return mmap64(start, size, access, flags, file, offset);
 }
 
 }  // extern "C"

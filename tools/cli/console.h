@@ -2,8 +2,9 @@
 #pragma once
 
 #include <array>
-#include <chrono>
 #include <cstdint>
+
+#include "runtime/base/stopwatch.h"
 
 namespace shears {
 
@@ -18,15 +19,6 @@ class SizeText {
 
  private:
   std::array<char, 24> text_{};
-};
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
 };
 
 // One line that is redrawn in place and erased at the end. It appears only on a terminal, and only

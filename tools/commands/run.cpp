@@ -9,6 +9,7 @@
 #include "tools/engine/engine_flags.h"
 #include "tools/engine/loaded_engine.h"
 #include "tools/run/prompt.h"
+#include "tools/run/reply.h"
 #include "tools/run/reply_writer.h"
 #include "tools/run/sampling_flags.h"
 
@@ -26,63 +27,36 @@ double speed(uint64_t tokens, double seconds) {
   return seconds > 0 ? static_cast<double>(tokens) / seconds : 0;
 }
 
-void warn_if_mostly_evicted(const Cache& cache, bool steered) {
-  if (cache.evicted() <= cache.position() / 2) return;
+void warn_if_mostly_evicted(const shears_statistics& cache, bool steered) {
+  if (cache.evicted <= cache.position / 2) return;
   warn("most of the prompt was dropped: the cache holds %" PRIu64 " of its %" PRIu64
        " tokens, so a summary of it %s will be partial. A larger -c keeps more",
-       cache.position() - cache.evicted(), cache.position(),
+       cache.position - cache.evicted, cache.position,
        steered ? "(unlike a fact that the question names)" : "or an answer about it");
 }
 
-// What all the replies of a run add up to.
-struct Decoding {
-  uint64_t generated = 0;
-  uint64_t fed = 0;
-  double seconds = 0;  // For those fed.
-};
-
-// Returns the reason for stopping.
-const char* generate(Engine& engine, Conversation& conversation, uint64_t most, ReplyWriter& writer,
-                     Decoding& decoding) {
-  for (uint64_t count = 1; count <= most; ++count) {
-    const Stopwatch watch;
-    const Token token = unwrap(engine.sample(conversation));
-    if (engine.tokenizer().ends_generation(token)) return "eos";
-    ++decoding.generated;
-    writer.write(conversation.reply().push(engine.tokenizer().piece(token)));
-
-    if (conversation.reply().stopped()) return "stop";
-    if (interrupted()) return "interrupted";
-    if (writer.closed()) return "output_closed";
-    if (count == most) break;
-    if (conversation.cache().room() == 0) return "cache_full";
-    check(engine.feed(conversation, {&token, 1}));
-    ++decoding.fed;
-    decoding.seconds += watch.seconds();
-  }
-  return "length";
-}
-
-// Each reply starts from the document alone. Returns why the last one stopped.
-const char* reply_to_each(const Script& script, const LoadedEngine& engine, const RunFlags& given,
-                          PromptReader& reader, ReplyWriter& writer, Decoding& decoding) {
-  Conversation& conversation = engine.conversation();
-  if (script.replies() > 1) engine.conversation(1).copy_from(conversation);
-  const char* reason = "";
+// Each reply starts from the document alone. `all` adds up their tokens, and gets the last's
+// reason.
+void reply_to_each(const Script& script, const LoadedEngine& engine, const RunFlags& given,
+                   PromptReader& reader, ReplyWriter& writer, ReplyEnd& all) {
+  shears_conversation* conversation = engine.handle();
+  if (script.replies() > 1) call(shears_copy, engine.handle(1), conversation);
   for (size_t i = 0; i < script.replies() && !writer.closed(); ++i) {
-    if (i > 0) conversation.copy_from(engine.conversation(1));
+    if (i > 0) call(shears_copy, conversation, engine.handle(1));
     script.ask(i, reader);
-    if (i == 0)
-      warn_if_mostly_evicted(conversation.cache(),
+    if (i == 0) {
+      warn_if_mostly_evicted(statistics_of(conversation),
                              script.steers(*given.engine.options.cache.policy));
-
-    const uint64_t before = decoding.generated;
+    }
     writer.begin_reply();
-    reason = generate(*engine, conversation, given.sampling.most_tokens(), writer, decoding);
-    writer.write(conversation.reply().flush());
-    writer.end_reply(reason, decoding.generated - before);
+    const ReplyEnd end =
+        generate_reply(conversation, given.sampling.most_tokens(), [&](std::string_view text) {
+          writer.write(text);
+          return !writer.closed();
+        });
+    writer.end_reply(end.reason, end.tokens);
+    all = {end.reason, all.tokens + end.tokens};
   }
-  return reason;
 }
 
 void run(RunFlags& given) {
@@ -93,32 +67,32 @@ void run(RunFlags& given) {
   const Model model = given.engine.open_model();
   const Script script(model, given.prompt.script_text());
   const LoadedEngine engine(model, script.options_from(given.engine, model));
-  Conversation& conversation = engine.conversation();
-  check(conversation.cache().pin(given.engine.keep()), "--keep");
-  given.sampling.apply_to(conversation);
-  PromptReader reader(*engine, conversation);
+  check(attempt(shears_pin, engine.handle(), given.engine.keep()), "--keep");
+  given.sampling.apply_to(engine.handle());
+  PromptReader reader(engine.handle());
   ReplyWriter writer(given.json);
 
   // Set-up ends here. Unless it fails, nothing below allocates.
-  Decoding decoding;
-  const char* stop_reason = "interrupted";
+  ReplyEnd replies{"", 0};
   try {
     given.prompt.warn_if_input_is_ignored();
     script.begin(reader);
     given.prompt.read_document(reader);
     script.end_document(reader);
-    stop_reason = reply_to_each(script, engine, given, reader, writer, decoding);
+    reply_to_each(script, engine, given, reader, writer, replies);
   } catch (const Interrupted&) {
     reader.erase_progress();
+    replies.reason = "interrupted";
   }
   writer.make_way_for_errors();
   given.prompt.warn_if_input_is_ignored();
-  writer.finish({.stop_reason = stop_reason,
+  const shears_statistics statistics = statistics_of(engine.handle());
+  writer.finish({.stop_reason = replies.reason,
                  .prompt_tokens = reader.tokens(),
-                 .generated_tokens = decoding.generated,
-                 .evicted = conversation.cache().evicted(),
+                 .generated_tokens = replies.tokens,
+                 .evicted = statistics.evicted,
                  .prompt_speed = speed(reader.tokens(), reader.seconds()),
-                 .decode_speed = speed(decoding.fed, decoding.seconds),
+                 .decode_speed = speed(statistics.decoded_tokens, statistics.decode_seconds),
                  .total_bytes = engine.footprint().total_bytes(),
                  .kv_bytes = engine.footprint().plan.bytes(Category::kv),
                  .kernels = given.engine.options.kernels});

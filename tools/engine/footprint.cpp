@@ -1,8 +1,8 @@
 #include "tools/engine/footprint.h"
 
+#include "runtime/api/handles.h"
 #include "runtime/base/host.h"
 #include "runtime/base/team.h"
-#include "runtime/decode/engine.h"
 #include "runtime/decode/onednn.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
@@ -48,7 +48,7 @@ void require(const Model& model, const EngineOptions& options, const Room& room,
 }  // namespace
 
 Footprint footprint_of(const Model& model, const EngineOptions& options) {
-  return {unwrap(Engine::plan(model, options)),
+  return {unwrap(plan_with_handles(model, options)),
           kProgramBytes + options.threads * kThreadBytes + onednn_bytes(options)};
 }
 

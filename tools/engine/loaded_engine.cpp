@@ -14,7 +14,6 @@ Footprint footprint_with_room(const Model& model, const EngineOptions& options) 
 
 LoadedEngine::LoadedEngine(const Model& model, const EngineOptions& options)
     : footprint_(footprint_with_room(model, options)),
-      block_(unwrap(Block::take(footprint_.plan.block_bytes))),
-      engine_(unwrap(Engine::create(model, options, block_.bytes()))) {}
+      engine_(unwrap(create_with_handles(model, options, std::nullopt)), shears_engine_destroy) {}
 
 }  // namespace shears

@@ -1,8 +1,9 @@
-// An engine together with the block that it lies in.
+// An engine in a block of its own.
 #pragma once
 
-#include "runtime/base/pages.h"
-#include "runtime/decode/engine.h"
+#include <memory>
+
+#include "runtime/api/handles.h"
 #include "tools/engine/footprint.h"
 
 namespace shears {
@@ -12,17 +13,22 @@ class LoadedEngine {
   // Refuses options that this machine has no room for. `model` must outlive it.
   LoadedEngine(const Model& model, const EngineOptions& options);
 
-  Engine& operator*() const { return *engine_; }
-  Engine* operator->() const { return engine_.get(); }
-  Conversation& conversation(size_t index = 0) const { return engine_->conversations()[index]; }
+  // Text is generated through the C API.
+  shears_conversation* handle(size_t index = 0) const {
+    return shears_engine_conversation(engine_.get(), index);
+  }
+
+  // Measurements look behind it.
+  Engine& operator*() const { return *engine_->core; }
+  Engine* operator->() const { return engine_->core.get(); }
+  Conversation& conversation(size_t index = 0) const { return *handle(index)->core; }
 
   const Footprint& footprint() const { return footprint_; }
-  std::span<const std::byte> block() const { return block_.bytes(); }
+  std::span<const std::byte> block() const { return engine_->own_block->bytes(); }
 
  private:
   Footprint footprint_;
-  Block block_;
-  Engine::Handle engine_;
+  std::unique_ptr<shears_engine, void (*)(shears_engine*)> engine_;
 };
 
 }  // namespace shears

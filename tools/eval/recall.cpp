@@ -7,6 +7,7 @@
 #include "tools/engine/loaded_engine.h"
 #include "tools/eval/haystack.h"
 #include "tools/measure/sample.h"
+#include "tools/run/reply.h"
 #include "tools/run/script.h"
 
 namespace shears {
@@ -19,31 +20,28 @@ struct Trial {
   Script script;
 };
 
-std::string reply_greedily(Engine& engine, Conversation& conversation) {
-  check(conversation.sampler().reset({.temperature = 0}));
-  check(conversation.reply().reset());
-  std::string text;
-  for (size_t count = 1;; ++count) {
-    throw_if_interrupted();
-    const Token token = unwrap(engine.sample(conversation));
-    if (engine.tokenizer().ends_generation(token)) break;
-    text += conversation.reply().push(engine.tokenizer().piece(token));
-    if (count == kReplyTokens || conversation.cache().room() == 0) break;
-    check(engine.feed(conversation, {&token, 1}));
-  }
-  return text.append(conversation.reply().flush());
+std::string reply_greedily(shears_conversation* conversation) {
+  shears_sampler_options greedy = default_sampler();
+  greedy.temperature = 0;
+  call(shears_set_sampler, conversation, &greedy);
+  std::string reply;
+  generate_reply(conversation, kReplyTokens, [&](std::string_view text) {
+    reply += text;
+    return true;
+  });
+  throw_if_interrupted();
+  return reply;
 }
 
 Reply ask(const LoadedEngine& engine, const Trial& trial, size_t keep) {
-  Conversation& conversation = engine.conversation();
-  conversation.cache().clear();
-  check(conversation.cache().pin(keep), "--keep");
-  PromptReader reader(*engine, conversation);
+  call(shears_clear, engine.handle());
+  check(attempt(shears_pin, engine.handle(), keep), "--keep");
+  PromptReader reader(engine.handle());
   trial.script.begin(reader);
   reader.add(trial.recall_case.document, Controls::as_text);
   trial.script.end_document(reader);
   trial.script.ask(0, reader);
-  const std::string text = reply_greedily(*engine, conversation);
+  const std::string text = reply_greedily(engine.handle());
   return {text, trial.recall_case.fact.is_in(text), reader.tokens(), reader.seconds()};
 }
 

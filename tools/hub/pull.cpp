@@ -116,8 +116,7 @@ fs::path pull_safetensors(Repository& repository, WeightType type, const fs::pat
   return folder / "model.gguf";
 }
 
-}  // namespace
-
+// It writes only under `work`, where it goes on from an earlier attempt.
 fs::path pull_model(const HubName& name, WeightType type, const fs::path& work) {
   Repository repository(name.repository);
   const fs::path folder = work / repository.commit();
@@ -125,6 +124,20 @@ fs::path pull_model(const HubName& name, WeightType type, const fs::path& work) 
   remove_siblings(folder);
   return name.file.empty() ? pull_safetensors(repository, type, folder)
                            : pull_gguf(repository, name.file, folder);
+}
+
+}  // namespace
+
+fs::path model_from_hub(const HubName& name, WeightType type) {
+  const std::string file =
+      name.file.empty() ? std::string(format_of(type).name) + ".gguf" : "files/" + name.file;
+  fs::path entry = cache_folder() / "hub" / name.repository / file;
+  try {
+    make_once(entry, [&](const fs::path& work) { return pull_model(name, type, work); });
+  } catch (const Failure& failure) {
+    throw Failure("cannot pull " + name.text() + ": " + failure.what());
+  }
+  return entry;
 }
 
 }  // namespace shears

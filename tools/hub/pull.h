@@ -8,9 +8,8 @@
 
 namespace shears {
 
-// Downloads the named GGUF file, or else converts the repository's safetensors weights to `type`.
-// It writes only under `work`, where it goes on from an earlier attempt, and returns the file.
-std::filesystem::path pull_model(const HubName& name, WeightType type,
-                                 const std::filesystem::path& work);
+// Its path in the cache. The first time, it downloads the named GGUF file, or else converts the
+// repository's safetensors weights to `type`.
+std::filesystem::path model_from_hub(const HubName& name, WeightType type);
 
 }  // namespace shears

@@ -48,16 +48,7 @@ fs::path from_folder(const fs::path& folder, WeightType type) {
 
 fs::path from_hub(const HubName& name, std::optional<WeightType> asked_type) {
   if (!name.file.empty()) refuse_type_for_gguf(asked_type);
-  const WeightType type = asked_type.value_or(kDefaultWeightType);
-  const std::string file =
-      name.file.empty() ? std::string(format_of(type).name) + ".gguf" : "files/" + name.file;
-  fs::path entry = cache_folder() / "hub" / name.repository / file;
-  try {
-    make_once(entry, [&](const fs::path& work) { return pull_model(name, type, work); });
-  } catch (const Failure& failure) {
-    throw Failure("cannot pull " + name.text() + ": " + failure.what());
-  }
-  return entry;
+  return model_from_hub(name, asked_type.value_or(kDefaultWeightType));
 }
 
 }  // namespace

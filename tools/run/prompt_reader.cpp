@@ -2,24 +2,23 @@
 
 #include <cinttypes>
 
-#include "tools/cli/failure.h"
-#include "tools/cli/interrupt.h"
-
 namespace shears {
 
-PromptReader::PromptReader(Engine& engine, Conversation& conversation)
-    : engine_(engine), conversation_(conversation) {
-  pending_.reserve(engine.chunk());
+PromptReader::PromptReader(shears_conversation* conversation)
+    : conversation_(conversation), start_(statistics_of(conversation)) {
+  const auto callback = [](void* self) { static_cast<PromptReader*>(self)->after_chunk(); };
+  call(shears_set_progress, conversation, +callback, this);
 }
 
-// A full chunk waits for one more token, since the last chunk must ask for logits.
-void PromptReader::add(Token token) {
-  if (pending_.size() == engine_.most_tokens(conversation_)) forward(Logits::none);
-  pending_.push_back(token);
+PromptReader::~PromptReader() { shears_set_progress(conversation_, nullptr, nullptr, nullptr); }
+
+void PromptReader::add(std::span<const Token> tokens) {
+  call(shears_feed_tokens, conversation_, tokens.data(), tokens.size());
 }
 
 void PromptReader::add(std::string_view text, Controls controls) {
-  while (const auto token = engine_.encoder().next(text, controls)) add(*token);
+  call(shears_feed_text, conversation_, text.data(), text.size(),
+       controls == Controls::parse ? SHEARS_SPECIAL : 0);
 }
 
 bool PromptReader::add(TextInput& input, Controls controls) {
@@ -29,42 +28,31 @@ bool PromptReader::add(TextInput& input, Controls controls) {
   return any;
 }
 
-void PromptReader::flush() {
-  while (const auto token = engine_.encoder().flush()) add(*token);
-}
-
-void PromptReader::drain() {
-  flush();
-  if (!pending_.empty()) forward(Logits::none);
-}
-
 void PromptReader::finish() {
-  flush();
-  if (pending_.empty()) throw Failure("the prompt has no tokens");
-  forward(Logits::last);
+  throw_if_interrupted();
+  const float* logits = nullptr;
+  const shears_error error = attempt(shears_logits, conversation_, &logits);
+  if (error.code == SHEARS_BAD_ARGUMENT) throw Failure("the prompt has no tokens");
+  check(error);
   progress_.erase();
 }
 
-void PromptReader::forward(Logits logits) {
-  throw_if_interrupted();
-  const Stopwatch watch;
-  const Run run{&conversation_, pending_, logits};
-  const Status status = engine_.forward({&run, 1});
-  if (status.code() == Code::cache_full) {
-    throw Failure(std::string("the prompt does not fit: ") + status.message() +
-                  "; raise -c or change --policy");
-  }
-  check(status);
-  seconds_ += watch.seconds();
-  tokens_ += pending_.size();
-  pending_.clear();
+uint64_t PromptReader::tokens() const {
+  return statistics_of(conversation_).prompt_tokens - start_.prompt_tokens;
+}
 
-  // The encoder looks ahead, so what it holds has not been read yet.
+double PromptReader::seconds() const {
+  return statistics_of(conversation_).prompt_seconds - start_.prompt_seconds;
+}
+
+void PromptReader::after_chunk() {
+  if (interrupted()) shears_cancel(conversation_);
+  const shears_statistics now = statistics_of(conversation_);
   const uint64_t taken = input_ == nullptr ? 0 : input_->bytes_read();
-  const uint64_t read = taken - std::min<uint64_t>(taken, engine_.encoder().held_bytes());
-  progress_.show(read, input_ == nullptr ? 0 : input_->total_bytes(),
+  progress_.show(taken - std::min(taken, now.waiting_bytes),
+                 input_ == nullptr ? 0 : input_->total_bytes(),
                  "%" PRIu64 " tokens read, %" PRIu64 " evicted, %.0f a second", tokens(),
-                 conversation_.cache().evicted(), static_cast<double>(tokens()) / seconds_);
+                 now.evicted, static_cast<double>(tokens()) / seconds());
 }
 
 }  // namespace shears

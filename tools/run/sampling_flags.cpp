@@ -1,9 +1,12 @@
 #include "tools/run/sampling_flags.h"
 
 #include <algorithm>
+#include <iterator>
 #include <random>
 
+#include "runtime/api/options.h"
 #include "runtime/base/limits.h"
+#include "runtime/text/output_text.h"
 #include "tools/cli/failure.h"
 
 namespace shears {
@@ -47,7 +50,8 @@ void SamplingFlags::declare(Flags& flags) {
              "Subtract this from the logits of recent tokens");
   flags.real("--frequency-penalty", sampler_.frequency_penalty, -1000, 1000,
              "The same, for each time they came");
-  flags.toggle("--ignore-eos", sampler_.ignore_eos, "Never choose a token that ends the text");
+  flags.custom("--ignore-eos", "", "Never choose a token that ends the text",
+               [this](const std::string&) { sampler_.ignore_eos = 1; });
   flags.custom(
       "-r,--stop,--reverse-prompt", "TEXT", "Stop before this text. It may be given several times",
       [this](const std::string& value) { stops_.push_back(value); }, /*repeats=*/true);
@@ -56,14 +60,19 @@ void SamplingFlags::declare(Flags& flags) {
 void SamplingFlags::settle(bool escapes) {
   sampler_.top_k = std::max(sampler_.top_k, 0);
   if (escapes) std::ranges::for_each(stops_, unescape);
-  for (const Status& status : {sampler_.validate(), OutputText::validate(stop_views())}) {
+  const std::vector<std::string_view> stops(stops_.begin(), stops_.end());
+  for (const Status& status : {sampler_options(sampler_).validate(), OutputText::validate(stops)}) {
     if (!status.ok()) throw UsageError(status.message());
   }
 }
 
-void SamplingFlags::apply_to(Conversation& conversation) const {
-  check(conversation.sampler().reset(sampler_));
-  check(conversation.reply().reset(stop_views()));
+void SamplingFlags::apply_to(shears_conversation* conversation) const {
+  std::vector<const char*> stops;
+  std::ranges::transform(stops_, std::back_inserter(stops), &std::string::c_str);
+  shears_sampler_options options = sampler_;
+  options.stops = stops.data();
+  options.stop_count = stops.size();
+  call(shears_set_sampler, conversation, &options);
 }
 
 }  // namespace shears

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/decode/conversation.h"
 #include "tools/cli/flags.h"
+#include "tools/run/api_call.h"
 
 namespace shears {
 
@@ -15,15 +15,13 @@ class SamplingFlags {
   void declare(Flags& flags);
   // Resolves `escapes` in the stop strings. Throws UsageError for values that no sampler takes.
   void settle(bool escapes);
-  void apply_to(Conversation& conversation) const;
+  void apply_to(shears_conversation* conversation) const;
 
   uint64_t most_tokens() const { return most_tokens_; }
 
  private:
-  std::vector<std::string_view> stop_views() const { return {stops_.begin(), stops_.end()}; }
-
   uint64_t most_tokens_ = UINT64_MAX;
-  SamplerOptions sampler_;
+  shears_sampler_options sampler_ = default_sampler();
   std::vector<std::string> stops_;
 };
 

@@ -53,25 +53,25 @@ EngineOptions Script::options_from(const EngineFlags& flags, const Model& model)
 }
 
 void Script::begin(PromptReader& reader) const {
-  Conversation& conversation = reader.conversation();
-  if (const Status pinned = conversation.cache().pin(opening_.size()); !pinned.ok()) {
+  const shears_error pinned = attempt(shears_pin, reader.conversation(), opening_.size());
+  if (pinned.code != SHEARS_OK) {
     if (!own_system_) check(pinned, "-sys");
     warn("the cache is too small to pin the model's own system prompt, so it may be evicted");
   }
   for (size_t i = 0; in_passing_ && i < questions_.size(); ++i) {
-    check(conversation.questions().add(in_passing(i)));
+    call(shears_add_question_tokens, reader.conversation(), in_passing(i).data(),
+         in_passing(i).size());
   }
-  for (const Token token : opening_) reader.add(token);
+  reader.add(opening_);
   reader.add(format_.user.open, Controls::parse);
 }
 
 void Script::end_document(PromptReader& reader) const {
   if (questions_.empty()) return;
-  reader.drain();
-  reader.conversation().questions().clear();
+  call(shears_end_questions, reader.conversation());
   // Before any reply, so that a failure leaves no output.
   for (const std::vector<Token>& question : questions_) {
-    if (question.size() <= reader.conversation().cache().room()) continue;
+    if (question.size() <= statistics_of(reader.conversation()).room) continue;
     throw Failure("a question does not fit after the document; raise -c or change --policy");
   }
 }
@@ -81,7 +81,7 @@ void Script::ask(size_t index, PromptReader& reader) const {
     reader.add(format_.user.close, Controls::parse);
     reader.add(format_.assistant.open, Controls::parse);
   } else {
-    for (const Token token : questions_[index]) reader.add(token);
+    reader.add(questions_[index]);
   }
   reader.finish();
 }

@@ -13,11 +13,6 @@ namespace shears {
 
 class TextCoder {
  public:
-  struct Piece {
-    std::string_view text;
-    Controls controls = Controls::parse;
-  };
-
   explicit TextCoder(const Model& model) : TextCoder(unwrap(Vocabulary::read(model.gguf()))) {}
   explicit TextCoder(const Vocabulary& vocabulary) : tokenizer_(vocabulary) {
     check(tokenizer_->build(vocabulary));
@@ -35,12 +30,8 @@ class TextCoder {
   }
 
   // The pieces are one text.
-  void append(std::initializer_list<Piece> pieces, std::vector<Token>& tokens) {
-    for (Piece piece : pieces) {
-      while (const auto token = encoder_->next(piece.text, piece.controls))
-        tokens.push_back(*token);
-    }
-    while (const auto token = encoder_->flush()) tokens.push_back(*token);
+  void append(std::initializer_list<Encoder::Piece> pieces, std::vector<Token>& tokens) {
+    encoder_->encode(pieces, [&](Token token) { tokens.push_back(token); });
   }
 
  private:

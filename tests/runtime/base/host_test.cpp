@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "runtime/base/limits.h"
 #include "tests/support/temp_folder.h"
@@ -60,6 +61,22 @@ TEST_CASE_FIXTURE(FakeHost, "hardware threads of one core count once") {
         "0-1023\n");
   }
   CHECK(threads() == 1);
+}
+
+TEST_CASE_FIXTURE(FakeHost, "little cores get no thread, and cores that are nearly as fast do") {
+  const cpu_set_t mask = affinity();
+  const size_t cpus = cpus_up_to(limits::kThreads);
+  const auto with_first_core_at = [&](const char* capacity) {
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (!CPU_ISSET(cpu, &mask)) continue;
+      set("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cpu_capacity",
+          std::exchange(capacity, "1024\n"));
+    }
+    return threads();
+  };
+  CHECK(with_first_core_at("414\n") == std::max<size_t>(cpus - 1, 1));
+  CHECK(with_first_core_at("870\n") == cpus);
+  CHECK(with_first_core_at("") == cpus);
 }
 
 TEST_CASE_FIXTURE(FakeHost, "the tightest version 2 quota up the hierarchy limits threads") {

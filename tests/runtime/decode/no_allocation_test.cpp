@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "tests/runtime/api/api_engine.h"
 #include "tests/support/allocations.h"
 #include "tests/support/test_engine.h"
 
@@ -68,6 +69,33 @@ TEST_CASE("nothing allocates after set-up, on any thread") {
       CHECK(ok);
     }
   }
+}
+
+TEST_CASE("nor does any call of the C API, once the engine is made") {
+  const ApiModel tiny;
+  shears_engine_options options = small_options();
+  options.threads = 2;
+  const ApiEngine made(tiny.model, options);
+  const std::string text = prose(300);
+  shears_error error;
+  shears_piece piece;
+  size_t count = 0;
+  int failures = 0;
+  CHECK(allocations_in([&] {
+          failures += shears_tokenize(made.engine, "a b", 3, 0, nullptr, 0, &count, &error);
+          failures += shears_set_sampler(made.first, nullptr, &error);
+          failures += shears_begin_turn(made.first, SHEARS_USER, &error);
+          failures += shears_pin(made.first, SHEARS_ALL_FED, &error);
+          failures += shears_add_question(made.first, "who?", 4, 0, &error);
+          failures += shears_feed_text(made.first, text.data(), text.size(), 0, &error);
+          failures += shears_end_questions(made.first, &error);
+          failures += shears_copy(made.second, made.first, &error);
+          for (int i = 0; i < 20; ++i) failures += shears_generate(made.second, &piece, &error);
+          failures += shears_end_reply(made.second, &piece, &error);
+          failures += shears_reset(made.second, &error);
+          failures += shears_begin_turn(made.first, 0, &error) == SHEARS_OK;
+        }) == 0);
+  CHECK(failures == 0);
 }
 
 TEST_CASE("the count does see allocations: ours, a library's, a mapping and another thread's") {

@@ -203,12 +203,6 @@ TEST_CASE("each tensor must be there, with the shape that the sizes imply") {
   }
 }
 
-TEST_CASE("memory that is not aligned for floats is refused") {
-  std::vector<std::byte> shifted = TinyModel().bytes();
-  shifted.insert(shifted.begin(), 2, std::byte{});
-  CHECK(Model::view(std::span(shifted).subspan(2)).status().code() == Code::bad_argument);
-}
-
 TEST_CASE("a model cut at any byte of its header, or in its data, says so") {
   const std::vector<std::byte> file = TinyModel({.type = WeightType::q4_0}).bytes();
   const size_t header = header_bytes(file);

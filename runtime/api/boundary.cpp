@@ -1,0 +1,85 @@
+#include "runtime/api/boundary.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+
+namespace shears {
+namespace {
+
+static_assert(SHEARS_CANCELLED == static_cast<int>(Code::cancelled), "the codes are in one order");
+
+// A field that took the place of padding would read an older caller's garbage.
+#define SHEARS_ENDS_WITH(Struct, field) \
+  static_assert(offsetof(Struct, field) + sizeof(decltype(Struct::field)) == sizeof(Struct))
+SHEARS_ENDS_WITH(shears_model_info, chats);
+SHEARS_ENDS_WITH(shears_engine_options, weights_from);
+SHEARS_ENDS_WITH(shears_plan, threads);
+SHEARS_ENDS_WITH(shears_sampler_options, seed);
+SHEARS_ENDS_WITH(shears_statistics, decode_seconds);
+#undef SHEARS_ENDS_WITH
+
+constexpr size_t kMostStructBytes = 4096;
+
+Result<size_t> size_of(const void* theirs, const char* name) {
+  SHEARS_TRY(require(theirs, name));
+  const size_t size = *static_cast<const size_t*>(theirs);
+  if (size > 0 && size % sizeof(size_t) == 0 && size <= kMostStructBytes) return size;
+  return fail(Code::bad_argument, "%s->size is %zu; set it to the struct's sizeof", name, size);
+}
+
+}  // namespace
+
+shears_code report(const Status& status, shears_error* error) {
+  const auto code = static_cast<shears_code>(status.code());
+  if (error != nullptr) {
+    error->code = code;
+    std::snprintf(error->message, sizeof(error->message), "%s", status.message());
+  }
+  return code;
+}
+
+Status require(const void* pointer, const char* name) {
+  return pointer != nullptr ? Status() : fail(Code::bad_argument, "%s is NULL", name);
+}
+
+Status check_flags(size_t flags, size_t known) {
+  if ((flags & ~known) == 0) return {};
+  return fail(Code::bad_argument, "the flags are %#zx; this version knows only %#zx", flags, known);
+}
+
+Result<GivenText> given_text(const char* text, size_t length, unsigned flags) {
+  if (length > 0) SHEARS_TRY(require(text, "text"));
+  SHEARS_TRY(check_flags(flags, SHEARS_SPECIAL));
+  return GivenText{{text, length == SHEARS_TERMINATED ? std::strlen(text) : length},
+                   flags == SHEARS_SPECIAL ? Controls::parse : Controls::as_text};
+}
+
+Result<std::span<const Token>> given_tokens(const shears_token* tokens, size_t count) {
+  if (count > 0) SHEARS_TRY(require(tokens, "tokens"));
+  return std::span(tokens, count);
+}
+
+Status read_sized(const void* theirs, std::span<std::byte> ours, const char* name) {
+  SHEARS_LET(size, size_of(theirs, name));
+  const std::span given(static_cast<const std::byte*>(theirs), size);
+  const size_t shared = std::min(size, ours.size());
+  if (std::ranges::any_of(given.subspan(shared), [](std::byte b) { return b != std::byte{0}; })) {
+    return fail(Code::unsupported, "%s sets a field that Shears %s lacks", name, shears_version());
+  }
+  std::ranges::copy(given.first(shared), ours.begin());
+  return {};
+}
+
+Status write_sized(std::span<const std::byte> ours, void* theirs, const char* name) {
+  SHEARS_LET(size, size_of(theirs, name));
+  const std::span fields = std::span(static_cast<std::byte*>(theirs), size).subspan(sizeof(size_t));
+  std::ranges::fill(fields, std::byte{0});
+  std::ranges::copy(ours.first(std::min(size, ours.size())).subspan(sizeof(size_t)),
+                    fields.begin());
+  return {};
+}
+
+}  // namespace shears
+
+const char* shears_version() { return SHEARS_VERSION; }

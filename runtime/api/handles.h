@@ -1,0 +1,75 @@
+// What the C API's opaque pointers point to. An engine's handles lie at the start of its block.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <span>
+
+#include "runtime/api/boundary.h"
+#include "runtime/api/reader.h"
+#include "runtime/base/pages.h"
+#include "runtime/decode/engine.h"
+
+// NOLINTBEGIN(readability-identifier-naming): the names are those of shears.h
+
+struct shears_model {
+  shears::Model core;
+  shears_model_info info;
+};
+
+struct shears_conversation {
+  shears_conversation(shears::Arena& arena, size_t chunk) : reader(arena, chunk) {}
+
+  struct State {
+    int turn = 0;             // The role whose turn is open, if any.
+    int turn_after_pins = 0;  // The one that a reset returns to.
+    bool pins_turn = false;   // Whether it is a system turn that came first.
+    bool replying = false;
+  };
+
+  shears_engine* engine = nullptr;
+  shears::Conversation* core = nullptr;
+  shears::Reader reader;
+  State state;
+};
+
+struct shears_engine {
+  std::optional<shears::Block> own_block;
+  shears::Engine::Handle core;
+  const shears::Model* model = nullptr;
+  const shears::Kernels* kernels = nullptr;
+  bool repacked = false;
+  std::span<shears_conversation> conversations;
+  std::atomic<bool> busy = false;
+};
+
+// NOLINTEND(readability-identifier-naming)
+
+namespace shears {
+
+// Engine::plan and Engine::create, with the handles. Given no block, it takes one from the system.
+Result<Plan> plan_with_handles(const Model& model, const EngineOptions& options);
+Result<shears_engine*> create_with_handles(const Model& model, const EngineOptions& options,
+                                           std::optional<std::span<std::byte>> block);
+
+// Runs `work`, which returns a Status, as the engine's one call.
+template <class Work>
+shears_code as_only_call(shears_engine* engine, shears_error* error, Work work) {
+  return reporting(error, [&] {
+    SHEARS_TRY(require(engine, "engine"));
+    if (engine->busy.exchange(true, std::memory_order_acquire)) {
+      return fail(Code::bad_argument, "the engine is in another call, and takes one at a time");
+    }
+    const Status status = work();
+    engine->busy.store(false, std::memory_order_release);
+    return status;
+  });
+}
+
+template <class Work>
+shears_code as_only_call(shears_conversation* conversation, shears_error* error, Work work) {
+  if (conversation == nullptr) return report(require(conversation, "conversation"), error);
+  return as_only_call(conversation->engine, error, work);
+}
+
+}  // namespace shears

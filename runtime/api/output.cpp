@@ -1,0 +1,139 @@
+// The C API: logits, sampling and replies.
+#include <array>
+
+#include "runtime/api/handles.h"
+#include "runtime/api/options.h"
+#include "runtime/base/stopwatch.h"
+
+using namespace shears;
+
+namespace {
+
+shears_sampler_options default_sampler() {
+  constexpr SamplerOptions kDefaults;
+  return {.size = sizeof(shears_sampler_options),
+          .stops = nullptr,
+          .stop_count = 0,
+          .temperature = kDefaults.temperature,
+          .top_k = kDefaults.top_k,
+          .top_p = kDefaults.top_p,
+          .min_p = kDefaults.min_p,
+          .repeat_penalty = kDefaults.repeat_penalty,
+          .presence_penalty = kDefaults.presence_penalty,
+          .frequency_penalty = kDefaults.frequency_penalty,
+          .repeat_last_n = kDefaults.repeat_last_n,
+          .ignore_eos = kDefaults.ignore_eos,
+          .seed = kDefaults.seed};
+}
+
+Status set_sampler(Conversation& conversation, const shears_sampler_options& given) {
+  const SamplerOptions options = sampler_options(given);
+  SHEARS_TRY(options.validate());
+  SHEARS_TRY(OutputText::validate_count(given.stop_count));
+  if (given.stop_count > 0) SHEARS_TRY(require(given.stops, "stops"));
+  std::array<std::string_view, limits::kStopStrings> stops;
+  for (size_t i = 0; i < given.stop_count; ++i) {
+    SHEARS_TRY(require(given.stops[i], "a stop"));
+    stops[i] = given.stops[i];
+  }
+  SHEARS_TRY(conversation.reply().reset(std::span(stops).first(given.stop_count)));
+  return conversation.sampler().set_options(options);
+}
+
+Status predict(shears_conversation& conversation) {
+  SHEARS_TRY(conversation.reader.check_not_cancelled());
+  SHEARS_TRY(conversation.reader.read_all());
+  if (!conversation.core->logits().empty()) return {};
+  return fail(Code::bad_argument, "there is nothing to predict from: feed a token first");
+}
+
+shears_piece piece_of(shears_conversation& conversation, std::string_view text, Token token,
+                      shears_stop stop) {
+  conversation.state.replying = stop == SHEARS_STOP_NONE;
+  return {text.empty() ? "" : text.data(), text.size(), token, stop};
+}
+
+shears_piece end_reply(shears_conversation& conversation, shears_stop stop) {
+  const bool replying = conversation.state.replying;
+  return piece_of(conversation, replying ? conversation.core->reply().flush() : "", kNoToken, stop);
+}
+
+Result<shears_piece> generate(shears_conversation& conversation) {
+  Engine& engine = *conversation.engine->core;
+  Conversation& core = *conversation.core;
+  if (conversation.state.replying && conversation.reader.tokens() > core.cache().position() &&
+      core.cache().room() == 0) {
+    return end_reply(conversation, SHEARS_STOP_CACHE_FULL);
+  }
+  SHEARS_TRY(predict(conversation));
+  const Stopwatch watch;
+  SHEARS_LET(token, engine.sample(core));
+  if (conversation.state.replying) conversation.reader.decoding.seconds += watch.seconds();
+  if (engine.tokenizer().ends_generation(token)) return end_reply(conversation, SHEARS_STOP_EOS);
+
+  if (!conversation.state.replying) core.reply().restart();
+  conversation.reader.add_generated(token);
+  const std::string_view text = core.reply().push(engine.tokenizer().piece(token));
+  return piece_of(conversation, text, token,
+                  core.reply().stopped() ? SHEARS_STOP_STRING : SHEARS_STOP_NONE);
+}
+
+}  // namespace
+
+void shears_sampler_defaults(shears_sampler_options* options, size_t size) {
+  if (options == nullptr) return;
+  options->size = size;
+  // A size that is wrong is reported where the options are used.
+  static_cast<void>(write_struct(default_sampler(), options, "options"));
+}
+
+shears_code shears_set_sampler(shears_conversation* conversation,
+                               const shears_sampler_options* options, shears_error* error) {
+  return as_only_call(conversation, error, [&] {
+    shears_sampler_options known = default_sampler();
+    if (options != nullptr) SHEARS_TRY(read_struct(options, known, "options"));
+    SHEARS_TRY(set_sampler(*conversation->core, known));
+    conversation->state.replying = false;
+    return Status();
+  });
+}
+
+shears_code shears_logits(shears_conversation* conversation, const float** logits,
+                          shears_error* error) {
+  return as_only_call(conversation, error, [&] {
+    SHEARS_TRY(require(logits, "logits"));
+    SHEARS_TRY(predict(*conversation));
+    *logits = conversation->core->logits().data();
+    return Status();
+  });
+}
+
+shears_code shears_sample(shears_conversation* conversation, shears_token* token,
+                          shears_error* error) {
+  return as_only_call(conversation, error, [&]() -> Status {
+    SHEARS_TRY(require(token, "token"));
+    SHEARS_TRY(predict(*conversation));
+    SHEARS_LET(drawn, conversation->engine->core->sample(*conversation->core));
+    *token = drawn;
+    return {};
+  });
+}
+
+shears_code shears_generate(shears_conversation* conversation, shears_piece* piece,
+                            shears_error* error) {
+  return as_only_call(conversation, error, [&]() -> Status {
+    SHEARS_TRY(require(piece, "piece"));
+    SHEARS_LET(generated, generate(*conversation));
+    *piece = generated;
+    return {};
+  });
+}
+
+shears_code shears_end_reply(shears_conversation* conversation, shears_piece* piece,
+                             shears_error* error) {
+  return as_only_call(conversation, error, [&] {
+    SHEARS_TRY(require(piece, "piece"));
+    *piece = end_reply(*conversation, SHEARS_STOP_CALLER);
+    return Status();
+  });
+}

@@ -1,0 +1,69 @@
+// Gathers a conversation's input into chunks, and has the engine read them.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "runtime/decode/engine.h"
+
+namespace shears {
+
+// The last token always waits, since only a later call shows whether it must predict. A failure
+// drops all that waits.
+class Reader {
+ public:
+  struct Work {
+    uint64_t tokens = 0;
+    double seconds = 0;
+  };
+  struct Progress {
+    void (*callback)(void* context) = nullptr;
+    void* context = nullptr;
+  };
+
+  Reader(Arena& arena, size_t chunk);
+  void build(Engine& engine, Conversation& conversation);
+
+  // A text goes on until tokens are added, or end_text() or read_all() is called.
+  Status add(std::string_view text, Controls controls);
+  Status add(std::span<const Token> tokens);
+  Status end_text();
+  // Leaves the prediction of the next token in the conversation, if anything waited.
+  Status read_all();
+  // Nothing else waits.
+  void add_generated(Token token);
+
+  void drop_waiting();
+  void copy_from(const Reader& other);
+
+  // The tokens that were read or wait, without those of text that is still held.
+  uint64_t tokens() const { return conversation_->cache().position() + waiting_; }
+  size_t held_bytes() const { return text_->size(); }
+  bool empty() const { return tokens() == 0 && held_bytes() == 0; }
+
+  Status check_not_cancelled() const;
+
+  std::atomic<bool> cancelled = false;
+  Progress progress;
+  Work prompt;
+  Work decoding;
+
+ private:
+  // Adds each token that `next(encoder)` gives.
+  template <class Next>
+  Status add_encoded(Next next);
+  Status add(Token token);
+  Status read_while_more_than_a_run(size_t coming);
+  Status read(size_t count, Logits logits);
+
+  Engine* engine_ = nullptr;
+  Conversation* conversation_ = nullptr;
+  HeldText* text_;
+  std::span<Token> tokens_;  // [chunk]
+  size_t waiting_ = 0;
+  bool generated_ = false;  // Whether all that waits is one token of a reply.
+};
+
+}  // namespace shears

@@ -1,0 +1,52 @@
+"""Runs the static program under QEMU with SmolLM2-135M, beside the program of this machine.
+
+Usage: real_model.py QEMU STATIC_PROGRAM HOST_PROGRAM CACHE BOOK
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+qemu, program, host, cache, book = sys.argv[1:]
+
+
+def skip(reason):
+    print("SKIPPED:", reason)
+    sys.exit(77)
+
+
+for needed in host, book:
+    if not Path(needed).exists():
+        skip(f"there is no {needed}")
+pull = [host, "pull", "HuggingFaceTB/SmolLM2-135M-Instruct", "--type", "q8_0"]
+pulled = subprocess.run(pull, env=os.environ | {"SHEARS_CACHE": cache}, capture_output=True, text=True)
+if pulled.returncode != 0:
+    skip(f"the model cannot be had: {pulled.stderr}")
+
+with tempfile.TemporaryDirectory() as device:
+    shutil.copy(program, Path(device, "shears"))
+    shutil.copy(pulled.stdout.strip(), Path(device, "model.gguf"))
+    emulated = [shutil.which(qemu), "-cpu", os.environ["QEMU_CPU"], "./shears"]
+
+    def run(command, *arguments, text=b""):
+        words = [*command, *arguments, "-m", "model.gguf", "-t", "1", "--json"]
+        output = subprocess.check_output(words, cwd=device, env={}, input=text)
+        print(output.decode(), flush=True)
+        return json.loads(output)
+
+    prompt = "The ferry left the harbour before the fog had lifted, and most of the passengers "
+    prompt += "stayed below. The surveyor had come a long way. She lived in the capital of France,"
+    reply = run(emulated, "run", "-no-cnv", "-p", prompt, "-c", "32", "-n", "12", "--temp", "0")
+    assert reply["kernels"] == os.environ["SHEARS_EXPECTED_KERNELS"]
+    assert reply["evicted"] > 0
+    assert "Paris" in reply["text"]
+
+    flags = "perplexity -f - --tokens 256 --policy none -c 256 -ctk f16 -ctv f16".split()
+    text = Path(book).read_bytes()[20_000:24_000].decode(errors="ignore").encode()
+    ratio = run(emulated, *flags, text=text)["perplexity"] / run([host], *flags, text=text)["perplexity"]
+    print(f"The ratio of the perplexities is {ratio:.4f}")
+    assert abs(ratio - 1) <= 0.01

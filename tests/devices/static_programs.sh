@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Holds the programs for a device to their sizes, and runs them with nothing but a tiny model.
+# Usage: static_programs.sh BUILD QEMU READELF
+set -euxo pipefail
+build=$1 qemu=$(command -v "$2") readelf=$3
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+cp "$build/shears" "$build/examples/generate" "$build/tests/tiny.gguf" .
+bare() { env -i "$qemu" -cpu "$QEMU_CPU" "$@"; }
+
+(($(stat -c %s shears) <= 3000000))
+(($(stat -c %s generate) <= 1500000))
+[[ $("$readelf" --program-headers shears generate) != *INTERP* ]]
+
+result=$(bare ./shears run -m tiny.gguf -p "the thing went" -c 32 -n 40 -t 2 --ignore-eos --json)
+[[ $result == *'"generated_tokens":40,"evicted":'[1-9]*"\"kernels\":\"$SHEARS_EXPECTED_KERNELS\""* ]]
+[[ -n $(bare ./generate tiny.gguf "the thing went" | tr -d '\0') ]]
+
+for command in pull "run -p hi"; do
+  status=0
+  # shellcheck disable=SC2086 # It is several words.
+  message=$(bare ./shears $command 2>&1) || status=$?
+  [[ $status == 1 && $message == *"leaves out downloads"*"shears pull"* ]]
+done

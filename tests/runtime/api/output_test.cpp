@@ -1,0 +1,141 @@
+// Sampling and replies.
+#include "runtime/text/utf8.h"
+#include "tests/runtime/api/api_engine.h"
+
+namespace shears {
+namespace {
+
+struct Reply {
+  bool operator==(const Reply&) const = default;
+
+  std::string text;
+  std::vector<shears_token> tokens;
+  shears_stop stop = SHEARS_STOP_NONE;
+};
+
+Reply reply_of(shears_conversation* conversation, size_t most) {
+  Reply reply;
+  while (reply.stop == SHEARS_STOP_NONE) {
+    shears_piece piece;
+    succeeds(reply.tokens.size() < most ? shears_generate : shears_end_reply, conversation, &piece);
+    CHECK(valid_utf8_size({piece.text, piece.length}) == piece.length);
+    reply.text.append(piece.text, piece.length);
+    if (piece.token != SHEARS_NO_TOKEN) reply.tokens.push_back(piece.token);
+    reply.stop = piece.stop;
+  }
+  return reply;
+}
+
+// The tiny model then writes random bytes.
+shears_sampler_options wild_sampler() {
+  shears_sampler_options options;
+  shears_sampler_defaults(&options, sizeof(options));
+  options.temperature = 50;
+  options.top_k = 0;
+  options.top_p = 1;
+  options.min_p = 0;
+  options.repeat_penalty = 1.5F;
+  options.ignore_eos = 1;
+  options.seed = 5;
+  return options;
+}
+
+struct Output : ApiModel, ApiEngine {
+  explicit Output(shears_engine_options options = small_options()) : ApiEngine(model, options) {}
+
+  void start(shears_conversation* conversation) const {
+    succeeds(shears_clear, conversation);
+    succeeds(shears_set_sampler, conversation, &sampler);
+    feed(conversation, "the thing");
+  }
+
+  shears_sampler_options sampler = wild_sampler();
+};
+
+TEST_CASE_FIXTURE(Output, "a reply is whole characters, of the tokens that sampling draws") {
+  start(first);
+  const Reply reply = reply_of(first, 100);
+  CHECK(reply.stop == SHEARS_STOP_CALLER);
+  CHECK(reply.text.find("\xef\xbf\xbd") != std::string::npos);
+  CHECK(statistics_of(first).decoded_tokens == 99);
+
+  start(second);
+  for (const shears_token expected : reply.tokens) {
+    shears_token token = SHEARS_NO_TOKEN;
+    succeeds(shears_sample, second, &token);
+    REQUIRE(token == expected);
+    succeeds(shears_feed_tokens, second, &token, 1);
+  }
+  CHECK(logits_of(first) == logits_of(second));
+}
+
+TEST_CASE_FIXTURE(Output, "a stop ends each reply, and what only began one comes out at the end") {
+  start(first);
+  const Reply whole = reply_of(first, 60);
+  const size_t at = whole.text.find_first_of("abcdefghijklmnopqrstuvwxyz");
+  std::string stop = whole.text.substr(at, 1);
+  const char* stops[] = {stop.c_str()};
+  sampler.stops = stops;
+  sampler.stop_count = 1;
+  start(first);
+  const Reply cut = reply_of(first, 60);
+  CHECK(cut.text == whole.text.substr(0, at));
+  CHECK(cut.stop == SHEARS_STOP_STRING);
+  const Reply next = reply_of(first, 60 - cut.tokens.size());
+  CHECK(!next.text.empty());
+  CHECK(next.text.find(stop) == std::string::npos);
+
+  stop = whole.text + "never";
+  stops[0] = stop.c_str();
+  start(first);
+  CHECK(reply_of(first, 60) == whole);
+}
+
+TEST_CASE_FIXTURE(Output, "the model ends a reply, and so does a cache that never evicts") {
+  sampler.ignore_eos = 0;
+  start(first);
+  const Reply ended = reply_of(first, 5000);
+  CHECK(ended.stop == SHEARS_STOP_EOS);
+  for (const shears_token token : ended.tokens) CHECK(shears_token_ends(engine, token) == 0);
+
+  shears_engine_options options = small_options();
+  options.policy = "none";
+  const Output full(options);
+  full.start(full.first);
+  CHECK(reply_of(full.first, 100).stop == SHEARS_STOP_CACHE_FULL);
+  CHECK(statistics_of(full.first).position == 64);
+  CHECK(statistics_of(full.first).room == 0);
+  shears_piece piece;
+  fails(SHEARS_CACHE_FULL, "never evicts", shears_generate, full.first, &piece);
+}
+
+TEST_CASE_FIXTURE(Output, "a copy goes on as the original does, with waiting text or mid-reply") {
+  start(first);
+  succeeds(shears_copy, second, first);
+  CHECK(reply_of(first, 20) == reply_of(second, 20));
+  shears_piece piece;
+  for (int i = 0; i < 70; ++i) succeeds(shears_generate, first, &piece);
+  succeeds(shears_copy, second, first);
+  CHECK(reply_of(first, 20) == reply_of(second, 20));
+  fails(SHEARS_BAD_ARGUMENT, "different engines", shears_copy, Output().first, first);
+}
+
+TEST_CASE_FIXTURE(Output, "a cancelled reply loses nothing, and bad options change nothing") {
+  start(first);
+  start(second);
+  shears_piece piece;
+  for (shears_conversation* each : {first, second}) succeeds(shears_generate, each, &piece);
+  shears_cancel(first);
+  fails(SHEARS_CANCELLED, "cancelled", shears_generate, first, &piece);
+  shears_resume(first);
+
+  sampler.top_p = 2;
+  fails(SHEARS_BAD_ARGUMENT, "top-p is 2", shears_set_sampler, first, &sampler);
+  sampler.top_p = 0;
+  sampler.stop_count = 17;
+  fails(SHEARS_BAD_ARGUMENT, "the limit is 16", shears_set_sampler, first, &sampler);
+  CHECK(reply_of(first, 20) == reply_of(second, 20));
+}
+
+}  // namespace
+}  // namespace shears

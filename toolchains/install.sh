@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Installs what a preset for ARM needs, on Debian or Ubuntu.
+set -euo pipefail
+# shellcheck source=tools/common.sh
+source "$(dirname "$(realpath "$0")")/../tools/common.sh"
+
+usage="Usage: toolchains/install.sh PRESET
+  aarch64  A static program for 64-bit ARM
+  armv7    A static program for 32-bit ARM
+  arm64    A dynamic program for 64-bit ARM with every command, its libraries and its packages"
+
+case $* in
+  aarch64) install_cross_packages aarch64-linux-gnu arm64 ;;
+  armv7) install_cross_packages arm-linux-gnueabihf armhf ;;
+  arm64) install_cross_packages aarch64-linux-gnu arm64 libcurl4-openssl-dev:arm64 libssl-dev:arm64 dpkg-dev file ;;
+  -h | --help) echo "$usage" && exit ;;
+  *) say "$usage" && exit 2 ;;
+esac
+say "Now run: cmake --preset $1 && cmake --build --preset $1"

@@ -1,0 +1,40 @@
+# shears::static and shears::shared: the runtime's objects behind its C header.
+get_target_property(dependencies shears_runtime LINK_LIBRARIES)
+list(FILTER dependencies EXCLUDE REGEX "^::@") # CMake's marks of the folders that named them.
+
+# A program in C is linked without the C++ library, unless it is named.
+set(SHEARS_CXX_LIBRARIES ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER SHEARS_CXX_LIBRARIES INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
+list(REMOVE_DUPLICATES SHEARS_CXX_LIBRARIES)
+
+# Once installed, each library is known by its name, and not by its path on this machine.
+set(SHEARS_LINK_FLAGS ${dependencies} ${SHEARS_CXX_LIBRARIES})
+list(TRANSFORM SHEARS_LINK_FLAGS REPLACE "^(-l|.*/lib)([^/.]+)[^/]*$" "\\2")
+list(TRANSFORM SHEARS_LINK_FLAGS REPLACE "^[^-].*" "-l\\0")
+
+function(shears_library kind)
+  string(TOUPPER ${kind} type)
+  add_library(shears_${kind} ${type} $<TARGET_OBJECTS:shears_runtime> $<TARGET_OBJECTS:shears_isa>)
+  add_library(shears::${kind} ALIAS shears_${kind})
+  set_target_properties(shears_${kind} PROPERTIES OUTPUT_NAME shears EXPORT_NAME ${kind}
+                                                  LINKER_LANGUAGE CXX)
+  target_include_directories(shears_${kind}
+                             INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>)
+endfunction()
+
+shears_library(static)
+target_link_libraries(shears_static INTERFACE
+                      "$<BUILD_INTERFACE:${dependencies};${SHEARS_CXX_LIBRARIES}>"
+                      "$<INSTALL_INTERFACE:${SHEARS_LINK_FLAGS}>")
+
+if(NOT SHEARS_STATIC)
+  shears_library(shared)
+  target_link_libraries(shears_shared PRIVATE ${dependencies})
+  target_link_options(shears_shared PRIVATE
+                      LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
+  # The interface only ever grows, so its number stays.
+  set_target_properties(shears_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+  if(NOT SHEARS_INSTALL)
+    set_target_properties(shears_shared PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+endif()

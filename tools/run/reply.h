@@ -1,0 +1,39 @@
+// Generates one reply, without allocating.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "tools/run/api_call.h"
+
+namespace shears {
+
+struct ReplyEnd {
+  const char* reason;  // As `run --json` names it.
+  uint64_t tokens;
+};
+
+// `write(text)` takes each piece, and returns whether anyone still reads them.
+template <class Write>
+ReplyEnd generate_reply(shears_conversation* conversation, uint64_t most_tokens, Write write) {
+  ReplyEnd end{nullptr, 0};
+  shears_piece piece;
+  while (end.reason == nullptr && end.tokens < most_tokens) {
+    const shears_error error = attempt(shears_generate, conversation, &piece);
+    if (error.code == SHEARS_CANCELLED) return {"interrupted", end.tokens};
+    check(error);
+    if (piece.token != SHEARS_NO_TOKEN) ++end.tokens;
+    const bool wanted = write(std::string_view(piece.text, piece.length));
+    end.reason = piece.stop == SHEARS_STOP_EOS          ? "eos"
+                 : piece.stop == SHEARS_STOP_STRING     ? "stop"
+                 : piece.stop == SHEARS_STOP_CACHE_FULL ? "cache_full"
+                 : interrupted()                        ? "interrupted"
+                 : !wanted                              ? "output_closed"
+                                                        : nullptr;
+  }
+  call(shears_end_reply, conversation, &piece);
+  write(std::string_view(piece.text, piece.length));
+  return {end.reason == nullptr ? "length" : end.reason, end.tokens};
+}
+
+}  // namespace shears
