@@ -2,8 +2,12 @@
 #include <shears.h>
 #include <stdio.h>
 
-/* The engine uses as much of it as its plan says, and the rest is never touched. */
-static _Alignas(SHEARS_BLOCK_ALIGNMENT) unsigned char block[448 << 20];
+/* Enough for the default model. Set it to fit your device: the system may refuse to start a program
+ * whose array is larger than its memory, although the engine touches only what its plan says. */
+#ifndef BLOCK_MIB
+#define BLOCK_MIB 448
+#endif
+static _Alignas(SHEARS_BLOCK_ALIGNMENT) unsigned char block[BLOCK_MIB << 20];
 
 static shears_code answer(shears_conversation* chat, const char* question, shears_error* error) {
   if (shears_begin_turn(chat, SHEARS_USER, error) ||
@@ -11,7 +15,7 @@ static shears_code answer(shears_conversation* chat, const char* question, shear
       shears_begin_turn(chat, SHEARS_ASSISTANT, error)) {
     return error->code;
   }
-  shears_piece piece = {0};
+  shears_piece piece = {.size = sizeof piece};
   for (int tokens = 0; !piece.stop; ++tokens) {
     if ((tokens < 200 ? shears_generate : shears_end_reply)(chat, &piece, error)) break;
     fwrite(piece.text, 1, piece.length, stdout);

@@ -3,7 +3,18 @@
 
 import os
 import sys
-from ctypes import CDLL, Structure, byref, c_char, c_int, c_int32, c_size_t, c_void_p, sizeof, string_at
+from ctypes import (
+    CDLL,
+    Structure,
+    byref,
+    c_char,
+    c_int,
+    c_int32,
+    c_size_t,
+    c_void_p,
+    sizeof,
+    string_at,
+)
 
 USER, ASSISTANT = 2, 3
 
@@ -19,7 +30,13 @@ class Options(Structure):
 
 
 class Piece(Structure):
-    _fields_ = (("text", c_void_p), ("length", c_size_t), ("token", c_int32), ("stop", c_int))
+    _fields_ = (
+        ("size", c_size_t),
+        ("text", c_void_p),
+        ("length", c_size_t),
+        ("token", c_int32),
+        ("stop", c_int),
+    )
 
 
 shears = CDLL("libshears.so.0")
@@ -33,7 +50,7 @@ def call(name: str, *arguments: object) -> None:
 
 
 def main(path: str, question: bytes) -> None:
-    model, engine, piece = c_void_p(), c_void_p(), Piece()
+    model, engine, piece = c_void_p(), c_void_p(), Piece(size=sizeof(Piece))
     options = Options(size=sizeof(Options), threads=2)
     call("model_open", os.fsencode(path), byref(model))
     call("engine_create", model, byref(options), None, c_size_t(0), byref(engine))

@@ -44,9 +44,13 @@ std::span<const KernelChoice> choices() {
 
 #elif defined(__aarch64__)
 
+// HWCAP_ASIMDDP and HWCAP2_I8MM, which the older headers of vendors' toolchains lack.
+constexpr unsigned long kDotprodBit = 1UL << 20;
+constexpr unsigned long kI8mmBit = 1UL << 13;
+
 // Linux reports only what all cores have.
-bool has_dotprod() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
-bool has_i8mm() { return has_dotprod() && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0; }
+bool has_dotprod() { return (getauxval(AT_HWCAP) & kDotprodBit) != 0; }
+bool has_i8mm() { return has_dotprod() && (getauxval(AT_HWCAP2) & kI8mmBit) != 0; }
 
 Kernels neon_with(const ByteKernels& better, const char* name) {
   Kernels kernels = kNeonKernels;

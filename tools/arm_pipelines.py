@@ -59,7 +59,9 @@ Loop = list[str]
 
 def output_of(*command: str, text: str = "") -> str:
     try:
-        return subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
+        return subprocess.run(
+            command, input=text, stdout=subprocess.PIPE, text=True, check=True
+        ).stdout
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"error: {error}")
 
@@ -123,7 +125,9 @@ def main() -> None:
     for core in CORES:
         for_few = "dotprod" if core.kernels == "i8mm" else core.kernels
         jobs = [(core.kernels, name, core.unit) for name in PROMPTS.values()]
-        jobs += [(for_few, name, MULTIPLY if for_few == "neon" else DOT) for name in DECODING.values()]
+        jobs += [
+            (for_few, name, MULTIPLY if for_few == "neon" else DOT) for name in DECODING.values()
+        ]
         jobs += [("neon", name, FMA) for name in ATTENTION.values()]
         results = [modeller.model(core, *job) for job in jobs]
         cells = [f"{share:.0%}" + (f" ({spills})" if spills else "") for share, spills in results]

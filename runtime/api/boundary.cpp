@@ -7,7 +7,8 @@
 namespace shears {
 namespace {
 
-static_assert(SHEARS_CANCELLED == static_cast<int>(Code::cancelled), "the codes are in one order");
+static_assert(SHEARS_CANNOT_PIN == static_cast<int>(Code::cannot_pin),
+              "the codes are in one order");
 
 // A field that took the place of padding would read an older caller's garbage.
 #define SHEARS_ENDS_WITH(Struct, field) \
@@ -16,17 +17,11 @@ SHEARS_ENDS_WITH(shears_model_info, chats);
 SHEARS_ENDS_WITH(shears_engine_options, weights_from);
 SHEARS_ENDS_WITH(shears_plan, threads);
 SHEARS_ENDS_WITH(shears_sampler_options, seed);
+SHEARS_ENDS_WITH(shears_piece, stop);
 SHEARS_ENDS_WITH(shears_statistics, decode_seconds);
 #undef SHEARS_ENDS_WITH
 
 constexpr size_t kMostStructBytes = 4096;
-
-Result<size_t> size_of(const void* theirs, const char* name) {
-  SHEARS_TRY(require(theirs, name));
-  const size_t size = *static_cast<const size_t*>(theirs);
-  if (size > 0 && size % sizeof(size_t) == 0 && size <= kMostStructBytes) return size;
-  return fail(Code::bad_argument, "%s->size is %zu; set it to the struct's sizeof", name, size);
-}
 
 }  // namespace
 
@@ -58,6 +53,14 @@ Result<GivenText> given_text(const char* text, size_t length, unsigned flags) {
 Result<std::span<const Token>> given_tokens(const shears_token* tokens, size_t count) {
   if (count > 0) SHEARS_TRY(require(tokens, "tokens"));
   return std::span(tokens, count);
+}
+
+Result<size_t> size_of(const void* theirs, const char* name) {
+  SHEARS_TRY(require(theirs, name));
+  const size_t size = *static_cast<const size_t*>(theirs);
+  // The least would be the size of a pointer, which is an easy slip.
+  if (size > sizeof(size_t) && size % sizeof(size_t) == 0 && size <= kMostStructBytes) return size;
+  return fail(Code::bad_argument, "%s->size is %zu; set it to the struct's sizeof", name, size);
 }
 
 Status read_sized(const void* theirs, std::span<std::byte> ours, const char* name) {

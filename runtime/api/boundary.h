@@ -33,6 +33,7 @@ Result<std::span<const Token>> given_tokens(const shears_token* tokens, size_t c
 //
 // Reading leaves the fields that it lacks as they are, and refuses any that we lack unless they are
 // zero. Writing fills the fields that both have, and zeroes the caller's others.
+Result<size_t> size_of(const void* theirs, const char* name);
 Status read_sized(const void* theirs, std::span<std::byte> ours, const char* name);
 Status write_sized(std::span<const std::byte> ours, void* theirs, const char* name);
 

@@ -5,13 +5,12 @@ using namespace shears;
 
 namespace {
 
-// It leaves the cache as it is.
-Status start_again(shears_conversation& conversation, int turn) {
-  conversation.reader.drop_waiting();
-  conversation.core->questions().clear();
+Status reset_to_pinned(shears_conversation& conversation) {
+  SHEARS_TRY(conversation.reader.keep_only_first(conversation.core->cache().asked_pins()));
+  conversation.core->reset_to_pinned();
+  const int turn = conversation.state.turn_after_pins;
   conversation.state = {.turn = turn, .turn_after_pins = turn};
-  Sampler& sampler = conversation.core->sampler();
-  return sampler.reset(SamplerOptions(sampler.options()));
+  return {};
 }
 
 }  // namespace
@@ -32,19 +31,14 @@ shears_code shears_copy(shears_conversation* to, const shears_conversation* from
 }
 
 shears_code shears_reset(shears_conversation* conversation, shears_error* error) {
-  return as_only_call(conversation, error, [&] {
-    Cache& cache = conversation->core->cache();
-    const bool pins_may_wait = cache.position() < cache.pinned() && !conversation->reader.cancelled;
-    if (pins_may_wait) SHEARS_TRY(conversation->reader.read_all());
-    cache.reset_to_pinned();
-    return start_again(*conversation, conversation->state.turn_after_pins);
-  });
+  return as_only_call(conversation, error, [&] { return reset_to_pinned(*conversation); });
 }
 
 shears_code shears_clear(shears_conversation* conversation, shears_error* error) {
   return as_only_call(conversation, error, [&] {
     conversation->core->cache().clear();
-    return start_again(*conversation, 0);
+    conversation->state = {};
+    return reset_to_pinned(*conversation);
   });
 }
 
@@ -64,10 +58,12 @@ shears_code shears_get_statistics(const shears_conversation* conversation,
     const Reader& reader = conversation->reader;
     const shears_statistics ours{.size = sizeof(ours),
                                  .position = cache.position(),
-                                 .pinned = std::min<uint64_t>(cache.pinned(), cache.position()),
+                                 .pinned = cache.asked_pins(),
                                  .evicted = cache.evicted(),
                                  .room = cache.room(),
+                                 .waiting_tokens = reader.waiting_tokens(),
                                  .waiting_bytes = reader.held_bytes(),
+                                 .fed_bytes = reader.taken_bytes,
                                  .prompt_tokens = reader.prompt.tokens,
                                  .decoded_tokens = reader.decoding.tokens,
                                  .prompt_seconds = reader.prompt.seconds,

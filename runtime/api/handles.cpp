@@ -43,9 +43,11 @@ Result<shears_engine*> create_with_handles(const Model& model, const EngineOptio
   const std::span<std::byte> taken = arena.since(0);
   SHEARS_LET(core, Engine::create(model, options, block->subspan(taken.size())));
   touch_for_writing(taken);
-  if (options.lock) SHEARS_TRY(lock_pages(taken));
+  PageLock lock;
+  if (options.lock) SHEARS_TRY(lock.hold(taken));
 
   auto* engine = new (handles.engine) shears_engine{.own_block = std::move(own_block),
+                                                    .lock = std::move(lock),
                                                     .core = std::move(core),
                                                     .model = &model,
                                                     .kernels = options.kernels,

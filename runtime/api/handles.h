@@ -20,10 +20,11 @@ struct shears_model {
 struct shears_conversation {
   shears_conversation(shears::Arena& arena, size_t chunk) : reader(arena, chunk) {}
 
+  enum class Pin : uint8_t { no, if_it_fits, yes };
   struct State {
     int turn = 0;             // The role whose turn is open, if any.
     int turn_after_pins = 0;  // The one that a reset returns to.
-    bool pins_turn = false;   // Whether it is a system turn that came first.
+    Pin pin_turn = Pin::no;   // What is yet to be done for a system turn that came first.
     bool replying = false;
   };
 
@@ -35,6 +36,7 @@ struct shears_conversation {
 
 struct shears_engine {
   std::optional<shears::Block> own_block;
+  shears::PageLock lock;  // On the handles.
   shears::Engine::Handle core;
   const shears::Model* model = nullptr;
   const shears::Kernels* kernels = nullptr;
@@ -58,7 +60,7 @@ shears_code as_only_call(shears_engine* engine, shears_error* error, Work work) 
   return reporting(error, [&] {
     SHEARS_TRY(require(engine, "engine"));
     if (engine->busy.exchange(true, std::memory_order_acquire)) {
-      return fail(Code::bad_argument, "the engine is in another call, and takes one at a time");
+      return fail(Code::busy, "the engine is in another call, and takes one at a time");
     }
     const Status status = work();
     engine->busy.store(false, std::memory_order_release);

@@ -7,6 +7,8 @@ using namespace shears;
 
 namespace {
 
+using Pin = shears_conversation::Pin;
+
 const Tokenizer& tokenizer_of(const shears_conversation& conversation) {
   return conversation.engine->core->tokenizer();
 }
@@ -17,49 +19,60 @@ const TurnMarkup& markup_of(const ChatFormat& format, int role) {
                                : format.assistant;
 }
 
-Status add_text(shears_conversation& conversation, std::string_view text, Controls controls) {
-  const Token bos = tokenizer_of(conversation).leading_bos();
-  if (conversation.reader.empty() && bos != kNoToken)
-    SHEARS_TRY(conversation.reader.add({&bos, 1}));
+Status start_text(shears_conversation& conversation) {
   conversation.state.replying = false;
-  return conversation.reader.add(text, controls);
+  const Token bos = tokenizer_of(conversation).leading_bos();
+  const bool wants_bos = conversation.reader.empty() && bos != kNoToken;
+  return wants_bos ? conversation.reader.add({&bos, 1}) : Status();
 }
 
-Status pin(shears_conversation& conversation, size_t count) {
-  if (count == SHEARS_ALL_FED) {
-    SHEARS_TRY(conversation.reader.check_not_cancelled());
-    SHEARS_TRY(conversation.reader.end_text());
-    count = to_size(conversation.reader.tokens());
-  }
-  SHEARS_TRY(conversation.core->cache().pin(count));
-  if (count == conversation.reader.tokens()) {
-    conversation.state.turn_after_pins = conversation.state.turn;
-  }
+Status add_markup(shears_conversation& conversation, std::string_view markup) {
+  SHEARS_TRY(start_text(conversation));
+  return conversation.reader.add_whole(markup, Controls::parse);
+}
+
+// `turn` is the one that is open where the pins end.
+Status pin(shears_conversation& conversation, size_t count, int turn) {
+  Cache& cache = conversation.core->cache();
+  const bool further = count > cache.asked_pins();
+  SHEARS_TRY(cache.pin(count));
+  if (further) conversation.state.turn_after_pins = turn;
   return {};
 }
 
-Status open_turn(shears_conversation& conversation, const ChatFormat& format, int role) {
-  conversation.state.pins_turn = role == SHEARS_SYSTEM && conversation.reader.empty();
-  conversation.state.turn = role;
-  return add_text(conversation, markup_of(format, role).open, Controls::parse);
-}
-
-Status close_turn(shears_conversation& conversation, const ChatFormat& format) {
-  const int role = std::exchange(conversation.state.turn, 0);
-  if (role == 0) return {};
-  SHEARS_TRY(add_text(conversation, markup_of(format, role).close, Controls::parse));
+Status pin_all_fed(shears_conversation& conversation) {
   SHEARS_TRY(conversation.reader.end_text());
-  return conversation.state.pins_turn ? pin(conversation, SHEARS_ALL_FED) : Status();
+  return pin(conversation, to_size(conversation.reader.tokens()), conversation.state.turn);
 }
 
-// The caller did not ask for it, so it is no error that it cannot be pinned.
-Status add_own_system_turn(shears_conversation& conversation, const ChatFormat& format) {
+Status open_turn(shears_conversation& conversation, const ChatFormat& format, int role) {
+  const bool pins = role == SHEARS_SYSTEM && conversation.reader.empty();
+  conversation.state.pin_turn = pins ? Pin::yes : Pin::no;
+  conversation.state.turn = role;
+  return add_markup(conversation, markup_of(format, role).open);
+}
+
+// After a cancel, a second call does what is left.
+Status close_turn(shears_conversation& conversation, const ChatFormat& format) {
+  if (const int role = std::exchange(conversation.state.turn, 0); role != 0) {
+    SHEARS_TRY(add_markup(conversation, markup_of(format, role).close));
+  }
+  if (conversation.state.pin_turn == Pin::no) return {};
+  const Status status = pin_all_fed(conversation);
+  if (status.code() == Code::cancelled) return status;
+  const Pin wanted = std::exchange(conversation.state.pin_turn, Pin::no);
+  if (status.code() != Code::cannot_pin) return status;
+  if (wanted == Pin::if_it_fits) return {};
+  return fail(Code::cannot_pin, "%s; the option pinned_tokens makes room for a system prompt",
+              status.message());
+}
+
+Status open_own_system_turn(shears_conversation& conversation, const ChatFormat& format) {
   const std::string_view prompt = tokenizer_of(conversation).default_system_prompt();
   if (prompt.empty()) return {};
   SHEARS_TRY(open_turn(conversation, format, SHEARS_SYSTEM));
-  SHEARS_TRY(add_text(conversation, prompt, Controls::as_text));
-  const Status closed = close_turn(conversation, format);
-  return closed.code() == Code::bad_argument ? Status() : closed;
+  conversation.state.pin_turn = Pin::if_it_fits;
+  return conversation.reader.add_whole(prompt, Controls::as_text);
 }
 
 // Of a long question, the end is what asks.
@@ -88,7 +101,8 @@ shears_code shears_feed_text(shears_conversation* conversation, const char* text
   return as_only_call(conversation, error, [&]() -> Status {
     SHEARS_LET(given, given_text(text, length, flags));
     SHEARS_TRY(conversation->reader.check_not_cancelled());
-    return add_text(*conversation, given.text, given.controls);
+    SHEARS_TRY(start_text(*conversation));
+    return conversation->reader.add(given.text, given.controls);
   });
 }
 
@@ -117,8 +131,9 @@ shears_code shears_begin_turn(shears_conversation* conversation, int role, shear
                   "text without turns");
     }
     SHEARS_TRY(conversation->reader.check_not_cancelled());
+    SHEARS_TRY(conversation->reader.catch_up());
     if (role != SHEARS_SYSTEM && conversation->reader.empty()) {
-      SHEARS_TRY(add_own_system_turn(*conversation, *format));
+      SHEARS_TRY(open_own_system_turn(*conversation, *format));
     }
     SHEARS_TRY(close_turn(*conversation, *format));
     return open_turn(*conversation, *format, role);
@@ -126,7 +141,11 @@ shears_code shears_begin_turn(shears_conversation* conversation, int role, shear
 }
 
 shears_code shears_pin(shears_conversation* conversation, size_t count, shears_error* error) {
-  return as_only_call(conversation, error, [&] { return pin(*conversation, count); });
+  return as_only_call(conversation, error, [&] {
+    if (count != SHEARS_ALL_FED) return pin(*conversation, count, 0);
+    SHEARS_TRY(conversation->reader.check_not_cancelled());
+    return pin_all_fed(*conversation);
+  });
 }
 
 shears_code shears_add_question(shears_conversation* conversation, const char* text, size_t length,

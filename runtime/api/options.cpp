@@ -10,6 +10,9 @@ namespace shears {
 namespace {
 
 constexpr const char* kSharings[] = {"auto", "uniform", "late"};
+// The room for pins that a chat model gets without asking: for a short system prompt.
+constexpr size_t kDefaultPins = 64;
+constexpr size_t kSlotsForEachDefaultPin = 8;
 
 template <class T>
 std::optional<T> unless_zero(T value) {
@@ -52,7 +55,7 @@ Status choose_sharing(const Model& model, const shears_engine_options& given, Ca
   return {};
 }
 
-Result<CacheOptions> cache_options(const Model& model, const shears_engine_options& given) {
+Result<CacheOptions> cache_options(const shears_model& model, const shears_engine_options& given) {
   SHEARS_LET(policy, choose("policy", given.policy, policies(),
                             [](const Policy& row) { return row.name.data(); }));
   SHEARS_LET(key_type, slot_type("key_type", given.key_type));
@@ -64,7 +67,11 @@ Result<CacheOptions> cache_options(const Model& model, const shears_engine_optio
                      .value_type = value_type,
                      .max_pinned = given.pinned_tokens,
                      .horizon = unless_zero(given.horizon)};
-  SHEARS_TRY(choose_sharing(model, given, cache));
+  SHEARS_TRY(choose_sharing(model.core, given, cache));
+  if (given.pinned_tokens == 0 && model.info.chats != 0) {
+    SHEARS_LET(budget, Budget::split(model.core.shape(), cache));
+    cache.max_pinned = std::min(kDefaultPins, budget.mean_slots() / kSlotsForEachDefaultPin);
+  }
   return cache;
 }
 
@@ -76,7 +83,7 @@ Result<EngineOptions> engine_options(const shears_model* model,
   shears_engine_options known{};
   if (given != nullptr) SHEARS_TRY(read_struct(given, known, "options"));
   SHEARS_TRY(check_flags(known.flags, SHEARS_NO_REPACK | SHEARS_LOCK_MEMORY));
-  SHEARS_LET(cache, cache_options(model->core, known));
+  SHEARS_LET(cache, cache_options(*model, known));
 
   EngineOptions options{.cache = cache,
                         .threads = known.threads == 0 ? default_threads() : known.threads,

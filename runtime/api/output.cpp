@@ -50,7 +50,7 @@ Status predict(shears_conversation& conversation) {
 shears_piece piece_of(shears_conversation& conversation, std::string_view text, Token token,
                       shears_stop stop) {
   conversation.state.replying = stop == SHEARS_STOP_NONE;
-  return {text.empty() ? "" : text.data(), text.size(), token, stop};
+  return {sizeof(shears_piece), text.empty() ? "" : text.data(), text.size(), token, stop};
 }
 
 shears_piece end_reply(shears_conversation& conversation, shears_stop stop) {
@@ -122,18 +122,16 @@ shears_code shears_sample(shears_conversation* conversation, shears_token* token
 shears_code shears_generate(shears_conversation* conversation, shears_piece* piece,
                             shears_error* error) {
   return as_only_call(conversation, error, [&]() -> Status {
-    SHEARS_TRY(require(piece, "piece"));
+    SHEARS_TRY(size_of(piece, "piece").status());
     SHEARS_LET(generated, generate(*conversation));
-    *piece = generated;
-    return {};
+    return write_struct(generated, piece, "piece");
   });
 }
 
 shears_code shears_end_reply(shears_conversation* conversation, shears_piece* piece,
                              shears_error* error) {
   return as_only_call(conversation, error, [&] {
-    SHEARS_TRY(require(piece, "piece"));
-    *piece = end_reply(*conversation, SHEARS_STOP_CALLER);
-    return Status();
+    SHEARS_TRY(size_of(piece, "piece").status());
+    return write_struct(end_reply(*conversation, SHEARS_STOP_CALLER), piece, "piece");
   });
 }

@@ -16,38 +16,49 @@ void Reader::build(Engine& engine, Conversation& conversation) {
 }
 
 template <class Next>
-Status Reader::add_encoded(Next next) {
+Status Reader::add_each(Cancels cancels, Next next) {
+  while (const std::optional<Token> token = next()) {
+    generated_ = false;
+    const bool reads = waiting_ >= run_size();
+    SHEARS_TRY(read_while_more_than_a_run(1));
+    tokens_[waiting_++] = *token;
+    if (reads && cancels == Cancels::heeded) SHEARS_TRY(check_not_cancelled());
+  }
+  return {};
+}
+
+template <class Next>
+Status Reader::add_encoded(Cancels cancels, Next next) {
   Encoder& encoder = engine_->encoder();
   HeldText& engines_own = encoder.switch_to(*text_);
-  Status status;
-  while (status.ok()) {
-    const std::optional<Token> token = next(encoder);
-    if (!token) break;
-    status = add(*token);
-  }
+  const Status status = add_each(cancels, [&] { return next(encoder); });
   encoder.switch_to(engines_own);
+  if (!status.ok() && status.code() != Code::cancelled) drop_waiting();
   return status;
 }
 
 Status Reader::add(std::string_view text, Controls controls) {
-  return add_encoded([&](Encoder& encoder) { return encoder.next(text, controls); });
+  const size_t size = text.size();
+  const Status status =
+      add_encoded(Cancels::heeded, [&](Encoder& encoder) { return encoder.next(text, controls); });
+  taken_bytes += size - text.size();
+  return status;
+}
+
+Status Reader::add_whole(std::string_view text, Controls controls) {
+  return add_encoded(Cancels::ignored,
+                     [&](Encoder& encoder) { return encoder.next(text, controls); });
 }
 
 Status Reader::end_text() {
-  return add_encoded([](Encoder& encoder) { return encoder.flush(); });
+  return add_encoded(Cancels::heeded, [](Encoder& encoder) { return encoder.flush(); });
 }
 
 Status Reader::add(std::span<const Token> tokens) {
   SHEARS_TRY(end_text());
-  for (const Token token : tokens) SHEARS_TRY(add(token));
-  return {};
-}
-
-Status Reader::add(Token token) {
-  generated_ = false;
-  SHEARS_TRY(read_while_more_than_a_run(1));
-  tokens_[waiting_++] = token;
-  return {};
+  auto next = tokens.begin();
+  return add_each(Cancels::heeded,
+                  [&] { return next == tokens.end() ? std::nullopt : std::optional(*next++); });
 }
 
 void Reader::add_generated(Token token) {
@@ -61,14 +72,14 @@ Status Reader::read_all() {
   return waiting_ == 0 ? Status() : read(waiting_, Logits::last);
 }
 
+// A cache that never evicts is filled before it fails, so that its pins are whole.
+size_t Reader::run_size() const {
+  const uint64_t room = conversation_->cache().room();
+  return to_size(std::clamp<uint64_t>(room, 1, engine_->most_tokens(*conversation_)));
+}
+
 Status Reader::read_while_more_than_a_run(size_t coming) {
-  while (waiting_ + coming > engine_->most_tokens(*conversation_)) {
-    SHEARS_TRY(read(engine_->most_tokens(*conversation_), Logits::none));
-    if (const Status status = check_not_cancelled(); !status.ok()) {
-      drop_waiting();
-      return status;
-    }
-  }
+  while (waiting_ + coming > run_size()) SHEARS_TRY(read(run_size(), Logits::none));
   return {};
 }
 
@@ -76,7 +87,7 @@ Status Reader::read(size_t count, Logits logits) {
   const Stopwatch watch;
   const Run run{conversation_, tokens_.first(count), logits};
   if (const Status status = engine_->forward({&run, 1}); !status.ok()) {
-    drop_waiting();
+    waiting_ = 0;
     return status;
   }
   Work& work = generated_ ? decoding : prompt;
@@ -85,6 +96,16 @@ Status Reader::read(size_t count, Logits logits) {
   waiting_ -= count;
   std::ranges::copy(tokens_.subspan(count, waiting_), tokens_.begin());
   if (!generated_ && progress.callback != nullptr) progress.callback(progress.context);
+  return {};
+}
+
+Status Reader::keep_only_first(size_t count) {
+  SHEARS_TRY(add_encoded(Cancels::ignored, [&](Encoder& encoder) {
+    return tokens() < count ? encoder.flush() : std::nullopt;
+  }));
+  text_->clear();
+  if (tokens() > count) waiting_ -= std::min(waiting_, to_size(tokens() - count));
+  generated_ = false;
   return {};
 }
 

@@ -10,8 +10,8 @@
 
 namespace shears {
 
-// The last token always waits, since only a later call shows whether it must predict. A failure
-// drops all that waits.
+// The last token always waits, since only a later call shows whether it must predict. A cancel
+// stops a call after a chunk, and keeps all that was taken. Any other failure drops what waits.
 class Reader {
  public:
   struct Work {
@@ -29,17 +29,24 @@ class Reader {
   // A text goes on until tokens are added, or end_text() or read_all() is called.
   Status add(std::string_view text, Controls controls);
   Status add(std::span<const Token> tokens);
+  // For a short text, which no cancel may cut.
+  Status add_whole(std::string_view text, Controls controls);
+  // Reads what a cancel left over, so that the next add_whole() is quick.
+  Status catch_up() { return add("", Controls::as_text); }
   Status end_text();
   // Leaves the prediction of the next token in the conversation, if anything waited.
   Status read_all();
   // Nothing else waits.
   void add_generated(Token token);
 
+  // Drops what waits, but for any of the conversation's first `count` tokens. No cancel stops it.
+  Status keep_only_first(size_t count);
   void drop_waiting();
   void copy_from(const Reader& other);
 
   // The tokens that were read or wait, without those of text that is still held.
   uint64_t tokens() const { return conversation_->cache().position() + waiting_; }
+  size_t waiting_tokens() const { return waiting_; }
   size_t held_bytes() const { return text_->size(); }
   bool empty() const { return tokens() == 0 && held_bytes() == 0; }
 
@@ -49,12 +56,18 @@ class Reader {
   Progress progress;
   Work prompt;
   Work decoding;
+  uint64_t taken_bytes = 0;  // By add().
 
  private:
-  // Adds each token that `next(encoder)` gives.
+  enum class Cancels : uint8_t { heeded, ignored };
+
+  // Adds each token that `next()` gives.
   template <class Next>
-  Status add_encoded(Next next);
-  Status add(Token token);
+  Status add_each(Cancels cancels, Next next);
+  // The same for `next(encoder)`.
+  template <class Next>
+  Status add_encoded(Cancels cancels, Next next);
+  size_t run_size() const;
   Status read_while_more_than_a_run(size_t coming);
   Status read(size_t count, Logits logits);
 

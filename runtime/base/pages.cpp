@@ -40,6 +40,16 @@ Status lock_pages(std::span<const std::byte> bytes) {
               bytes.size(), std::strerror(errno));
 }
 
+Status PageLock::hold(std::span<const std::byte> bytes) {
+  SHEARS_TRY(lock_pages(bytes));
+  bytes_ = bytes;
+  return {};
+}
+
+PageLock::~PageLock() {
+  if (!bytes_.empty()) munlock(bytes_.data(), bytes_.size());
+}
+
 Result<Block> Block::take(uint64_t bytes) {
   errno = ENOMEM;
   void* start = bytes > PTRDIFF_MAX

@@ -19,6 +19,21 @@ void touch_for_writing(std::span<std::byte> bytes);
 // Keeps the pages from being swapped out or dropped.
 Status lock_pages(std::span<const std::byte> bytes);
 
+// The same, for as long as it lasts.
+class PageLock {
+ public:
+  PageLock() = default;
+  PageLock(PageLock&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  PageLock& operator=(PageLock&&) = delete;
+  ~PageLock();
+
+  // Call it once.
+  Status hold(std::span<const std::byte> bytes);
+
+ private:
+  std::span<const std::byte> bytes_;
+};
+
 // Pages from the system, huge ones where it has them, for a caller who brings no block.
 class Block {
  public:

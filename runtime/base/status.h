@@ -19,6 +19,8 @@ enum class Code : uint8_t {
   cache_full,     // The cache has no room, and its policy is never to evict.
   not_finite,     // The model computed NaN or infinity.
   cancelled,      // The caller asked for the work to stop.
+  busy,           // The engine is in another call.
+  cannot_pin,     // The pins leave no room, or come too late.
 };
 
 class [[nodiscard]] Status {

@@ -22,11 +22,11 @@ uint64_t Cache::evicted() const {
 
 Status Cache::pin(size_t tokens) {
   if (tokens > pinnable_) {
-    return fail(Code::bad_argument, "%zu pinned tokens leave no room: %zu slots can pin %zu",
-                tokens, lossless_, pinnable_);
+    return fail(Code::cannot_pin, "%zu pinned tokens leave no room: %zu slots can pin %zu", tokens,
+                lossless_, pinnable_);
   }
   if (tokens > pinned_ && position_ > lossless_) {
-    return fail(Code::bad_argument, "the first %zu tokens cannot be pinned once eviction has begun",
+    return fail(Code::cannot_pin, "the first %zu tokens cannot be pinned once eviction has begun",
                 tokens);
   }
   asked_pins_ = std::max(asked_pins_, tokens);

@@ -21,6 +21,8 @@ class Cache {
   uint64_t position() const { return position_; }
   // The first tokens, which are never evicted. They may still be to come.
   size_t pinned() const { return pinned_; }
+  // Those of them that pin() was asked for, and that a reset keeps.
+  size_t asked_pins() const { return asked_pins_; }
   // How many of the tokens read a head no longer holds, on average.
   uint64_t evicted() const;
   // How many more tokens it can take.

@@ -11,8 +11,25 @@ Conversation::Conversation(Arena& arena, const Shape& shape, const Budget& budge
       state_start_(arena.used()),
       logits_(arena.charge_to(Category::sampling).take<float>(shape.vocabulary)),
       sampler_(arena),
+      first_tokens_(arena.take<Token>(budget.pinnable())),
       reply_(arena.charge_to(Category::text)),
       state_(arena.since(state_start_)) {}
+
+void Conversation::remember(std::span<const Token> tokens) {
+  uint64_t position = cache_.position();
+  for (const Token token : tokens) {
+    sampler_.remember(token);
+    if (position < first_tokens_.size()) first_tokens_[to_size(position++)] = token;
+  }
+}
+
+void Conversation::reset_to_pinned() {
+  cache_.reset_to_pinned();
+  questions_.clear();
+  sampler_.restart();
+  for (const Token token : first_tokens_.first(to_size(cache_.position())))
+    sampler_.remember(token);
+}
 
 void Conversation::copy_from(const Conversation& other) {
   if (&other == this) return;

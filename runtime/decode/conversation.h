@@ -27,6 +27,8 @@ class Conversation {
     return logits_position_ == cache_.position() ? logits_ : std::span<float>();
   }
 
+  // Makes it as if it had read only its pinned tokens, and starts the sampler from its seed.
+  void reset_to_pinned();
   // Makes it the same as another conversation of the same engine, random numbers included.
   void copy_from(const Conversation& other);
 
@@ -34,13 +36,17 @@ class Conversation {
   friend class Engine;
   static constexpr uint64_t kNoLogits = UINT64_MAX;
 
+  // They are about to be read.
+  void remember(std::span<const Token> tokens);
+
   Cache cache_;
   Questions questions_;
   Checked state_start_;
   std::span<float> logits_;
   Sampler sampler_;
+  std::span<Token> first_tokens_;  // [pinnable], which penalties look at again after a reset.
   OutputText reply_;
-  std::span<std::byte> state_;  // Of the three above.
+  std::span<std::byte> state_;  // Of the four above.
   uint64_t logits_position_ = kNoLogits;
 };
 

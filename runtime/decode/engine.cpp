@@ -38,7 +38,7 @@ Status Engine::forward(std::span<const Run> runs, Probe* probe) {
     }
     runs_[i] = {&conversation.cache(), runs[i].tokens, logit_rows_of(runs[i])};
     conversation.logits_position_ = Conversation::kNoLogits;
-    for (const Token token : runs[i].tokens) conversation.sampler().remember(token);
+    conversation.remember(runs[i].tokens);
   }
   decoder_.forward(runs_.first(runs.size()), probe);
   return hand_out_logits(runs);

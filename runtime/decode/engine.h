@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 
+#include "runtime/base/pages.h"
 #include "runtime/base/status.h"
 #include "runtime/decode/conversation.h"
 #include "runtime/decode/decoder.h"
@@ -84,6 +85,7 @@ class Engine {
   Encoder encoder_;
   SamplerScratch sampler_scratch_;
   std::span<Conversation> conversations_;
+  PageLock lock_;
 };
 
 }  // namespace shears

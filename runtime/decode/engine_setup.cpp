@@ -2,7 +2,6 @@
 #include <new>
 
 #include "runtime/base/limits.h"
-#include "runtime/base/pages.h"
 #include "runtime/decode/engine.h"
 #include "runtime/decode/onednn.h"
 
@@ -113,8 +112,8 @@ Result<Engine::Handle> Engine::create(const Model& model, const EngineOptions& o
   touch_for_writing(block.subspan(static_cast<size_t>(weights_end)));
   touch_for_reading(inputs.mapped());
   if (options.lock) {
-    SHEARS_TRY(lock_pages(block));
-    SHEARS_TRY(lock_pages(inputs.mapped()));
+    SHEARS_TRY(engine->lock_.hold(block));
+    SHEARS_TRY(lock_pages(inputs.mapped()));  // Other engines may share them, so they stay locked.
   }
   return engine;
 }

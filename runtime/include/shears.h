@@ -7,10 +7,13 @@
  * Errors   A function that can fail returns a code, and fills `error` unless that is NULL. Nothing
  *          prints, throws or aborts. A call that is refused for its arguments changes nothing.
  * Threads  Any threads may use one model at once. An engine and its conversations take one call at
- *          a time, and refuse a second; only shears_cancel is exempt. A call from another thread
- *          than the engine's creator works, but OpenMP then starts, and allocates, another team.
- * Structs  Set `size` to the struct's sizeof. Later versions only add fields at the end, so a
- *          program that was built against this header keeps working with them.
+ *          a time, and refuse a second; only shears_cancel is exempt.
+ * OpenMP   It keeps one team for each calling thread. So call an engine from the thread that
+ *          created it, and give one thread's engines the same `threads`. Otherwise OpenMP starts a
+ *          team during a call, which allocates, and ends the process if that fails.
+ * Growth   Set a struct's `size` to its sizeof. Later versions only add fields at the end, so a
+ *          program that was built against this header keeps working with them. They may also add
+ *          codes and reasons to stop.
  * Text     Text is UTF-8 with a length, or SHEARS_TERMINATED in its place. NUL is a character like
  *          any other. A byte that is not UTF-8 becomes a token of its own, or is left out if the
  *          model has none for it.
@@ -48,9 +51,11 @@ typedef enum shears_code {
   SHEARS_UNSUPPORTED = 3,   /* It needs a feature that this build or this CPU lacks. */
   SHEARS_IO = 4,            /* The system refused to open or read something. */
   SHEARS_OUT_OF_MEMORY = 5, /* The plan does not fit. */
-  SHEARS_CACHE_FULL = 6,    /* The policy "none" has no room left. */
+  SHEARS_CACHE_FULL = 6,    /* The statistics' `room` is used up. */
   SHEARS_NOT_FINITE = 7,    /* The model computed NaN or infinity. Clear the conversation. */
-  SHEARS_CANCELLED = 8
+  SHEARS_CANCELLED = 8,
+  SHEARS_BUSY = 9,       /* The engine is in another call. */
+  SHEARS_CANNOT_PIN = 10 /* There is no room for the pins, or eviction has begun. */
 } shears_code;
 
 typedef struct shears_error {
@@ -91,8 +96,10 @@ shears_code shears_model_get_info(const shears_model* model, shears_model_info* 
 /* ---- Engines --------------------------------------------------------------------------------- */
 
 enum {
-  SHEARS_NO_REPACK = 1,  /* Use the weights where they lie, several times more slowly. */
-  SHEARS_LOCK_MEMORY = 2 /* Keep the block, and weights in the file, from being swapped out. */
+  /* Use the weights where they lie, several times more slowly. */
+  SHEARS_NO_REPACK = 1,
+  /* Keep the block from being swapped out, and any mapped_bytes until the model is closed. */
+  SHEARS_LOCK_MEMORY = 2
 };
 
 /* Zero or NULL is the default of every field, and NULL in place of the struct is all of them:
@@ -113,7 +120,10 @@ typedef struct shears_engine_options {
   const char* policy;   /* "scissorhands" (default), "paper", "window", "h2o", "keydiff", "none" */
   const char* key_type; /* "f32", "f16", "q8", "q6" or "q4". Default: "q8", or the best in */
   const char* value_type; /* kv_bytes if there is no budget. */
-  size_t pinned_tokens;   /* Room to pin this many in every head, such as a system prompt. */
+
+  /* Room to pin this many in every head, such as a system prompt. A chat model's default is 64, or
+   * an eighth of the budget if that is less. */
+  size_t pinned_tokens;
   size_t question_tokens; /* Room for the questions, all together. One takes up to 128. */
 
   /* How heads share the budget: "auto" (default; by a built-in profile, if the model has one and
@@ -129,7 +139,8 @@ typedef struct shears_engine_options {
   const shears_engine* weights_from;
 } shears_engine_options;
 
-/* It depends on the model and the options, and never on the length of any text. */
+/* It depends on the model and the options, and never on the length of any text. The default of
+ * `threads` follows the process's CPUs, so if those may change, create with the plan's. */
 typedef struct shears_plan {
   size_t size;
   size_t block_bytes;     /* The block that the engine needs. */
@@ -183,9 +194,11 @@ int shears_token_ends(const shears_engine* engine, shears_token token);
 
 /* ---- Input -----------------------------------------------------------------------------------
  *
- * Input is read a chunk at a time, so its end waits for more input or for a prediction. If reading
- * fails or is cancelled midway, what was not yet read is dropped, and the statistics' `position`
- * says how many tokens were read. */
+ * The end of the input waits for more, or for a prediction: up to a chunk of tokens, and 32 KiB of
+ * text. If reading fails, what waits is dropped.
+ *
+ * A cancel loses only the rest of the text or tokens that the cancelled call was given, and the
+ * statistics say how much of them was taken. Any other call can be repeated after shears_resume. */
 
 /* Text of any length. Pieces that follow each other are one text, wherever they were cut. In an
  * empty conversation, the model's BOS comes first. */
@@ -202,14 +215,15 @@ enum { SHEARS_SYSTEM = 1, SHEARS_USER = 2, SHEARS_ASSISTANT = 3 };
  * assistant generate one.
  *
  * A system turn that comes first is pinned when it is closed. If it is too long for that, this
- * fails having closed it, and a second call goes on without the pin. A chat that starts with
+ * gives SHEARS_CANNOT_PIN, and a second call goes on without the pin. A chat that starts with
  * another role gets the model's own system prompt, which is pinned if it fits. */
 shears_code shears_begin_turn(shears_conversation* conversation, int role, shears_error* error);
 
 #define SHEARS_ALL_FED SIZE_MAX
 
 /* Never evicts the first `count` tokens, which may be still to come, or all that were fed so far.
- * It is refused beyond the plan's pinnable_tokens, and once eviction has begun. */
+ * It is refused beyond the plan's pinnable_tokens, and once eviction has begun. A reset returns to
+ * the turn that was open at SHEARS_ALL_FED, and to none after a count. */
 shears_code shears_pin(shears_conversation* conversation, size_t count, shears_error* error);
 
 /* Says what will be asked about the document that is fed next, so that its answer is kept. `text`
@@ -266,10 +280,11 @@ typedef enum shears_stop {
   SHEARS_STOP_EOS = 1,       /* The model ended it. */
   SHEARS_STOP_STRING = 2,    /* One of the sampler's stops came, and is left out of the text. */
   SHEARS_STOP_CALLER = 3,    /* shears_end_reply was called. */
-  SHEARS_STOP_CACHE_FULL = 4 /* The policy "none" has no room left. */
+  SHEARS_STOP_CACHE_FULL = 4 /* The statistics' `room` is used up. */
 } shears_stop;
 
 typedef struct shears_piece {
+  size_t size;
   /* Whole characters, perhaps none, with no NUL after them. They last until the conversation next
    * changes. Bytes that make no character come out as U+FFFD. */
   const char* text;
@@ -309,12 +324,14 @@ void shears_resume(shears_conversation* conversation);
 
 typedef struct shears_statistics {
   size_t size;
-  uint64_t position;      /* The tokens that were read. */
-  uint64_t pinned;        /* The first of them, which are never evicted. */
-  uint64_t evicted;       /* Those that a head no longer holds, on average. */
-  uint64_t room;          /* How many more it can read: UINT64_MAX if it evicts. */
-  uint64_t waiting_bytes; /* Text that was fed, and is not yet tokens. */
+  uint64_t position;       /* The tokens that were read. */
+  uint64_t pinned;         /* The first tokens, which were pinned. Some may be still to come. */
+  uint64_t evicted;        /* The tokens that a head no longer holds, on average. */
+  uint64_t room;           /* How many more it can read: UINT64_MAX for no end. */
+  uint64_t waiting_tokens; /* Those that were fed, and not yet read. */
+  uint64_t waiting_bytes;  /* Text that was fed, and is not yet tokens. */
   /* The work done since the engine was created. */
+  uint64_t fed_bytes; /* What shears_feed_text has taken. */
   uint64_t prompt_tokens;
   uint64_t decoded_tokens; /* Those from shears_generate that were then read alone. */
   double prompt_seconds;

@@ -59,7 +59,11 @@ void Encoder::reset() {
 }
 
 HeldText& Encoder::switch_to(HeldText& text) {
-  ready_ = {};
+  if (!ready_.empty()) {
+    held_->begin -= word_bytes_;
+    held_->word_bytes = word_bytes_;
+    held_->tokens_given = word_tokens_ - std::exchange(ready_, {}).size();
+  }
   return *std::exchange(held_, &text);
 }
 
@@ -88,6 +92,11 @@ Token Encoder::pop_ready() {
 
 // The held text starts with a word, a whole token or a byte that is not UTF-8.
 void Encoder::encode_front() {
+  if (held_->tokens_given > 0) {
+    encode_word(held_->word_bytes);
+    ready_ = ready_.subspan(std::exchange(held_->tokens_given, 0));
+    return;
+  }
   extend_plain_text();
   const std::string_view plain(held_->bytes.data() + held_->begin, held_->plain_end - held_->begin);
   if (!plain.empty()) {
@@ -105,6 +114,8 @@ void Encoder::encode_front() {
 void Encoder::encode_word(size_t size) {
   ready_ = merger_.encode(held_->from(held_->begin).substr(0, size), *tokenizer_);
   held_->begin += size;
+  word_bytes_ = size;
+  word_tokens_ = ready_.size();
 }
 
 void Encoder::extend_plain_text() {

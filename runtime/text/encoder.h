@@ -35,7 +35,7 @@ struct HeldText {
   // The room beyond a word and its lookahead makes moving the text rare.
   static constexpr size_t kCapacity = 2 * limits::kWordBytes;
 
-  void clear() { begin = plain_end = end = 0; }
+  void clear() { begin = plain_end = end = word_bytes = tokens_given = 0; }
   size_t size() const { return end - begin; }
   std::string_view from(size_t at) const { return {bytes.data() + at, end - at}; }
   // Takes as much off the front of `text` as there is room for.
@@ -48,6 +48,10 @@ struct HeldText {
   size_t begin;
   size_t plain_end;
   size_t end;
+  // If it was put aside within its first word: that word's size, and its tokens that were given
+  // out.
+  size_t word_bytes;
+  size_t tokens_given;
 };
 
 class Encoder {
@@ -79,7 +83,7 @@ class Encoder {
   }
 
   // Goes on with another text, and returns the one that it had, so that several can share an
-  // encoder. Tokens of a word that were not yet given out are lost.
+  // encoder. Nothing is lost.
   HeldText& switch_to(HeldText& text);
 
   size_t held_bytes() const { return held_->size(); }
@@ -98,6 +102,8 @@ class Encoder {
 
   std::span<Token> whole_token_;  // [1]
   std::span<const Token> ready_;  // Encoded, and not yet given out.
+  size_t word_bytes_ = 0;         // Of the word that they are from,
+  size_t word_tokens_ = 0;        // and all its tokens.
 };
 
 }  // namespace shears

@@ -88,6 +88,11 @@ Status Sampler::reset(const SamplerOptions& options) {
   return {};
 }
 
+void Sampler::restart() {
+  state_->random = Random(state_->options.seed);
+  state_->remembered = 0;
+}
+
 Status Sampler::set_options(const SamplerOptions& options) {
   SHEARS_TRY(options.validate());
   state_->options = options;

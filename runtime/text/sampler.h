@@ -43,7 +43,9 @@ class Sampler {
   explicit Sampler(Arena& arena);
   // Forgets all tokens and starts again from the seed. A failure changes nothing.
   Status reset(const SamplerOptions& options);
-  // The same, but it remembers the tokens.
+  // The same, with the options that it has.
+  void restart();
+  // Starts again from the seed, and remembers the tokens.
   Status set_options(const SamplerOptions& options);
   const SamplerOptions& options() const;
 

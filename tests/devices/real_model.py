@@ -23,7 +23,9 @@ for needed in host, book:
     if not Path(needed).exists():
         skip(f"there is no {needed}")
 pull = [host, "pull", "HuggingFaceTB/SmolLM2-135M-Instruct", "--type", "q8_0"]
-pulled = subprocess.run(pull, env=os.environ | {"SHEARS_CACHE": cache}, capture_output=True, text=True)
+pulled = subprocess.run(
+    pull, env=os.environ | {"SHEARS_CACHE": cache}, capture_output=True, text=True
+)
 if pulled.returncode != 0:
     skip(f"the model cannot be had: {pulled.stderr}")
 
@@ -47,6 +49,9 @@ with tempfile.TemporaryDirectory() as device:
 
     flags = "perplexity -f - --tokens 256 --policy none -c 256 -ctk f16 -ctv f16".split()
     text = Path(book).read_bytes()[20_000:24_000].decode(errors="ignore").encode()
-    ratio = run(emulated, *flags, text=text)["perplexity"] / run([host], *flags, text=text)["perplexity"]
+    ratio = (
+        run(emulated, *flags, text=text)["perplexity"]
+        / run([host], *flags, text=text)["perplexity"]
+    )
     print(f"The ratio of the perplexities is {ratio:.4f}")
     assert abs(ratio - 1) <= 0.01

@@ -7,10 +7,17 @@ set(SHEARS_CXX_LIBRARIES ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER SHEARS_CXX_LIBRARIES INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
 list(REMOVE_DUPLICATES SHEARS_CXX_LIBRARIES)
 
-# Once installed, each library is known by its name, and not by its path on this machine.
+# Once installed, each library is known by its name, and by its folder only if the linker would not
+# look there.
 set(SHEARS_LINK_FLAGS ${dependencies} ${SHEARS_CXX_LIBRARIES})
 list(TRANSFORM SHEARS_LINK_FLAGS REPLACE "^(-l|.*/lib)([^/.]+)[^/]*$" "\\2")
 list(TRANSFORM SHEARS_LINK_FLAGS REPLACE "^[^-].*" "-l\\0")
+foreach(library IN LISTS dependencies)
+  cmake_path(GET library PARENT_PATH folder)
+  if(folder AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+    list(PREPEND SHEARS_LINK_FLAGS -L${folder})
+  endif()
+endforeach()
 
 function(shears_library kind)
   string(TOUPPER ${kind} type)

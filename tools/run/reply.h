@@ -17,7 +17,8 @@ struct ReplyEnd {
 template <class Write>
 ReplyEnd generate_reply(shears_conversation* conversation, uint64_t most_tokens, Write write) {
   ReplyEnd end{nullptr, 0};
-  shears_piece piece;
+  shears_piece piece{};
+  piece.size = sizeof(piece);
   while (end.reason == nullptr && end.tokens < most_tokens) {
     const shears_error error = attempt(shears_generate, conversation, &piece);
     if (error.code == SHEARS_CANCELLED) return {"interrupted", end.tokens};

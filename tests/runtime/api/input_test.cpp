@@ -78,7 +78,7 @@ TEST_CASE_FIXTURE(Input, "bad input changes nothing") {
   fails(SHEARS_BAD_ARGUMENT, "token 301", shears_feed_tokens, first, tokens, 2);
   fails(SHEARS_BAD_ARGUMENT, "flags", shears_feed_text, first, "a", 1, 2);
   fails(SHEARS_BAD_ARGUMENT, "role is 0", shears_begin_turn, first, 0);
-  fails(SHEARS_BAD_ARGUMENT, "no room", shears_pin, first, 64);
+  fails(SHEARS_CANNOT_PIN, "no room", shears_pin, first, 64);
   fails(SHEARS_BAD_ARGUMENT, "empty", shears_add_question, first, "", 0, 0);
   feed(first, "ing");
   CHECK(has_read("the thing"));
@@ -112,7 +112,7 @@ TEST_CASE_FIXTURE(Input, "turns get their markup, and a reset returns to the sys
 TEST_CASE_FIXTURE(Input, "a system prompt too long to pin is refused once") {
   succeeds(shears_begin_turn, first, SHEARS_SYSTEM);
   feed(first, prose(100));
-  fails(SHEARS_BAD_ARGUMENT, "no room", shears_begin_turn, first, SHEARS_USER);
+  fails(SHEARS_CANNOT_PIN, "pinned_tokens", shears_begin_turn, first, SHEARS_USER);
   succeeds(shears_begin_turn, first, SHEARS_USER);
   CHECK(has_read("<|im_start|>system\n" + prose(100) + "<|im_end|>\n<|im_start|>user\n"));
 }
@@ -175,7 +175,7 @@ TEST_CASE_FIXTURE(Input, "another thread cancels a reading after its chunk, unti
   succeeds(shears_set_progress, first, +progress, &shake);
   std::thread other([&] {
     while (shake.chunks < 2) std::this_thread::yield();
-    fails(SHEARS_BAD_ARGUMENT, "one at a time", shears_clear, second);
+    fails(SHEARS_BUSY, "one at a time", shears_clear, second);
     shears_cancel(first);
     shake.cancelled = true;
   });
@@ -183,14 +183,101 @@ TEST_CASE_FIXTURE(Input, "another thread cancels a reading after its chunk, unti
   fails(SHEARS_CANCELLED, "cancelled", shears_feed_text, first, text.data(), text.size(), 0);
   other.join();
   CHECK(statistics_of(first).position == 48);
-  CHECK(statistics_of(first).waiting_bytes == 0);
-
+  CHECK(statistics_of(first).fed_bytes < text.size());
   fails(SHEARS_CANCELLED, "cancelled", shears_feed_text, first, "a", 1, 0);
   shears_resume(first);
-  const std::vector<Token> tokens = tokens_of(text.substr(0, 200));
-  succeeds(shears_feed_tokens, first, &tokens[48], 5);
-  succeeds(shears_feed_tokens, second, tokens.data(), 53);
-  CHECK(logits_of(first) == logits_of(second));
+  succeeds(shears_clear, first);
+  feed(first, "a");
+  CHECK(has_read("a"));
+}
+
+void cancel_after_each_chunk(shears_conversation* conversation) {
+  const auto cancel = [](void* own) { shears_cancel(static_cast<shears_conversation*>(own)); };
+  succeeds(shears_set_progress, conversation, +cancel, conversation);
+}
+
+// Repeats `call` until it is not cancelled, and counts the times that it was.
+template <class Call>
+size_t cancels_in(shears_conversation* conversation, Call call) {
+  for (size_t cancels = 0;; ++cancels) {
+    shears_resume(conversation);
+    const shears_code code = call();
+    if (code == SHEARS_OK) return cancels;
+    REQUIRE(code == SHEARS_CANCELLED);
+  }
+}
+
+TEST_CASE("a chat that is cancelled after every chunk, within words too, loses nothing") {
+  shears_engine_options options = small_options();
+  options.chunk = 7;
+  const Input input(TinyModel(), options);
+  shears_conversation* chat = input.first;
+  cancel_after_each_chunk(chat);
+  const auto begin = [&](int role) {
+    return cancels_in(chat, [&] { return shears_begin_turn(chat, role, nullptr); });
+  };
+  const auto say = [&](std::string_view text) {
+    const uint64_t start = statistics_of(chat).fed_bytes;
+    return cancels_in(chat, [&] {
+      const std::string_view rest = text.substr(to_size(statistics_of(chat).fed_bytes - start));
+      return shears_feed_text(chat, rest.data(), rest.size(), 0, nullptr);
+    });
+  };
+  // One word of several chunks, and more text than the encoder holds back.
+  std::string message = std::string(40, 'z') + " ";
+  while (message.size() < 17'500) message += " thing";
+
+  begin(SHEARS_SYSTEM);
+  say("Be kind");
+  CHECK(begin(SHEARS_USER) > 0);
+  CHECK(say(message) > 0);
+  begin(SHEARS_ASSISTANT);
+  const float* logits = nullptr;
+  CHECK(cancels_in(chat, [&] { return shears_logits(chat, &logits, nullptr); }) > 0);
+
+  shears_resume(chat);
+  succeeds(shears_begin_turn, input.second, SHEARS_SYSTEM);
+  feed(input.second, "Be kind");
+  succeeds(shears_begin_turn, input.second, SHEARS_USER);
+  feed(input.second, message);
+  succeeds(shears_begin_turn, input.second, SHEARS_ASSISTANT);
+  CHECK(logits_of(chat) == logits_of(input.second));
+  CHECK(statistics_of(chat).position == statistics_of(input.second).position);
+  CHECK(statistics_of(chat).pinned == statistics_of(input.second).pinned);
+}
+
+TEST_CASE("a reset keeps the system prompt and reads no more, after a cancel or a full cache") {
+  shears_engine_options options = small_options();
+  options.chunk = 128;
+  options.policy = "none";
+  for (const bool cancelled : {true, false}) {
+    const Input input(TinyModel(), options);
+    succeeds(shears_begin_turn, input.first, SHEARS_SYSTEM);
+    feed(input.first, "Be kind");
+    succeeds(shears_begin_turn, input.first, SHEARS_USER);
+    feed(input.first, prose(300));
+    if (cancelled) shears_cancel(input.first);
+    const float* logits = nullptr;
+    CHECK(shears_logits(input.first, &logits, nullptr) ==
+          (cancelled ? SHEARS_CANCELLED : SHEARS_CACHE_FULL));
+    succeeds(shears_reset, input.first);
+    CHECK(statistics_of(input.first).prompt_tokens == (cancelled ? 0 : 64));
+    shears_resume(input.first);
+    succeeds(shears_begin_turn, input.first, SHEARS_USER);
+    CHECK(input.has_read("<|im_start|>system\nBe kind<|im_end|>\n<|im_start|>user\n"));
+  }
+}
+
+TEST_CASE_FIXTURE(Input, "a reset returns to the turn in which all was pinned, and to no other") {
+  succeeds(shears_begin_turn, first, SHEARS_USER);
+  succeeds(shears_pin, first, 0);
+  succeeds(shears_reset, first);
+  succeeds(shears_begin_turn, first, SHEARS_USER);
+  succeeds(shears_pin, first, SHEARS_ALL_FED);
+  succeeds(shears_begin_turn, first, SHEARS_ASSISTANT);
+  succeeds(shears_reset, first);
+  succeeds(shears_begin_turn, first, SHEARS_ASSISTANT);
+  CHECK(has_read("<|im_start|>user\n<|im_end|>\n<|im_start|>assistant\n"));
 }
 
 }  // namespace

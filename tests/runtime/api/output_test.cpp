@@ -16,7 +16,7 @@ struct Reply {
 Reply reply_of(shears_conversation* conversation, size_t most) {
   Reply reply;
   while (reply.stop == SHEARS_STOP_NONE) {
-    shears_piece piece;
+    auto piece = sized<shears_piece>();
     succeeds(reply.tokens.size() < most ? shears_generate : shears_end_reply, conversation, &piece);
     CHECK(valid_utf8_size({piece.text, piece.length}) == piece.length);
     reply.text.append(piece.text, piece.length);
@@ -105,7 +105,7 @@ TEST_CASE_FIXTURE(Output, "the model ends a reply, and so does a cache that neve
   CHECK(reply_of(full.first, 100).stop == SHEARS_STOP_CACHE_FULL);
   CHECK(statistics_of(full.first).position == 64);
   CHECK(statistics_of(full.first).room == 0);
-  shears_piece piece;
+  auto piece = sized<shears_piece>();
   fails(SHEARS_CACHE_FULL, "never evicts", shears_generate, full.first, &piece);
 }
 
@@ -113,22 +113,37 @@ TEST_CASE_FIXTURE(Output, "a copy goes on as the original does, with waiting tex
   start(first);
   succeeds(shears_copy, second, first);
   CHECK(reply_of(first, 20) == reply_of(second, 20));
-  shears_piece piece;
+  auto piece = sized<shears_piece>();
   for (int i = 0; i < 70; ++i) succeeds(shears_generate, first, &piece);
   succeeds(shears_copy, second, first);
   CHECK(reply_of(first, 20) == reply_of(second, 20));
   fails(SHEARS_BAD_ARGUMENT, "different engines", shears_copy, Output().first, first);
 }
 
+TEST_CASE_FIXTURE(Output, "after a reset, penalties see the pinned tokens as they did before") {
+  sampler.presence_penalty = 1000;
+  sampler.repeat_last_n = -1;
+  succeeds(shears_set_sampler, first, &sampler);
+  feed(first, "quick brown fox jumps");
+  succeeds(shears_pin, first, SHEARS_ALL_FED);
+  feed(first, " over");
+  const Reply before = reply_of(first, 60);
+  succeeds(shears_reset, first);
+  feed(first, " over");
+  CHECK(reply_of(first, 60) == before);
+}
+
 TEST_CASE_FIXTURE(Output, "a cancelled reply loses nothing, and bad options change nothing") {
   start(first);
   start(second);
-  shears_piece piece;
+  auto piece = sized<shears_piece>();
   for (shears_conversation* each : {first, second}) succeeds(shears_generate, each, &piece);
   shears_cancel(first);
   fails(SHEARS_CANCELLED, "cancelled", shears_generate, first, &piece);
   shears_resume(first);
 
+  piece.size = sizeof(&piece);
+  fails(SHEARS_BAD_ARGUMENT, "sizeof", shears_generate, first, &piece);
   sampler.top_p = 2;
   fails(SHEARS_BAD_ARGUMENT, "top-p is 2", shears_set_sampler, first, &sampler);
   sampler.top_p = 0;

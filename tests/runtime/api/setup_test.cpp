@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <future>
 
 #include "tests/runtime/api/api_engine.h"
@@ -164,9 +165,33 @@ TEST_CASE("each option reaches the plan") {
   shears_engine_options options = small_options();
   options.profile = made.file.data();
   options.profile_size = made.file.size();
-  CHECK(plan_of(tiny.model, options).pinnable_tokens < 20);
-  options.pinned_tokens = 20;
-  CHECK(plan_of(tiny.model, options).pinnable_tokens >= 20);
+  CHECK(plan_of(tiny.model, options).pinnable_tokens >= 8);
+  options.pinned_tokens = 1;
+  CHECK(plan_of(tiny.model, options).pinnable_tokens < 8);
+  options.pinned_tokens = 30;
+  CHECK(plan_of(tiny.model, options).pinnable_tokens >= 30);
+}
+
+TEST_CASE("a caller's block is locked only while its engine lasts") {
+  const auto locked_kib = [] {
+    const std::string status = read_file("/proc/self/status");
+    return std::stoul(status.substr(status.find("VmLck:") + sizeof("VmLck:")));
+  };
+  const ApiModel tiny;
+  shears_engine_options options = small_options();
+  options.flags = SHEARS_LOCK_MEMORY;
+  const size_t size = plan_of(tiny.model, options).block_bytes;
+  const Guarded<unsigned char> block(std::vector<unsigned char>(size, 0));
+  shears_engine* engine = nullptr;
+  shears_engine_create(tiny.model, &options, block.data(), size, &engine, nullptr);
+  const size_t during = locked_kib();
+  shears_engine_destroy(engine);
+  CHECK(locked_kib() == 0);
+  if (during == 0) {
+    std::puts("SKIPPED: the check of locks, since this process cannot lock memory");
+  } else {
+    CHECK(during >= size / 1024);
+  }
 }
 
 TEST_CASE("a bad option is named, beside what it may be") {

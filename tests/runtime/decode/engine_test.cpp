@@ -97,14 +97,14 @@ TEST_CASE("a call with bad arguments changes nothing") {
 TEST_CASE("pinned tokens stay in every head through many turns, and late or large pins fail") {
   const TestEngine engine(TinyModel(), {.cache = {.budget = 128}});
   Cache& cache = engine.conversation().cache();
-  CHECK(cache.pin(103).code() == Code::bad_argument);
+  CHECK(cache.pin(103).code() == Code::cannot_pin);
   REQUIRE(cache.pin(40).ok());
   Numbers numbers(2);
   for (int turn = 0; turn < 50; ++turn) {
     REQUIRE(engine->feed(engine.conversation(), numbers.tokens(1 + numbers.below(40), kVocabulary))
                 .ok());
   }
-  CHECK(cache.pin(41).code() == Code::bad_argument);
+  CHECK(cache.pin(41).code() == Code::cannot_pin);
   CHECK(cache.pinned() == 40);
   CHECK(cache.evicted() == divide_up<uint64_t>(cache.position() - 128, kStep) * kStep);
 

@@ -78,7 +78,10 @@ TEST_CASE("nor does any call of the C API, once the engine is made") {
   const ApiEngine made(tiny.model, options);
   const std::string text = prose(300);
   shears_error error;
-  shears_piece piece;
+  auto piece = sized<shears_piece>();
+  auto statistics = sized<shears_statistics>();
+  const float* logits = nullptr;
+  shears_token token = 0;
   size_t count = 0;
   int failures = 0;
   CHECK(allocations_in([&] {
@@ -88,11 +91,19 @@ TEST_CASE("nor does any call of the C API, once the engine is made") {
           failures += shears_pin(made.first, SHEARS_ALL_FED, &error);
           failures += shears_add_question(made.first, "who?", 4, 0, &error);
           failures += shears_feed_text(made.first, text.data(), text.size(), 0, &error);
+          failures += shears_set_progress(
+              made.first, [](void*) {}, nullptr, &error);
+          failures += shears_logits(made.first, &logits, &error);
+          failures += shears_sample(made.first, &token, &error);
+          failures += shears_add_question_tokens(made.first, &token, 1, &error);
+          failures += shears_feed_tokens(made.first, &token, 1, &error);
           failures += shears_end_questions(made.first, &error);
           failures += shears_copy(made.second, made.first, &error);
           for (int i = 0; i < 20; ++i) failures += shears_generate(made.second, &piece, &error);
           failures += shears_end_reply(made.second, &piece, &error);
           failures += shears_reset(made.second, &error);
+          failures += shears_clear(made.second, &error);
+          failures += shears_get_statistics(made.second, &statistics, &error);
           failures += shears_begin_turn(made.first, 0, &error) == SHEARS_OK;
         }) == 0);
   CHECK(failures == 0);
