@@ -72,23 +72,30 @@ function(shears_run_on_cpus name)
   endforeach()
 endfunction()
 
-# shears_test(NAME SOURCES... [LINK LIBRARIES...] [EACH_ISA]) adds one doctest program to ctest. With
-# EACH_ISA it runs on each emulated CPU, and natively once for each table of kernels, where it is
-# skipped for those that the CPU lacks.
+# shears_test(NAME SOURCES... [LINK LIBRARIES...] [EACH_ISA [HAS_SLOW]]) adds one doctest program to
+# ctest. With EACH_ISA it runs natively once for each table of kernels, where it is skipped for those
+# that the CPU lacks, and on each emulated CPU. There, HAS_SLOW labels its suite "slow" as full.
 function(shears_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg EACH_ISA "" LINK)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "EACH_ISA;HAS_SLOW" "" LINK)
   add_executable(${name}_test ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(${name}_test PRIVATE test_main test_support ${arg_LINK})
   if(NOT arg_EACH_ISA)
     shears_run(${name} COMMAND ${name}_test)
-  elseif(CMAKE_CROSSCOMPILING)
-    shears_run_on_cpus(${name} COMMAND ${name}_test)
-  else()
+    return()
+  endif()
+
+  set(emulated ${name}_test)
+  if(NOT CMAKE_CROSSCOMPILING)
+    set(emulated ${QEMU_X86} $<TARGET_FILE:${name}_test>)
     foreach(kernels scalar ${SHEARS_VECTOR_KERNELS})
       shears_run(${name}.${kernels} ENVIRONMENT SHEARS_TEST_KERNELS=${kernels} COMMAND ${name}_test)
     endforeach()
-    shears_run_on_cpus(${name} COMMAND ${QEMU_X86} $<TARGET_FILE:${name}_test>)
   endif()
+  if(arg_HAS_SLOW)
+    shears_run_on_cpus(${name}_slow FULL COMMAND ${emulated} --test-suite=slow)
+    list(APPEND emulated --test-suite-exclude=slow)
+  endif()
+  shears_run_on_cpus(${name} COMMAND ${emulated})
 endfunction()
 
 shears_test(kernels kernels/attention_test.cpp kernels/dispatch_test.cpp kernels/products_test.cpp
@@ -101,7 +108,7 @@ shears_test(cache runtime/cache/budget_test.cpp runtime/cache/policy_test.cpp
             runtime/cache/profile_test.cpp EACH_ISA)
 target_compile_definitions(cache_test PRIVATE SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 shears_test(decode runtime/decode/decoder_test.cpp runtime/decode/engine_test.cpp
-            runtime/decode/questions_test.cpp runtime/decode/same_bits_test.cpp EACH_ISA)
+            runtime/decode/questions_test.cpp runtime/decode/same_bits_test.cpp EACH_ISA HAS_SLOW)
 shears_test(api runtime/api/input_test.cpp runtime/api/output_test.cpp runtime/api/setup_test.cpp
             LINK Threads::Threads)
 
@@ -139,7 +146,7 @@ if(SHEARS_TOOLS AND SHEARS_STATIC AND CMAKE_CROSSCOMPILING)
   shears_run_on_cpus(static_programs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/devices/static_programs.sh
                      ${PROJECT_BINARY_DIR} ${emulator} ${CMAKE_READELF})
   shears_run_on_cpus(real_model FULL COMMAND ${Python3_EXECUTABLE}
-                     ${CMAKE_CURRENT_SOURCE_DIR}/devices/real_model.py ${emulator}
+                     ${CMAKE_CURRENT_SOURCE_DIR}/devices/real_model_test.py ${emulator}
                      $<TARGET_FILE:shears> ${host}/shears ${host}/models ${SHEARS_BOOKS}/pg19-3754.txt)
   if(SHEARS_FOR_aarch64)
     shears_run(pipelines FULL

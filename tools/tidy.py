@@ -2,8 +2,8 @@
 """Runs clang-tidy on C++ files, in a fraction of the time that a run for each would take.
 
 clang-tidy spends most of a run on the standard headers. So files that are compiled alike are
-joined and checked as one. If such a batch is not clean its files are checked alone, and only that
-verdict counts.
+joined and checked as one. If such a batch is not clean, the files that may be the cause are checked
+alone, and only that verdict counts.
 """
 
 import argparse
@@ -18,14 +18,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 CONFIG = Path(__file__).parents[1] / ".clang-tidy"
-BATCH_FILES = 12
+BATCH_FILES = 40
 
 # The static analyzer's deep mode would take longer than all else in the tests together.
 EXTRA_FLAGS = ["-Wno-unknown-warning-option", "-Xclang", "-analyzer-config"]
 EXTRA_FLAGS += ["-Xclang", "mode=shallow"]
 
 # In formatted code, a line that starts in the first column declares a name in a namespace.
-DECLARED_NAME = re.compile(r"^(?!\s|namespace|TEST_|//|#|}).*?([\w:]+)(?:\(|\[| ?\{| =| :|;)", re.M)
+DECLARED_NAME = re.compile(
+    r"^(?!\s|namespace|using namespace|TEST_|//|#|}).*?([\w:]+)(?:\(|\[| ?\{| =| :|;)", re.M
+)
+
+GCC_FLAGS = ("-fno-schedule-insns", "-fvect-cost-model", "-mfp16-format")  # Clang refuses them.
+# Files may be joined though they differ in these: the batch gets those of all its files.
+LOOSE_FLAGS = ("-D", "-O", "-fPIC", "-fvisibility")
 
 Command = tuple[str, ...]  # A compiler and its flags, with no file.
 
@@ -42,9 +48,13 @@ def read_commands(builds: list[Path]) -> dict[Path, Command]:
     commands: dict[Path, Command] = {}
     for build in builds:
         for entry in json.loads((build / "compile_commands.json").read_text()):
-            words = shlex.split(entry["command"])
+            words = [w for w in shlex.split(entry["command"]) if not w.startswith(GCC_FLAGS)]
             commands.setdefault(Path(entry["file"]).resolve(), tuple(words[: words.index("-o")]))
     return commands
+
+
+def strict_part(command: Command) -> Command:
+    return tuple(word for word in command if not word.startswith(LOOSE_FLAGS))
 
 
 def make_batches(commands: dict[Path, Command]) -> list[Batch]:
@@ -53,12 +63,13 @@ def make_batches(commands: dict[Path, Command]) -> list[Batch]:
     for file, command in sorted(commands.items()):
         names = set(DECLARED_NAME.findall(file.read_text()))
         for batch in batches:
-            has_room = batch.command == command and len(batch.files) < BATCH_FILES
-            if has_room and batch.names.isdisjoint(names):
+            is_alike = strict_part(batch.command) == strict_part(command)
+            if is_alike and len(batch.files) < BATCH_FILES and batch.names.isdisjoint(names):
                 break
         else:
             batch = Batch(command)
             batches.append(batch)
+        batch.command += tuple(word for word in command if word not in batch.command)
         batch.files.append(file)
         batch.names |= names
     return sorted(batches, key=lambda batch: -len(batch.files))
@@ -74,17 +85,25 @@ def complaints(tidy: str, file: Path, command: Command) -> str:
     return "" if done.returncode == 0 else f"{done.stdout}{done.stderr}{file} is not clean\n"
 
 
-def is_clean_when_joined(tidy: str, batch: Batch) -> bool:
+def suspects(tidy: str, batch: Batch) -> list[Path]:
+    """The files that must be checked alone."""
     if len(batch.files) == 1:
-        return False
+        return batch.files
+    lines = [(file, line) for file in batch.files for line in file.read_text().split("\n")]
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
-        print(*(file.read_text() for file in batch.files), sep="\n", file=joined, flush=True)
+        print(*(line for _, line in lines), sep="\n", file=joined, flush=True)
         # One file's local name may be another's global one.
         found = complaints(tidy, Path(joined.name), (*batch.command, "-Wno-shadow"))
-    if found:
-        reasons = "\n".join(line for line in found.splitlines() if ": error: " in line)
-        print(f"Checking {len(batch.files)} files alone, after:\n{reasons[:1000]}", flush=True)
-    return not found
+    if not found:
+        return []
+    errors = [line for line in found.splitlines() if "error: " in line]
+    places = [re.match(rf"{re.escape(joined.name)}:(\d+):", error) for error in errors]
+    files = sorted({lines[int(place[1]) - 1][0] for place in places if place})
+    if not files or not all(places) or "clang-diagnostic-error" in found:
+        files = batch.files
+    reasons = "\n".join(errors)
+    print(f"Checking {len(files)} files alone, after:\n{reasons[:2000]}", flush=True)
+    return files
 
 
 def main() -> None:
@@ -103,8 +122,8 @@ def main() -> None:
     batches = make_batches(commands)
 
     with ThreadPoolExecutor(options.jobs) as pool:
-        clean = pool.map(lambda batch: is_clean_when_joined(options.tidy, batch), batches)
-        alone = [f for batch, ok in zip(batches, clean, strict=True) if not ok for f in batch.files]
+        lists = pool.map(lambda batch: suspects(options.tidy, batch), batches)
+        alone = [file for each in lists for file in each]
         found = "".join(pool.map(lambda f: complaints(options.tidy, f, commands[f]), alone))
     print(f"{found}clang-tidy checked {len(commands)} files, {len(alone)} of them alone")
     sys.exit(1 if found else 0)

@@ -85,17 +85,18 @@ Result<EngineOptions> engine_options(const shears_model* model,
   SHEARS_TRY(check_flags(known.flags, SHEARS_NO_REPACK | SHEARS_LOCK_MEMORY));
   SHEARS_LET(cache, cache_options(*model, known));
 
+  const std::string_view isa = known.isa == nullptr ? "" : known.isa;
   EngineOptions options{.cache = cache,
                         .threads = known.threads == 0 ? default_threads() : known.threads,
                         .question_tokens = known.question_tokens,
-                        .kernels = find_kernels(known.isa == nullptr ? "" : known.isa),
+                        .kernels = find_kernels(isa),
                         .repack = (known.flags & SHEARS_NO_REPACK) == 0,
                         .lock = (known.flags & SHEARS_LOCK_MEMORY) != 0};
   if (known.conversations != 0) options.conversations = known.conversations;
   if (known.chunk != 0) options.chunk = known.chunk;
   if (options.kernels == nullptr) {
     return fail(Code::unsupported, "this CPU cannot run the isa '%s'; its fastest is %s",
-                Printable(known.isa).c_str(), find_kernels()->name);
+                Printable(isa).c_str(), find_kernels()->name);
   }
   if (const shears_engine* lender = known.weights_from) {
     if (lender->model != &model->core) {

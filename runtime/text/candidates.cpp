@@ -29,9 +29,9 @@ Candidates select(Candidates candidates, size_t k) {
 }
 
 // Probabilities before they are normalised: the likeliest candidate weighs 1.
-class Weights {
+class Weigher {
  public:
-  Weights(Candidates candidates, float temperature)
+  Weigher(Candidates candidates, float temperature)
       : top_(likeliest(candidates).logit), temperature_(temperature) {}
 
   double of(const Candidate& candidate) const {
@@ -49,7 +49,7 @@ class Weights {
 };
 
 // The fewest of the likeliest that weigh `wanted`. It sorts only as far as it gets, in batches.
-Candidates keep_weight(Candidates candidates, const Weights& weights, double wanted) {
+Candidates keep_weight(Candidates candidates, const Weigher& weights, double wanted) {
   constexpr size_t kFirstBatch = 64;
   double weight = 0;
   size_t sorted = 0;
@@ -93,7 +93,7 @@ Candidate likeliest(Candidates candidates) { return std::ranges::min(candidates,
 // Top-p comes first in meaning, so it counts the weight of all. Min-p runs first, since it is cheap
 // and leaves little to sort.
 Candidates keep_likely(Candidates candidates, float top_p, float min_p) {
-  const Weights weights(candidates, 1);
+  const Weigher weights(candidates, 1);
   const double wanted = top_p < 1 ? top_p * weights.of(candidates) : 0;
 
   const float least = likeliest(candidates).logit + std::log(min_p);
@@ -104,7 +104,7 @@ Candidates keep_likely(Candidates candidates, float top_p, float min_p) {
 }
 
 Token draw(Candidates candidates, float temperature, double uniform) {
-  const Weights weights(candidates, temperature);
+  const Weigher weights(candidates, temperature);
   double rest = uniform * weights.of(candidates);
   for (const Candidate& candidate : candidates) {
     rest -= weights.of(candidate);

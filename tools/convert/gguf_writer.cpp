@@ -24,9 +24,9 @@ uint64_t padded_bytes(const TensorSource& tensor) {
       .value();
 }
 
-class Encoder {
+class FieldWriter {
  public:
-  explicit Encoder(const ByteSink& sink) : sink_(sink) {}
+  explicit FieldWriter(const ByteSink& sink) : sink_(sink) {}
 
   void bytes(std::span<const std::byte> part) {
     sink_(part);
@@ -60,7 +60,7 @@ class Encoder {
   uint64_t written_ = 0;
 };
 
-void put_entry(Encoder& out, const std::string& key, const MetadataValue& value) {
+void put_entry(FieldWriter& out, const std::string& key, const MetadataValue& value) {
   out.put(key);
   std::visit(
       [&](const auto& held) {
@@ -70,7 +70,7 @@ void put_entry(Encoder& out, const std::string& key, const MetadataValue& value)
       value);
 }
 
-void put_record(Encoder& out, const TensorSource& tensor, uint64_t offset) {
+void put_record(FieldWriter& out, const TensorSource& tensor, uint64_t offset) {
   const bool is_vector = tensor.rows == 1;
   out.put(tensor.name);
   out.put(is_vector ? uint32_t{1} : uint32_t{2});
@@ -80,7 +80,7 @@ void put_record(Encoder& out, const TensorSource& tensor, uint64_t offset) {
   out.put(offset);
 }
 
-void put_data(Encoder& out, const TensorSource& tensor) {
+void put_data(FieldWriter& out, const TensorSource& tensor) {
   std::vector<std::byte> encoded(row_bytes(tensor.type, tensor.columns));
   for (size_t row = 0; row < tensor.rows; ++row) {
     tensor.read_row(row, encoded);
@@ -99,7 +99,7 @@ uint64_t data_bytes(std::span<const TensorSource> tensors) {
 
 void write_gguf(const Metadata& metadata, std::span<const TensorSource> tensors,
                 const ByteSink& sink) {
-  Encoder out(sink);
+  FieldWriter out(sink);
   out.put(kGgufMagic);
   out.put(kGgufVersion);
   out.put(uint64_t{tensors.size()});

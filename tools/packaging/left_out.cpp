@@ -4,7 +4,7 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the libraries' names
 #define SHEARS_LEAVE_OUT(name) \
-  extern "C" [[gnu::weak]] void* name() { return nullptr; }
+  extern "C" [[gnu::weak]] auto name()->void* { return nullptr; }
 
 // OpenMP's offloading to accelerators, which would also need dlopen.
 SHEARS_LEAVE_OUT(goacc_profiling_initialize)

@@ -142,7 +142,7 @@ TEST_CASE_FIXTURE(Output, "a cancelled reply loses nothing, and bad options chan
   fails(SHEARS_CANCELLED, "cancelled", shears_generate, first, &piece);
   shears_resume(first);
 
-  piece.size = sizeof(&piece);
+  piece.size = sizeof(void*);
   fails(SHEARS_BAD_ARGUMENT, "sizeof", shears_generate, first, &piece);
   sampler.top_p = 2;
   fails(SHEARS_BAD_ARGUMENT, "top-p is 2", shears_set_sampler, first, &sampler);

@@ -46,7 +46,7 @@ TinyModel tiny_with(size_t heads, size_t kv_heads, size_t head_size, size_t trai
   return TinyModel({.shape = shape});
 }
 
-TEST_CASE("with nothing evicted, each weight type matches, tied or not, repacked or not") {
+TEST_CASE("with nothing evicted, each weight type matches, tied or not, repacked or not" * kSlow) {
   for (size_t i = 0; i < kWeightTypes; ++i) {
     const auto type = static_cast<WeightType>(i);
     for (const bool usual : {true, false}) {
@@ -70,7 +70,7 @@ TEST_CASE("one model may mix weight types") {
   CHECK(error_against_naive(tiny, exact_cache("none", 48), 48) < 0.05);
 }
 
-TEST_CASE("any group of query heads and any head size match while evicting") {
+TEST_CASE("any group of query heads and any head size match while evicting" * kSlow) {
   for (const auto [heads, kv_heads, size] : {std::array<size_t, 3>{2, 2, 256},
                                              {2, 1, 128},
                                              {3, 1, 64},
@@ -82,7 +82,7 @@ TEST_CASE("any group of query heads and any head size match while evicting") {
   }
 }
 
-TEST_CASE("each policy matches while it evicts, past the trained context too") {
+TEST_CASE("each policy matches while it evicts, past the trained context too" * kSlow) {
   for (const char* policy : {"scissorhands", "paper", "window", "h2o", "keydiff"}) {
     INFO(std::string(policy));
     CHECK(error_against_naive(tiny_with(4, 2, 16, 96), exact_cache(policy, 48), 220) < kRounding);
@@ -112,7 +112,7 @@ TEST_CASE("the comparison tells one policy from another") {
         0.05);
 }
 
-TEST_CASE("each slot type stays near exact, with an outlier channel in the keys too") {
+TEST_CASE("each slot type stays near exact, with an outlier channel in the keys too" * kSlow) {
   for (const float outlier : {1.0F, 100.0F}) {
     TinyModel tiny = tiny_with(2, 1, 64);
     // The queries shrink as the keys grow, in both channels of the pair that RoPE turns together.
@@ -135,7 +135,7 @@ TEST_CASE("each slot type stays near exact, with an outlier channel in the keys 
   }
 }
 
-TEST_CASE("each two bits fewer give about four times the error, in keys and in values") {
+TEST_CASE("each two bits fewer give about four times the error, in keys and in values" * kSlow) {
   const TinyModel tiny = tiny_with(2, 1, 64);
   for (const auto part : {&CacheOptions::key_type, &CacheOptions::value_type}) {
     const auto error = [&](SlotType type) {
@@ -161,7 +161,8 @@ TEST_CASE("scores above the largest half give finite logits with every slot type
   }
 }
 
-TEST_CASE("oneDNN's products match where it is built in, and it is refused where it is not") {
+TEST_CASE("oneDNN's products match where it is built in, and it is refused where it is not" *
+          kSlow) {
   Shape shape = kTinyShape;
   shape.feed_forward = 352;  // More than one slab.
   shape.head_size = 80;      // Some slabs start within one matrix and end within the next.

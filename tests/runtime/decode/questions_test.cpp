@@ -24,7 +24,7 @@ std::vector<float> read(const EngineOptions& options,
   return engine.logits_of(text, options.chunk);
 }
 
-TEST_CASE("votes and far keys match the naive decoder, past the trained context too") {
+TEST_CASE("votes and far keys match the naive decoder, past the trained context too" * kSlow) {
   struct Setting {
     size_t budget;
     std::vector<size_t> lengths;

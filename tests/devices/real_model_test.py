@@ -1,10 +1,11 @@
 """Runs the static program under QEMU with SmolLM2-135M, beside the program of this machine.
 
-Usage: real_model.py QEMU STATIC_PROGRAM HOST_PROGRAM CACHE BOOK
+Usage: real_model_test.py QEMU STATIC_PROGRAM HOST_PROGRAM CACHE BOOK
 """
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -47,7 +48,7 @@ with tempfile.TemporaryDirectory() as device:
     assert reply["evicted"] > 0
     assert "Paris" in reply["text"]
 
-    flags = "perplexity -f - --tokens 256 --policy none -c 256 -ctk f16 -ctv f16".split()
+    flags = shlex.split("perplexity -f - --tokens 256 --policy none -c 256 -ctk f16 -ctv f16")
     text = Path(book).read_bytes()[20_000:24_000].decode(errors="ignore").encode()
     ratio = (
         run(emulated, *flags, text=text)["perplexity"]
