@@ -111,6 +111,9 @@ shears_test(decode runtime/decode/decoder_test.cpp runtime/decode/engine_test.cp
             runtime/decode/questions_test.cpp runtime/decode/same_bits_test.cpp EACH_ISA HAS_SLOW)
 shears_test(api runtime/api/input_test.cpp runtime/api/output_test.cpp runtime/api/setup_test.cpp
             LINK Threads::Threads)
+if(CMAKE_CROSSCOMPILING)
+  set_tests_properties(api PROPERTIES LABELS full)
+endif()
 
 if(unsanitized)
   add_library(allocation_counter SHARED support/allocations.cpp)

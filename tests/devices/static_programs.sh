@@ -12,7 +12,7 @@ bare() { env -i "$qemu" -cpu "$QEMU_CPU" "$@"; }
 
 (($(stat -c %s shears) <= 3000000))
 (($(stat -c %s generate) <= 1500000))
-[[ $("$readelf" --program-headers shears generate) != *INTERP* ]]
+(($("$readelf" --program-headers shears generate | grep -c INTERP) == 0))
 
 result=$(bare ./shears run -m tiny.gguf -p "the thing went" -c 32 -n 40 -t 2 --ignore-eos --json)
 [[ $result == *'"generated_tokens":40,"evicted":'[1-9]*"\"kernels\":\"$SHEARS_EXPECTED_KERNELS\""* ]]
