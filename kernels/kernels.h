@@ -46,6 +46,12 @@ using Multiply = void(const Product& job);
 // Copies a float panel to output[column][row].
 using Widen = void(const std::byte* panel, size_t columns, float* output, size_t stride);
 
+// values[i] = f(values[i]) * factors[i]. Null factors are ones.
+using Activate = void(float* values, const float* factors, size_t size);
+// gelu(x) = x / (1 + exp(-x * (kGeluLinear + kGeluCubic * x * x)))
+inline constexpr float kGeluLinear = 1.59576912F;
+inline constexpr float kGeluCubic = 0.044715F * kGeluLinear;
+
 // Up to kBlockSlots adjacent slots of a head.
 struct SlotBlock {
   size_t first;  // A multiple of kTileSlots.
@@ -140,8 +146,11 @@ struct Kernels {
   // The orthonormal Walsh-Hadamard transform, its own inverse, of each run of the greatest power
   // of two that divides `size`.
   void (*hadamard)(float* values, size_t size);
-  // gates[i] = silu(gates[i]) * ups[i]
-  void (*swiglu)(float* gates, const float* ups, size_t size);
+  // output[i] = input[i] - their mean
+  void (*center)(const float* input, size_t size, float* output);
+  Activate* silu;
+  Activate* gelu;  // The form with tanh.
+  Activate* relu;
   // output[i] += factor * input[i]
   void (*add_scaled)(const float* input, float factor, size_t size, float* output);
 

@@ -298,8 +298,21 @@ void hadamard(float* values, size_t size) {
   for (size_t i = 0; i < size; ++i) values[i] /= std::sqrt(static_cast<float>(run));
 }
 
-void swiglu(float* gates, const float* ups, size_t size) {
-  for (size_t i = 0; i < size; ++i) gates[i] = gates[i] / (1 + std::exp(-gates[i])) * ups[i];
+void center(const float* input, size_t size, float* output) {
+  float sum = 0;
+  for (size_t i = 0; i < size; ++i) sum += input[i];
+  for (size_t i = 0; i < size; ++i) output[i] = input[i] - sum / static_cast<float>(size);
+}
+
+float silu(float x) { return x / (1 + std::exp(-x)); }
+float gelu(float x) { return x / (1 + std::exp(-x * (kGeluLinear + kGeluCubic * x * x))); }
+float relu(float x) { return x < 0 ? 0 : x; }
+
+template <float Function(float)>
+void activate(float* values, const float* factors, size_t size) {
+  for (size_t i = 0; i < size; ++i) {
+    values[i] = Function(values[i]) * (factors == nullptr ? 1 : factors[i]);
+  }
 }
 
 void add_scaled(const float* input, float factor, size_t size, float* output) {
@@ -350,7 +363,10 @@ constinit const Kernels kScalarKernels{
     .rms_norm = rms_norm,
     .rope = rope,
     .hadamard = hadamard,
-    .swiglu = swiglu,
+    .center = center,
+    .silu = activate<silu>,
+    .gelu = activate<gelu>,
+    .relu = activate<relu>,
     .add_scaled = add_scaled,
     .sweep = sweep,
     .churn = churn,

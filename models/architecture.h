@@ -1,56 +1,73 @@
-// What a family of models is made of, as plain data.
+// What a family of models is made of, as plain data. docs/models.md shows how to add one.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
+#include "models/tensors.h"
+
 namespace shears {
 
-// The part that a tensor plays in the forward pass.
-enum class Role : uint8_t {
-  embedding,
-  output_norm,
-  output,
-  // One of each in every layer:
-  attention_norm,
-  query,
-  key,
-  value,
-  attention_output,
-  feed_forward_norm,
-  gate,
-  up,
-  down,
+enum class NormType : uint8_t { rms, layer };
+enum class Activation : uint8_t { silu, gelu, relu };  // GELU is the form with tanh.
+
+enum class Positions : uint8_t {
+  rotary_pairs,   // In a GGUF file, RoPE turns channels 2i and 2i + 1 of a head together,
+  rotary_halves,  // or i and i + head_size / 2, as it does in every checkpoint.
+  learned,
 };
 
-constexpr bool is_per_layer(Role role) { return role >= Role::attention_norm; }
+inline constexpr bool kWithBias = true;
 
-// A tensor's size along one dimension, in terms of the model's sizes.
-enum class Extent : uint8_t { one, width, feed_forward, all_heads, all_kv_heads, vocabulary };
-
-struct TensorSpec {
+struct FamilyTensor {
   Role role;
-  Extent columns;
-  Extent rows;
-  // Both names leave out the layer's prefix and ".weight".
-  const char* gguf_name;
+  // Without the layer's prefix, and without ".weight" or ".bias". Null if it is computed.
   const char* checkpoint_name;
-
-  constexpr bool is_vector() const { return rows == Extent::one; }
+  bool has_bias = false;
 };
 
+// The value that transformers gives to a field that a config.json leaves out.
+struct ConfigDefault {
+  const char* field;
+  double value;
+};
+
+// How a Hugging Face folder holds the family.
+struct CheckpointLayout {
+  std::array<const char*, 2> model_types{};  // The values of model_type in config.json.
+  std::span<const ConfigDefault> defaults{};
+  const char* layers = "model.layers.";  // What precedes a layer's number.
+  bool gains_less_one = false;           // Whether a norm multiplies by one more than it stores.
+  bool transposed = false;               // Whether a layer's matrices are [input][output].
+  size_t unused_positions = 0;           // The rows that precede that of position 0.
+  bool float_embedding = false;          // Whether even 8 bits are too few for it.
+};
+
+// The defaults are Llama's.
 struct Architecture {
-  const char* gguf_name;          // The value of general.architecture.
-  const char* checkpoint_name;    // The value of model_type in a Hugging Face config.json.
-  const char* checkpoint_layers;  // What precedes a layer's number in a checkpoint.
-  std::span<const TensorSpec> tensors;
+  const char* gguf_name;  // The value of general.architecture.
+  CheckpointLayout checkpoint;
+  std::span<const FamilyTensor> tensors{};
+  const Architecture* also = nullptr;  // A family whose other tensors it has too.
+
+  NormType norm = NormType::rms;
+  Activation activation = Activation::silu;
+  Positions positions = Positions::rotary_pairs;
+  bool scales_embedding = false;  // By the square root of the width.
+
+  // For files that do not say. Zero means no such layer.
+  size_t unrotated_period = 0;  // Every n-th layer has no RoPE.
+  size_t global_period = 0;     // Every n-th layer sees past the sliding window, if there is one.
+  double window_rope_base = 0;  // Zero if layers with a window are turned like the others.
 
   // Null if the family has no such tensor.
-  constexpr const TensorSpec* find(Role role) const {
-    for (const TensorSpec& tensor : tensors) {
+  constexpr const FamilyTensor* find(Role role) const {
+    for (const FamilyTensor& tensor : tensors) {
       if (tensor.role == role) return &tensor;
     }
-    return nullptr;
+    return also == nullptr ? nullptr : also->find(role);
   }
 };
 

@@ -32,6 +32,7 @@ target_sources(shears_runtime PRIVATE
   decode/engine.cpp
   decode/engine_setup.cpp
   decode/far_keys.cpp
+  decode/head_channels.cpp
   decode/onednn.cpp
   decode/plan.cpp
   decode/products.cpp
@@ -45,24 +46,40 @@ target_sources(shears_runtime PRIVATE
   model/gguf_records.cpp
   model/metadata.cpp
   model/model.cpp
+  model/outlier_keys.cpp
+  model/part_name.cpp
   model/shape.cpp
   model/wrong_file.cpp
 
-  text/byte_alphabet.cpp
   text/candidates.cpp
+  text/chat.cpp
   text/chat_format.cpp
   text/encoder.cpp
   text/merge_table.cpp
+  text/nfc.cpp
   text/output_text.cpp
+  text/own_prompt.cpp
   text/pre_tokenizer.cpp
   text/sampler.cpp
+  text/spelling.cpp
   text/token_table.cpp
+  text/token_tail.cpp
   text/tokenizer.cpp
+  text/turns.cpp
   text/utf8.cpp
   text/vocabulary.cpp
   text/word_merger.cpp
   text/word_splitter.cpp
 )
+
+# A binary for a device keeps small all that runs only at set-up, or once a call.
+if(SHEARS_STATIC)
+  get_target_property(seldom shears_runtime SOURCES)
+  list(FILTER seldom INCLUDE REGEX
+       "/(api/|model/|base/(host|mapped)|cache/(budget|profile)|decode/(engine_setup|weights)|text/(chat|own|turns|vocab))")
+  set_source_files_properties(${seldom} TARGET_DIRECTORY shears_runtime
+                              PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+endif()
 
 # Found by file name, which also works in a multiarch cross build. It does not show in our headers.
 find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)

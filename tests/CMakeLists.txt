@@ -34,7 +34,8 @@ add_library(test_support STATIC
   support/tiny_model.cpp
 )
 target_include_directories(test_support SYSTEM PUBLIC ${DOCTEST_INCLUDE_DIR})
-target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                                               SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_link_libraries(test_support PUBLIC shears_runtime shears_writer)
 add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PRIVATE test_support)
@@ -106,11 +107,11 @@ add_test(NAME prefetches COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/prefetches.
          "$<TARGET_OBJECTS:shears_isa>" COMMAND_EXPAND_LISTS)
 shears_test(cache runtime/cache/budget_test.cpp runtime/cache/policy_test.cpp
             runtime/cache/profile_test.cpp EACH_ISA)
-target_compile_definitions(cache_test PRIVATE SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 shears_test(decode runtime/decode/decoder_test.cpp runtime/decode/engine_test.cpp
-            runtime/decode/questions_test.cpp runtime/decode/same_bits_test.cpp EACH_ISA HAS_SLOW)
-shears_test(api runtime/api/input_test.cpp runtime/api/output_test.cpp runtime/api/setup_test.cpp
-            LINK Threads::Threads)
+            runtime/decode/families_test.cpp runtime/decode/questions_test.cpp
+            runtime/decode/same_bits_test.cpp EACH_ISA HAS_SLOW)
+shears_test(api runtime/api/families_test.cpp runtime/api/input_test.cpp runtime/api/output_test.cpp
+            runtime/api/setup_test.cpp LINK Threads::Threads)
 if(CMAKE_CROSSCOMPILING)
   set_tests_properties(api PROPERTIES LABELS full)
 endif()
@@ -127,14 +128,20 @@ shears_test(host runtime/base/host_test.cpp)
 shears_test(model runtime/model/gguf_test.cpp runtime/model/model_test.cpp
             tools/convert/quantize_test.cpp)
 
-shears_test(text runtime/text/chat_format_test.cpp runtime/text/encoder_test.cpp
+shears_test(text runtime/text/chat_test.cpp runtime/text/encoder_test.cpp runtime/text/nfc_test.cpp
             runtime/text/output_text_test.cpp runtime/text/sampler_test.cpp
-            runtime/text/tokenizer_test.cpp runtime/text/utf8_test.cpp LINK Threads::Threads)
+            runtime/text/sentence_piece_test.cpp runtime/text/tokenizer_test.cpp
+            runtime/text/utf8_test.cpp LINK Threads::Threads)
 set(SHEARS_VOCABULARIES ${PROJECT_SOURCE_DIR}/../shared/data/vocab
     CACHE PATH "A folder with llama.cpp's ggml-vocab-* test files")
-shears_test(vocabulary_cases runtime/text/vocabulary_cases_test.cpp)
-target_compile_definitions(vocabulary_cases_test
-                           PRIVATE SHEARS_VOCABULARIES="${SHEARS_VOCABULARIES}")
+set(SHEARS_TEMPLATES ${PROJECT_SOURCE_DIR}/../shared/data/templates
+    CACHE PATH "A folder with published chat templates, as *.jinja")
+add_executable(vocabulary_cases_test runtime/text/vocabulary_cases_test.cpp)
+target_link_libraries(vocabulary_cases_test PRIVATE test_main test_support)
+foreach(name gpt-2 starcoder llama-spm llama-bpe qwen2 gemma-4)
+  shears_run(vocabulary_cases.${name} ENVIRONMENT SHEARS_VOCABULARIES=${SHEARS_VOCABULARIES}
+             COMMAND vocabulary_cases_test --test-case=${name})
+endforeach()
 
 if(SHEARS_TOOLS AND unsanitized)
   add_executable(write_tiny_model support/write_tiny_model.cpp)
@@ -168,9 +175,10 @@ endif()
 
 if(runs_program)
   shears_test(run_program support/run_program_test.cpp LINK run_program)
-  shears_test(convert tools/convert/convert_test.cpp tools/convert/refusals_test.cpp
-              tools/convert/tiny_folder.cpp tools/commands/convert_test.cpp
-              tools/commands/inspect_test.cpp LINK shears_tools run_program)
+  shears_test(convert tools/convert/convert_test.cpp tools/convert/families_test.cpp
+              tools/convert/refusals_test.cpp tools/convert/tiny_folder.cpp
+              tools/commands/convert_test.cpp tools/commands/inspect_test.cpp
+              LINK shears_tools run_program)
   shears_test(tokenize tools/commands/tokenize_test.cpp tools/text/text_input_test.cpp
               LINK run_program shears_tools)
 
@@ -180,8 +188,8 @@ if(runs_program)
   shears_test(analyze tools/analyze/analyzer_test.cpp tools/analyze/command_test.cpp
               tools/analyze/page_test.cpp LINK run_program shears_tools)
 
-  shears_test(commands tools/commands/measuring_test.cpp tools/commands/run_test.cpp
-              LINK run_program nlohmann_json::nlohmann_json)
+  shears_test(commands tools/commands/families_test.cpp tools/commands/measuring_test.cpp
+              tools/commands/run_test.cpp LINK run_program nlohmann_json::nlohmann_json)
   shears_test(calibrate tools/calibrate/calibration_test.cpp tools/commands/calibrate_test.cpp
               LINK run_program shears_tools)
   if(unsanitized)
@@ -207,6 +215,14 @@ if(runs_program)
   shears_test(hub tools/hub/download_test.cpp tools/hub/mock_hub.cpp tools/hub/resolve_test.cpp
               tools/hub/safetensors_test.cpp tools/convert/tiny_folder.cpp
               LINK run_program shears_tools OpenSSL::SSL PkgConfig::httplib)
+
+  shears_run(nfc COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/runtime/text/nfc_test.py
+             $<TARGET_FILE:shears>)
+  add_executable(write_chat support/write_chat.cpp)
+  target_link_libraries(write_chat PRIVATE test_support)
+  shears_run(templates COMMAND Python3::Interpreter
+             ${CMAKE_CURRENT_SOURCE_DIR}/runtime/text/templates_test.py $<TARGET_FILE:write_chat>
+             ${SHEARS_TEMPLATES})
 
   add_test(NAME layering COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.py)
   add_test(NAME compare

@@ -53,13 +53,16 @@ add_library(shears_tools STATIC
   commands/pull.cpp
   convert/checkpoint.cpp
   convert/config.cpp
+  convert/config_positions.cpp
   convert/convert.cpp
   convert/input_file.cpp
   convert/json_value.cpp
   convert/output_file.cpp
   convert/runnable.cpp
   convert/safetensors.cpp
+  convert/tensor_sources.cpp
   convert/tokenizer_json.cpp
+  convert/tokenizer_steps.cpp
 
   commands/eval.cpp
   eval/choices.cpp

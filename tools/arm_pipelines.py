@@ -98,7 +98,7 @@ class Modeller:
         listing = output_of(f"llvm-objdump{self.suffix}", *flags, f"{self.objects}/{kernels}.cpp.o")
         functions = [each for each in listing.split("\n\n") if re.match(f".*{name}", each)]
         loops = [loop for function in functions for loop in innermost_loops(function)]
-        widest = max(loops, key=lambda loop: count(loop, unit.pattern), default=[])
+        widest: Loop = max(loops, key=lambda loop: count(loop, unit.pattern), default=[])
         if not count(widest, unit.pattern):
             sys.exit(f"error: the {kernels} kernels have no loop of {unit.pattern} in {name}")
         return widest

@@ -68,12 +68,47 @@ SHEARS_KERNEL void hadamard(float* values, size_t size) {
 }
 
 template <class Isa>
-SHEARS_KERNEL void swiglu(float* gates, const float* ups, size_t size) {
+SHEARS_KERNEL void center(const float* input, size_t size, float* output) {
+  Floats<Isa> sum(0.0F);
+  for (size_t i = 0; i < size; i += kLanes<Isa>) sum = sum + load<Isa>(input + i);
+  const Floats<Isa> mean(lane_sum<Isa>(sum).get(0) / static_cast<float>(size));
   for (size_t i = 0; i < size; i += kLanes<Isa>) {
-    const Floats<Isa> gate = load<Isa>(gates + i);
-    const Floats<Isa> odds = exp<Isa>(clamp<Isa>(-gate, -60, 60));
-    (gate / (Floats<Isa>(1.0F) + odds) * load<Isa>(ups + i)).store_unaligned(gates + i);
+    (load<Isa>(input + i) - mean).store_unaligned(output + i);
   }
+}
+
+template <class Isa, class Function>
+void activate(float* values, const float* factors, size_t size, Function function) {
+  for (size_t i = 0; i < size; i += kLanes<Isa>) {
+    const Floats<Isa> result = function(load<Isa>(values + i));
+    (factors == nullptr ? result : result * load<Isa>(factors + i)).store_unaligned(values + i);
+  }
+}
+
+template <class Isa>
+Floats<Isa> times_sigmoid(Floats<Isa> value, Floats<Isa> of) {
+  return value / (Floats<Isa>(1.0F) + exp<Isa>(clamp<Isa>(-of, -60, 60)));
+}
+
+template <class Isa>
+SHEARS_KERNEL void silu(float* values, const float* factors, size_t size) {
+  activate<Isa>(values, factors, size, [](Floats<Isa> x) { return times_sigmoid<Isa>(x, x); });
+}
+
+template <class Isa>
+SHEARS_KERNEL void gelu(float* values, const float* factors, size_t size) {
+  activate<Isa>(values, factors, size, [](Floats<Isa> x) {
+    const Floats<Isa> slope = Isa::fma(x * x, Floats<Isa>(kGeluCubic), Floats<Isa>(kGeluLinear));
+    return times_sigmoid<Isa>(x, x * slope);
+  });
+}
+
+template <class Isa>
+SHEARS_KERNEL void relu(float* values, const float* factors, size_t size) {
+  activate<Isa>(values, factors, size, [](Floats<Isa> x) {
+    const Floats<Isa> zero(0.0F);
+    return xsimd::select(x < zero, zero, x);
+  });
 }
 
 template <class Isa>

@@ -7,14 +7,14 @@
 namespace shears {
 namespace {
 
-static_assert(SHEARS_CANNOT_PIN == static_cast<int>(Code::cannot_pin),
+static_assert(SHEARS_END_OF_POSITIONS == static_cast<int>(Code::end_of_positions),
               "the codes are in one order");
 
 // A field that took the place of padding would read an older caller's garbage.
 #define SHEARS_ENDS_WITH(Struct, field) \
   static_assert(offsetof(Struct, field) + sizeof(decltype(Struct::field)) == sizeof(Struct))
 SHEARS_ENDS_WITH(shears_model_info, chats);
-SHEARS_ENDS_WITH(shears_engine_options, weights_from);
+SHEARS_ENDS_WITH(shears_engine_options, chat_template);
 SHEARS_ENDS_WITH(shears_plan, threads);
 SHEARS_ENDS_WITH(shears_sampler_options, seed);
 SHEARS_ENDS_WITH(shears_piece, stop);

@@ -7,10 +7,9 @@ namespace {
 
 Status reset_to_pinned(shears_conversation& conversation) {
   SHEARS_TRY(conversation.reader.keep_only_first(conversation.core->cache().asked_pins()));
-  conversation.core->reset_to_pinned();
-  const int turn = conversation.state.turn_after_pins;
-  conversation.state = {.turn = turn, .turn_after_pins = turn};
-  return {};
+  const TurnState turns = conversation.state.turns_after_pins;
+  conversation.state = {.turns = turns, .turns_after_pins = turns};
+  return conversation.engine->core->reset_to_pinned(*conversation.core);
 }
 
 }  // namespace

@@ -22,11 +22,13 @@ struct shears_conversation {
 
   enum class Pin : uint8_t { no, if_it_fits, yes };
   struct State {
-    int turn = 0;             // The role whose turn is open, if any.
-    int turn_after_pins = 0;  // The one that a reset returns to.
-    Pin pin_turn = Pin::no;   // What is yet to be done for a system turn that came first.
+    shears::TurnState turns{};
+    shears::TurnState turns_after_pins{};  // Where a reset returns to.
+    Pin pin_turn = Pin::no;  // What is yet to be done for a system turn that came first.
     bool replying = false;
   };
+
+  shears::Turns turns();
 
   shears_engine* engine = nullptr;
   shears::Conversation* core = nullptr;
@@ -46,6 +48,10 @@ struct shears_engine {
 };
 
 // NOLINTEND(readability-identifier-naming)
+
+inline shears::Turns shears_conversation::turns() {
+  return {engine->core->chat(), state.turns, reader};
+}
 
 namespace shears {
 

@@ -1,7 +1,8 @@
 // The C API: text, tokens, turns, pins and questions.
-#include <algorithm>
+#include <utility>
 
 #include "runtime/api/handles.h"
+#include "runtime/text/token_tail.h"
 
 using namespace shears;
 
@@ -9,54 +10,44 @@ namespace {
 
 using Pin = shears_conversation::Pin;
 
-const Tokenizer& tokenizer_of(const shears_conversation& conversation) {
-  return conversation.engine->core->tokenizer();
-}
+static_assert(static_cast<int>(Speaker::system) == SHEARS_SYSTEM &&
+              static_cast<int>(Speaker::assistant) == SHEARS_ASSISTANT);
 
-const TurnMarkup& markup_of(const ChatFormat& format, int role) {
-  return role == SHEARS_SYSTEM ? format.system
-         : role == SHEARS_USER ? format.user
-                               : format.assistant;
-}
-
-Status start_text(shears_conversation& conversation) {
+Status start_with(shears_conversation& conversation, Token bos) {
   conversation.state.replying = false;
-  const Token bos = tokenizer_of(conversation).leading_bos();
   const bool wants_bos = conversation.reader.empty() && bos != kNoToken;
   return wants_bos ? conversation.reader.add({&bos, 1}) : Status();
 }
 
-Status add_markup(shears_conversation& conversation, std::string_view markup) {
-  SHEARS_TRY(start_text(conversation));
-  return conversation.reader.add_whole(markup, Controls::parse);
+Status feed_text(shears_conversation& conversation, GivenText given) {
+  SHEARS_TRY(start_with(conversation, conversation.engine->core->tokenizer().leading_bos()));
+  const size_t size = given.text.size();
+  const Status status = conversation.turns().write(given.text, given.controls);
+  conversation.reader.taken_bytes += size - given.text.size();
+  return status;
 }
 
-// `turn` is the one that is open where the pins end.
-Status pin(shears_conversation& conversation, size_t count, int turn) {
+Status pin_first(shears_conversation& conversation, size_t count) {
   Cache& cache = conversation.core->cache();
   const bool further = count > cache.asked_pins();
   SHEARS_TRY(cache.pin(count));
-  if (further) conversation.state.turn_after_pins = turn;
+  if (further) conversation.state.turns_after_pins = {};
   return {};
 }
 
 Status pin_all_fed(shears_conversation& conversation) {
   SHEARS_TRY(conversation.reader.end_text());
-  return pin(conversation, to_size(conversation.reader.tokens()), conversation.state.turn);
-}
-
-Status open_turn(shears_conversation& conversation, const ChatFormat& format, int role) {
-  const bool pins = role == SHEARS_SYSTEM && conversation.reader.empty();
-  conversation.state.pin_turn = pins ? Pin::yes : Pin::no;
-  conversation.state.turn = role;
-  return add_markup(conversation, markup_of(format, role).open);
+  Cache& cache = conversation.core->cache();
+  const size_t count = to_size(conversation.reader.tokens());
+  SHEARS_TRY(cache.pin(count));
+  if (count == cache.asked_pins()) conversation.state.turns_after_pins = conversation.state.turns;
+  return {};
 }
 
 // After a cancel, a second call does what is left.
-Status close_turn(shears_conversation& conversation, const ChatFormat& format) {
-  if (const int role = std::exchange(conversation.state.turn, 0); role != 0) {
-    SHEARS_TRY(add_markup(conversation, markup_of(format, role).close));
-  }
+Status close_turn(shears_conversation& conversation) {
+  SHEARS_TRY(conversation.turns().close());
+  if (conversation.state.turns.previous != Speaker::system) conversation.state.pin_turn = Pin::no;
   if (conversation.state.pin_turn == Pin::no) return {};
   const Status status = pin_all_fed(conversation);
   if (status.code() == Code::cancelled) return status;
@@ -67,31 +58,26 @@ Status close_turn(shears_conversation& conversation, const ChatFormat& format) {
               status.message());
 }
 
-Status open_own_system_turn(shears_conversation& conversation, const ChatFormat& format) {
-  const std::string_view prompt = tokenizer_of(conversation).default_system_prompt();
-  if (prompt.empty()) return {};
-  SHEARS_TRY(open_turn(conversation, format, SHEARS_SYSTEM));
-  conversation.state.pin_turn = Pin::if_it_fits;
-  return conversation.reader.add_whole(prompt, Controls::as_text);
+Status begin_turn(shears_conversation& conversation, Speaker speaker) {
+  SHEARS_TRY(conversation.reader.catch_up());
+  const bool first =
+      conversation.reader.empty() && conversation.state.turns.speaker == Speaker::nobody;
+  SHEARS_TRY(start_with(conversation, conversation.engine->core->chat().bos()));
+  if (first && speaker != Speaker::system) {
+    conversation.state.pin_turn = Pin::if_it_fits;
+    SHEARS_TRY(conversation.turns().open_own_system());
+  }
+  SHEARS_TRY(close_turn(conversation));
+  if (first && speaker == Speaker::system) conversation.state.pin_turn = Pin::yes;
+  return conversation.turns().open(speaker);
 }
 
-// Of a long question, the end is what asks.
 Status add_question(shears_conversation& conversation, const GivenText& given) {
   if (given.text.empty()) return fail(Code::bad_argument, "the question is empty");
-  std::string_view close;
-  std::string_view reply;
-  if (conversation.state.turn != 0) {
-    SHEARS_LET(format, tokenizer_of(conversation).chat_format());
-    close = markup_of(format, conversation.state.turn).close;
-    reply = format.assistant.open;
-  }
-  std::array<Token, limits::kQuestionTokens> ring{};
-  size_t count = 0;
-  conversation.engine->core->encoder().encode(
-      {{given.text, given.controls}, {close}, {reply}},
-      [&](Token token) { ring[count++ % ring.size()] = token; });
-  if (count > ring.size()) std::rotate(ring.begin(), &ring[count % ring.size()], ring.end());
-  return conversation.core->questions().add(std::span(ring).first(std::min(count, ring.size())));
+  Engine& engine = *conversation.engine->core;
+  TokenTail question(engine.encoder(), Follows::text);
+  question.add_question(engine.chat(), conversation.state.turns, given.text, given.controls);
+  return conversation.core->questions().add(question.finish());
 }
 
 }  // namespace
@@ -101,8 +87,7 @@ shears_code shears_feed_text(shears_conversation* conversation, const char* text
   return as_only_call(conversation, error, [&]() -> Status {
     SHEARS_LET(given, given_text(text, length, flags));
     SHEARS_TRY(conversation->reader.check_not_cancelled());
-    SHEARS_TRY(start_text(*conversation));
-    return conversation->reader.add(given.text, given.controls);
+    return feed_text(*conversation, given);
   });
 }
 
@@ -113,6 +98,7 @@ shears_code shears_feed_tokens(shears_conversation* conversation, const shears_t
     SHEARS_TRY(check_tokens(given, conversation->engine->model->shape().vocabulary));
     SHEARS_TRY(conversation->reader.check_not_cancelled());
     conversation->state.replying = false;
+    SHEARS_TRY(conversation->turns().settle());
     return conversation->reader.add(given);
   });
 }
@@ -124,25 +110,19 @@ shears_code shears_begin_turn(shears_conversation* conversation, int role, shear
                   "the role is %d; it must be SHEARS_SYSTEM, SHEARS_USER or SHEARS_ASSISTANT",
                   role);
     }
-    const Result<ChatFormat> format = tokenizer_of(*conversation).chat_format();
-    if (!format.ok()) {
+    if (conversation->engine->core->chat().format() == nullptr) {
       return fail(Code::unsupported,
-                  "the model has no chat template that Shears knows, so feed it "
-                  "text without turns");
+                  "the model has no chat template that Shears knows; name one in the option "
+                  "chat_template, or feed it text without turns");
     }
     SHEARS_TRY(conversation->reader.check_not_cancelled());
-    SHEARS_TRY(conversation->reader.catch_up());
-    if (role != SHEARS_SYSTEM && conversation->reader.empty()) {
-      SHEARS_TRY(open_own_system_turn(*conversation, *format));
-    }
-    SHEARS_TRY(close_turn(*conversation, *format));
-    return open_turn(*conversation, *format, role);
+    return begin_turn(*conversation, static_cast<Speaker>(role));
   });
 }
 
 shears_code shears_pin(shears_conversation* conversation, size_t count, shears_error* error) {
   return as_only_call(conversation, error, [&] {
-    if (count != SHEARS_ALL_FED) return pin(*conversation, count, 0);
+    if (count != SHEARS_ALL_FED) return pin_first(*conversation, count);
     SHEARS_TRY(conversation->reader.check_not_cancelled());
     return pin_all_fed(*conversation);
   });

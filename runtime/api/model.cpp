@@ -10,13 +10,14 @@ namespace {
 
 Result<shears_model_info> describe(const Model& model) {
   SHEARS_LET(vocabulary, Vocabulary::read(model.gguf()));
+  SHEARS_LET(format, choose_chat_format(vocabulary.chat_template(), {}));
   return shears_model_info{.size = sizeof(shears_model_info),
                            .architecture = model.architecture().gguf_name,
                            .layers = model.shape().layers,
                            .vocabulary = model.shape().vocabulary,
                            .trained_context = model.shape().trained_context,
                            .bos = vocabulary.adds_bos() ? vocabulary.bos() : kNoToken,
-                           .chats = recognise_chat_format(vocabulary.chat_template()) != nullptr};
+                           .chats = format != nullptr};
 }
 
 template <class Open>

@@ -68,7 +68,7 @@ Result<CacheOptions> cache_options(const shears_model& model, const shears_engin
                      .max_pinned = given.pinned_tokens,
                      .horizon = unless_zero(given.horizon)};
   SHEARS_TRY(choose_sharing(model.core, given, cache));
-  if (given.pinned_tokens == 0 && model.info.chats != 0) {
+  if (given.pinned_tokens == 0 && (model.info.chats != 0 || given.chat_template != nullptr)) {
     SHEARS_LET(budget, Budget::split(model.core.shape(), cache));
     cache.max_pinned = std::min(kDefaultPins, budget.mean_slots() / kSlotsForEachDefaultPin);
   }
@@ -82,13 +82,15 @@ Result<EngineOptions> engine_options(const shears_model* model,
   SHEARS_TRY(require(model, "model"));
   shears_engine_options known{};
   if (given != nullptr) SHEARS_TRY(read_struct(given, known, "options"));
-  SHEARS_TRY(check_flags(known.flags, SHEARS_NO_REPACK | SHEARS_LOCK_MEMORY));
+  SHEARS_TRY(check_flags(known.flags, SHEARS_NO_REPACK | SHEARS_LOCK_MEMORY | SHEARS_NO_REASONING));
   SHEARS_LET(cache, cache_options(*model, known));
 
   const std::string_view isa = known.isa == nullptr ? "" : known.isa;
   EngineOptions options{.cache = cache,
                         .threads = known.threads == 0 ? default_threads() : known.threads,
                         .question_tokens = known.question_tokens,
+                        .chat = {known.chat_template == nullptr ? "" : known.chat_template,
+                                 (known.flags & SHEARS_NO_REASONING) == 0},
                         .kernels = find_kernels(isa),
                         .repack = (known.flags & SHEARS_NO_REPACK) == 0,
                         .lock = (known.flags & SHEARS_LOCK_MEMORY) != 0};

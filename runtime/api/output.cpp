@@ -42,6 +42,7 @@ Status set_sampler(Conversation& conversation, const shears_sampler_options& giv
 
 Status predict(shears_conversation& conversation) {
   SHEARS_TRY(conversation.reader.check_not_cancelled());
+  SHEARS_TRY(conversation.turns().start_reply());
   SHEARS_TRY(conversation.reader.read_all());
   if (!conversation.core->logits().empty()) return {};
   return fail(Code::bad_argument, "there is nothing to predict from: feed a token first");
@@ -63,7 +64,8 @@ Result<shears_piece> generate(shears_conversation& conversation) {
   Conversation& core = *conversation.core;
   if (conversation.state.replying && conversation.reader.tokens() > core.cache().position() &&
       core.cache().room() == 0) {
-    return end_reply(conversation, SHEARS_STOP_CACHE_FULL);
+    const bool full = core.cache().check_room(1).code() == Code::cache_full;
+    return end_reply(conversation, full ? SHEARS_STOP_CACHE_FULL : SHEARS_STOP_END_OF_POSITIONS);
   }
   SHEARS_TRY(predict(conversation));
   const Stopwatch watch;

@@ -37,17 +37,33 @@ Status Reader::add_encoded(Cancels cancels, Next next) {
   return status;
 }
 
-Status Reader::add(std::string_view text, Controls controls) {
-  const size_t size = text.size();
-  const Status status =
-      add_encoded(Cancels::heeded, [&](Encoder& encoder) { return encoder.next(text, controls); });
-  taken_bytes += size - text.size();
-  return status;
+Follows Reader::follows() const {
+  const Token last = waiting_ > 0 ? tokens_[waiting_ - 1] : conversation_->last_token();
+  if (last == kNoToken) return Follows::nothing;
+  const TokenTable& table = engine_->tokenizer().tokens();
+  const bool whole = static_cast<size_t>(last) < table.size() && is_matched_whole(table.kind(last));
+  return whole ? Follows::whole_token : Follows::text;
+}
+
+// To a caller's text, the BOS that was put before it is nothing.
+Status Reader::add(std::string_view& text, Controls controls) {
+  if (held_bytes() == 0) {
+    const bool after_bos = tokens() == 1 && follows() == Follows::whole_token;
+    text_->follows = after_bos ? Follows::nothing : follows();
+  }
+  return add_encoded(Cancels::heeded,
+                     [&](Encoder& encoder) { return encoder.next(text, controls); });
 }
 
 Status Reader::add_whole(std::string_view text, Controls controls) {
+  if (held_bytes() == 0) text_->follows = follows();
   return add_encoded(Cancels::ignored,
                      [&](Encoder& encoder) { return encoder.next(text, controls); });
+}
+
+Status Reader::catch_up() {
+  std::string_view nothing;
+  return add(nothing, Controls::as_text);
 }
 
 Status Reader::end_text() {

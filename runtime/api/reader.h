@@ -7,12 +7,13 @@
 #include <string_view>
 
 #include "runtime/decode/engine.h"
+#include "runtime/text/turns.h"
 
 namespace shears {
 
 // The last token always waits, since only a later call shows whether it must predict. A cancel
 // stops a call after a chunk, and keeps all that was taken. Any other failure drops what waits.
-class Reader {
+class Reader final : public TextSink {
  public:
   struct Work {
     uint64_t tokens = 0;
@@ -27,12 +28,11 @@ class Reader {
   void build(Engine& engine, Conversation& conversation);
 
   // A text goes on until tokens are added, or end_text() or read_all() is called.
-  Status add(std::string_view text, Controls controls);
+  Status add(std::string_view& text, Controls controls) override;
   Status add(std::span<const Token> tokens);
-  // For a short text, which no cancel may cut.
-  Status add_whole(std::string_view text, Controls controls);
+  Status add_whole(std::string_view text, Controls controls) override;
   // Reads what a cancel left over, so that the next add_whole() is quick.
-  Status catch_up() { return add("", Controls::as_text); }
+  Status catch_up();
   Status end_text();
   // Leaves the prediction of the next token in the conversation, if anything waited.
   Status read_all();
@@ -56,7 +56,7 @@ class Reader {
   Progress progress;
   Work prompt;
   Work decoding;
-  uint64_t taken_bytes = 0;  // By add().
+  uint64_t taken_bytes = 0;  // Of the caller's text.
 
  private:
   enum class Cancels : uint8_t { heeded, ignored };
@@ -67,6 +67,7 @@ class Reader {
   // The same for `next(encoder)`.
   template <class Next>
   Status add_encoded(Cancels cancels, Next next);
+  Follows follows() const;
   size_t run_size() const;
   Status read_while_more_than_a_run(size_t coming);
   Status read(size_t count, Logits logits);

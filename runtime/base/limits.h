@@ -12,6 +12,7 @@ inline constexpr size_t kHeaderBytes = 1 << 28;
 inline constexpr size_t kNameBytes = 256;  // Of a key or a tensor.
 inline constexpr size_t kStringBytes = 1 << 26;
 inline constexpr size_t kArrayElements = 1 << 24;
+inline constexpr size_t kParts = 16;  // Of a split model.
 
 // Hugging Face folders: each JSON file, and the header of each safetensors file.
 inline constexpr size_t kJsonBytes = 1 << 26;
@@ -25,11 +26,13 @@ inline constexpr size_t kHeads = 256;
 inline constexpr size_t kHeadSize = 256;
 inline constexpr size_t kVocabulary = 1 << 20;
 inline constexpr size_t kTrainedContext = 1 << 24;
+inline constexpr size_t kWindow = 1 << 15;
 
 // Text.
 inline constexpr size_t kTokenBytes = 1024;
 inline constexpr size_t kMerges = 1 << 21;
 inline constexpr size_t kWordBytes = 1 << 14;
+inline constexpr size_t kTrimmedBytes = 256;  // Of white space at the end of a message.
 inline constexpr size_t kPenaltyWindow = 1024;
 inline constexpr size_t kStopStrings = 16;
 inline constexpr size_t kStopStringBytes = 256;

@@ -60,6 +60,35 @@ Result<MappedFile> MappedFile::map(int descriptor, uint64_t offset, uint64_t siz
   return file;
 }
 
+Result<MappedFile> MappedFile::join(std::span<MappedFile> parts,
+                                    std::span<std::span<const std::byte>> places) {
+  Checked size;
+  for (const MappedFile& part : parts) size = (size + part.pages_.size()).rounded_up(page_bytes());
+  const auto refusal = [&] {
+    return fail(Code::out_of_memory, "mapping the parts needs %" PRIu64 " bytes of address space",
+                size.value());
+  };
+  if (!size.at_most(PTRDIFF_MAX)) return refusal();
+  const auto length = static_cast<size_t>(size.value());
+  void* start = mmap(nullptr, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return refusal();
+  MappedFile joined;
+  joined.pages_ = {static_cast<const std::byte*>(start), length};
+
+  auto* place = static_cast<std::byte*>(start);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const size_t bytes = parts[i].pages_.size();
+    if (bytes > 0 && mremap(const_cast<std::byte*>(parts[i].pages_.data()), bytes, bytes,
+                            MREMAP_MAYMOVE | MREMAP_FIXED, place) == MAP_FAILED) {
+      return refusal();
+    }
+    parts[i].pages_ = {};
+    places[i] = {place, bytes};
+    place += divide_up(bytes, page_bytes()) * page_bytes();
+  }
+  return joined;
+}
+
 MappedFile::MappedFile(MappedFile&& other) noexcept { *this = std::move(other); }
 
 MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {

@@ -15,6 +15,9 @@ class MappedFile {
   static Result<MappedFile> open(const char* path);
   // The `size` bytes from any `offset`, or all the rest if it is zero.
   static Result<MappedFile> map(int descriptor, uint64_t offset = 0, uint64_t size = 0);
+  // Moves whole files side by side, each to the start of a page, and says in `places` where.
+  static Result<MappedFile> join(std::span<MappedFile> parts,
+                                 std::span<std::span<const std::byte>> places);
 
   MappedFile() = default;
   MappedFile(MappedFile&& other) noexcept;

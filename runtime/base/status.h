@@ -11,16 +11,17 @@ namespace shears {
 
 enum class Code : uint8_t {
   ok,
-  bad_argument,   // The caller asked for something impossible.
-  bad_file,       // A file is damaged, or is not what it should be.
-  unsupported,    // A sound file needs a feature that this build or machine lacks.
-  io,             // The system refused to open or read something.
-  out_of_memory,  // The plan does not fit.
-  cache_full,     // The cache has no room, and its policy is never to evict.
-  not_finite,     // The model computed NaN or infinity.
-  cancelled,      // The caller asked for the work to stop.
-  busy,           // The engine is in another call.
-  cannot_pin,     // The pins leave no room, or come too late.
+  bad_argument,      // The caller asked for something impossible.
+  bad_file,          // A file is damaged, or is not what it should be.
+  unsupported,       // A sound file needs a feature that this build or machine lacks.
+  io,                // The system refused to open or read something.
+  out_of_memory,     // The plan does not fit.
+  cache_full,        // The cache has no room, and its policy is never to evict.
+  not_finite,        // The model computed NaN or infinity.
+  cancelled,         // The caller asked for the work to stop.
+  busy,              // The engine is in another call.
+  cannot_pin,        // The pins leave no room, or come too late.
+  end_of_positions,  // The model has learned positions, and all are used.
 };
 
 class [[nodiscard]] Status {

@@ -73,7 +73,7 @@ Result<Budget> Budget::split(const Shape& shape, CacheOptions options) {
                 room.bytes, least_bytes(shape, options));
   }
   budget.fill(room);
-  budget.summarize();
+  budget.summarize(round_down_to_tile(mean_bound(shape, options)));
   return budget;
 }
 
@@ -110,15 +110,19 @@ void Budget::fill(const Totals& room) {
   }
 }
 
-void Budget::summarize() {
+void Budget::summarize(size_t mean_bound) {
   Totals totals{.bytes = table_bytes(heads_)};
   for (size_t head = 0; head < heads_; ++head) {
     const HeadLayout own = layout(head);
     totals.add(own);
     least_slots_ = std::min(least_slots_, own.slots);
     most_slots_ = std::max(most_slots_, own.slots);
-    pinnable_ = std::min(pinnable_, policy().pinnable(own.slots));
+    if (!own.holds_its_window()) lossless_ = std::min(lossless_, own.slots);
+    if (own.window == 0) pinnable_ = std::min(pinnable_, policy().pinnable(own.slots));
   }
+  // A model may have windows in every layer.
+  if (lossless_ == SIZE_MAX) lossless_ = mean_bound;
+  if (pinnable_ == SIZE_MAX) pinnable_ = policy().pinnable(mean_bound);
   all_slots_ = totals.slots;
   bytes_ = totals.bytes;
 }

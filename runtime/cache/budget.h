@@ -26,6 +26,7 @@ class Budget {
   // does not rounds up, so that a text as long as the budget fits.
   HeadLayout layout(size_t layer, size_t head) const { return layout(layer * kv_heads_ + head); }
   size_t slots(size_t layer, size_t head) const { return layout(layer, head).slots; }
+  size_t least_slots() const { return least_slots_; }
   size_t most_slots() const { return most_slots_; }
   size_t mean_slots() const { return static_cast<size_t>(all_slots_ / heads_); }
   uint64_t all_slots() const { return all_slots_; }
@@ -33,7 +34,7 @@ class Budget {
   uint64_t bytes() const { return bytes_; }
 
   // Up to this many tokens, nothing is evicted.
-  size_t lossless_tokens() const { return least_slots_; }
+  size_t lossless_tokens() const { return lossless_; }
   size_t pinnable() const { return pinnable_; }
   size_t reach() const { return reach_; }
 
@@ -44,7 +45,7 @@ class Budget {
   HeadLayout layout(size_t head) const;
   Totals totals_at(Shares::Level level) const;
   void fill(const Totals& room);
-  void summarize();
+  void summarize(size_t mean_bound);
 
   Shares shares_;
   size_t heads_;
@@ -58,6 +59,7 @@ class Budget {
 
   size_t least_slots_ = SIZE_MAX;
   size_t most_slots_ = 0;
+  size_t lossless_ = SIZE_MAX;
   uint64_t all_slots_ = 0;
   uint64_t bytes_ = 0;
   size_t pinnable_ = SIZE_MAX;

@@ -1,6 +1,7 @@
 #include "runtime/cache/cache.h"
 
 #include <algorithm>
+#include <cinttypes>
 
 namespace shears {
 
@@ -8,7 +9,9 @@ Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
     : kv_heads_(shape.kv_heads),
       policy_(&budget.policy()),
       lossless_(budget.lossless_tokens()),
-      pinnable_(budget.pinnable()) {
+      pinnable_(budget.pinnable()),
+      most_positions_(shape.most_positions()),
+      has_windows_(shape.windowed.any()) {
   heads_ = arena.take_each<Head>(shape.layers * kv_heads_, [&](size_t i) {
     return Head(arena, budget.layout(i / kv_heads_, i % kv_heads_));
   });
@@ -16,8 +19,30 @@ Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
 
 uint64_t Cache::evicted() const {
   uint64_t live = 0;
-  for (const Head& head : heads_) live += head.live_slots();
-  return position_ - live / heads_.size();
+  size_t heads = 0;
+  for (const Head& head : heads_) {
+    if (head.holds_its_window()) continue;
+    live += head.live_slots();
+    ++heads;
+  }
+  return heads == 0 ? 0 : position_ - live / heads;
+}
+
+uint64_t Cache::room() const {
+  const uint64_t end =
+      std::min<uint64_t>(most_positions_, policy_->evicts() ? UINT64_MAX : lossless_);
+  return end == UINT64_MAX ? end : end - position_;
+}
+
+Status Cache::check_room(size_t tokens) const {
+  if (tokens <= room()) return {};
+  if (position_ + room() == most_positions_) {
+    return fail(Code::end_of_positions,
+                "this model has learned only %" PRIu64 " positions, and no budget takes it further",
+                most_positions_);
+  }
+  return fail(Code::cache_full, "the cache holds %zu tokens, and its policy never evicts",
+              lossless_);
 }
 
 Status Cache::pin(size_t tokens) {
@@ -42,7 +67,8 @@ void Cache::clear() {
 }
 
 void Cache::reset_to_pinned() {
-  position_ = std::min<uint64_t>(position_, asked_pins_);
+  if (position_ <= asked_pins_) return;
+  position_ = has_windows_ ? 0 : asked_pins_;
   for (Head& head : heads_) {
     for (auto slot = static_cast<size_t>(position_); slot < head.slots(); ++slot) {
       if (head.is_live(slot)) head.release(slot);

@@ -21,12 +21,19 @@ class Cache {
   uint64_t position() const { return position_; }
   // The first tokens, which are never evicted. They may still be to come.
   size_t pinned() const { return pinned_; }
-  // Those of them that pin() was asked for, and that a reset keeps.
+  // A layer with a sliding window has none.
+  size_t pinned_in(size_t layer) const {
+    return heads_[layer * kv_heads_].window() > 0 ? 0 : pinned_;
+  }
+  // Those that pin() was asked for, and that a reset keeps.
   size_t asked_pins() const { return asked_pins_; }
-  // How many of the tokens read a head no longer holds, on average.
+  // How many of the tokens read a head no longer holds, on average. Heads that hold their whole
+  // window do not count.
   uint64_t evicted() const;
   // How many more tokens it can take.
-  uint64_t room() const { return policy_->evicts() ? UINT64_MAX : lossless_ - position_; }
+  uint64_t room() const;
+  // The error says what ends the room.
+  Status check_room(size_t tokens) const;
 
   std::span<Head> layer(size_t index) const { return heads_.subspan(index * kv_heads_, kv_heads_); }
   void advance(size_t tokens) { position_ += tokens; }
@@ -35,7 +42,8 @@ class Cache {
   Status pin(size_t tokens);
   // Forgets all tokens and pins.
   void clear();
-  // Forgets all but the tokens that pin() was asked for. Eviction allows no other way back.
+  // Forgets all but the tokens that pin() was asked for. Eviction allows no other way back. If
+  // any layer has a window it forgets those too, and keeps their pins for them to be read again.
   void reset_to_pinned();
   // `other` was laid out from the same budget.
   void copy_from(const Cache& other);
@@ -46,6 +54,8 @@ class Cache {
   const Policy* policy_;
   size_t lossless_;
   size_t pinnable_;
+  uint64_t most_positions_;
+  bool has_windows_;
 
   uint64_t position_ = 0;
   size_t asked_pins_ = 0;

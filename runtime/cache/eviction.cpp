@@ -34,6 +34,12 @@ Evictor::Evictor(Arena& arena, size_t most_slots, size_t head_size, size_t reach
       line_(arena.take<float>(reach == 0 ? 0 : 2 * reach + 3 * kVoteSpread + 1)) {}
 
 void Evictor::begin_step(const Kernels& kernels, Head& head, const StepStart& step) {
+  if (head.holds_its_window()) {
+    const auto first = static_cast<size_t>(step.position % head.slots());
+    if (head.free_slots() > 0) return;
+    for (size_t slot = first; slot < first + kStep; ++slot) head.release(slot);
+    return;
+  }
   const Policy& policy = step.policy;
   const bool evict = step.evicts(head);
   if (evict) {

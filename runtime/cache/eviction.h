@@ -21,8 +21,10 @@ struct StepStart {
 
   bool evicts(const Head& head) const { return policy.evicts() && head.free_slots() == 0; }
   // Beyond this age, a slot that is not pinned or far would fall out of reach before the next
-  // eviction.
-  size_t oldest(const Head& head) const { return reach - policy.dropped(head.slots()); }
+  // eviction, or has left the head's window.
+  size_t oldest(const Head& head) const {
+    return head.window() > 0 ? head.window() - 1 : reach - policy.dropped(head.slots());
+  }
 };
 
 // It holds one thread's scratch, and nothing between calls.

@@ -24,7 +24,9 @@ uint64_t HeadLayout::bytes() const {
 }
 
 Head::Head(Arena& arena, const HeadLayout& layout)
-    : key_type_(layout.key_type), value_type_(layout.value_type) {
+    : window_(static_cast<uint16_t>(layout.window)),
+      key_type_(layout.key_type),
+      value_type_(layout.value_type) {
   const Checked start = arena.used();
   keys_ = take_vectors(arena, layout, layout.key_type);
   values_ = take_vectors(arena, layout, layout.value_type);

@@ -19,13 +19,18 @@ constexpr size_t round_up_to_tile(size_t slots) {
   return divide_up(slots, kTileSlots) * kTileSlots;
 }
 
+// With these slots, a head that has a sliding window never loses a token that it can see.
+constexpr size_t slots_for_window(size_t window) { return round_up_to_tile(window) + kStep; }
+
 struct HeadLayout {
   size_t slots;  // A multiple of kTileSlots.
   size_t head_size;
   SlotType key_type;
   SlotType value_type;
-  size_t counts;  // The floats that the policy keeps for each slot.
+  size_t counts;      // The floats that the policy keeps for each slot.
+  size_t window = 0;  // The model's own, for this layer.
 
+  bool holds_its_window() const { return window > 0 && slots >= slots_for_window(window); }
   // All that a head of this layout takes from an arena.
   uint64_t bytes() const;
 };
@@ -68,6 +73,9 @@ class Head {
   size_t slots() const { return positions_.size(); }
   size_t live_slots() const { return live_slots_; }
   size_t free_slots() const { return slots() - live_slots(); }
+  size_t window() const { return window_; }
+  // If so it is a ring, and needs no policy.
+  bool holds_its_window() const { return window_ > 0 && slots() >= slots_for_window(window_); }
 
   bool is_live(size_t slot) const { return live_.has(slot); }
   const SlotSet& live() const { return live_; }
@@ -106,6 +114,7 @@ class Head {
   std::span<std::byte> bytes_;  // All of the above.
 
   uint32_t live_slots_ = 0;
+  uint16_t window_;
   SlotType key_type_;
   SlotType value_type_;
 };

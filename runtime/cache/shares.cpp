@@ -16,6 +16,9 @@ constexpr SlotType kFewBits[] = {SlotType::q8, SlotType::q6, SlotType::q4};
 constexpr double kBudgetsInHorizon = 2.6;
 constexpr size_t kLeastHorizon = 2048;
 
+// Enough for the padding of a head not to count in the bytes of a slot.
+constexpr size_t kSampleSlots = 1024;
+
 // Under `late`, the last layer gets this much more than the mean, and the first this much less.
 constexpr double kLateTilt = 0.4;
 
@@ -95,6 +98,11 @@ Shares::Shares(const Shape& shape, const CacheOptions& options)
   }
   if (!options_.profile) {
     choose_equal_types(whole_text);
+    // What windows leave over is not handed to other layers, so no head has more than the budget.
+    if (equal() && options.budget) {
+      const auto to_tile = options.policy->evicts() ? round_down_to_tile : round_up_to_tile;
+      most_slots_ = std::min(most_slots_, to_tile(*options.budget));
+    }
   } else if (options.horizon) {
     most_slots_ = std::max(whole_text, least_slots_);
   } else {
@@ -118,46 +126,59 @@ void Shares::choose_equal_types(size_t wanted_slots) {
   }
 }
 
+// Those of a cache whose heads all have `slots`, as far as their windows need them.
+uint64_t Shares::bytes_of_all(size_t slots, SlotType key_type, SlotType value_type) const {
+  uint64_t bytes = 0;
+  for (size_t layer = 0; layer < shape_.layers; ++layer) {
+    bytes += shape_.kv_heads * layout(layer, slots, key_type, value_type).bytes();
+  }
+  return bytes;
+}
+
 // Whether every head could have this many slots, and room for the pins.
 bool Shares::holds(size_t slots, SlotType key_type, SlotType value_type) const {
-  const size_t heads = shape_.layers * shape_.kv_heads;
-  const HeadLayout each = layout(std::max(slots, least_slots_), key_type, value_type);
+  const uint64_t bytes = table_bytes(shape_.layers * shape_.kv_heads) +
+                         bytes_of_all(std::max(slots, least_slots_), key_type, value_type);
   return slots <= options_.budget.value_or(SIZE_MAX) &&
-         table_bytes(heads) + heads * each.bytes() <= options_.kv_bytes.value_or(UINT64_MAX);
+         bytes <= options_.kv_bytes.value_or(UINT64_MAX);
 }
 
 // About how many slots each head would have if all had the same.
 size_t Shares::equal_slots(SlotType key_type, SlotType value_type) const {
   const size_t by_count = options_.budget.value_or(limits::kBudget);
   if (!options_.kv_bytes) return by_count;
-  constexpr size_t kSample = 1024;
-  const uint64_t head_bytes = *options_.kv_bytes / (shape_.layers * shape_.kv_heads);
-  const Checked scaled = Checked(head_bytes) * kSample;
-  return static_cast<size_t>(
-      std::min<uint64_t>(by_count, scaled.value() / layout(kSample, key_type, value_type).bytes()));
+  const size_t heads = shape_.layers * shape_.kv_heads;
+  const Checked scaled = Checked(*options_.kv_bytes / heads) * kSampleSlots;
+  const uint64_t sample_bytes = bytes_of_all(kSampleSlots, key_type, value_type) / heads;
+  return static_cast<size_t>(std::min<uint64_t>(by_count, scaled.value() / sample_bytes));
 }
 
-HeadLayout Shares::layout(size_t slots, SlotType key_type, SlotType value_type) const {
-  const auto counts = options_.policy->counts;
-  return {slots, shape_.head_size, key_type, value_type, counts == nullptr ? 0 : counts(slots)};
+HeadLayout Shares::layout(size_t layer, size_t slots, SlotType key_type,
+                          SlotType value_type) const {
+  if (shape_.outlier_keys[layer]) key_type = SlotType::f32;
+  return resized({0, shape_.head_size, key_type, value_type, 0, shape_.window_of(layer)}, slots);
 }
 
 HeadLayout Shares::resized(HeadLayout layout, size_t slots) const {
-  return this->layout(slots, layout.key_type, layout.value_type);
+  layout.slots = layout.window > 0 ? std::min(slots, slots_for_window(layout.window)) : slots;
+  const auto counts = options_.policy->counts;
+  layout.counts = counts == nullptr || layout.holds_its_window() ? 0 : counts(layout.slots);
+  return layout;
 }
 
 HeadLayout Shares::at(Level level, size_t head) const {
   // The bits of a positive float grow with it.
   if (options_.profile) return bargain(head, std::bit_cast<float>(kTopLevel - level));
 
+  const size_t layer = head / shape_.kv_heads;
   double share = level;
   if (options_.late && shape_.layers > 1) {
-    const size_t layer = head / shape_.kv_heads;
     const double depth = static_cast<double>(layer) / static_cast<double>(shape_.layers - 1);
     share *= 1 + kLateTilt * (2 * depth - 1);
   }
   const auto slots = static_cast<size_t>(std::min(share, static_cast<double>(most_slots_)));
-  return layout(std::max(round_down_to_tile(slots), least_slots_), *options_.key_type,
+  const size_t least = shape_.windowed[layer] ? kLeastBudget : least_slots_;
+  return layout(layer, std::max(round_down_to_tile(slots), least), *options_.key_type,
                 *options_.value_type);
 }
 
@@ -166,30 +187,35 @@ HeadLayout Shares::at(Level level, size_t head) const {
 HeadLayout Shares::bargain(size_t head, float price) const {
   const Profile& profile = *options_.profile;
   const Profile::Curves& curves = profile.curves_for(most_slots_);
-  const size_t pins = least_slots_ - kLeastBudget;
+  const size_t layer = head / shape_.kv_heads;
+  const size_t window = shape_.window_of(layer);
+  const size_t pins = window > 0 ? 0 : least_slots_ - kLeastBudget;
+  const size_t enough = window > 0 ? std::min(most_slots_, slots_for_window(window)) : most_slots_;
+  // A curve is scaled to the length that is wanted, unless a window bounded what it measured.
+  const size_t length = window > 0 && window <= curves.horizon ? curves.horizon : most_slots_;
 
   HeadLayout best{};
   double best_cost = INFINITY;
   for (const SlotType key_type : choices(options_.key_type)) {
     for (const SlotType value_type : choices(options_.value_type)) {
-      const double rounding = profile.key_error(head) * rounding_share(key_type) +
+      const HeadLayout sample = layout(layer, kSampleSlots, key_type, value_type);
+      const double rounding = profile.key_error(head) * rounding_share(sample.key_type) +
                               double{profile.value_error(head)} * rounding_share(value_type);
-      constexpr size_t kSample = 1024;
       const double slot_price =
-          price * static_cast<double>(layout(kSample, key_type, value_type).bytes()) / kSample;
+          price * static_cast<double>(sample.bytes()) / static_cast<double>(sample.slots);
       const auto consider = [&](size_t slots, float error) {
         const double cost = error + rounding + slot_price * static_cast<double>(slots);
         if (cost >= best_cost) return;
         best_cost = cost;
-        best = layout(slots, key_type, value_type);
+        best = resized(sample, slots);
       };
       walk_curve(curves, head, [&](size_t point, float error) {
-        // The curve is scaled from the length that it was measured at to the one that is wanted.
-        const auto scaled = static_cast<size_t>(uint64_t{point} * most_slots_ / curves.horizon);
+        const auto scaled = static_cast<size_t>(uint64_t{point} * length / curves.horizon);
         const size_t slots =
             pins + std::max(kLeastBudget, point == kLeastBudget ? 0 : round_up_to_tile(scaled));
-        consider(std::min(slots, most_slots_), slots < most_slots_ ? error : 0);
+        consider(std::min(slots, enough), slots < enough ? error : 0);
       });
+      consider(enough, 0);
     }
   }
   return best;

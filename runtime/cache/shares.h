@@ -31,7 +31,7 @@ class Shares {
 
   // `head` counts through all layers.
   HeadLayout at(Level level, size_t head) const;
-  // The same head with another number of slots.
+  // The same head with another number of slots, but no more than its window needs.
   HeadLayout resized(HeadLayout layout, size_t slots) const;
 
   bool equal() const { return !options_.profile && !options_.late; }
@@ -40,7 +40,8 @@ class Shares {
   const CacheOptions& options() const { return options_; }
 
  private:
-  HeadLayout layout(size_t slots, SlotType key_type, SlotType value_type) const;
+  HeadLayout layout(size_t layer, size_t slots, SlotType key_type, SlotType value_type) const;
+  uint64_t bytes_of_all(size_t slots, SlotType key_type, SlotType value_type) const;
   bool holds(size_t slots, SlotType key_type, SlotType value_type) const;
   size_t equal_slots(SlotType key_type, SlotType value_type) const;
   void choose_equal_types(size_t wanted_slots);

@@ -19,6 +19,11 @@ size_t most_blocks_in_a_layer(const Shape& shape, const Budget& budget) {
   return most;
 }
 
+// Learned positions end before any key is out of reach.
+size_t reach_for(const Shape& shape, const Budget& budget) {
+  return std::min(budget.reach() * (shape.has_learned_positions() ? 2 : 1), limits::kReach);
+}
+
 }  // namespace
 
 Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
@@ -26,7 +31,7 @@ Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
     : kernels_(*options.kernels),
       shape_(shape),
       policy_(budget.policy()),
-      reach_(budget.reach()),
+      reach_(reach_for(shape, budget)),
       lossless_(budget.lossless_tokens()),
       rotations_(arena, shape, options.rows() + 1),
       far_row_(options.rows()) {
@@ -76,8 +81,8 @@ void Attention::share_blocks(Worker& worker, const Step& step, Work work) const 
 template <class Before>
 void Attention::run_step(Worker& worker, Step& step, Before before) const {
   if (policy_.evicts() && step.position >= reach_) step.far_pins = step.pinned;
-  step.far =
-      step.far_pins > 0 || (!question_heads_.empty() && step.position > FarKeys::age(reach_));
+  const bool votes = !question_heads_.empty() && !shape_.windowed[step.layer];
+  step.far = step.far_pins > 0 || (votes && step.position > FarKeys::age(reach_));
   for (size_t head = 0; head < shape_.kv_heads; ++head) {
     const size_t blocks = step.held_blocks(head) + (step.question_heads.empty() ? 0 : 1);
     step.first_block[head + 1] = step.first_block[head] + static_cast<uint32_t>(blocks);
@@ -105,18 +110,19 @@ void Attention::attend(Worker& worker, const Cache& cache, size_t layer, const P
   for (size_t done = 0; done < tokens;) {
     const uint64_t position = cache.position() + done;
     const size_t count = std::min<size_t>(tokens - done, kStep - position % kStep);
-    Step step{.heads = cache.layer(layer),
+    Step step{.layer = layer,
+              .heads = cache.layer(layer),
               .question_heads = {},
               .chunk = chunk,
               .first_row = first_row + done,
               .tokens = count,
               .position = position,
               .held = position + count,
-              .pinned = cache.pinned()};
+              .pinned = cache.pinned_in(layer)};
     const auto make_room = [&](size_t head) {
       if (position % kStep != 0) return;
       const StepStart start{policy_, position, step.pinned, reach_};
-      if (position >= lossless_) own.far_keys.rescue(kernels_, step.heads[head], start);
+      if (position >= lossless_) own.far_keys.rescue(kernels_, layer, step.heads[head], start);
       own.evictor.begin_step(kernels_, step.heads[head], start);
     };
     run_step(worker, step, make_room);
@@ -132,19 +138,21 @@ void Attention::ask(Worker& worker, const Cache& cache, size_t layer, const Proj
   size_t row = 0;
   for (size_t i = 0; i < questions.size(); ++i) {
     for (size_t done = 0; done < questions[i].size(); done += kStep) {
-      Step step{.heads = cache.layer(layer),
+      Step step{.layer = layer,
+                .heads = cache.layer(layer),
                 .question_heads = question_heads_,
                 .chunk = chunk,
                 .first_row = row,
                 .tokens = std::min(kStep, questions[i].size() - done),
                 .position = cache.position() + done,
                 .held = cache.position(),
-                .pinned = cache.pinned()};
+                .pinned = cache.pinned_in(layer)};
       row += step.tokens;
       const auto forget_last_question = [&](size_t head) {
         if (done == 0) question_heads_[head].clear();
       };
       run_step(worker, step, forget_last_question);
+      if (shape_.windowed[layer]) continue;  // No vote can keep a token in a window.
       share_blocks(worker, step, [&](size_t head, size_t block) { tally(step, head, block); });
       if (row == questions.tokens()) elect(worker, step);
     }
@@ -152,6 +160,7 @@ void Attention::ask(Worker& worker, const Cache& cache, size_t layer, const Proj
 }
 
 void Attention::observe(const Step& step, size_t head, size_t index) const {
+  if (step.heads[head].holds_its_window()) return;
   const BlockScratch& scratch = blocks_of(step, head)[index];
   const SlotBlock slots = step.block(head, index).slots;
   const size_t group = shape_.group();

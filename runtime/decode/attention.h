@@ -80,6 +80,7 @@ class Attention {
   // Up to kStep tokens of a run or of a question. A head's blocks are the conversation's, and then
   // the question's own.
   struct Step {
+    size_t layer;
     std::span<Head> heads;
     std::span<Head> question_heads;  // Empty for a run.
     const Projections& chunk;

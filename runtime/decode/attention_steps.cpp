@@ -20,6 +20,15 @@ bool find_far_slots(const Head& head, SlotBlock block, size_t pinned,
   return any != 0;
 }
 
+// Clears the marks of the slots that have left the sliding window of the query at `position`.
+void hide_old_slots(const Head& head, SlotBlock block, uint64_t position, size_t window,
+                    TileMask* masks) {
+  const SlotSet seen(masks);
+  for (size_t i = 0; i < block.tiles * kTileSlots; ++i) {
+    if (head.age(block.first + i, position) >= window) seen.set(i, false);
+  }
+}
+
 }  // namespace
 
 // A head fills from its first slot, one tile a step.
@@ -43,13 +52,14 @@ std::span<const Attention::BlockScratch> Attention::blocks_of(const Step& step, 
 // A question's own slots are spread like the head's, since they meet the same queries.
 void Attention::write_slots(const Step& step, size_t head) const {
   const size_t size = shape_.head_size;
+  const size_t window = shape_.window_of(step.layer);
   Head& written = step.written(head);
   const std::span<const BlockScratch> blocks = blocks_of(step, head);
   for (size_t t = 0; t < step.tokens; ++t) {
     const size_t row = step.first_row + t;
     float* key = step.chunk.keys[row] + head * size;
     float* value = step.chunk.values[row] + head * size;
-    rotations_.rotate(kernels_, row, key, key);
+    rotations_.rotate(kernels_, step.layer, row, key, key);
     spread(kernels_, step.heads[head].key_type(), key, size);
     spread(kernels_, step.heads[head].value_type(), value, size);
 
@@ -58,8 +68,9 @@ void Attention::write_slots(const Step& step, size_t head) const {
     kernels_.slots_of(written.value_type()).write_value(written.values(), slot, value);
     for (size_t b = 0; b < blocks.size(); ++b) {
       const auto [source, slots] = step.block(head, b);
-      std::copy_n(source.live().masks_from(slots.first), slots.tiles,
-                  &blocks[b].live[t * kBlockTiles]);
+      TileMask* seen = &blocks[b].live[t * kBlockTiles];
+      std::copy_n(source.live().masks_from(slots.first), slots.tiles, seen);
+      if (window > 0) hide_old_slots(source, slots, step.position + t, window, seen);
     }
   }
 }
@@ -71,7 +82,7 @@ void Attention::prepare_queries(const Step& step, size_t head, size_t token) con
   for (size_t i = token * group; i < (token + 1) * group; ++i) {
     const float* query = step.chunk.queries[row] + (head * group + i % group) * size;
     const auto prepare = [&](size_t rotation, std::span<float> queries) {
-      rotations_.rotate(kernels_, rotation, query, &queries[i * size]);
+      rotations_.rotate(kernels_, step.layer, rotation, query, &queries[i * size]);
       spread(kernels_, step.heads[head].key_type(), &queries[i * size], size);
     };
     prepare(row, heads_[head].queries);

@@ -23,9 +23,7 @@ void Conversation::remember(std::span<const Token> tokens) {
   }
 }
 
-void Conversation::reset_to_pinned() {
-  cache_.reset_to_pinned();
-  questions_.clear();
+void Conversation::restart_sampler() {
   sampler_.restart();
   for (const Token token : first_tokens_.first(to_size(cache_.position())))
     sampler_.remember(token);

@@ -22,13 +22,14 @@ class Conversation {
   Sampler& sampler() { return sampler_; }
   OutputText& reply() { return reply_; }
 
+  // The last one read, or kNoToken.
+  Token last_token() const { return cache_.position() == 0 ? kNoToken : sampler_.last_token(); }
+
   // The prediction of the next token. It is empty unless the last token read asked for it.
   std::span<const float> logits() const {
     return logits_position_ == cache_.position() ? logits_ : std::span<float>();
   }
 
-  // Makes it as if it had read only its pinned tokens, and starts the sampler from its seed.
-  void reset_to_pinned();
   // Makes it the same as another conversation of the same engine, random numbers included.
   void copy_from(const Conversation& other);
 
@@ -36,6 +37,8 @@ class Conversation {
   friend class Engine;
   static constexpr uint64_t kNoLogits = UINT64_MAX;
 
+  // It leaves the cache as it is.
+  void restart_sampler();
   // They are about to be read.
   void remember(std::span<const Token> tokens);
 
@@ -44,7 +47,7 @@ class Conversation {
   Checked state_start_;
   std::span<float> logits_;
   Sampler sampler_;
-  std::span<Token> first_tokens_;  // [pinnable], which penalties look at again after a reset.
+  std::span<Token> first_tokens_;  // [pinnable], to look at again after a reset.
   OutputText reply_;
   std::span<std::byte> state_;  // Of the four above.
   uint64_t logits_position_ = kNoLogits;

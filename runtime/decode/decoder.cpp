@@ -1,8 +1,22 @@
 #include "runtime/decode/decoder.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace shears {
+namespace {
+
+Activate* kernel_of(Activation activation, const Kernels& kernels) {
+  if (activation == Activation::silu) return kernels.silu;
+  return activation == Activation::gelu ? kernels.gelu : kernels.relu;
+}
+
+size_t branch_columns(const Model& model) {
+  const bool normed = model.architecture().find(Role::down_norm) != nullptr;
+  return std::max(normed ? model.shape().width : 0, model.shape().projected_width);
+}
+
+}  // namespace
 
 Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
                  const EngineOptions& options)
@@ -12,11 +26,18 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
                  const EngineOptions& options, const MatrixSummary& matrices)
     : kernels_(*options.kernels),
       shape_(model.shape()),
+      activate_(kernel_of(model.architecture().activation, kernels_)),
+      embedding_scale_(
+          model.architecture().scales_embedding ? std::sqrt(static_cast<float>(shape_.width)) : 1),
+      channels_(model),
       owns_weights_(options.weights == nullptr),
       weights_(owns_weights_ ? Weights(arena.charge_to(Category::weights), model, options.repack)
                              : *options.weights),
       stream_(arena.charge_to(Category::activations), options.rows(), shape_.width),
       normed_(arena, options.rows(), shape_.width, matrices.readers),
+      branch_(arena, branch_columns(model) > 0 ? options.rows() : 0, branch_columns(model)),
+      projected_(arena, shape_.projected_width > 0 ? options.rows() : 0, shape_.projected_width,
+                 matrices.readers),
       projections_(arena, shape_, options.rows()),
       attended_(arena, options.rows(), shape_.heads * shape_.head_size, matrices.readers),
       hidden_(arena, options.rows(), shape_.feed_forward, matrices.readers),
@@ -26,7 +47,7 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
       attention_(arena, shape_, budget, options) {
   scratch_ = arena.take_each<RowScratch>(options.threads, [&](size_t) {
     return RowScratch{.bytes = arena.take<std::byte>(matrices.most_row_bytes),
-                      .values = arena.take<float>(shape_.width)};
+                      .values = arena.take<float>(std::max(shape_.width, shape_.projected_width))};
   });
 }
 
@@ -45,6 +66,7 @@ void Decoder::forward(std::span<const Run> runs, Probe* probe) {
       embed(worker, run.tokens, run.cache->position(), rows);
       rows += run.tokens.size();
     }
+    project_tokens(worker, rows);
     for (size_t layer = 0; layer < shape_.layers; ++layer) {
       run_layer(worker, rows, layer, predicts, [&] {
         const LayerInput input{layer, rows, stream_, projections_};
@@ -68,6 +90,7 @@ void Decoder::ask(const Cache& cache, const Questions& questions) {
     for (size_t i = 0; i < questions.size(); rows += questions[i++].size()) {
       embed(worker, questions[i], cache.position(), rows);
     }
+    project_tokens(worker, rows);
     for (size_t layer = 0; layer < shape_.layers; ++layer) {
       run_layer(worker, rows, layer, /*predicts=*/false,
                 [&] { attention_.ask(worker, cache, layer, projections_, questions); });
@@ -78,9 +101,26 @@ void Decoder::ask(const Cache& cache, const Questions& questions) {
 void Decoder::embed(Worker& worker, std::span<const Token> tokens, uint64_t position,
                     size_t row) const {
   worker.share(tokens.size(), [&](size_t i) {
-    weights_.embedding.read_row(tokens[i], scratch_[worker.index()].bytes, stream_[row + i]);
+    const RowScratch& scratch = scratch_[worker.index()];
+    const std::span<float> stream(stream_[row + i], shape_.width);
+    if (weights_.positions.empty()) {
+      std::ranges::fill(stream, 0.0F);
+    } else {
+      weights_.positions.read_row(to_size(position + i), scratch.bytes, stream);
+    }
+    const std::span<float> token = scratch.values.first(weights_.embedding.columns());
+    weights_.embedding.read_row(tokens[i], scratch.bytes, token);
+    if (weights_.project_in.empty()) {
+      kernels_.add_scaled(token.data(), embedding_scale_, token.size(), stream.data());
+    } else {
+      projected_.store(kernels_, row + i, 0, token);
+    }
     attention_.set_position(row + i, position + i);
   });
+}
+
+void Decoder::project_tokens(Worker& worker, size_t rows) const {
+  if (!weights_.project_in.empty()) add_branch(worker, projected_, rows, weights_.project_in, {});
 }
 
 template <class Attend>
@@ -93,19 +133,36 @@ void Decoder::run_layer(Worker& worker, size_t rows, size_t index, bool predicts
                      {{layer.query, projections_.queries},
                       {layer.key, projections_.keys},
                       {layer.value, projections_.values}});
+  if (channels_.need_preparing(layer)) {
+    worker.share(rows, [&](size_t row) {
+      channels_.prepare(kernels_, layer, projections_.queries[row], projections_.keys[row]);
+    });
+  }
   attend();
   if (index + 1 == shape_.layers && !predicts) return;  // Only logits would need the rest.
 
   worker.share(rows, [&](size_t row) {
     attended_.store(kernels_, row, 0, {projections_.queries[row], shape_.heads * shape_.head_size});
   });
-  products_.multiply(worker, attended_, rows,
-                     {{.matrix = layer.attention_output, .output = stream_, .accumulate = true}});
+  add_branch(worker, attended_, rows, layer.attention_output, layer.attention_output_norm);
 
   worker.share(rows, [&](size_t row) { normalize(worker, row, layer.feed_forward_norm, row); });
-  products_.swiglu(worker, normed_, rows, layer.gate, layer.up, hidden_);
-  products_.multiply(worker, hidden_, rows,
-                     {{.matrix = layer.down, .output = stream_, .accumulate = true}});
+  products_.expand(worker, normed_, rows, layer.gate, layer.up, activate_, hidden_);
+  add_branch(worker, hidden_, rows, layer.down, layer.down_norm);
+}
+
+// stream += norm(input x matrix)
+void Decoder::add_branch(Worker& worker, const ProductInput& input, size_t rows,
+                         const Matrix& matrix, const Norm& norm) const {
+  if (norm.empty()) {
+    return products_.multiply(worker, input, rows,
+                              {{.matrix = matrix, .output = stream_, .accumulate = true}});
+  }
+  products_.multiply(worker, input, rows, {{matrix, branch_}});
+  worker.share(rows, [&](size_t row) {
+    norm.apply(kernels_, branch_[row], shape_.norm_epsilon, {branch_[row], shape_.width});
+    kernels_.add_scaled(branch_[row], 1, shape_.width, stream_[row]);
+  });
 }
 
 void Decoder::predict(Worker& worker, std::span<const Run> runs) const {
@@ -118,13 +175,21 @@ void Decoder::predict(Worker& worker, std::span<const Run> runs) const {
     });
     wanted += run.logit_rows;
   }
-  if (wanted > 0) products_.multiply(worker, normed_, wanted, {{weights_.output, logits_}});
+  if (wanted == 0) return;
+  if (weights_.project_out.empty()) {
+    return products_.multiply(worker, normed_, wanted, {{weights_.output, logits_}});
+  }
+  products_.multiply(worker, normed_, wanted, {{weights_.project_out, branch_}});
+  worker.share(wanted, [&](size_t row) {
+    projected_.store(kernels_, row, 0, {branch_[row], shape_.projected_width});
+  });
+  products_.multiply(worker, projected_, wanted, {{weights_.output, logits_}});
 }
 
-void Decoder::normalize(Worker& worker, size_t row, std::span<const float> gains,
-                        size_t to_row) const {
-  const std::span<float> normed = scratch_[worker.index()].values;
-  kernels_.rms_norm(stream_[row], gains.data(), shape_.width, shape_.norm_epsilon, normed.data());
+void Decoder::normalize(Worker& worker, size_t row, const Norm& norm, size_t to_row) const {
+  const std::span<float> normed = scratch_[worker.index()].values.first(shape_.width);
+  norm.apply(kernels_, stream_[row], shape_.norm_epsilon, normed);
+  if (shape_.norms_after) std::ranges::copy(normed, stream_[row]);
   normed_.store(kernels_, to_row, 0, normed);
 }
 

@@ -10,6 +10,7 @@
 #include "runtime/base/team.h"
 #include "runtime/cache/cache.h"
 #include "runtime/decode/attention.h"
+#include "runtime/decode/head_channels.h"
 #include "runtime/decode/options.h"
 #include "runtime/decode/probe.h"
 #include "runtime/decode/products.h"
@@ -53,18 +54,26 @@ class Decoder {
           const MatrixSummary& matrices);
 
   void embed(Worker& worker, std::span<const Token> tokens, uint64_t position, size_t row) const;
+  void project_tokens(Worker& worker, size_t rows) const;
   template <class Attend>
   void run_layer(Worker& worker, size_t rows, size_t index, bool predicts, Attend attend) const;
+  void add_branch(Worker& worker, const ProductInput& input, size_t rows, const Matrix& matrix,
+                  const Norm& norm) const;
   void predict(Worker& worker, std::span<const Run> runs) const;
-  void normalize(Worker& worker, size_t row, std::span<const float> gains, size_t to_row) const;
+  void normalize(Worker& worker, size_t row, const Norm& norm, size_t to_row) const;
 
   const Kernels& kernels_;
   Shape shape_;
+  Activate* activate_;
+  float embedding_scale_;
+  HeadChannels channels_;
   bool owns_weights_;
   Weights weights_;
 
-  Rows stream_;          // [chunk][width]: the residual stream.
-  ProductInput normed_;  // [chunk][width]
+  Rows stream_;             // [chunk][width]: the residual stream.
+  ProductInput normed_;     // [chunk][width]
+  Rows branch_;             // A product that cannot join the stream as it is, if there is any.
+  ProductInput projected_;  // [chunk][projected_width]
   Projections projections_;
   ProductInput attended_;  // [chunk][heads * head_size]
   ProductInput hidden_;    // [chunk][feed_forward]

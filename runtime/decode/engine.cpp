@@ -46,11 +46,24 @@ Status Engine::forward(std::span<const Run> runs, Probe* probe) {
 
 Status Engine::feed(Conversation& conversation, std::span<const Token> tokens) {
   SHEARS_TRY(check(Run{&conversation, tokens}));
+  return read(conversation, tokens, Logits::last);
+}
+
+Status Engine::reset_to_pinned(Conversation& conversation) {
+  Cache& cache = conversation.cache();
+  const size_t pins = to_size(std::min<uint64_t>(cache.position(), cache.asked_pins()));
+  cache.reset_to_pinned();
+  conversation.questions().clear();
+  conversation.restart_sampler();
+  const auto lost = conversation.first_tokens_.first(pins).subspan(to_size(cache.position()));
+  return read(conversation, lost, Logits::none);
+}
+
+Status Engine::read(Conversation& conversation, std::span<const Token> tokens, Logits logits) {
   while (!tokens.empty()) {
     const size_t most = most_tokens(conversation);
     const bool last = tokens.size() <= most;
-    const Run run{&conversation, last ? tokens : tokens.first(most),
-                  last ? Logits::last : Logits::none};
+    const Run run{&conversation, last ? tokens : tokens.first(most), last ? logits : Logits::none};
     SHEARS_TRY(forward({&run, 1}));
     tokens = tokens.subspan(run.tokens.size());
   }
@@ -73,12 +86,7 @@ Status Engine::check(const Run& run) const {
   }
   if (run.tokens.empty()) return fail(Code::bad_argument, "there are no tokens to read");
   SHEARS_TRY(check_tokens(run.tokens, vocabulary_));
-  const Cache& cache = run.conversation->cache();
-  if (run.tokens.size() > cache.room()) {
-    return fail(Code::cache_full, "the cache holds %" PRIu64 " tokens, and its policy never evicts",
-                cache.position() + cache.room());
-  }
-  return {};
+  return run.conversation->cache().check_room(run.tokens.size());
 }
 
 Status Engine::check(std::span<const Run> runs) const {

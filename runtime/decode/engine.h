@@ -15,6 +15,7 @@
 #include "runtime/decode/options.h"
 #include "runtime/decode/plan.h"
 #include "runtime/model/model.h"
+#include "runtime/text/chat.h"
 #include "runtime/text/encoder.h"
 #include "runtime/text/tokenizer.h"
 
@@ -45,6 +46,7 @@ class Engine {
                                std::span<std::byte> block);
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
+  const Chat& chat() const { return chat_; }
   const Weights& weights() const { return decoder_.weights(); }
   Encoder& encoder() { return encoder_; }
   std::span<Conversation> conversations() { return conversations_; }
@@ -62,6 +64,10 @@ class Engine {
   // Reads any number of tokens, a chunk at a time, and predicts the next.
   Status feed(Conversation& conversation, std::span<const Token> tokens);
 
+  // Makes it as if it had read only its pinned tokens, and starts its sampler from the seed. A
+  // model with sliding windows has lost those in some layers, and so reads them again.
+  Status reset_to_pinned(Conversation& conversation);
+
   // Draws the next token from the conversation's logits. It is not yet fed.
   Result<Token> sample(Conversation& conversation);
 
@@ -72,6 +78,7 @@ class Engine {
   Engine(Arena& arena, const Inputs& inputs);
   Status build(const Inputs& inputs);
 
+  Status read(Conversation& conversation, std::span<const Token> tokens, Logits logits);
   Status check(const Run& run) const;
   Status check(std::span<const Run> runs) const;
   Status hand_out_logits(std::span<const Run> runs);
@@ -82,6 +89,7 @@ class Engine {
   Decoder decoder_;
   std::span<Decoder::Run> runs_;  // One for each conversation.
   Tokenizer tokenizer_;
+  Chat chat_;
   Encoder encoder_;
   SamplerScratch sampler_scratch_;
   std::span<Conversation> conversations_;

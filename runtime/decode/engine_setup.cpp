@@ -25,6 +25,7 @@ struct Engine::Inputs {
   const EngineOptions& options;
   Budget budget;
   Vocabulary vocabulary;
+  const ChatFormat* chat_format;
 
   // What must stay resident beside the block.
   std::span<const std::byte> mapped() const {
@@ -51,7 +52,8 @@ Result<Engine::Inputs> Engine::check(const Model& model, const EngineOptions& op
     return fail(Code::bad_file, "the tokenizer has %zu tokens; the embedding has only %zu rows",
                 vocabulary.size(), model.shape().vocabulary);
   }
-  return Inputs{model, options, budget, vocabulary};
+  SHEARS_LET(chat_format, choose_chat_format(vocabulary.chat_template(), options.chat));
+  return Inputs{model, options, budget, vocabulary, chat_format};
 }
 
 Engine::Engine(Arena& arena, const Inputs& inputs)
@@ -61,6 +63,7 @@ Engine::Engine(Arena& arena, const Inputs& inputs)
       decoder_(arena, inputs.model, inputs.budget, inputs.options),
       runs_(arena.take<Decoder::Run>(inputs.options.conversations)),
       tokenizer_(arena.charge_to(Category::tokenizer), inputs.vocabulary),
+      chat_(arena, inputs.vocabulary, inputs.chat_format),
       encoder_(arena.charge_to(Category::text)),
       sampler_scratch_(arena.charge_to(Category::sampling), inputs.vocabulary.size()) {
   conversations_ = arena.take_each<Conversation>(inputs.options.conversations, [&](size_t) {
@@ -71,6 +74,7 @@ Engine::Engine(Arena& arena, const Inputs& inputs)
 Status Engine::build(const Inputs& inputs) {
   if (inputs.options.onednn) SHEARS_TRY(load_onednn());
   SHEARS_TRY(tokenizer_.build(inputs.vocabulary));
+  chat_.build(inputs.vocabulary, tokenizer_);
   SHEARS_TRY(encoder_.build(tokenizer_));
   SHEARS_TRY(decoder_.build(inputs.model));
   inputs.model.file().release(inputs.model.file().bytes());

@@ -7,14 +7,16 @@ FarKeys::FarKeys(Arena& arena, const Shape& shape)
       tile_(arena.take<float>(shape.head_size * kTileSlots)),
       key_(arena.take<float>(shape.head_size)) {}
 
-void FarKeys::rescue(const Kernels& kernels, Head& head, const StepStart& step) const {
+void FarKeys::rescue(const Kernels& kernels, size_t layer, Head& head,
+                     const StepStart& step) const {
   head.voted().for_each(head.slots(), [&](size_t slot) {
     if (head.far().has(slot) || head.age(slot, step.position) <= age(step.reach)) return;
-    move(kernels, head, slot, step);
+    move(kernels, layer, head, slot, step);
   });
 }
 
-void FarKeys::move(const Kernels& kernels, Head& head, size_t slot, const StepStart& step) const {
+void FarKeys::move(const Kernels& kernels, size_t layer, Head& head, size_t slot,
+                   const StepStart& step) const {
   const uint64_t from = step.position - head.age(slot, step.position);
   // A modulus keeps neighbours in order.
   const size_t distance = age(step.reach);
@@ -25,7 +27,7 @@ void FarKeys::move(const Kernels& kernels, Head& head, size_t slot, const StepSt
   for (size_t i = 0; i < key_.size(); ++i) key_[i] = tile_[i * kTileSlots + slot % kTileSlots];
   spread(kernels, head.key_type(), key_.data(), key_.size());
   rotation_.set(0, static_cast<int64_t>(to - from));
-  rotation_.rotate(kernels, 0, key_.data(), key_.data());
+  rotation_.rotate(kernels, layer, 0, key_.data(), key_.data());
   spread(kernels, head.key_type(), key_.data(), key_.size());
   slots.write_key(head.keys(), slot, key_.data());
   head.make_far(slot, to);

@@ -31,10 +31,11 @@ class FarKeys {
   static size_t age(size_t reach) { return std::min<size_t>(2048, reach / 4); }
 
   // Call it before the step's eviction.
-  void rescue(const Kernels& kernels, Head& head, const StepStart& step) const;
+  void rescue(const Kernels& kernels, size_t layer, Head& head, const StepStart& step) const;
 
  private:
-  void move(const Kernels& kernels, Head& head, size_t slot, const StepStart& step) const;
+  void move(const Kernels& kernels, size_t layer, Head& head, size_t slot,
+            const StepStart& step) const;
 
   Rotations rotation_;
   std::span<float> tile_;  // [channel][slot]

@@ -6,6 +6,7 @@
 
 #include "kernels/dispatch.h"
 #include "runtime/cache/budget.h"
+#include "runtime/text/chat_format.h"
 
 namespace shears {
 
@@ -18,6 +19,7 @@ struct EngineOptions {
   size_t chunk = 128;          // The most tokens in one forward pass.
   bool all_logits = false;     // Whether to make room for the logits of a whole chunk.
   size_t question_tokens = 0;  // Room for the questions of a conversation, all together.
+  ChatChoice chat{};
 
   const Kernels* kernels = find_kernels();
   bool repack = true;   // If not, weights stay in the file and are interleaved at each use.

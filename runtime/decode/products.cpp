@@ -50,17 +50,21 @@ void Products::multiply(Worker& worker, const ProductInput& input, size_t rows,
   });
 }
 
-void Products::swiglu(Worker& worker, const ProductInput& input, size_t rows, const Matrix& gate,
-                      const Matrix& up, const ProductInput& hidden) const {
-  const size_t step = slab_panels(rows, gate.panels());
+void Products::expand(Worker& worker, const ProductInput& input, size_t rows, const Matrix& gate,
+                      const Matrix& up, Activate* activate, const ProductInput& hidden) const {
+  const size_t step = slab_panels(rows, up.panels());
   const Scratch& scratch = scratch_[worker.index()];
-  worker.share(divide_up(gate.panels(), step), [&](size_t index) {
+  const Matrix& activated = gate.empty() ? up : gate;
+  float* const factors = gate.empty() ? nullptr : scratch.ups.data();
+  worker.share(divide_up(up.panels(), step), [&](size_t index) {
     const size_t first = index * step;
-    const size_t panels = std::min(step, gate.panels() - first);
+    const size_t panels = std::min(step, up.panels() - first);
     const size_t size = panels * kPanelRows;
-    multiply_slab({gate, first, panels, scratch.gates.data(), size, false}, input, rows, scratch);
-    multiply_slab({up, first, panels, scratch.ups.data(), size, false}, input, rows, scratch);
-    kernels_.swiglu(scratch.gates.data(), scratch.ups.data(), rows * size);
+    multiply_slab({activated, first, panels, scratch.gates.data(), size, false}, input, rows,
+                  scratch);
+    if (!gate.empty())
+      multiply_slab({up, first, panels, factors, size, false}, input, rows, scratch);
+    activate(scratch.gates.data(), factors, rows * size);
     for (size_t row = 0; row < rows; ++row) {
       hidden.store(kernels_, row, first * kPanelRows, scratch.gates.subspan(row * size, size));
     }
@@ -78,11 +82,19 @@ size_t Products::slab_panels(size_t rows, size_t all_panels) const {
 
 void Products::multiply_slab(const Slab& slab, const ProductInput& input, size_t rows,
                              const Scratch& scratch) const {
-  const WeightType type = slab.matrix.type();
-  if (uses_onednn(rows) && !is_quantized(type) &&
-      multiply_with_onednn(slab, input, rows, scratch)) {
-    return;
+  const bool by_onednn = uses_onednn(rows) && !is_quantized(slab.matrix.type()) &&
+                         multiply_with_onednn(slab, input, rows, scratch);
+  if (!by_onednn) multiply_panels(slab, input, rows, scratch);
+  const std::span<const float> bias = slab.matrix.bias();
+  for (size_t row = 0; !bias.empty() && row < rows; ++row) {
+    kernels_.add_scaled(&bias[slab.first_panel * kPanelRows], 1, slab.panels * kPanelRows,
+                        slab.output + row * slab.output_stride);
   }
+}
+
+void Products::multiply_panels(const Slab& slab, const ProductInput& input, size_t rows,
+                               const Scratch& scratch) const {
+  const WeightType type = slab.matrix.type();
   for (size_t i = 0; i < slab.panels; ++i) {
     kernels_.multiply[static_cast<size_t>(type)](
         {.panel = slab.matrix.panel(slab.first_panel + i, scratch.panel),

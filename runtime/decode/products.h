@@ -23,13 +23,14 @@ class Products {
 
   Products(Arena& arena, const MatrixSummary& matrices, const EngineOptions& options);
 
-  // Multiplies the first `rows` of one input with several matrices.
+  // Multiplies the first `rows` of one input with several matrices, and adds their biases.
   void multiply(Worker& worker, const ProductInput& input, size_t rows,
                 std::initializer_list<Target> targets) const;
 
-  // hidden = silu(input x gate) * (input x up). Neither factor is ever stored whole.
-  void swiglu(Worker& worker, const ProductInput& input, size_t rows, const Matrix& gate,
-              const Matrix& up, const ProductInput& hidden) const;
+  // hidden = activate(input x gate) * (input x up), or activate(input x up) if the gate is empty.
+  // Neither product is ever stored whole.
+  void expand(Worker& worker, const ProductInput& input, size_t rows, const Matrix& gate,
+              const Matrix& up, Activate* activate, const ProductInput& hidden) const;
 
  private:
   struct Scratch {
@@ -54,6 +55,8 @@ class Products {
   size_t slab_panels(size_t rows, size_t all_panels) const;
   void multiply_slab(const Slab& slab, const ProductInput& input, size_t rows,
                      const Scratch& scratch) const;
+  void multiply_panels(const Slab& slab, const ProductInput& input, size_t rows,
+                       const Scratch& scratch) const;
   bool multiply_with_onednn(const Slab& slab, const ProductInput& input, size_t rows,
                             const Scratch& scratch) const;
 

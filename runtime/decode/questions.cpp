@@ -9,6 +9,7 @@ Questions::Questions(Arena& arena, const Shape& shape, const Budget& budget, siz
       vocabulary_(shape.vocabulary),
       mean_slots_(budget.mean_slots()),
       lossless_(budget.lossless_tokens()),
+      most_positions_(shape.most_positions()),
       heeded_(budget.policy().voted_share > 0) {}
 
 Status Questions::add(std::span<const Token> question) {
@@ -37,7 +38,7 @@ void Questions::copy_from(const Questions& other) {
 }
 
 bool Questions::due(uint64_t position) const {
-  if (count_ == 0 || !heeded_) return false;
+  if (count_ == 0 || !heeded_ || position + longest() > most_positions_) return false;
   return position > 0 && position % interval() == 0 && position + interval() > lossless_;
 }
 
@@ -46,12 +47,16 @@ size_t Questions::tokens_until_due(uint64_t position) const {
   return interval() - static_cast<size_t>(position % interval());
 }
 
+size_t Questions::longest() const {
+  size_t most = 0;
+  for (size_t i = 0; i < count_; ++i) most = std::max(most, (*this)[i].size());
+  return most;
+}
+
 // A head of the mean size spares its newest quarter, so it holds each token until the next asking.
 // But no question may add more than a quarter to the tokens read.
 size_t Questions::interval() const {
-  size_t positions = mean_slots_ / 4;
-  for (size_t i = 0; i < count_; ++i) positions = std::max(positions, 4 * (*this)[i].size());
-  return divide_up(positions, kStep) * kStep;
+  return divide_up(std::max(mean_slots_ / 4, 4 * longest()), kStep) * kStep;
 }
 
 }  // namespace shears

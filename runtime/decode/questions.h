@@ -40,6 +40,7 @@ class Questions {
   size_t tokens_until_due(uint64_t position) const;
 
  private:
+  size_t longest() const;
   size_t interval() const;
 
   std::span<Token> tokens_;
@@ -49,6 +50,7 @@ class Questions {
   size_t vocabulary_;
   size_t mean_slots_;
   size_t lossless_;
+  uint64_t most_positions_;
   bool heeded_;  // Whether the policy takes votes.
 };
 

@@ -20,14 +20,25 @@ class Rotations {
   // Angles are reduced in double precision, so a position near 2^31 is as exact as one near 0.
   void set(size_t row, int64_t position) const;
 
-  void rotate(const Kernels& kernels, size_t row, const float* vector, float* output) const {
-    kernels.rope(vector, cosines_[row], sines_[row], 2 * frequencies_.size(), output);
-  }
+  // In a layer without RoPE it copies. `output` may be the vector.
+  void rotate(const Kernels& kernels, size_t layer, size_t row, const float* vector,
+              float* output) const;
 
  private:
-  std::span<double> frequencies_;  // One for each pair of channels.
-  Rows cosines_;
-  Rows sines_;
+  struct Table {
+    Table(Arena& arena, size_t pairs, size_t rows);
+    void set(size_t row, int64_t position) const;
+
+    std::span<double> frequencies;  // One for each pair of channels, or none if it is not used.
+    Rows cosines;
+    Rows sines;
+  };
+
+  size_t head_size_;
+  LayerSet unrotated_;
+  LayerSet windowed_;  // Those that use the second table.
+  Table usual_;
+  Table for_windows_;
 };
 
 }  // namespace shears

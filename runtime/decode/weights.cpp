@@ -1,9 +1,9 @@
 #include "runtime/decode/weights.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "runtime/base/pages.h"
+#include "runtime/decode/head_channels.h"
 
 namespace shears {
 namespace {
@@ -11,18 +11,69 @@ namespace {
 // How much of the file is read between two releases of its pages.
 constexpr size_t kRepackBytes = 1 << 20;
 
-void copy_gains(const Tensor& tensor, std::span<float> gains) {
-  std::memcpy(gains.data(), tensor.bytes.data(), gains.size_bytes());
+// A norm that follows a branch precedes the next, so every model's norms can come first.
+Norm norm_before(Arena& arena, const Model& model, Role role, size_t layer) {
+  if (!model.shape().norms_after) return {arena, model, role, layer};
+  if (role == Role::feed_forward_norm) return {arena, model, Role::attention_norm, layer};
+  return layer == 0 ? Norm() : Norm(arena, model, Role::feed_forward_norm, layer - 1);
+}
+
+LayerWeights lay_out_layer(Arena& arena, const Model& model, size_t layer, bool repack) {
+  const auto matrix = [&](Role role) {
+    return Matrix(arena, model.tensor(role, layer), repack, model.bias(role, layer));
+  };
+  const auto norm = [&](Role role) { return Norm(arena, model, role, layer); };
+  return {.attention_norm = norm_before(arena, model, Role::attention_norm, layer),
+          .query = matrix(Role::query),
+          .key = matrix(Role::key),
+          .value = matrix(Role::value),
+          .query_norm = norm(Role::query_norm),
+          .key_norm = norm(Role::key_norm),
+          .attention_output = matrix(Role::attention_output),
+          .attention_output_norm = norm(Role::attention_output_norm),
+          .feed_forward_norm = norm_before(arena, model, Role::feed_forward_norm, layer),
+          .gate = matrix(Role::gate),
+          .up = matrix(Role::up),
+          .down = matrix(Role::down),
+          .down_norm = norm(Role::down_norm),
+          .balance = arena.take<float>(model.shape().size_of(Extent::all_kv_heads) / 2)};
 }
 
 }  // namespace
 
-Matrix::Matrix(Arena& arena, const Tensor& tensor, bool repack)
-    : tensor_(tensor), panel_bytes_(panel_bytes(tensor.type, tensor.columns)) {
-  if (repack) packed_ = arena.take<std::byte>(Checked(panels()) * panel_bytes_);
+WeightVector::WeightVector(Arena& arena, GgufFloats vector, size_t unit)
+    : source(vector), values(arena.take<float>(Checked(vector.size()).rounded_up(unit))) {}
+
+void WeightVector::load() const {
+  for (size_t i = 0; i < values.size(); ++i) values[i] = i < source.size() ? source[i] : 0;
 }
 
+Norm::Norm(Arena& arena, const Model& model, Role role, size_t layer)
+    : gains(arena, model.vector(role, layer)), biases(arena, model.bias(role, layer)) {}
+
+void Norm::load() const {
+  gains.load();
+  biases.load();
+}
+
+void Norm::apply(const Kernels& kernels, const float* input, float epsilon,
+                 std::span<float> output) const {
+  if (empty()) return static_cast<void>(std::copy_n(input, output.size(), output.data()));
+  const bool is_layer_norm = !biases.values.empty();
+  if (is_layer_norm) kernels.center(input, output.size(), output.data());
+  kernels.rms_norm(is_layer_norm ? output.data() : input, gains.values.data(), output.size(),
+                   epsilon, output.data());
+  if (is_layer_norm) kernels.add_scaled(biases.values.data(), 1, output.size(), output.data());
+}
+
+Matrix::Matrix(Arena& arena, const Tensor& tensor, bool repack, GgufFloats bias)
+    : tensor_(tensor),
+      panel_bytes_(panel_bytes(tensor_.type, tensor_.columns)),
+      packed_(arena.take<std::byte>(Checked(repack ? panels() : 0) * panel_bytes_)),
+      bias_(arena, bias, kPanelRows) {}
+
 void Matrix::load(const MappedFile& file, Team& team) const {
+  bias_.load();
   if (packed_.empty()) return;
   const size_t round = divide_up(kRepackBytes, panel_bytes_);
   for (size_t first = 0; first < panels(); first += round) {
@@ -43,13 +94,14 @@ const std::byte* Matrix::panel(size_t index, std::span<std::byte> scratch) const
   return scratch.data();
 }
 
-void Matrix::read_row(size_t row, std::span<std::byte> scratch, float* values) const {
+void Matrix::read_row(size_t row, std::span<std::byte> scratch, std::span<float> values) const {
   const std::byte* bytes = &tensor_.bytes[row * row_bytes(type(), columns())];
   if (!packed_.empty()) {
-    unpack_row(type(), packed_panel(row / kPanelRows), row % kPanelRows, columns(), scratch.data());
+    unpack_row(type(), packed_panel(row / kPanelRows), row % kPanelRows, values.size(),
+               scratch.data());
     bytes = scratch.data();
   }
-  decode_row(type(), bytes, columns(), values);
+  decode_row(type(), bytes, values.size(), values.data());
 }
 
 std::span<const std::byte> Matrix::file_rows(size_t first_panel, size_t panels) const {
@@ -68,22 +120,15 @@ Weights::Weights(Arena& arena, const Model& model, bool repack)
     : Weights(arena, model, repack, arena.used()) {}
 
 Weights::Weights(Arena& arena, const Model& model, bool repack, Checked start)
-    : embedding(arena, model.tensor(Role::embedding), repack), output(embedding) {
-  const size_t width = model.shape().width;
-  layers = arena.take_each<LayerWeights>(model.shape().layers, [&](size_t layer) {
-    const auto matrix = [&](Role role) { return Matrix(arena, model.tensor(role, layer), repack); };
-    return LayerWeights{.attention_norm = arena.take<float>(width),
-                        .query = matrix(Role::query),
-                        .key = matrix(Role::key),
-                        .value = matrix(Role::value),
-                        .attention_output = matrix(Role::attention_output),
-                        .feed_forward_norm = arena.take<float>(width),
-                        .gate = matrix(Role::gate),
-                        .up = matrix(Role::up),
-                        .down = matrix(Role::down)};
-  });
-  output_norm = arena.take<float>(width);
-  if (!model.tied()) output = Matrix(arena, model.tensor(Role::output), repack);
+    : embedding(arena, model.tensor(Role::embedding), repack),
+      positions(arena, model.tensor(Role::positions), repack),
+      project_in(arena, model.tensor(Role::project_in), repack),
+      project_out(arena, model.tensor(Role::project_out), repack),
+      layers(arena.take_each<LayerWeights>(
+          model.shape().layers,
+          [&](size_t layer) { return lay_out_layer(arena, model, layer, repack); })),
+      output_norm(norm_before(arena, model, Role::output_norm, model.shape().layers)),
+      output(model.tied() ? embedding : Matrix(arena, model.tensor(Role::output), repack)) {
   bytes_ = arena.since(start);
 }
 
@@ -97,32 +142,40 @@ void Weights::load(const Model& model, Team& team) const {
       touch_for_writing(rest.first(std::min(kHugePageBytes, rest.size())));
     });
   });
-  embedding.load(model.file(), team);
-  for (size_t i = 0; i < layers.size(); ++i) {
-    const LayerWeights& layer = layers[i];
-    copy_gains(model.tensor(Role::attention_norm, i), layer.attention_norm);
-    copy_gains(model.tensor(Role::feed_forward_norm, i), layer.feed_forward_norm);
+  for (const Matrix* matrix : {&embedding, &positions, &project_in, &project_out}) {
+    matrix->load(model.file(), team);
+  }
+  for (LayerWeights& layer : layers) {
+    for (const Norm* norm :
+         {&layer.attention_norm, &layer.query_norm, &layer.key_norm, &layer.attention_output_norm,
+          &layer.feed_forward_norm, &layer.down_norm}) {
+      norm->load();
+    }
     for (const Matrix* matrix : {&layer.query, &layer.key, &layer.value, &layer.attention_output,
                                  &layer.gate, &layer.up, &layer.down}) {
       matrix->load(model.file(), team);
     }
   }
-  copy_gains(model.tensor(Role::output_norm), output_norm);
+  output_norm.load();
   if (!model.tied()) output.load(model.file(), team);
+
+  const HeadChannels channels(model);
+  team.run([&](Worker& worker) {
+    worker.share(layers.size(), [&](size_t layer) { channels.balance(layers[layer]); });
+  });
 }
 
 MatrixSummary summarize_matrices(const Model& model) {
   MatrixSummary summary;
-  for (const TensorSpec& spec : model.architecture().tensors) {
-    if (spec.is_vector()) continue;
-    for (size_t layer = 0; layer < (is_per_layer(spec.role) ? model.shape().layers : 1); ++layer) {
-      const Tensor tensor = model.tensor(spec.role, layer);
-      (is_quantized(tensor.type) ? summary.readers.quantized : summary.readers.floats) = true;
-      summary.most_columns = std::max(summary.most_columns, tensor.columns);
-      summary.most_row_bytes =
-          std::max(summary.most_row_bytes, row_bytes(tensor.type, tensor.columns));
-    }
-  }
+  for_each_tensor(model.architecture(), model.shape(), model.tied(), [&](const TensorPlace& place) {
+    if (place.spec().is_vector()) return;
+    const Tensor tensor = model.tensor(place.role, place.layer);
+    const size_t bytes = row_bytes(tensor.type, tensor.columns);
+    summary.most_row_bytes = std::max(summary.most_row_bytes, bytes);
+    if (place.role == Role::positions) return;  // It is only looked up.
+    (is_quantized(tensor.type) ? summary.readers.quantized : summary.readers.floats) = true;
+    summary.most_columns = std::max(summary.most_columns, tensor.columns);
+  });
   return summary;
 }
 

@@ -12,19 +12,34 @@
 
 namespace shears {
 
+// A vector of the file, and its copy in the block.
+struct WeightVector {
+  WeightVector() = default;
+  // The copy is filled with zeros to a multiple of `unit`.
+  WeightVector(Arena& arena, GgufFloats vector, size_t unit = 1);
+  void load() const;
+
+  GgufFloats source;
+  std::span<float> values;
+};
+
 class Matrix {
  public:
-  Matrix(Arena& arena, const Tensor& tensor, bool repack);
+  Matrix(Arena& arena, const Tensor& tensor, bool repack, GgufFloats bias = {});
   // Repacks it, and gives the file's pages back as it goes, so that it is never resident twice.
   void load(const MappedFile& file, Team& team) const;
 
+  bool empty() const { return tensor_.rows == 0; }
   WeightType type() const { return tensor_.type; }
   size_t columns() const { return tensor_.columns; }
   size_t panels() const { return divide_up(tensor_.rows, kPanelRows); }
+  // Empty, or as long as its panels.
+  std::span<const float> bias() const { return bias_.values; }
 
   // Each may use `scratch`, which has room for a panel or for a row.
   const std::byte* panel(size_t index, std::span<std::byte> scratch) const;
-  void read_row(size_t row, std::span<std::byte> scratch, float* values) const;
+  // `values` takes the first whole blocks of the row.
+  void read_row(size_t row, std::span<std::byte> scratch, std::span<float> values) const;
 
  private:
   std::span<const std::byte> file_rows(size_t first_panel, size_t panels) const;
@@ -34,13 +49,36 @@ class Matrix {
   Tensor tensor_;
   size_t panel_bytes_;
   std::span<std::byte> packed_;  // Empty if it stays in the file.
+  WeightVector bias_;
+};
+
+struct Norm {
+  // It is empty if the model has none for `role`, and has biases if it is a LayerNorm.
+  Norm(Arena& arena, const Model& model, Role role, size_t layer);
+  Norm() = default;
+  void load() const;
+
+  bool empty() const { return gains.values.empty(); }
+  // An empty norm copies. `output` may be the input.
+  void apply(const Kernels& kernels, const float* input, float epsilon,
+             std::span<float> output) const;
+
+  WeightVector gains;
+  WeightVector biases;
 };
 
 struct LayerWeights {
-  std::span<float> attention_norm;
-  Matrix query, key, value, attention_output;
-  std::span<float> feed_forward_norm;
+  Norm attention_norm;
+  Matrix query, key, value;
+  Norm query_norm, key_norm;
+  Matrix attention_output;
+  Norm attention_output_norm;
+  Norm feed_forward_norm;
   Matrix gate, up, down;
+  Norm down_norm;
+  // [KV head][pair of channels]: what its keys are divided by, and its queries multiplied by.
+  std::span<float> balance;
+  bool balanced = true;  // Whether those are all 1.
 };
 
 class Weights {
@@ -48,9 +86,9 @@ class Weights {
   Weights(Arena& arena, const Model& model, bool repack);
   void load(const Model& model, Team& team) const;
 
-  Matrix embedding;
+  Matrix embedding, positions, project_in, project_out;
   std::span<LayerWeights> layers;
-  std::span<float> output_norm;
+  Norm output_norm;
   Matrix output;
 
  private:

@@ -51,11 +51,12 @@ typedef enum shears_code {
   SHEARS_UNSUPPORTED = 3,   /* It needs a feature that this build or this CPU lacks. */
   SHEARS_IO = 4,            /* The system refused to open or read something. */
   SHEARS_OUT_OF_MEMORY = 5, /* The plan does not fit. */
-  SHEARS_CACHE_FULL = 6,    /* The statistics' `room` is used up. */
+  SHEARS_CACHE_FULL = 6,    /* Under the policy "none". */
   SHEARS_NOT_FINITE = 7,    /* The model computed NaN or infinity. Clear the conversation. */
   SHEARS_CANCELLED = 8,
-  SHEARS_BUSY = 9,       /* The engine is in another call. */
-  SHEARS_CANNOT_PIN = 10 /* There is no room for the pins, or eviction has begun. */
+  SHEARS_BUSY = 9,             /* The engine is in another call. */
+  SHEARS_CANNOT_PIN = 10,      /* There is no room for the pins, or eviction has begun. */
+  SHEARS_END_OF_POSITIONS = 11 /* A model with learned positions has read its trained_context. */
 } shears_code;
 
 typedef struct shears_error {
@@ -65,7 +66,8 @@ typedef struct shears_error {
 
 /* ---- Models ---------------------------------------------------------------------------------- */
 
-/* Each takes about 21 KiB of heap. The file is mapped, and must not change while it is open. */
+/* Each takes about 22 KiB of heap. The file is mapped, and must not change while it is open. A
+ * split model opens only by the path of one of its parts. */
 shears_code shears_model_open(const char* path, shears_model** model, shears_error* error);
 
 /* The `size` bytes from any `offset` of an open file, such as an uncompressed entry of an APK. A
@@ -85,7 +87,7 @@ typedef struct shears_model_info {
   const char* architecture;
   size_t layers;
   size_t vocabulary;      /* The number of logits. */
-  size_t trained_context; /* In tokens. It does not limit the length of a conversation. */
+  size_t trained_context; /* In tokens. It limits only a model with learned positions. */
   shears_token bos;       /* The token that every text starts with, or SHEARS_NO_TOKEN. */
   int32_t chats;          /* 1 if it has a chat template that shears_begin_turn knows. */
 } shears_model_info;
@@ -99,7 +101,9 @@ enum {
   /* Use the weights where they lie, several times more slowly. */
   SHEARS_NO_REPACK = 1,
   /* Keep the block from being swapped out, and any mapped_bytes until the model is closed. */
-  SHEARS_LOCK_MEMORY = 2
+  SHEARS_LOCK_MEMORY = 2,
+  /* Have a model that can think before it answers, such as Qwen3, answer at once. */
+  SHEARS_NO_REASONING = 4
 };
 
 /* Zero or NULL is the default of every field, and NULL in place of the struct is all of them:
@@ -111,7 +115,7 @@ typedef struct shears_engine_options {
   size_t conversations; /* Default: 1. */
   size_t threads;       /* Default: one for each core, or for each big one of unequal cores. */
   size_t chunk;         /* The tokens that are multiplied at once. Default: 128. */
-  size_t flags;         /* SHEARS_NO_REPACK, SHEARS_LOCK_MEMORY */
+  size_t flags;         /* SHEARS_NO_REPACK, SHEARS_LOCK_MEMORY, SHEARS_NO_REASONING */
   const char* isa;      /* Such as "neon". Default: the fastest kernels that this CPU runs. */
 
   /* A conversation's cache. Both sizes are bounds, and limit memory, not length. */
@@ -137,6 +141,10 @@ typedef struct shears_engine_options {
   /* An engine of the same model, whose weights this one uses in place of a copy of its own. It
    * must outlive this one, and may run on another thread meanwhile. */
   const shears_engine* weights_from;
+
+  /* The format of turns, such as "chatml", "llama3" or "gemma", or "raw" for no markup. Default:
+   * the one that the model's own template writes. */
+  const char* chat_template;
 } shears_engine_options;
 
 /* It depends on the model and the options, and never on the length of any text. The default of
@@ -216,7 +224,8 @@ enum { SHEARS_SYSTEM = 1, SHEARS_USER = 2, SHEARS_ASSISTANT = 3 };
  *
  * A system turn that comes first is pinned when it is closed. If it is too long for that, this
  * gives SHEARS_CANNOT_PIN, and a second call goes on without the pin. A chat that starts with
- * another role gets the model's own system prompt, which is pinned if it fits. */
+ * another role gets the model's own system prompt, which is pinned if it fits. An empty system
+ * turn leaves that out. Messages are trimmed of white space where the template does so. */
 shears_code shears_begin_turn(shears_conversation* conversation, int role, shears_error* error);
 
 #define SHEARS_ALL_FED SIZE_MAX
@@ -276,11 +285,12 @@ shears_code shears_sample(shears_conversation* conversation, shears_token* token
                           shears_error* error);
 
 typedef enum shears_stop {
-  SHEARS_STOP_NONE = 0,      /* The reply goes on. */
-  SHEARS_STOP_EOS = 1,       /* The model ended it. */
-  SHEARS_STOP_STRING = 2,    /* One of the sampler's stops came, and is left out of the text. */
-  SHEARS_STOP_CALLER = 3,    /* shears_end_reply was called. */
-  SHEARS_STOP_CACHE_FULL = 4 /* The statistics' `room` is used up. */
+  SHEARS_STOP_NONE = 0,       /* The reply goes on. */
+  SHEARS_STOP_EOS = 1,        /* The model ended it. */
+  SHEARS_STOP_STRING = 2,     /* One of the sampler's stops came, and is left out of the text. */
+  SHEARS_STOP_CALLER = 3,     /* shears_end_reply was called. */
+  SHEARS_STOP_CACHE_FULL = 4, /* These two are as the codes of the same name: */
+  SHEARS_STOP_END_OF_POSITIONS = 5 /* the statistics' `room` is used up. */
 } shears_stop;
 
 typedef struct shears_piece {
@@ -311,7 +321,8 @@ shears_code shears_copy(shears_conversation* to, const shears_conversation* from
                         shears_error* error);
 
 /* Forgets all but the pinned tokens, and starts the sampler again from its seed. Eviction cannot be
- * undone, so this and a copy are the only ways back. Feed something before the next prediction. */
+ * undone, so this and a copy are the only ways back. Feed something before the next prediction.
+ * A model with sliding windows reads its pinned tokens again. */
 shears_code shears_reset(shears_conversation* conversation, shears_error* error);
 
 /* The same, and forgets the pins too. */

@@ -55,10 +55,6 @@ std::string_view GgufStrings::pop() {
   return first;
 }
 
-int32_t GgufIntegers::operator[](size_t index) const {
-  return Cursor(bytes_.subspan(index * sizeof(int32_t))).read<int32_t>();
-}
-
 bool Gguf::has(std::string_view key) const { return find_entry(key).has_value(); }
 
 Result<uint64_t> Gguf::integer(std::string_view key, std::optional<uint64_t> fallback) const {
@@ -96,13 +92,22 @@ Result<GgufIntegers> Gguf::integers(std::string_view key) const {
   return GgufIntegers(found->elements.take(Checked(found->count) * sizeof(int32_t)));
 }
 
+Result<GgufFloats> Gguf::floats(std::string_view key) const {
+  std::optional<GgufEntry> found = find_entry(key);
+  if (!found) return missing("key", key);
+  if (!found->is_array || found->type != GgufType::f32) {
+    return wrong_type(*found, "an array of 32-bit floats");
+  }
+  return GgufFloats(found->elements.take(Checked(found->count) * sizeof(float)));
+}
+
 Result<Tensor> Gguf::tensor(std::string_view name) const {
   const std::optional<size_t> index = find_tensor(name);
   if (!index) return missing("tensor", name);
   const GgufTensor record = tensor_record(*index);
   const std::optional<WeightType> type = record.weight_type();
   if (!type) return unsupported_type(record);
-  Cursor data(data_);
+  Cursor data(parts_[tensors_[*index] / kPartUnit].data);
   data.take(record.offset);
   return Tensor{.name = record.name,
                 .type = *type,

@@ -38,18 +38,21 @@ class GgufStrings {
   size_t count_ = 0;
 };
 
-// The 32-bit integers of a metadata array, which may lie at any alignment.
-class GgufIntegers {
+// The numbers of an array, which may lie at any alignment.
+template <class T>
+class GgufNumbers {
  public:
-  GgufIntegers() = default;
-  explicit GgufIntegers(std::span<const std::byte> bytes) : bytes_(bytes) {}
+  GgufNumbers() = default;
+  explicit GgufNumbers(std::span<const std::byte> bytes) : bytes_(bytes) {}
 
-  size_t size() const { return bytes_.size() / sizeof(int32_t); }
-  int32_t operator[](size_t index) const;
+  size_t size() const { return bytes_.size() / sizeof(T); }
+  T operator[](size_t index) const { return Cursor(bytes_.subspan(index * sizeof(T))).read<T>(); }
 
  private:
   std::span<const std::byte> bytes_;
 };
+using GgufIntegers = GgufNumbers<int32_t>;
+using GgufFloats = GgufNumbers<float>;
 
 class Gguf {
  public:
@@ -66,6 +69,7 @@ class Gguf {
                                   std::optional<std::string_view> fallback = {}) const;
   Result<GgufStrings> strings(std::string_view key) const;
   Result<GgufIntegers> integers(std::string_view key) const;
+  Result<GgufFloats> floats(std::string_view key) const;
 
   // Fails if the tensor is missing, or has a type that the kernels lack.
   Result<Tensor> tensor(std::string_view name) const;
@@ -83,6 +87,9 @@ class Gguf {
   // The index takes 20 KiB, so a model fills its own in place, and loads on a small stack.
   friend class Model;
   Status load(std::span<const std::byte> file);
+  // Adds the tensors of a split model's next file.
+  Status add_part(std::span<const std::byte> file);
+  size_t parts() const { return part_count_; }
 
   // The steps of load().
   Status read_preamble(Cursor& cursor);
@@ -91,20 +98,31 @@ class Gguf {
   Status check_tensor_data(size_t header_bytes);
   Status sort_by_name(std::span<uint32_t> records, const char* what) const;
 
+  // A record is known by its part, in the high bits, and by where it begins in that.
+  static constexpr uint32_t kPartUnit = limits::kHeaderBytes;
+  static_assert(uint64_t{kPartUnit} * limits::kParts - 1 <= UINT32_MAX);
+
+  struct Part {
+    std::span<const std::byte> file;
+    std::span<const std::byte> data;  // What follows the header and its padding.
+  };
+
+  std::span<const std::byte> first_file() const { return parts_[0].file; }
+  Cursor cursor_at(uint32_t record) const {
+    return Cursor(parts_[record / kPartUnit].file.subspan(record % kPartUnit));
+  }
   // Both kinds of record begin with their name.
-  Cursor cursor_at(uint32_t record) const { return Cursor(file_.subspan(record)); }
   std::string_view name_at(uint32_t record) const { return cursor_at(record).string(); }
   uint32_t offset_of(const Cursor& cursor) const {
-    return static_cast<uint32_t>(cursor.rest().data() - file_.data());
+    return static_cast<uint32_t>(cursor.rest().data() - first_file().data());
   }
   std::optional<size_t> find(std::span<const uint32_t> records, std::string_view name) const;
 
-  std::span<const std::byte> file_;
-  std::span<const std::byte> data_;  // What follows the header and its padding.
+  std::array<Part, limits::kParts> parts_{};
+  size_t part_count_ = 0;
   uint32_t version_ = 0;
   size_t entry_count_ = 0;
   size_t tensor_count_ = 0;
-  // Where each record begins in the file.
   std::array<uint32_t, limits::kMetadataKeys> entries_{};
   std::array<uint32_t, limits::kTensors> tensors_{};
 };

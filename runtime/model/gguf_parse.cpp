@@ -9,8 +9,6 @@
 namespace shears {
 namespace {
 
-static_assert(limits::kHeaderBytes <= UINT32_MAX, "the index holds 32-bit offsets");
-
 // The smallest records: a name of one byte, then a one-byte value or one dimension.
 constexpr size_t kLeastEntryBytes = 8 + 1 + 4 + 1;
 constexpr size_t kLeastTensorBytes = 8 + 1 + 4 + 8 + 4 + 8;
@@ -137,7 +135,8 @@ Result<Gguf> Gguf::parse(std::span<const std::byte> file) {
 }
 
 Status Gguf::load(std::span<const std::byte> file) {
-  file_ = file;
+  parts_[0] = {file, {}};
+  part_count_ = 1;
   Cursor cursor(file.first(std::min(file.size(), limits::kHeaderBytes)));
   SHEARS_TRY(read_preamble(cursor));
   SHEARS_TRY(index_entries(cursor));
@@ -147,17 +146,32 @@ Status Gguf::load(std::span<const std::byte> file) {
   return sort_by_name({tensors_.data(), tensor_count_}, "tensor");
 }
 
+Status Gguf::add_part(std::span<const std::byte> file) {
+  Gguf part;
+  SHEARS_TRY(part.load(file));
+  SHEARS_LET(number, part.integer("split.no"));
+  if (number != part_count_) {
+    return fail(Code::bad_file, "split.no is %" PRIu64 "; expected %zu", number, part_count_);
+  }
+  SHEARS_TRY(check_count("tensors", tensor_count_ + part.tensor_count_, limits::kTensors));
+  for (size_t i = 0; i < part.tensor_count_; ++i) {
+    tensors_[tensor_count_++] = static_cast<uint32_t>(part_count_) * kPartUnit + part.tensors_[i];
+  }
+  parts_[part_count_++] = part.parts_[0];
+  return sort_by_name({tensors_.data(), tensor_count_}, "tensor");
+}
+
 Status Gguf::read_preamble(Cursor& cursor) {
-  if (cursor.read<uint32_t>() != kGgufMagic) return not_gguf(file_);
+  if (cursor.read<uint32_t>() != kGgufMagic) return not_gguf(first_file());
   version_ = cursor.read<uint32_t>();
   const auto tensors = cursor.read<uint64_t>();
   const auto entries = cursor.read<uint64_t>();
-  if (cursor.overran()) return header_overrun(file_);
+  if (cursor.overran()) return header_overrun(first_file());
   SHEARS_TRY(check_version(version_));
   SHEARS_TRY(check_count("tensors", tensors, limits::kTensors));
   SHEARS_TRY(check_count("keys", entries, limits::kMetadataKeys));
   const Checked least = Checked(entries) * kLeastEntryBytes + Checked(tensors) * kLeastTensorBytes;
-  if (!least.at_most(cursor.rest().size())) return header_overrun(file_);
+  if (!least.at_most(cursor.rest().size())) return header_overrun(first_file());
   tensor_count_ = static_cast<size_t>(tensors);
   entry_count_ = static_cast<size_t>(entries);
   return {};
@@ -171,14 +185,14 @@ Status Gguf::index_entries(Cursor& cursor) {
     SHEARS_TRY(check_entry(entry));
     SHEARS_TRY(skip_elements(entry, cursor));
   }
-  return cursor.overran() ? header_overrun(file_) : Status();
+  return cursor.overran() ? header_overrun(first_file()) : Status();
 }
 
 Status Gguf::index_tensors(Cursor& cursor) {
   for (size_t i = 0; i < tensor_count_; ++i) {
     tensors_[i] = offset_of(cursor);
     const GgufTensor tensor = GgufTensor::read(cursor);
-    if (cursor.overran()) return header_overrun(file_);
+    if (cursor.overran()) return header_overrun(first_file());
     SHEARS_TRY(check_tensor(tensor));
   }
   return {};
@@ -206,13 +220,13 @@ Status Gguf::check_tensor_data(size_t header_bytes) {
   const GgufTensor last = tensor_record(tensor_count_ - 1);
   const Checked start = Checked(header_bytes).rounded_up(alignment);
   const Checked end = start + last.offset + last.bytes();
-  if (!end.at_most(file_.size())) {
+  if (!end.at_most(first_file().size())) {
     return fail(Code::bad_file,
                 "the file has %zu bytes, but %s ends at byte %" PRIu64
                 ": it is cut off or damaged; download it again",
-                file_.size(), Printable(last.name).c_str(), end.value());
+                first_file().size(), Printable(last.name).c_str(), end.value());
   }
-  data_ = file_.subspan(static_cast<size_t>(start.value()));
+  parts_[0].data = first_file().subspan(static_cast<size_t>(start.value()));
   return {};
 }
 

@@ -12,6 +12,7 @@ namespace {
 namespace keys = shape_keys;
 
 constexpr double kDefaultRopeBase = 10000;
+constexpr const char* kOldRopeScale = "rope.scale_linear";
 
 // Keys that are read here, or that mean nothing while the features below are off.
 constexpr std::string_view kUnderstoodKeys[] = {
@@ -25,8 +26,18 @@ constexpr std::string_view kUnderstoodKeys[] = {
     keys::kRotatedSize,
     keys::kVocabulary,
     keys::kTrainedContext,
-    keys::kNormEpsilon,
+    keys::kRmsEpsilon,
+    keys::kLayerNormEpsilon,
     keys::kRopeBase,
+    keys::kRopeScaling,
+    keys::kRopeScale,
+    keys::kRotatedLayers,
+    keys::kWindow,
+    keys::kWindowedLayers,
+    keys::kWindowRopeBase,
+    keys::kTokenWidth,
+    keys::kNormsAfter,
+    kOldRopeScale,
     "rope.scaling.original_context_length",
     "rope.scaling.finetuned",
     "tensor_data_layout",
@@ -40,12 +51,10 @@ struct Feature {
 };
 
 constexpr Feature kFeatures[] = {
-    {"rope.scaling.type", std::string_view("none"), "RoPE scaling"},
-    {"rope.scaling.factor", 1.0, "RoPE scaling"},
-    {"rope.scale_linear", 1.0, "RoPE scaling"},
     {"expert_count", uint64_t{0}, "a mixture of experts"},
     {"expert_used_count", uint64_t{0}, "a mixture of experts"},
-    {"attention.sliding_window", uint64_t{0}, "sliding-window attention"},
+    {"final_logit_softcapping", 0.0, "a cap on logits"},
+    {"attn_logit_softcapping", 0.0, "a cap on attention scores"},
     {"attention.causal", true, "attention to later tokens"},
 };
 
@@ -94,16 +103,75 @@ Status check_whole_head(const Gguf& gguf, const GgufName& key, size_t head_size,
               key.c_str(), size, head_size, feature);
 }
 
+// The key has a flag for each layer, or the period of those that it leaves out.
+Result<LayerSet> read_layers(const Gguf& gguf, const GgufName& key, size_t layers, LayerSet usual) {
+  std::optional<GgufEntry> entry = gguf.find_entry(key);
+  if (!entry) return usual;
+  if (!entry->is_array) {
+    SHEARS_LET(period, gguf.integer(key));
+    return every_nth_layer(1, layers) & ~every_nth_layer(to_size(period), layers);
+  }
+  if (entry->type != GgufType::boolean || entry->count != layers) {
+    return fail(Code::bad_file, "%s has %" PRIu64 " of %s; expected a bool for each of %zu layers",
+                key.c_str(), entry->count, name_of(entry->type), layers);
+  }
+  LayerSet listed;
+  for (size_t i = 0; i < layers; ++i) listed[i] = entry->pop() == GgufScalar(true);
+  return listed;
+}
+
+Status read_rope(const Gguf& gguf, const Architecture& architecture, Shape& shape) {
+  const auto key = [&](const char* suffix) { return GgufName(architecture, suffix); };
+  SHEARS_LET(scaling, gguf.string(key(keys::kRopeScaling), "linear"));
+  if (scaling != "linear" && scaling != "none") {
+    return fail(Code::unsupported,
+                "the model's RoPE scaling is '%s'; Shears has linear scaling and that of Llama 3",
+                Printable(scaling).c_str());
+  }
+  SHEARS_LET(old_scale, gguf.real(key(kOldRopeScale), 1));
+  SHEARS_LET(scale, gguf.real(key(keys::kRopeScale), old_scale));
+  if (scaling == "linear" && scale != 0) shape.rope_scale = scale;
+
+  // Model checks the tensor's type and shape.
+  const Result<Tensor> tensor = gguf.tensor(GgufName({Role::rope_divisors}));
+  const GgufFloats divisors(tensor.ok() ? tensor->bytes : std::span<const std::byte>());
+  for (size_t i = 0; i < std::min(divisors.size(), shape.head_size / 2); ++i) {
+    shape.rope_divisors[i] = divisors[i];
+  }
+
+  const LayerSet all = every_nth_layer(1, shape.layers);
+  const LayerSet usual = all & ~every_nth_layer(architecture.unrotated_period, shape.layers);
+  SHEARS_LET(rotated, read_layers(gguf, key(keys::kRotatedLayers), shape.layers, usual));
+  shape.unrotated = all & ~rotated;
+  return check_whole_head(gguf, key(keys::kRotatedSize), shape.head_size, "partial RoPE");
+}
+
+Status read_window(const Gguf& gguf, const Architecture& architecture, Shape& shape) {
+  const auto key = [&](const char* suffix) { return GgufName(architecture, suffix); };
+  SHEARS_LET(window, gguf.integer(key(keys::kWindow), 0));
+  SHEARS_LET(layers, read_layers(gguf, key(keys::kWindowedLayers), shape.layers,
+                                 usual_windowed_layers(architecture, shape.layers)));
+  if (window == 0 || layers.none()) return {};
+  SHEARS_LET(base, gguf.real(key(keys::kWindowRopeBase), architecture.window_rope_base));
+  shape.window = to_size(window);
+  shape.windowed = layers;
+  shape.window_rope_base = base;
+  return {};
+}
+
+// Its scores have a scale of their own, which its files do not state. Readers know it by its depth.
+Status check_not_gemma_27b(const Architecture& architecture, const Shape& shape) {
+  if (&architecture != &kGemma3 || shape.layers != 62) return {};
+  return fail(Code::unsupported, "this is Gemma 3 27B; Shears runs Gemma 3 from 270M to 12B");
+}
+
 }  // namespace
 
+LayerSet usual_windowed_layers(const Architecture& architecture, size_t layers) {
+  return every_nth_layer(1, layers) & ~every_nth_layer(architecture.global_period, layers);
+}
+
 Result<const Architecture*> read_architecture(const Gguf& gguf) {
-  SHEARS_LET(parts, gguf.integer("split.count", 1));
-  if (parts > 1) {
-    return fail(Code::unsupported,
-                "this is one of %" PRIu64
-                " parts of a split model; join them with llama.cpp's 'llama-gguf-split --merge'",
-                parts);
-  }
   if (gguf.tensor_count() == 0) {
     return fail(Code::bad_file,
                 "this GGUF file holds only a vocabulary or other metadata, and no weights; 'shears "
@@ -126,11 +194,15 @@ Result<Shape> read_shape(const Gguf& gguf, const Architecture& architecture) {
   SHEARS_TRY(check_features(gguf, architecture));
   SHEARS_TRY(check_no_unknown_key(gguf, architecture));
   const auto key = [&](const char* suffix) { return GgufName(architecture, suffix); };
-  SHEARS_LET(embedding, gguf.tensor(GgufName(*architecture.find(Role::embedding), 0)));
-  SHEARS_LET(epsilon, gguf.real(key(keys::kNormEpsilon)));
+  const bool rotary = architecture.positions != Positions::learned;
+  SHEARS_LET(embedding, gguf.tensor(GgufName({Role::embedding})));
+  SHEARS_LET(epsilon, gguf.real(key(keys::epsilon_of(architecture))));
   SHEARS_LET(rope_base, gguf.real(key(keys::kRopeBase), kDefaultRopeBase));
+  SHEARS_LET(norms_after, gguf.boolean(key(keys::kNormsAfter), false));
 
-  Shape shape{.norm_epsilon = static_cast<float>(epsilon), .rope_base = rope_base};
+  Shape shape{.norm_epsilon = static_cast<float>(epsilon),
+              .rope_base = rotary ? rope_base : 0,
+              .norms_after = norms_after};
   SHEARS_TRY(read_size(gguf, key(keys::kLayers), shape.layers));
   SHEARS_TRY(read_size(gguf, key(keys::kWidth), shape.width));
   SHEARS_TRY(read_size(gguf, key(keys::kFeedForward), shape.feed_forward));
@@ -139,9 +211,14 @@ Result<Shape> read_shape(const Gguf& gguf, const Architecture& architecture) {
   SHEARS_TRY(read_size(gguf, key(keys::kKeySize), shape.head_size, shape.default_head_size()));
   SHEARS_TRY(read_size(gguf, key(keys::kVocabulary), shape.vocabulary, embedding.rows));
   SHEARS_TRY(read_size(gguf, key(keys::kTrainedContext), shape.trained_context));
-  SHEARS_TRY(check_shape(shape));
+  SHEARS_TRY(read_size(gguf, key(keys::kTokenWidth), shape.projected_width, 0));
+  SHEARS_TRY(check_shape(shape, architecture));
 
-  SHEARS_TRY(check_whole_head(gguf, key(keys::kRotatedSize), shape.head_size, "partial RoPE"));
+  // These rely on the sizes.
+  if (rotary) SHEARS_TRY(read_rope(gguf, architecture, shape));
+  SHEARS_TRY(read_window(gguf, architecture, shape));
+  SHEARS_TRY(check_shape(shape, architecture));
+  SHEARS_TRY(check_not_gemma_27b(architecture, shape));
   SHEARS_TRY(check_whole_head(gguf, key(keys::kValueSize), shape.head_size,
                               "values that differ in size from keys"));
   return shape;

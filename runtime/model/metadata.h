@@ -20,9 +20,26 @@ inline constexpr const char* kValueSize = "attention.value_length";
 inline constexpr const char* kRotatedSize = "rope.dimension_count";
 inline constexpr const char* kVocabulary = "vocab_size";
 inline constexpr const char* kTrainedContext = "context_length";
-inline constexpr const char* kNormEpsilon = "attention.layer_norm_rms_epsilon";
+inline constexpr const char* kRmsEpsilon = "attention.layer_norm_rms_epsilon";
+inline constexpr const char* kLayerNormEpsilon = "attention.layer_norm_epsilon";
 inline constexpr const char* kRopeBase = "rope.freq_base";
+inline constexpr const char* kRopeScaling = "rope.scaling.type";
+inline constexpr const char* kRopeScale = "rope.scaling.factor";
+inline constexpr const char* kRotatedLayers = "attention.rope_pattern";
+inline constexpr const char* kWindow = "attention.sliding_window";
+inline constexpr const char* kWindowedLayers = "attention.sliding_window_pattern";
+inline constexpr const char* kWindowRopeBase = "rope.freq_base_swa";
+// These two are our own, for OPT.
+inline constexpr const char* kTokenWidth = "token_embedding_length";
+inline constexpr const char* kNormsAfter = "norms_after";
+
+constexpr const char* epsilon_of(const Architecture& architecture) {
+  return architecture.norm == NormType::rms ? kRmsEpsilon : kLayerNormEpsilon;
+}
 }  // namespace shape_keys
+
+// The layers that have a sliding window, if the model has one and its file does not list them.
+LayerSet usual_windowed_layers(const Architecture& architecture, size_t layers);
 
 // It also refuses files that hold no whole model.
 Result<const Architecture*> read_architecture(const Gguf& gguf);

@@ -1,9 +1,11 @@
 #include "runtime/model/model.h"
 
 #include <bitset>
+#include <cinttypes>
 #include <utility>
 
 #include "runtime/model/metadata.h"
+#include "runtime/model/outlier_keys.h"
 
 namespace shears {
 namespace {
@@ -18,79 +20,135 @@ Status check_dimensions(const GgufTensor& found, const TensorSpec& spec, const S
 }
 
 // Returns the tensor's index in the file.
-Result<size_t> check_tensor(const Model& model, const TensorSpec& spec, size_t layer) {
-  const GgufName name(spec, layer);
+Result<size_t> check_tensor(const Model& model, const TensorPlace& place) {
+  const GgufName name(place);
   SHEARS_LET(tensor, model.gguf().tensor(name));
-  if (spec.is_vector() && tensor.type != WeightType::f32) {
-    return fail(Code::unsupported, "%s has the type %s; a norm must be f32", name.c_str(),
+  if (place.spec().is_vector() && tensor.type != WeightType::f32) {
+    return fail(Code::unsupported, "%s has the type %s; a norm or a bias must be f32", name.c_str(),
                 format_of(tensor.type).name);
   }
   const size_t index = *model.gguf().find_tensor(name);
-  SHEARS_TRY(check_dimensions(model.gguf().tensor_record(index), spec, model.shape()));
+  SHEARS_TRY(check_dimensions(model.gguf().tensor_record(index), place.spec(), model.shape()));
   return index;
-}
-
-Status unused_tensor(std::string_view name) {
-  const char* feature = name.starts_with("rope_") ? "RoPE frequency scaling"
-                        : name.ends_with(".bias") ? "biases"
-                                                  : "a use for it";
-  return fail(Code::unsupported, "the model has the tensor %s, and Shears lacks %s",
-              Printable(name).c_str(), feature);
 }
 
 // The file must hold every tensor of the architecture, and no other.
 Status check_tensors(const Model& model) {
   std::bitset<limits::kTensors> used;
-  for (const TensorSpec& spec : model.architecture().tensors) {
-    if (spec.role == Role::output && model.tied()) continue;
-    for (size_t layer = 0; layer < instances_of(spec.role, model.shape()); ++layer) {
-      SHEARS_LET(index, check_tensor(model, spec, layer));
-      used[index] = true;
-    }
-  }
+  Status status;
+  for_each_tensor(model.architecture(), model.shape(), model.tied(), [&](const TensorPlace& place) {
+    if (!status.ok()) return;
+    const Result<size_t> index = check_tensor(model, place);
+    status = index.status();
+    if (index.ok()) used[*index] = true;
+  });
+  SHEARS_TRY(status);
   for (size_t i = 0; i < model.gguf().tensor_count(); ++i) {
-    if (!used[i]) return unused_tensor(model.gguf().tensor_record(i).name);
+    if (used[i]) continue;
+    const std::string_view name = model.gguf().tensor_record(i).name;
+    return fail(Code::unsupported, "the model has the tensor %s, and Shears lacks %s in %s models",
+                Printable(name).c_str(), name.ends_with(".bias") ? "such biases" : "a use for it",
+                model.architecture().gguf_name);
   }
   return {};
+}
+
+Status in_part(const Status& status, const PartName& name, size_t index) {
+  if (status.ok()) return status;
+  return fail(status.code(), "part %zu of %zu of the model: %s", index + 1, name.parts,
+              status.message());
+}
+
+// One of the three matrices, or biases, that `joined` holds.
+Tensor slice_of(Tensor joined, const TensorPlace& place, const Shape& shape) {
+  const size_t kv_size = shape.size_of(Extent::all_kv_heads);
+  const size_t size = shape.size_of(spec_of(place.role).rows);
+  const size_t first = place.role == Role::query ? 0
+                                                 : shape.size_of(Extent::all_heads) +
+                                                       (place.role == Role::key ? 0 : kv_size);
+  const size_t unit = joined.bytes.size() / shape.size_of(Extent::all_three);
+  joined.bytes = joined.bytes.subspan(first * unit, size * unit);
+  (place.is_bias ? joined.columns : joined.rows) = size;
+  return joined;
 }
 
 }  // namespace
 
 Result<Model> Model::open(const char* path) {
   SHEARS_LET(file, MappedFile::open(path));
-  return open(std::move(file));
+  Model model;
+  model.file_ = std::move(file);
+  SHEARS_TRY(model.gguf_.load(model.file_.bytes()));
+  SHEARS_LET(parts, model.gguf_.integer("split.count", 1));
+  const std::optional<PartName> name = PartName::parse(path);
+  if (name && name->parts == parts) SHEARS_TRY(model.load_parts(*name));
+  SHEARS_TRY(model.check());
+  return model;
 }
 
 Result<Model> Model::open(MappedFile file) {
-  Model model;
-  model.file_ = std::move(file);
-  SHEARS_TRY(model.load(model.file_.bytes()));
+  Result<Model> model = view(file.bytes());
+  if (model.ok()) model->file_ = std::move(file);
   return model;
 }
 
 Result<Model> Model::view(std::span<const std::byte> file) {
   Model model;
-  SHEARS_TRY(model.load(file));
+  SHEARS_TRY(model.gguf_.load(file));
+  SHEARS_TRY(model.check());
   return model;
 }
 
-Status Model::load(std::span<const std::byte> file) {
-  SHEARS_TRY(gguf_.load(file));
+Status Model::load_parts(const PartName& name) {
+  if (name.parts > limits::kParts) {
+    return fail(Code::unsupported, "the model is split into %zu parts; the limit is %zu",
+                name.parts, limits::kParts);
+  }
+  std::array<MappedFile, limits::kParts> files;
+  for (size_t i = 0; i < name.parts; ++i) {
+    Result<MappedFile> file = MappedFile::open(name.path_of(i).data());
+    SHEARS_TRY(in_part(file.status(), name, i));
+    files[i] = std::move(*file);
+  }
+  std::array<std::span<const std::byte>, limits::kParts> places;
+  SHEARS_LET(joined, MappedFile::join(std::span(files).first(name.parts), places));
+  file_ = std::move(joined);
+  for (size_t i = 0; i < name.parts; ++i) {
+    SHEARS_TRY(in_part(i == 0 ? gguf_.load(places[i]) : gguf_.add_part(places[i]), name, i));
+  }
+  return {};
+}
+
+Status Model::check() {
+  SHEARS_LET(parts, gguf_.integer("split.count", 1));
+  if (parts > gguf_.parts()) {
+    return fail(Code::unsupported,
+                "this is one of %" PRIu64
+                " parts of a split model; open it by its path, with all parts in one folder and "
+                "named NAME-00001-of-%05" PRIu64 ".gguf and so on",
+                parts, parts);
+  }
   SHEARS_LET(architecture, read_architecture(gguf_));
   SHEARS_LET(shape, read_shape(gguf_, *architecture));
   architecture_ = architecture;
   shape_ = shape;
-  return check_tensors(*this);
+  SHEARS_TRY(check_tensors(*this));
+  shape_.outlier_keys = find_outlier_keys(*this);
+  return {};
 }
 
-bool Model::tied() const {
-  return !gguf_.find_tensor(GgufName(*architecture_->find(Role::output), 0));
-}
+bool Model::tied() const { return !gguf_.find_tensor(GgufName({Role::output})); }
 
-Tensor Model::tensor(Role role, size_t layer) const {
-  if (role == Role::output && tied()) role = Role::embedding;
-  const Result<Tensor> found = gguf_.tensor(GgufName(*architecture_->find(role), layer));
-  return found.ok() ? *found : Tensor();
+Tensor Model::find(TensorPlace place) const {
+  if (place.role == Role::output && tied()) place.role = Role::embedding;
+  const bool joined = place.role >= Role::query && place.role <= Role::value &&
+                      architecture_->find(Role::query_key_value) != nullptr;
+  const Role role = joined ? Role::query_key_value : place.role;
+  const FamilyTensor* known = architecture_->find(role);
+  if (known == nullptr || (place.is_bias && !known->has_bias)) return {};
+  const Result<Tensor> found = gguf_.tensor(GgufName({role, place.layer, place.is_bias}));
+  if (!found.ok()) return {};
+  return joined ? slice_of(*found, place, shape_) : *found;
 }
 
 }  // namespace shears

@@ -8,13 +8,14 @@
 #include "runtime/base/mapped_file.h"
 #include "runtime/base/status.h"
 #include "runtime/model/gguf.h"
+#include "runtime/model/part_name.h"
 #include "runtime/model/shape.h"
 
 namespace shears {
 
 class Model {
  public:
-  // The error does not repeat `path`.
+  // The error does not repeat `path`. Of a split model, any part leads to the others.
   static Result<Model> open(const char* path);
   static Result<Model> open(MappedFile file);
   // `file` must outlive the model.
@@ -28,13 +29,21 @@ class Model {
 
   // Whether the embedding also serves as the output matrix.
   bool tied() const;
-  // It has the shape that the sizes imply. Norms are f32; the rows of queries and keys are ordered
-  // so that RoPE turns adjacent pairs. Its data may lie at any address. The output of a tied model
-  // is the embedding. This searches by name, so keep the result.
-  Tensor tensor(Role role, size_t layer = 0) const;
+  // It has the shape that the sizes imply, or no bytes if the model has none. Vectors are f32. Its
+  // data may lie at any address. The output of a tied model is the embedding, and queries, keys and
+  // values come apart even if the file joins them. This searches by name, so keep the result.
+  Tensor tensor(Role role, size_t layer = 0) const { return find({role, layer}); }
+  GgufFloats vector(Role role, size_t layer = 0) const {
+    return GgufFloats(tensor(role, layer).bytes);
+  }
+  GgufFloats bias(Role role, size_t layer = 0) const {
+    return GgufFloats(find({role, layer, true}).bytes);
+  }
 
  private:
-  Status load(std::span<const std::byte> file);
+  Status load_parts(const PartName& name);
+  Status check();
+  Tensor find(TensorPlace place) const;
 
   MappedFile file_;
   Gguf gguf_;

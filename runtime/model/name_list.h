@@ -23,7 +23,7 @@ class NameList {
   const char* c_str() const { return text_.data(); }
 
  private:
-  std::array<char, 128> text_{};
+  std::array<char, 192> text_{};
 };
 
 }  // namespace shears

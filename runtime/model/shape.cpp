@@ -4,7 +4,6 @@
 #include <cstdio>
 
 #include "kernels/weight_types.h"
-#include "runtime/base/limits.h"
 
 namespace shears {
 namespace {
@@ -31,23 +30,48 @@ Status check_positive(const char* what, double value) {
               value);
 }
 
+Status check_rope(const Shape& shape) {
+  SHEARS_TRY(check_positive("RoPE base", shape.rope_base));
+  SHEARS_TRY(check_positive("RoPE scaling factor", shape.rope_scale));
+  if (shape.window_rope_base != 0) {
+    SHEARS_TRY(check_positive("RoPE base for sliding windows", shape.window_rope_base));
+  }
+  for (size_t i = 0; shape.rope_divisors[0] != 0 && i < shape.head_size / 2; ++i) {
+    SHEARS_TRY(check_positive("factor for a RoPE frequency", shape.rope_divisors[i]));
+  }
+  return {};
+}
+
 }  // namespace
+
+LayerSet every_nth_layer(size_t period, size_t layers) {
+  LayerSet set;
+  for (size_t layer = 0; period > 0 && layer < std::min(layers, set.size()); ++layer) {
+    set[layer] = (layer + 1) % period == 0;
+  }
+  return set;
+}
 
 size_t Shape::size_of(Extent extent) const {
   // clang-format off
   switch (extent) {
     case Extent::one:          break;
     case Extent::width:        return width;
+    case Extent::token_width:  return projected_width > 0 ? projected_width : width;
     case Extent::feed_forward: return feed_forward;
+    case Extent::head:         return head_size;
+    case Extent::half_head:    return head_size / 2;
     case Extent::all_heads:    return heads * head_size;
     case Extent::all_kv_heads: return kv_heads * head_size;
+    case Extent::all_three:    return (heads + 2 * kv_heads) * head_size;
     case Extent::vocabulary:   return vocabulary;
+    case Extent::context:      return trained_context;
   }
   // clang-format on
   return 1;
 }
 
-Status check_shape(const Shape& shape) {
+Status check_shape(const Shape& shape, const Architecture& architecture) {
   SHEARS_TRY(check_range("number of layers", shape.layers, 1, limits::kLayers));
   SHEARS_TRY(check_multiple("width", shape.width, kBlockColumns, limits::kWidth));
   SHEARS_TRY(
@@ -64,15 +88,32 @@ Status check_shape(const Shape& shape) {
   SHEARS_TRY(check_range("vocabulary size", shape.vocabulary, 1, limits::kVocabulary));
   SHEARS_TRY(check_range("trained context", shape.trained_context, kLeastContext,
                          limits::kTrainedContext));
+  SHEARS_TRY(check_multiple("width of a token", shape.size_of(Extent::token_width), kBlockColumns,
+                            limits::kWidth));
+  SHEARS_TRY(check_range("sliding window", shape.window, 0, limits::kWindow));
   SHEARS_TRY(check_positive("norm epsilon", shape.norm_epsilon));
-  return check_positive("RoPE base", shape.rope_base);
+  if ((shape.projected_width > 0 || shape.norms_after) && !architecture.find(Role::project_in)) {
+    return fail(Code::unsupported,
+                "Shears lacks projected tokens, and norms after a branch, for %s",
+                architecture.gguf_name);
+  }
+  return architecture.positions == Positions::learned ? Status() : check_rope(shape);
 }
 
-GgufName::GgufName(const TensorSpec& tensor, size_t layer) {
-  if (is_per_layer(tensor.role)) {
-    std::snprintf(text_.data(), text_.size(), "blk.%zu.%s.weight", layer, tensor.gguf_name);
+bool has_tensor(const Architecture& architecture, const Shape& shape, Role role) {
+  if (architecture.find(role) == nullptr) return false;
+  if (role == Role::project_in || role == Role::project_out) return shape.projected_width > 0;
+  if (role == Role::rope_divisors) return shape.rope_divisors[0] != 0;
+  return role != Role::output_norm || !shape.norms_after;
+}
+
+GgufName::GgufName(const TensorPlace& place) {
+  const TensorSpec& spec = spec_of(place.role);
+  const char* ending = place.is_bias ? "bias" : "weight";
+  if (spec.per_layer) {
+    std::snprintf(text_.data(), text_.size(), "blk.%zu.%s.%s", place.layer, spec.gguf_name, ending);
   } else {
-    std::snprintf(text_.data(), text_.size(), "%s.weight", tensor.gguf_name);
+    std::snprintf(text_.data(), text_.size(), "%s.%s", spec.gguf_name, ending);
   }
 }
 

@@ -1,85 +1,170 @@
 #include "runtime/text/chat_format.h"
 
+#include <algorithm>
 #include <array>
+
+#include "runtime/model/name_list.h"
 
 namespace shears {
 namespace {
 
-constexpr size_t kNowhere = std::string_view::npos;
+constexpr ChatFormat kRaw{
+    .name = kRawFormat.data(), .system = {"", "\n\n"}, .user = {}, .assistant = {}};
 
-struct KnownFormat {
-  ChatFormat format;
-  std::string_view sign;          // Its templates contain this,
-  std::string_view counter_sign;  // and not this, which marks a look-alike.
+constexpr ChatFormat chatml(const char* name, const char* reply = "",
+                            const ChatFormat* without_reasoning = nullptr) {
+  return {.name = name,
+          .system = {"<|im_start|>system\n", "<|im_end|>\n"},
+          .user = {"<|im_start|>user\n", "<|im_end|>\n"},
+          .assistant = {"<|im_start|>assistant\n", "<|im_end|>\n"},
+          .reply = reply,
+          .own_prompt = {"<|im_start|>system\n", "<|im_end|>\n"},
+          .without_reasoning = without_reasoning};
+}
+
+constexpr ChatFormat kChatMl = chatml("chatml");
+constexpr ChatFormat kQwen3Direct = chatml("qwen3", "<think>\n\n</think>\n\n");
+constexpr ChatFormat kQwen3 = chatml("qwen3", "", &kQwen3Direct);
+constexpr ChatFormat kChatMlThink = chatml("chatml-think", "<think>\n", &kQwen3Direct);
+
+// Its system turn has no end marker.
+constexpr ChatFormat smollm3(const char* system, const char* assistant, size_t prompts_before,
+                             const ChatFormat* without_reasoning) {
+  ChatFormat format = chatml("smollm3", "", without_reasoning);
+  format.system = {system, "\n\n", Trim::end};
+  format.assistant.open = assistant;
+  format.always_has_system = true;
+  format.own_prompt = {"- \"", "\n\n", "You are", prompts_before};
+  return format;
+}
+
+#define SMOLLM3_SYSTEM(mode)                                              \
+  "<|im_start|>system\n## Metadata\n\nKnowledge Cutoff Date: June 2025\n" \
+  "Today Date: {date}\nReasoning Mode: " mode "\n\n## Custom Instructions\n\n"
+constexpr ChatFormat kSmolLm3Direct = smollm3(
+    SMOLLM3_SYSTEM("/no_think"), "<|im_start|>assistant\n<think>\n\n</think>\n", 1, nullptr);
+constexpr ChatFormat kSmolLm3 =
+    smollm3(SMOLLM3_SYSTEM("/think"), "<|im_start|>assistant\n", 0, &kSmolLm3Direct);
+#undef SMOLLM3_SYSTEM
+
+#define HEADER(role) "<|start_header_id|>" role "<|end_header_id|>\n\n"
+#define DATED_SYSTEM(date) \
+  HEADER("system") "Cutting Knowledge Date: December 2023\nToday Date: " date "\n\n"
+constexpr ChatFormat llama3(const char* name, const char* dated_system = nullptr) {
+  return {.name = name,
+          .system = {dated_system != nullptr ? dated_system : HEADER("system"), "<|eot_id|>",
+                     Trim::both},
+          .user = {HEADER("user"), "<|eot_id|>", Trim::both},
+          .assistant = {HEADER("assistant"), "<|eot_id|>", Trim::both},
+          .needs_bos = true,
+          .always_has_system = dated_system != nullptr};
+}
+constexpr ChatFormat kLlama30 = llama3("llama3");
+constexpr ChatFormat kLlama31 = llama3("llama3.1", DATED_SYSTEM("26 Jul 2024"));
+constexpr ChatFormat kLlama32 = llama3("llama3.2", DATED_SYSTEM("{short_date}"));
+#undef DATED_SYSTEM
+#undef HEADER
+
+constexpr TurnMarkup kLlama2FirstUser{"", " [/INST]", Trim::end};
+constexpr ChatFormat kLlama2{.name = "llama2",
+                             .system = {"[INST] <<SYS>>\n", "\n<</SYS>>\n\n"},
+                             .user = {"[INST] ", " [/INST]", Trim::both},
+                             .assistant = {"", "{eos}{bos}", Trim::both, " ", " "},
+                             .user_after_system = &kLlama2FirstUser,
+                             .needs_bos = true};
+
+constexpr ChatFormat kZephyr{.name = "zephyr",
+                             .system = {"<|system|>\n", "{eos}\n"},
+                             .user = {"<|user|>\n", "{eos}\n"},
+                             .assistant = {"<|assistant|>\n", "{eos}\n"}};
+
+// Its versions differ only in their spaces.
+constexpr ChatFormat mistral(const char* name, const char* open, const TurnMarkup& first_user,
+                             const char* lead, Trim trim = Trim::none) {
+  return {.name = name,
+          .system = {open, "\n\n"},
+          .user = {open, first_user.close},
+          .assistant = {"", "{eos}", trim, lead},
+          .user_after_system = &first_user,
+          .needs_bos = true};
+}
+constexpr TurnMarkup kSpacedInstruction{"", " [/INST]"};
+constexpr TurnMarkup kTightInstruction{"", "[/INST]"};
+constexpr ChatFormat kMistral = mistral("mistral", "[INST] ", kSpacedInstruction, "");
+constexpr ChatFormat kMistralV1 = mistral("mistral-v1", " [INST] ", kSpacedInstruction, " ");
+constexpr ChatFormat kMistralV3 =
+    mistral("mistral-v3", "[INST] ", kTightInstruction, " ", Trim::both);
+constexpr ChatFormat kMistralV7{.name = "mistral-v7",
+                                .system = {"[SYSTEM_PROMPT] ", "[/SYSTEM_PROMPT]"},
+                                .user = {"[INST] ", "[/INST]"},
+                                .assistant = {"", "{eos}", Trim::none, " "},
+                                .needs_bos = true};
+
+constexpr TurnMarkup kGemmaFirstUser{"", "<end_of_turn>\n", Trim::both};
+constexpr ChatFormat kGemma{.name = "gemma",
+                            .system = {"<start_of_turn>user\n", "\n\n"},
+                            .user = {"<start_of_turn>user\n", "<end_of_turn>\n", Trim::both},
+                            .assistant = {"<start_of_turn>model\n", "<end_of_turn>\n", Trim::both},
+                            .user_after_system = &kGemmaFirstUser,
+                            .needs_bos = true};
+
+constexpr const ChatFormat* kFormats[] = {
+    &kChatMl, &kChatMlThink, &kQwen3,     &kSmolLm3,   &kLlama2,    &kLlama30, &kLlama31, &kLlama32,
+    &kZephyr, &kMistral,     &kMistralV1, &kMistralV3, &kMistralV7, &kGemma,   &kRaw};
+
+struct Signs {
+  const ChatFormat* format;
+  std::array<std::string_view, 2> present;  // Its templates contain these,
+  std::string_view absent{};                // and not this, which marks a look-alike.
 };
 
-constexpr std::array kKnownFormats = {
-    KnownFormat{.format = {.name = "chatml",
-                           .system = {"<|im_start|>system\n", "<|im_end|>\n"},
-                           .user = {"<|im_start|>user\n", "<|im_end|>\n"},
-                           .assistant = {"<|im_start|>assistant\n", "<|im_end|>\n"}},
-                .sign = "<|im_start|>",
-                .counter_sign = "<|im_sep|>"},
+// The first that fits is the one.
+constexpr Signs kSigns[] = {
+    {&kSmolLm3, {"<|im_start|>", "Reasoning Mode: "}},
+    {&kQwen3, {"<|im_start|>", "enable_thinking is false"}},
+    {&kChatMlThink, {R"(<|im_start|>assistant\n<think>\n)"}},
+    {&kChatMl, {"<|im_start|>"}, "<|im_sep|>"},
+    {&kLlama32, {"Cutting Knowledge Date: December 2023", "strftime_now"}},
+    {&kLlama31, {"Cutting Knowledge Date: December 2023", "<|start_header_id|>"}},
+    {&kLlama30, {"<|start_header_id|>", "<|eot_id|>"}},
+    {&kGemma, {"<start_of_turn>"}},
+    {&kZephyr, {"<|user|>", "eos_token"}, "<|end|>"},
+    {&kLlama2, {"[INST] ", "<<SYS>>"}},
+    {&kMistralV7, {"[INST] ", "[SYSTEM_PROMPT] "}},
+    {&kMistralV3, {"[INST] ", "[AVAILABLE_TOOLS] "}},
+    {&kMistralV1, {"' [INST] '", "' [/INST]'"}},
+    {&kMistral, {"'[INST] '", "' [/INST]'"}},
 };
 
-// Takes one character, or one backslash escape, off the front of Jinja source that is not empty.
-char pop_unescaped(std::string_view& source) {
-  const bool escaped = source.size() > 1 && source.front() == '\\';
-  const char c = source[escaped ? 1 : 0];
-  source.remove_prefix(escaped ? 2 : 1);
-  if (!escaped) return c;
-  return c == 'n' ? '\n' : c == 't' ? '\t' : c == 'r' ? '\r' : c;
-}
-
-// Takes `text` off the front of `source`, if that spells it.
-bool consume(std::string_view& source, std::string_view text) {
-  std::string_view rest = source;
-  for (const char c : text) {
-    if (rest.empty() || pop_unescaped(rest) != c) return false;
-  }
-  source = rest;
-  return true;
-}
-
-// The characters that would end constant text which starts after `before`: the quote of a string,
-// or else anything that may open an expression.
-std::string_view terminators(char before) {
-  return before == '\'' ? "'" : before == '"' ? "\"" : "'\"{";
-}
-
-}  // namespace
-
-const ChatFormat* recognise_chat_format(std::string_view jinja) {
-  for (const KnownFormat& known : kKnownFormats) {
-    if (jinja.find(known.sign) != kNowhere && jinja.find(known.counter_sign) == kNowhere) {
-      return &known.format;
+const ChatFormat* recognise(std::string_view jinja) {
+  const auto has = [&](std::string_view sign) {
+    return jinja.find(sign) != std::string_view::npos;
+  };
+  for (const Signs& signs : kSigns) {
+    if (std::ranges::all_of(signs.present, has) && (signs.absent.empty() || !has(signs.absent))) {
+      return signs.format;
     }
   }
   return nullptr;
 }
 
-// It is the message of the first system turn that is constant from its opening to its close.
-std::string_view find_default_system_prompt(std::string_view jinja, const ChatFormat& format) {
-  char before = ' ';
-  while (!jinja.empty()) {
-    if (!consume(jinja, format.system.open)) {
-      before = pop_unescaped(jinja);
-      continue;
-    }
-    const std::string_view message = jinja;
-    while (!jinja.empty() && terminators(before).find(jinja.front()) == kNowhere) {
-      const size_t size = message.size() - jinja.size();
-      if (consume(jinja, format.system.close)) return message.substr(0, size);
-      pop_unescaped(jinja);
-    }
+Result<const ChatFormat*> find_named(std::string_view name) {
+  for (const ChatFormat* format : kFormats) {
+    if (format->name == name) return format;
   }
-  return {};
+  return fail(Code::bad_argument, "there is no chat template '%s'; these are built in: %s",
+              Printable(name).c_str(), NameList(kFormats, &ChatFormat::name).c_str());
 }
 
-std::string_view unescape_jinja(std::string_view literal, std::span<char> out) {
-  size_t size = 0;
-  while (!literal.empty()) out[size++] = pop_unescaped(literal);
-  return {out.data(), size};
+}  // namespace
+
+std::span<const ChatFormat* const> chat_formats() { return kFormats; }
+
+Result<const ChatFormat*> choose_chat_format(std::string_view jinja, const ChatChoice& choice) {
+  SHEARS_LET(format, choice.name.empty() ? recognise(jinja) : find_named(choice.name));
+  const bool direct =
+      !choice.reasoning && format != nullptr && format->without_reasoning != nullptr;
+  return direct ? format->without_reasoning : format;
 }
 
 }  // namespace shears

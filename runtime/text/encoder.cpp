@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/base/limits.h"
+#include "runtime/text/nfc.h"
 #include "runtime/text/utf8.h"
 
 namespace shears {
@@ -14,26 +15,42 @@ namespace {
 constexpr size_t kPatternBytes = limits::kWordBytes + 4 * kUtf8Bytes;
 // A word is encoded only once this much is held, or the text has ended. So nothing that looks at
 // the text ever meets the end of a piece.
-constexpr size_t kLookaheadBytes = kPatternBytes + limits::kTokenBytes;
-static_assert(kLookaheadBytes < HeldText::kCapacity);
+constexpr size_t kLookaheadBytes = kPatternBytes + limits::kTokenBytes + kNfcBytes;
+static_assert(kLookaheadBytes + kNfcBytes < HeldText::kCapacity);
 
 // Cuts an overlong word at the start of a character.
-size_t within_limit(std::string_view word) {
-  if (word.size() <= limits::kWordBytes) return word.size();
-  size_t size = limits::kWordBytes;
-  while (is_utf8_continuation(word[size])) --size;
-  return size;
+size_t within_limit(std::string_view word, size_t most) {
+  if (word.size() <= most) return word.size();
+  while (is_utf8_continuation(word[most])) --most;
+  return most;
+}
+
+// Where no token has the two bytes that meet, a text can be cut without changing its merges.
+size_t first_unbroken_size(std::string_view text, const TokenTable& tokens) {
+  for (size_t size = 1; size < text.size(); ++size) {
+    if (is_utf8_continuation(text[size])) continue;
+    const char left = text.substr(0, size).ends_with(kSpaceMark) ? ' ' : text[size - 1];
+    const char right = text.substr(size).starts_with(kSpaceMark) ? ' ' : text[size];
+    if (!tokens.may_join(left, right)) return size;
+  }
+  return text.size();
 }
 
 }  // namespace
 
-void HeldText::take(std::string_view& text, Controls how) {
-  if (begin + kLookaheadBytes > kCapacity) move_to_front();
-  const size_t count = std::min(text.size(), kCapacity - end);
-  std::copy_n(text.data(), count, bytes.data() + end);
-  std::fill_n(controls.data() + end, count, how);
-  end += count;
-  text.remove_prefix(count);
+void HeldText::take(std::string_view& text, Controls how, bool nfc) {
+  constexpr size_t kRoom = kCapacity - kNfcBytes;
+  if (begin + kLookaheadBytes > kRoom) move_to_front();
+  while (!text.empty() && end < kRoom) {
+    const size_t start = end;
+    const size_t count = text.copy(&bytes[end], nfc ? 1 : kRoom - end);
+    text.remove_prefix(count);
+    end += count;
+    if (nfc && is_utf8_continuation(bytes[start])) {
+      end = plain_end + compose_end(std::span(bytes).subspan(plain_end), end - plain_end);
+    }
+    std::fill(&controls[start], controls.data() + std::max(start, end), how);
+  }
 }
 
 void HeldText::move_to_front() {
@@ -50,7 +67,8 @@ Encoder::Encoder(Arena& arena)
 Status Encoder::build(const Tokenizer& tokenizer) {
   tokenizer_ = tokenizer;
   reset();
-  return splitter_.build(tokenizer.pre_tokenizer().pattern);
+  const char* pattern = tokenizer.pre_tokenizer().pattern;
+  return pattern == nullptr ? Status() : splitter_.build(pattern);
 }
 
 void Encoder::reset() {
@@ -62,6 +80,7 @@ HeldText& Encoder::switch_to(HeldText& text) {
   if (!ready_.empty()) {
     held_->begin -= word_bytes_;
     held_->word_bytes = word_bytes_;
+    held_->follows = word_follows_;
     held_->tokens_given = word_tokens_ - std::exchange(ready_, {}).size();
   }
   return *std::exchange(held_, &text);
@@ -69,7 +88,8 @@ HeldText& Encoder::switch_to(HeldText& text) {
 
 std::optional<Token> Encoder::next(std::string_view& text, Controls controls) {
   while (ready_.empty()) {
-    if (held_bytes() < kLookaheadBytes) held_->take(text, controls);
+    if (held_bytes() < kLookaheadBytes)
+      held_->take(text, controls, tokenizer_->pre_tokenizer().nfc);
     if (held_bytes() < kLookaheadBytes) return std::nullopt;
     encode_front();
   }
@@ -78,7 +98,10 @@ std::optional<Token> Encoder::next(std::string_view& text, Controls controls) {
 
 std::optional<Token> Encoder::flush() {
   while (ready_.empty()) {
-    if (held_bytes() == 0) return std::nullopt;
+    if (held_bytes() == 0) {
+      held_->follows = Follows::nothing;
+      return std::nullopt;
+    }
     encode_front();
   }
   return pop_ready();
@@ -100,19 +123,33 @@ void Encoder::encode_front() {
   extend_plain_text();
   const std::string_view plain(held_->bytes.data() + held_->begin, held_->plain_end - held_->begin);
   if (!plain.empty()) {
-    encode_word(within_limit(plain.substr(0, splitter_.first_word_size(plain))));
+    encode_word(first_word_size(plain));
   } else if (const Token whole = whole_token_at(held_->begin); whole != kNoToken) {
     whole_token_[0] = whole;
     ready_ = whole_token_;
     held_->begin += tokenizer_->tokens().text(whole).size();
+    held_->follows = Follows::whole_token;
   } else {
     encode_word(1);
   }
   held_->plain_end = std::max(held_->plain_end, held_->begin);
 }
 
+size_t Encoder::first_word_size(std::string_view plain) {
+  const size_t size = tokenizer_->spelling() == Spelling::sentence_piece
+                          ? first_unbroken_size(plain, tokenizer_->tokens())
+                          : splitter_.first_word_size(plain);
+  return within_limit(plain.substr(0, size), limits::kWordBytes - (gets_a_space() ? 1 : 0));
+}
+
+bool Encoder::gets_a_space() const {
+  if (!tokenizer_->adds_space() || held_->follows == Follows::text) return false;
+  return held_->follows == Follows::nothing || held_->bytes[held_->begin] != ' ';
+}
+
 void Encoder::encode_word(size_t size) {
-  ready_ = merger_.encode(held_->from(held_->begin).substr(0, size), *tokenizer_);
+  ready_ = merger_.encode(held_->from(held_->begin).substr(0, size), gets_a_space(), *tokenizer_);
+  word_follows_ = std::exchange(held_->follows, Follows::text);
   held_->begin += size;
   word_bytes_ = size;
   word_tokens_ = ready_.size();

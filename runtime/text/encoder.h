@@ -30,16 +30,23 @@ namespace shears {
 // What the spelling of a control token, such as <|im_end|>, stands for.
 enum class Controls : uint8_t { as_text, parse };
 
+// What a text follows. Some SentencePiece models start a text with a space, and what follows a
+// control or added token with one unless it has its own.
+enum class Follows : uint8_t { nothing, whole_token, text };
+
 // Bytes that an encoder has taken, but not yet encoded. Call clear() before any other use.
 struct HeldText {
   // The room beyond a word and its lookahead makes moving the text rare.
   static constexpr size_t kCapacity = 2 * limits::kWordBytes;
 
-  void clear() { begin = plain_end = end = word_bytes = tokens_given = 0; }
+  void clear() {
+    begin = plain_end = end = word_bytes = tokens_given = 0;
+    follows = Follows::nothing;
+  }
   size_t size() const { return end - begin; }
   std::string_view from(size_t at) const { return {bytes.data() + at, end - at}; }
   // Takes as much off the front of `text` as there is room for.
-  void take(std::string_view& text, Controls how);
+  void take(std::string_view& text, Controls how, bool nfc);
   void move_to_front();
 
   std::array<char, kCapacity> bytes;
@@ -48,6 +55,7 @@ struct HeldText {
   size_t begin;
   size_t plain_end;
   size_t end;
+  Follows follows;
   // If it was put aside within its first word: that word's size, and its tokens that were given
   // out.
   size_t word_bytes;
@@ -70,6 +78,8 @@ class Encoder {
   std::optional<Token> next(std::string_view& text, Controls controls = Controls::as_text);
   // Ends the text: gives each token that is still held, and then none. A new text may follow.
   std::optional<Token> flush();
+  // Says that the next text goes on from earlier tokens. Nothing is held.
+  void continue_after(Follows follows) { held_->follows = follows; }
   // Forgets all that is held.
   void reset();
 
@@ -90,6 +100,8 @@ class Encoder {
 
  private:
   void encode_front();
+  size_t first_word_size(std::string_view plain);
+  bool gets_a_space() const;
   void encode_word(size_t size);
   void extend_plain_text();
   Token whole_token_at(size_t at) const;
@@ -103,7 +115,8 @@ class Encoder {
   std::span<Token> whole_token_;  // [1]
   std::span<const Token> ready_;  // Encoded, and not yet given out.
   size_t word_bytes_ = 0;         // Of the word that they are from,
-  size_t word_tokens_ = 0;        // and all its tokens.
+  size_t word_tokens_ = 0;        // all its tokens,
+  Follows word_follows_{};        // and what it followed.
 };
 
 }  // namespace shears

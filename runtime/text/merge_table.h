@@ -1,4 +1,5 @@
-// The merges of a byte-pair encoding: which two tokens make a third, and in what order.
+// The merges of a byte-pair encoding: which two tokens make a third, and in what order. A file
+// lists them, or gives each token a score, by which any two that spell it merge.
 #pragma once
 
 #include <cstdint>
@@ -19,13 +20,14 @@ class MergeTable {
   // Above every real rank.
   static constexpr uint32_t kNoMerge = HashIndex::kAbsent;
 
-  MergeTable(Arena& arena, size_t count);
+  MergeTable(Arena& arena, const Vocabulary& vocabulary);
   // Fails if a merge refers to something that is not a token.
-  Status build(GgufStrings lines, const TokenTable& tokens);
+  Status build(const Vocabulary& vocabulary, const TokenTable& tokens);
 
   // Lower ranks merge first.
-  uint32_t rank(Token left, Token right) const;
-  Token result(uint32_t rank) const { return merges_[rank].result; }
+  uint32_t rank(Token left, Token right, const TokenTable& tokens) const;
+  // `rank` is that of the two.
+  Token result(uint32_t rank, Token left, Token right, const TokenTable& tokens) const;
 
  private:
   struct Merge {
@@ -34,7 +36,8 @@ class MergeTable {
     Token result;
   };
 
-  static std::optional<Merge> parse(std::string_view line, const TokenTable& tokens);
+  static std::optional<Merge> parse(std::string_view line, Spelling spelling,
+                                    const TokenTable& tokens);
   auto joins(Token left, Token right) const {
     return [this, left, right](uint32_t rank) {
       return merges_[rank].left == left && merges_[rank].right == right;
@@ -43,6 +46,7 @@ class MergeTable {
 
   std::span<Merge> merges_;  // By rank.
   HashIndex by_pair_;
+  std::span<uint32_t> token_ranks_;  // In place of both, if there are scores.
 };
 
 }  // namespace shears

@@ -1,7 +1,5 @@
 #include "runtime/text/pre_tokenizer.h"
 
-#include <array>
-
 #include "runtime/model/name_list.h"
 
 namespace shears {
@@ -29,12 +27,32 @@ constexpr const char* kGpt2WordsAndSingleDigits =
     "|[" SPACE "]+(?![^" SPACE R"(\p{N}]))"
     "|[" SPACE "]+";
 
+// Llama 3 and Qwen differ only in how many digits make a word.
+#define WORDS_WITH_NUMBERS(digits)                  \
+  "(?i:'(?:[stmd]|re|ve|ll))"                       \
+  R"(|[^\r\n\p{L}\p{N}]?\p{L}+)"                    \
+  "|" digits "| ?[^" SPACE R"(\p{L}\p{N}]+[\r\n]*)" \
+  "|[" SPACE R"(]*[\r\n]+)"                         \
+  "|[" SPACE "]+(?![^" SPACE                        \
+  "])"                                              \
+  "|[" SPACE "]+"
+
+constexpr const char* kLlama3Words = WORDS_WITH_NUMBERS(R"(\p{N}{1,3})");
+constexpr const char* kQwenWords = WORDS_WITH_NUMBERS(R"(\p{N})");
+
+#undef WORDS_WITH_NUMBERS
 #undef SPACE
 
-constexpr std::array kPreTokenizers = {
-    PreTokenizer{.name = "gpt-2", .pattern = kGpt2Words, .adds_bos = false},
-    PreTokenizer{.name = "smollm", .pattern = kGpt2WordsAndSingleDigits, .adds_bos = false},
-    PreTokenizer{.name = "starcoder", .pattern = kGpt2WordsAndSingleDigits, .adds_bos = false},
+constexpr PreTokenizer kPreTokenizers[] = {
+    {.name = "gpt-2", .pattern = kGpt2Words},
+    {.name = "smollm", .pattern = kGpt2WordsAndSingleDigits},
+    {.name = "starcoder", .pattern = kGpt2WordsAndSingleDigits},
+    {.name = "llama-bpe", .pattern = kLlama3Words, .adds_bos = true, .whole_words = true},
+    {.name = "llama3", .pattern = kLlama3Words, .adds_bos = true, .whole_words = true},
+    {.name = "llama-v3", .pattern = kLlama3Words, .adds_bos = true, .whole_words = true},
+    {.name = "smaug-bpe", .pattern = kLlama3Words, .whole_words = true},  // SmolLM3's.
+    {.name = "qwen2", .pattern = kQwenWords, .nfc = true},
+    {.name = "deepseek-r1-qwen", .pattern = kQwenWords, .nfc = true},
 };
 
 }  // namespace

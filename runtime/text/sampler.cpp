@@ -106,6 +106,10 @@ void Sampler::remember(Token token) {
   state_->history[state_->remembered++ % limits::kPenaltyWindow] = token;
 }
 
+Token Sampler::last_token() const {
+  return state_->history[(state_->remembered - 1) % limits::kPenaltyWindow];
+}
+
 Token Sampler::sample(std::span<const float> logits, std::span<const Token> end_tokens,
                       SamplerScratch& scratch) {
   const SamplerOptions& options = state_->options;

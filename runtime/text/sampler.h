@@ -51,6 +51,8 @@ class Sampler {
 
   // Adds a token, of the prompt or of the reply, to those that penalties look at.
   void remember(Token token);
+  // The last that was added, of which there must be one.
+  Token last_token() const;
 
   // An index into `logits`, whatever they hold: NaN is never preferred, and infinity always is.
   // There are no more logits than `scratch` was made for. It does not remember() the result.

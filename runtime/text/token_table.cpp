@@ -3,14 +3,23 @@
 #include <algorithm>
 #include <functional>
 
-#include "runtime/text/byte_alphabet.h"
-
 namespace shears {
 namespace {
 
 constexpr size_t kByteValues = 256;
 
 uint64_t hash(std::string_view text) { return std::hash<std::string_view>()(text); }
+
+size_t decode_entry(Spelling spelling, const Vocabulary::Entry& entry, char* out) {
+  if (entry.kind == TokenKind::byte) {
+    *out = *decode_byte_name(entry.text);
+    return 1;
+  }
+  const bool spelled = entry.kind == TokenKind::normal ||
+                       (entry.kind == TokenKind::added && spelling == Spelling::sentence_piece);
+  return spelled ? decode_spelling(spelling, entry.text, out)
+                 : entry.text.copy(out, entry.text.size());
+}
 
 }  // namespace
 
@@ -21,22 +30,23 @@ TokenTable::TokenTable(Arena& arena, const Vocabulary& vocabulary)
       by_text_(arena, vocabulary.size()),
       of_byte_(arena.take<Token>(kByteValues)),
       whole_tokens_(arena.take<Token>(vocabulary.totals().whole_tokens)),
-      starts_whole_(arena.take<bool>(kByteValues)) {}
+      starts_whole_(arena.take<bool>(kByteValues)),
+      pairs_(arena.take<uint8_t>(
+          vocabulary.spelling() == Spelling::sentence_piece ? kByteValues * kByteValues / 8 : 0)) {}
 
 void TokenTable::build(const Vocabulary& vocabulary) {
   copy_texts(vocabulary);
   index_texts();
   index_bytes();
   list_whole_tokens();
+  if (!pairs_.empty()) mark_pairs();
 }
 
 void TokenTable::copy_texts(const Vocabulary& vocabulary) {
   size_t used = 0;
   starts_[0] = 0;
   vocabulary.for_each([&](const Vocabulary::Entry& entry) {
-    char* out = bytes_.data() + used;
-    used += entry.kind == TokenKind::normal ? decode_byte_alphabet(entry.text, out)
-                                            : entry.text.copy(out, entry.text.size());
+    used += decode_entry(vocabulary.spelling(), entry, bytes_.data() + used);
     starts_[entry.token + 1] = static_cast<uint32_t>(used);
     kinds_[entry.token] = entry.kind;
   });
@@ -56,8 +66,21 @@ void TokenTable::index_texts() {
 void TokenTable::index_bytes() {
   for (size_t value = 0; value < kByteValues; ++value) {
     const auto byte = static_cast<char>(value);
-    const Token token = find({&byte, 1});
-    of_byte_[value] = token != kNoToken && kind(token) != TokenKind::control ? token : kNoToken;
+    of_byte_[value] = find_ordinary({&byte, 1});
+  }
+  for (Token token = 0; token < static_cast<Token>(size()); ++token) {
+    if (kind(token) == TokenKind::byte) of_byte_[static_cast<uint8_t>(text(token).front())] = token;
+  }
+}
+
+void TokenTable::mark_pairs() {
+  std::ranges::fill(pairs_, 0);
+  for (Token token = 0; token < static_cast<Token>(size()); ++token) {
+    const std::string_view bytes = kind(token) == TokenKind::normal ? text(token) : "";
+    for (size_t i = 1; i < bytes.size(); ++i) {
+      const size_t index = pair_index(bytes[i - 1], bytes[i]);
+      pairs_[index / 8] |= static_cast<uint8_t>(1 << index % 8);
+    }
   }
 }
 
@@ -75,6 +98,11 @@ void TokenTable::list_whole_tokens() {
 Token TokenTable::find(std::string_view bytes) const {
   const uint32_t index = by_text_.find(hash(bytes), has_text(bytes));
   return index == HashIndex::kAbsent ? kNoToken : static_cast<Token>(index);
+}
+
+Token TokenTable::find_ordinary(std::string_view bytes) const {
+  const Token token = find(bytes);
+  return token != kNoToken && kind(token) != TokenKind::control ? token : kNoToken;
 }
 
 Token TokenTable::whole_token_at(std::string_view bytes, size_t control_bytes) const {

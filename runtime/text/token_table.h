@@ -24,17 +24,27 @@ class TokenTable {
 
   // Each gives kNoToken if there is none. Of two tokens with the same bytes, a normal one wins.
   Token find(std::string_view bytes) const;
+  // The same, of those that ordinary text may become.
+  Token find_ordinary(std::string_view bytes) const;
   Token of_byte(char byte) const { return of_byte_[static_cast<uint8_t>(byte)]; }
   // The longest added token that `bytes` start with, or control token of at most `control_bytes`.
   Token whole_token_at(std::string_view bytes, size_t control_bytes) const;
   // False if no added or control token starts with `byte`.
   bool may_start_whole_token(char byte) const { return starts_whole_[static_cast<uint8_t>(byte)]; }
+  // Whether any token of a SentencePiece vocabulary has these two bytes in a row.
+  bool may_join(char left, char right) const {
+    return (pairs_[pair_index(left, right) / 8] >> pair_index(left, right) % 8 & 1) != 0;
+  }
 
  private:
+  static size_t pair_index(char left, char right) {
+    return static_cast<uint8_t>(left) << 8 | static_cast<uint8_t>(right);
+  }
   void copy_texts(const Vocabulary& vocabulary);
   void index_texts();
   void index_bytes();
   void list_whole_tokens();
+  void mark_pairs();
   auto has_text(std::string_view bytes) const {
     return [this, bytes](uint32_t index) { return text(static_cast<Token>(index)) == bytes; };
   }
@@ -46,6 +56,7 @@ class TokenTable {
   std::span<Token> of_byte_;       // [256]
   std::span<Token> whole_tokens_;  // Sorted by text.
   std::span<bool> starts_whole_;   // [256]
+  std::span<uint8_t> pairs_;       // A bit for each two bytes, or empty.
 };
 
 }  // namespace shears

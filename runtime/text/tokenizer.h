@@ -1,4 +1,4 @@
-// All that a model knows about text, in the arena, so that the file's pages can be released.
+// All that a model knows about tokens, in the arena, so that the file's pages can be released.
 #pragma once
 
 #include <span>
@@ -6,7 +6,6 @@
 
 #include "runtime/base/arena.h"
 #include "runtime/base/status.h"
-#include "runtime/text/chat_format.h"
 #include "runtime/text/merge_table.h"
 #include "runtime/text/token_table.h"
 #include "runtime/text/vocabulary.h"
@@ -30,12 +29,8 @@ class Tokenizer {
   bool ends_generation(Token token) const;
   std::span<const Token> end_tokens() const { return end_tokens_; }
 
-  bool has_chat_template() const { return has_chat_template_; }
-  // Fails if there is no template, or if it is none that we know.
-  Result<ChatFormat> chat_format() const;
-  // What the template supplies when a chat has no system prompt. If empty, it has no system turn.
-  std::string_view default_system_prompt() const { return default_system_prompt_; }
-
+  Spelling spelling() const { return spelling_; }
+  bool adds_space() const { return adds_space_; }
   const PreTokenizer& pre_tokenizer() const { return pre_tokenizer_; }
   const TokenTable& tokens() const { return tokens_; }
   const MergeTable& merges() const { return merges_; }
@@ -46,11 +41,8 @@ class Tokenizer {
   std::span<Token> end_tokens_;
   PreTokenizer pre_tokenizer_;
   Token leading_bos_;
-
-  bool has_chat_template_;
-  const ChatFormat* chat_format_;
-  std::span<char> system_prompt_bytes_;
-  std::string_view default_system_prompt_;
+  Spelling spelling_;
+  bool adds_space_;
 };
 
 }  // namespace shears

@@ -14,6 +14,7 @@ using namespace std::string_view_literals;
 constexpr const char* kTokensKey = "tokenizer.ggml.tokens";
 constexpr const char* kTypesKey = "tokenizer.ggml.token_type";
 constexpr const char* kMergesKey = "tokenizer.ggml.merges";
+constexpr const char* kScoresKey = "tokenizer.ggml.scores";
 constexpr const char* kBosKey = "tokenizer.ggml.bos_token_id";
 
 // By GGUF's number for a token's type.
@@ -24,29 +25,23 @@ constexpr std::array kKindOfType = {
     TokenKind::control,  // control
     TokenKind::added,    // user-defined
     TokenKind::unused,   // unused
-    TokenKind::normal,   // byte
+    TokenKind::byte,     // byte
 };
 
 // Published files give these the wrong type, or leave them out of the end tokens, so they are
 // known by their text.
 constexpr std::array kOpeningMarkers = {"<|im_start|>"sv, "<start_of_turn>"sv};
-constexpr std::array kEndMarkers = {"<|endoftext|>"sv, "<|end_of_text|>"sv, "<|im_end|>"sv,
-                                    "<|eot_id|>"sv,    "<|eom_id|>"sv,      "<|end|>"sv,
-                                    "<end_of_turn>"sv};
+constexpr std::array kEndMarkers = {
+    "<|endoftext|>"sv, "<|end_of_text|>"sv, "<|im_end|>"sv,    "<|eot_id|>"sv,
+    "<|eom_id|>"sv,    "<|end|>"sv,         "<end_of_turn>"sv, "<eos>"sv};
 
 bool is_among(std::string_view text, std::span<const std::string_view> markers) {
   return text.starts_with('<') && std::ranges::find(markers, text) != markers.end();
 }
 
-Result<PreTokenizer> read_pre_tokenizer(const Gguf& gguf) {
-  SHEARS_LET(model, gguf.string("tokenizer.ggml.model"));
-  if (model != "gpt2") {
-    return fail(Code::unsupported,
-                "the tokenizer model '%s' is not supported; only gpt2 (byte-level BPE) is",
-                Printable(model).c_str());
-  }
-  SHEARS_LET(name, gguf.string("tokenizer.ggml.pre"));
-  return find_pre_tokenizer(name);
+Status check_one_for_each(const char* key, size_t entries, size_t tokens) {
+  if (entries == tokens) return {};
+  return fail(Code::bad_file, "%s has %zu entries; %s has %zu", key, entries, kTokensKey, tokens);
 }
 
 Result<Token> read_id(const Gguf& gguf, const char* key, size_t tokens) {
@@ -68,9 +63,9 @@ Status check_embedding(const Gguf& gguf, size_t tokens) {
 
 Result<Vocabulary> Vocabulary::read(const Gguf& gguf) {
   Vocabulary vocabulary;
-  SHEARS_LET(pre_tokenizer, read_pre_tokenizer(gguf));
-  vocabulary.pre_tokenizer_ = pre_tokenizer;
+  SHEARS_TRY(vocabulary.read_kind(gguf));
   SHEARS_TRY(vocabulary.read_arrays(gguf));
+  SHEARS_TRY(vocabulary.read_merging(gguf));
   SHEARS_TRY(vocabulary.check_tokens());
   SHEARS_TRY(check_embedding(gguf, vocabulary.size()));
   SHEARS_TRY(vocabulary.read_special_ids(gguf));
@@ -78,6 +73,31 @@ Result<Vocabulary> Vocabulary::read(const Gguf& gguf) {
   vocabulary.chat_template_ = chat_template;
   vocabulary.add_up();
   return vocabulary;
+}
+
+Status Vocabulary::read_kind(const Gguf& gguf) {
+  SHEARS_LET(model, gguf.string("tokenizer.ggml.model"));
+  if (model == "llama" || model == "gemma4") {
+    spelling_ = Spelling::sentence_piece;
+    has_scores_ = model == "llama";
+    SHEARS_LET(adds_space, gguf.boolean("tokenizer.ggml.add_space_prefix", has_scores_));
+    adds_space_ = adds_space;
+    return {};
+  }
+  if (model != "gpt2") {
+    return fail(
+        Code::unsupported,
+        "the tokenizer model '%s' is not supported; these are: gpt2 (byte-level BPE), llama "
+        "and gemma4 (SentencePiece BPE)",
+        Printable(model).c_str());
+  }
+  // Files from before this key do not say how to cut words, and only of GPT-2 is that sure.
+  SHEARS_LET(architecture, gguf.string("general.architecture", ""));
+  const auto fallback = architecture == "gpt2" ? std::optional("gpt-2"sv) : std::nullopt;
+  SHEARS_LET(name, gguf.string("tokenizer.ggml.pre", fallback));
+  SHEARS_LET(pre_tokenizer, find_pre_tokenizer(name));
+  pre_tokenizer_ = pre_tokenizer;
+  return {};
 }
 
 Status Vocabulary::read_arrays(const Gguf& gguf) {
@@ -88,21 +108,23 @@ Status Vocabulary::read_arrays(const Gguf& gguf) {
   }
   texts_ = texts;
 
-  SHEARS_LET(merges, gguf.strings(kMergesKey));
-  if (merges.size() > limits::kMerges) {
-    return fail(Code::bad_file, "%s has %zu merges; the limit is %zu", kMergesKey, merges.size(),
-                limits::kMerges);
-  }
-  merges_ = merges;
-
   if (!gguf.has(kTypesKey)) return {};
   SHEARS_LET(types, gguf.integers(kTypesKey));
-  if (types.size() != texts.size()) {
-    return fail(Code::bad_file, "%s has %zu entries; %s has %zu", kTypesKey, types.size(),
-                kTokensKey, texts.size());
-  }
   types_ = types;
-  return {};
+  return check_one_for_each(kTypesKey, types.size(), size());
+}
+
+Status Vocabulary::read_merging(const Gguf& gguf) {
+  if (has_scores_) {
+    SHEARS_LET(scores, gguf.floats(kScoresKey));
+    scores_ = scores;
+    return check_one_for_each(kScoresKey, scores.size(), size());
+  }
+  SHEARS_LET(merges, gguf.strings(kMergesKey));
+  merges_ = merges;
+  if (merges.size() <= limits::kMerges) return {};
+  return fail(Code::bad_file, "%s has %zu merges; the limit is %zu", kMergesKey, merges.size(),
+              limits::kMerges);
 }
 
 Status Vocabulary::check_tokens() const {
@@ -126,6 +148,7 @@ Status Vocabulary::read_special_ids(const Gguf& gguf) {
   SHEARS_LET(bos, read_id(gguf, kBosKey, size()));
   SHEARS_LET(eos, read_id(gguf, "tokenizer.ggml.eos_token_id", size()));
   SHEARS_LET(eot, read_id(gguf, "tokenizer.ggml.eot_token_id", size()));
+  SHEARS_LET(eom, read_id(gguf, "tokenizer.ggml.eom_token_id", size()));
   SHEARS_LET(adds_bos, gguf.boolean("tokenizer.ggml.add_bos_token", pre_tokenizer_.adds_bos));
   if (adds_bos && bos == kNoToken) {
     return fail(Code::bad_file, "texts must start with a BOS token, but %s is missing", kBosKey);
@@ -133,6 +156,7 @@ Status Vocabulary::read_special_ids(const Gguf& gguf) {
   bos_ = bos;
   eos_ = eos;
   eot_ = eot;
+  eom_ = eom;
   adds_bos_ = adds_bos;
   return {};
 }
@@ -148,9 +172,13 @@ void Vocabulary::add_up() {
 Vocabulary::Entry Vocabulary::entry(Token token, std::string_view text) const {
   const bool end_marker = is_among(text, kEndMarkers);
   TokenKind kind = types_.size() == 0 ? TokenKind::normal : kKindOfType[types_[token]];
+  if (kind == TokenKind::byte &&
+      (spelling_ != Spelling::sentence_piece || !decode_byte_name(text))) {
+    kind = TokenKind::normal;
+  }
   if (end_marker || is_among(text, kOpeningMarkers)) kind = TokenKind::control;
   if (text.empty()) kind = TokenKind::unused;
-  return {token, text, kind, end_marker || token == eos_ || token == eot_};
+  return {token, text, kind, end_marker || token == eos_ || token == eot_ || token == eom_};
 }
 
 }  // namespace shears

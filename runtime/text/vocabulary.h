@@ -8,12 +8,14 @@
 #include "runtime/base/status.h"
 #include "runtime/model/gguf.h"
 #include "runtime/text/pre_tokenizer.h"
+#include "runtime/text/spelling.h"
 #include "runtime/text/token.h"
 
 namespace shears {
 
 enum class TokenKind : uint8_t {
   normal,   // Made by merging bytes.
+  byte,     // One byte of a character that SentencePiece has no token for. It never merges.
   added,    // Matched as a whole wherever its text appears.
   control,  // Matched only on request. It prints nothing.
   unused,   // Padding: never matched, and it prints nothing.
@@ -46,12 +48,17 @@ class Vocabulary {
   size_t size() const { return texts_.size(); }
   // kNoToken if the model has none.
   Token bos() const { return bos_; }
-  // Whether a text starts with bos().
+  Token eos() const { return eos_; }
+  // Whether a text starts with bos(), and whether with a space.
   bool adds_bos() const { return adds_bos_; }
+  bool adds_space() const { return adds_space_; }
 
   const Totals& totals() const { return totals_; }
   const PreTokenizer& pre_tokenizer() const { return pre_tokenizer_; }
+  Spelling spelling() const { return spelling_; }
+  // It has one of these: merges, or a score for each token, by which any two that make it merge.
   GgufStrings merges() const { return merges_; }
+  GgufFloats scores() const { return scores_; }
   // Empty if the model has none.
   std::string_view chat_template() const { return chat_template_; }
 
@@ -63,21 +70,28 @@ class Vocabulary {
   }
 
  private:
+  Status read_kind(const Gguf& gguf);
   Status read_arrays(const Gguf& gguf);
+  Status read_merging(const Gguf& gguf);
   Status read_special_ids(const Gguf& gguf);
   Status check_tokens() const;
   void add_up();
   Entry entry(Token token, std::string_view text) const;
 
-  PreTokenizer pre_tokenizer_{};
+  PreTokenizer pre_tokenizer_ = kNoPreTokenizer;
+  Spelling spelling_ = Spelling::byte_alphabet;
+  bool has_scores_ = false;
   GgufStrings texts_;
   GgufIntegers types_;  // Empty if all are normal.
   GgufStrings merges_;
+  GgufFloats scores_;
   std::string_view chat_template_;
   Token bos_ = kNoToken;
   Token eos_ = kNoToken;
   Token eot_ = kNoToken;
+  Token eom_ = kNoToken;
   bool adds_bos_ = false;
+  bool adds_space_ = false;
   Totals totals_;
 };
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "runtime/base/limits.h"
+#include "runtime/text/utf8.h"
 
 namespace shears {
 
@@ -14,24 +15,52 @@ WordMerger::WordMerger(Arena& arena)
       links_(arena.take<Link>(limits::kWordBytes + 1)),
       ranks_(arena.take<uint32_t>(2 * limits::kWordBytes)) {}
 
-std::span<const Token> WordMerger::encode(std::string_view word, const Tokenizer& tokenizer) {
-  start(word, tokenizer);
-  while (ranks_[1] != MergeTable::kNoMerge) merge(best_pair(), tokenizer.merges());
+std::span<const Token> WordMerger::encode(std::string_view word, bool spaced,
+                                          const Tokenizer& tokenizer) {
+  const TokenTable& tokens = tokenizer.tokens();
+  count_ = 0;
+  if (spaced) add_characters(" ", tokens);
+  if (tokenizer.spelling() == Spelling::sentence_piece) {
+    add_characters(word, tokens);
+  } else if (const Token whole =
+                 tokenizer.pre_tokenizer().whole_words ? tokens.find_ordinary(word) : kNoToken;
+             whole != kNoToken) {
+    symbols_[count_++] = whole;
+  } else {
+    add_bytes(word, tokens);
+  }
+  start(tokenizer);
+  while (ranks_[1] != MergeTable::kNoMerge) merge(best_pair(), tokenizer);
   Token* first = symbols_.data();
   return {first, std::remove(first, first + count_, kNoToken)};
 }
 
-void WordMerger::start(std::string_view word, const Tokenizer& tokenizer) {
-  count_ = 0;
-  for (const char byte : word) {
-    const Token token = tokenizer.tokens().of_byte(byte);
+void WordMerger::add_bytes(std::string_view bytes, const TokenTable& tokens) {
+  for (const char byte : bytes) {
+    const Token token = tokens.of_byte(byte);
     if (token != kNoToken) symbols_[count_++] = token;
   }
+}
+
+void WordMerger::add_characters(std::string_view text, const TokenTable& tokens) {
+  while (!text.empty()) {
+    const std::string_view character = text.substr(0, read_utf8(text).size);
+    text.remove_prefix(character.size());
+    const Token token = tokens.find_ordinary(character == kSpaceMark ? " " : character);
+    if (token == kNoToken) {
+      add_bytes(character, tokens);
+    } else {
+      symbols_[count_++] = token;
+    }
+  }
+}
+
+void WordMerger::start(const Tokenizer& tokenizer) {
   for (size_t i = 0; i < count_; ++i) link(i, i + 1);
 
   leaves_ = std::bit_ceil(count_);
   for (size_t i = 0; i < leaves_; ++i) {
-    ranks_[leaves_ + i] = i < count_ ? rank_at(i, tokenizer.merges()) : MergeTable::kNoMerge;
+    ranks_[leaves_ + i] = i < count_ ? rank_at(i, tokenizer) : MergeTable::kNoMerge;
   }
   for (size_t node = leaves_ - 1; node > 0; --node) replay(node);
 }
@@ -43,15 +72,16 @@ size_t WordMerger::best_pair() const {
   return node - leaves_;
 }
 
-void WordMerger::merge(size_t left, const MergeTable& merges) {
+void WordMerger::merge(size_t left, const Tokenizer& tokenizer) {
   const size_t right = links_[left].next;
-  symbols_[left] = merges.result(ranks_[leaves_ + left]);
+  symbols_[left] = tokenizer.merges().result(ranks_[leaves_ + left], symbols_[left],
+                                             symbols_[right], tokenizer.tokens());
   symbols_[right] = kNoToken;
   link(left, links_[right].next);
 
   set_rank(right, MergeTable::kNoMerge);
-  set_rank(left, rank_at(left, merges));
-  if (left > 0) set_rank(links_[left].previous, rank_at(links_[left].previous, merges));
+  set_rank(left, rank_at(left, tokenizer));
+  if (left > 0) set_rank(links_[left].previous, rank_at(links_[left].previous, tokenizer));
 }
 
 void WordMerger::link(size_t left, size_t right) {
@@ -59,9 +89,10 @@ void WordMerger::link(size_t left, size_t right) {
   links_[right].previous = static_cast<uint16_t>(left);
 }
 
-uint32_t WordMerger::rank_at(size_t left, const MergeTable& merges) const {
+uint32_t WordMerger::rank_at(size_t left, const Tokenizer& tokenizer) const {
   const size_t right = links_[left].next;
-  return right == count_ ? MergeTable::kNoMerge : merges.rank(symbols_[left], symbols_[right]);
+  if (right == count_) return MergeTable::kNoMerge;
+  return tokenizer.merges().rank(symbols_[left], symbols_[right], tokenizer.tokens());
 }
 
 void WordMerger::set_rank(size_t left, uint32_t rank) {

@@ -14,9 +14,9 @@ class WordMerger {
  public:
   explicit WordMerger(Arena& arena);
 
-  // The tokens of `word`, which has at most limits::kWordBytes. They last until the next call.
-  // Bytes that have no token are left out before merging.
-  std::span<const Token> encode(std::string_view word, const Tokenizer& tokenizer);
+  // The tokens of `word`, and of a space before it if `spaced`: at most limits::kWordBytes in all.
+  // They last until the next call. Bytes that have no token are left out before merging.
+  std::span<const Token> encode(std::string_view word, bool spaced, const Tokenizer& tokenizer);
 
  private:
   struct Link {
@@ -24,15 +24,18 @@ class WordMerger {
     uint16_t next;
   };
 
-  void start(std::string_view word, const Tokenizer& tokenizer);
+  void add_bytes(std::string_view bytes, const TokenTable& tokens);
+  void add_characters(std::string_view text, const TokenTable& tokens);
+  void start(const Tokenizer& tokenizer);
   size_t best_pair() const;
-  void merge(size_t left, const MergeTable& merges);
+  void merge(size_t left, const Tokenizer& tokenizer);
   void link(size_t left, size_t right);
-  uint32_t rank_at(size_t left, const MergeTable& merges) const;
+  uint32_t rank_at(size_t left, const Tokenizer& tokenizer) const;
   void set_rank(size_t left, uint32_t rank);
   void replay(size_t node);
 
-  // A symbol starts as one byte. One that was merged into its left neighbour holds kNoToken.
+  // A symbol starts as one byte or character. One that was merged into its left neighbour holds
+  // kNoToken.
   std::span<Token> symbols_;
   std::span<Link> links_;
   size_t count_ = 0;

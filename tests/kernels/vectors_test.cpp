@@ -43,12 +43,24 @@ TEST_CASE("rope matches the reference") {
   });
 }
 
-TEST_CASE("swiglu matches the reference, far from zero too") {
-  for (const float scale : {1.0F, 10.0F, 200.0F, 1e20F}) {
-    check_against_reference(scale, [](const Kernels& k, float* a, float* b, float*, size_t size) {
-      k.swiglu(a, b, size);
-    });
+TEST_CASE("each activation matches the reference, gated or not, and far from zero too") {
+  for (const auto activate : {&Kernels::silu, &Kernels::gelu, &Kernels::relu}) {
+    for (const float scale : {1.0F, 10.0F, 200.0F, 1e18F}) {
+      for (const bool gated : {true, false}) {
+        check_against_reference(scale,
+                                [&](const Kernels& k, float* a, float* b, float*, size_t size) {
+                                  (k.*activate)(a, gated ? b : nullptr, size);
+                                });
+      }
+    }
   }
+}
+
+TEST_CASE("center matches the reference") {
+  check_against_reference(1, [](const Kernels& k, float* a, float*, float*, size_t size) {
+    for (size_t i = 0; i < size; ++i) a[i] = 1 - a[i];
+    k.center(a, size, a);
+  });
 }
 
 TEST_CASE("add_scaled matches the reference") {

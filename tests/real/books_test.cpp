@@ -6,9 +6,14 @@
 namespace shears {
 namespace {
 
-nlohmann::json perplexity_of(const std::string& book, std::vector<std::string> arguments) {
-  const std::string path = SHEARS_BOOKS "/pg19-" + book + ".txt";
+std::string book_path(const std::string& book) {
+  std::string path = SHEARS_BOOKS "/pg19-" + book + ".txt";
   if (!std::filesystem::exists(path)) skip("there is no " + path + "; set SHEARS_BOOKS in CMake");
+  return path;
+}
+
+nlohmann::json perplexity_of(const std::string& book, std::vector<std::string> arguments) {
+  const std::string path = book_path(book);
   static const std::string model = pull_real_model("f16");
   arguments.insert(arguments.begin(), {"perplexity", "-f", path, "--skip-bytes", "10000"});
   return json_from(arguments, model);
@@ -18,6 +23,15 @@ TEST_CASE("with nothing evicted, perplexity is that of transformers in float32")
   const auto json = perplexity_of(
       "4047", {"--tokens", "2048", "-c", "2048", "--policy", "none", "-ctk", "f16", "-ctv", "f16"});
   CHECK(std::abs(json["perplexity"].get<double>() / 22.56 - 1) < 0.003);
+}
+
+TEST_CASE("so is GPT-2's, and it has a profile") {
+  const std::string path = book_path("4047");
+  const std::string model = pull_real_model("f16", "openai-community/gpt2");
+  const auto json = json_from(
+      {"perplexity", "-f", path, "--policy", "none", "-ctk", "f16", "-ctv", "f16"}, model);
+  CHECK(std::abs(json["perplexity"].get<double>() / 20.669 - 1) < 0.003);
+  CHECK(json_from({"plan", "-c", "208"}, model)["profile"] == "calibrated");
 }
 
 TEST_CASE("with a fifth of the slots, counts lose far less than a window does") {

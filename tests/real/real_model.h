@@ -12,10 +12,11 @@
 namespace shears {
 
 // Skips the whole test program if the hub does not give the model.
-inline std::string pull_real_model(const std::string& type) {
+inline std::string pull_real_model(
+    const std::string& type, const std::string& name = "HuggingFaceTB/SmolLM2-135M-Instruct") {
   const char* offline = std::getenv("HF_HUB_OFFLINE");
   const Outcome outcome =
-      run_program({.arguments = {"pull", "HuggingFaceTB/SmolLM2-135M-Instruct", "--type", type},
+      run_program({.arguments = {"pull", name, "--type", type},
                    .environment = {{"SHEARS_CACHE", SHEARS_TEST_CACHE},
                                    {"HF_HUB_OFFLINE", offline == nullptr ? "0" : offline}}});
   if (outcome.status == 0) return outcome.out.substr(0, outcome.out.find('\n'));

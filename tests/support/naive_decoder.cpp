@@ -4,6 +4,7 @@
 #include <cmath>
 #include <complex>
 #include <map>
+#include <numbers>
 #include <numeric>
 
 #include "kernels/panels.h"
@@ -31,6 +32,13 @@ void round_to_bytes(Vector& values) {
   }
 }
 
+double activate(Activation activation, double x) {
+  if (activation == Activation::silu) return x / (1 + std::exp(-x));
+  if (activation == Activation::relu) return std::max(x, 0.0);
+  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
+// A matrix or a norm that the model lacks changes nothing.
 class NaiveDecoder {
  public:
   NaiveDecoder(const Model& model, std::vector<PlainHead> heads)
@@ -41,18 +49,25 @@ class NaiveDecoder {
         values_(shape_.layers) {}
 
   Vector read(Token token, size_t position) {
-    Vector stream = rows(Role::embedding, 0)[token];
-    for (size_t layer = 0; layer < shape_.layers; ++layer) {
-      const Vector attended = attend(layer, norm(Role::attention_norm, layer, stream), position);
-      add(stream, multiply(Role::attention_output, layer, attended));
+    const Architecture& family = model_.architecture();
+    Vector stream(shape_.width);
+    add(stream, multiply(Role::project_in, 0, rows(Role::embedding, 0)[token]),
+        family.scales_embedding ? std::sqrt(shape_.width) : 1);
+    if (shape_.has_learned_positions()) add(stream, rows(Role::positions, 0).at(position));
 
-      const Vector normed = norm(Role::feed_forward_norm, layer, stream);
-      const Vector gates = multiply(Role::gate, layer, normed);
-      Vector hidden = multiply(Role::up, layer, normed);
-      for (size_t i = 0; i < hidden.size(); ++i) hidden[i] *= gates[i] / (1 + std::exp(-gates[i]));
-      add(stream, multiply(Role::down, layer, hidden));
+    for (size_t layer = 0; layer < shape_.layers; ++layer) {
+      const auto add_branch = [&](Role own_norm, Role matrix, Role output_norm, auto branch) {
+        const Vector input = shape_.norms_after ? stream : norm(own_norm, layer, stream);
+        add(stream, norm(output_norm, layer, multiply(matrix, layer, branch(input))));
+        if (shape_.norms_after) stream = norm(own_norm, layer, stream);
+      };
+      add_branch(Role::attention_norm, Role::attention_output, Role::attention_output_norm,
+                 [&](const Vector& input) { return attend(layer, input, position); });
+      add_branch(Role::feed_forward_norm, Role::down, Role::down_norm,
+                 [&](const Vector& input) { return expand(layer, input); });
     }
-    return multiply(Role::output, 0, norm(Role::output_norm, 0, stream));
+    return multiply(Role::output, 0,
+                    multiply(Role::project_out, 0, norm(Role::output_norm, 0, stream)));
   }
 
   // Each question is read by a copy that never evicts, and that is then dropped.
@@ -69,8 +84,9 @@ class NaiveDecoder {
 
  private:
   const std::vector<Vector>& rows(Role role, size_t layer) {
-    std::vector<Vector>& matrix = matrices_[{role, layer}];
-    if (!matrix.empty()) return matrix;
+    const auto [place, is_new] = matrices_.try_emplace({role, layer});
+    std::vector<Vector>& matrix = place->second;
+    if (!is_new) return matrix;
     const Tensor tensor = model_.tensor(role, layer);
     std::vector<float> row(tensor.columns);
     for (size_t r = 0; r < tensor.rows; ++r) {
@@ -81,20 +97,54 @@ class NaiveDecoder {
     return matrix;
   }
 
-  Vector multiply(Role role, size_t layer, Vector input) {
-    if (is_quantized(model_.tensor(role, layer).type)) round_to_bytes(input);
-    Vector output;
-    for (const Vector& row : rows(role, layer)) output.push_back(dot(row, input));
+  Vector with_bias(Role role, size_t layer, Vector output) const {
+    const GgufFloats bias = model_.bias(role, layer);
+    for (size_t i = 0; i < bias.size(); ++i) output[i] += bias[i];
     return output;
   }
 
+  Vector multiply(Role role, size_t layer, Vector input) {
+    if (rows(role, layer).empty()) return input;
+    if (is_quantized(model_.tensor(role, layer).type)) round_to_bytes(input);
+    Vector output;
+    for (const Vector& row : rows(role, layer)) output.push_back(dot(row, input));
+    return with_bias(role, layer, output);
+  }
+
   Vector norm(Role role, size_t layer, Vector input) {
-    const double mean = dot(input, input) / static_cast<double>(input.size());
+    if (rows(role, layer).empty()) return input;
+    const auto size = static_cast<double>(input.size());
+    if (model_.architecture().norm == NormType::layer) {
+      add(input, Vector(input.size(), std::accumulate(input.begin(), input.end(), 0.0)), -1 / size);
+    }
+    const double mean = dot(input, input) / size;
     const Vector& gains = rows(role, layer)[0];
     for (size_t i = 0; i < input.size(); ++i) {
       input[i] *= gains[i] / std::sqrt(mean + shape_.norm_epsilon);
     }
-    return input;
+    return with_bias(role, layer, input);
+  }
+
+  Vector expand(size_t layer, const Vector& input) {
+    const Activation activation = model_.architecture().activation;
+    Vector hidden = multiply(Role::up, layer, input);
+    if (rows(Role::gate, layer).empty()) {
+      for (double& value : hidden) value = activate(activation, value);
+      return hidden;
+    }
+    const Vector gates = multiply(Role::gate, layer, input);
+    for (size_t i = 0; i < hidden.size(); ++i) hidden[i] *= activate(activation, gates[i]);
+    return hidden;
+  }
+
+  Vector project(Role matrix, Role head_norm, size_t layer, const Vector& input) {
+    const Vector all = multiply(matrix, layer, input);
+    Vector normed;
+    for (size_t head = 0; head < all.size() / shape_.head_size; ++head) {
+      const Vector one = norm(head_norm, layer, head_of(all, head));
+      normed.insert(normed.end(), one.begin(), one.end());
+    }
+    return normed;
   }
 
   Vector head_of(const Vector& all, size_t head) const {
@@ -102,26 +152,38 @@ class NaiveDecoder {
     return {first, first + shape_.head_size};
   }
 
-  Vector turned(Vector vector, size_t positions) const {
-    const auto size = static_cast<double>(vector.size());
-    for (size_t i = 0; i < vector.size(); i += 2) {
-      const double frequency = std::pow(shape_.rope_base, -static_cast<double>(i) / size);
-      const std::complex<double> pair = std::complex(vector[i], vector[i + 1]) *
-                                        std::polar(1.0, static_cast<double>(positions) * frequency);
-      vector[i] = pair.real();
-      vector[i + 1] = pair.imag();
+  double frequency(size_t layer, size_t pair) const {
+    if (shape_.has_learned_positions() || shape_.unrotated[layer]) return 0;
+    const double exponent = -2 * static_cast<double>(pair) / static_cast<double>(shape_.head_size);
+    if (shape_.windowed[layer] && shape_.window_rope_base > 0) {
+      return std::pow(shape_.window_rope_base, exponent);
+    }
+    const double divisor = shape_.rope_divisors[pair] == 0 ? 1 : shape_.rope_divisors[pair];
+    return std::pow(shape_.rope_base, exponent) / shape_.rope_scale / divisor;
+  }
+
+  Vector turned(size_t layer, Vector vector, size_t positions) const {
+    const bool halves = model_.architecture().positions == Positions::rotary_halves;
+    for (size_t i = 0; i < vector.size() / 2; ++i) {
+      double& first = vector[halves ? i : 2 * i];
+      double& second = vector[halves ? i + vector.size() / 2 : 2 * i + 1];
+      const std::complex<double> pair =
+          std::complex(first, second) *
+          std::polar(1.0, static_cast<double>(positions) * frequency(layer, i));
+      first = pair.real();
+      second = pair.imag();
     }
     return vector;
   }
 
   // A score depends only on how far the query stands after the key.
-  double score(const Vector& query, const Vector& key, size_t distance) const {
-    return dot(turned(query, distance), key) / std::sqrt(static_cast<double>(query.size()));
+  double score(size_t layer, const Vector& query, const Vector& key, size_t distance) const {
+    return dot(turned(layer, query, distance), key) / std::sqrt(static_cast<double>(query.size()));
   }
 
   Vector attend(size_t layer, const Vector& input, size_t position) {
-    const Vector queries = multiply(Role::query, layer, input);
-    keys_[layer].push_back(multiply(Role::key, layer, input));
+    const Vector queries = project(Role::query, Role::query_norm, layer, input);
+    keys_[layer].push_back(project(Role::key, Role::key_norm, layer, input));
     values_[layer].push_back(multiply(Role::value, layer, input));
 
     Vector output;
@@ -132,15 +194,16 @@ class NaiveDecoder {
         if (most_attention_ != nullptr) {
           head.entries.push_back({position});
         } else {
-          head.add(position, turned(head_of(keys_[layer].back(), kv), position));
+          head.add(position, turned(layer, head_of(keys_[layer].back(), kv), position));
         }
       }
 
       Vector attention;
       for (const PlainHead::Entry& entry : head.entries) {
-        attention.push_back(
-            std::exp(score(head_of(queries, query), head_of(keys_[layer][entry.position], kv),
-                           head.distance(entry, position))));
+        const double weight = std::exp(score(layer, head_of(queries, query),
+                                             head_of(keys_[layer][entry.position], kv),
+                                             head.distance(entry, position)));
+        attention.push_back(head.sees(entry, position) ? weight : 0);
       }
       const double sum = std::accumulate(attention.begin(), attention.end(), 0.0);
       Vector mixed(shape_.head_size);

@@ -1,4 +1,4 @@
-// The Llama forward pass in double precision, one token at a time: the oracle for the engine.
+// The forward pass in double precision, one token at a time: the oracle for the engine.
 #pragma once
 
 #include <doctest/doctest.h>

@@ -48,7 +48,7 @@ void PlainHead::evict(size_t now) {
   for (const Entry& entry : entries) {
     const size_t age = now - entry.position;
     if (entry.position < pinned || (age <= recent && !entry.far_position)) continue;
-    const bool expires = age + dropped > reach && !entry.far_position;
+    const bool expires = window > 0 ? age >= window : age + dropped > reach && !entry.far_position;
     candidates.emplace_back(expires ? -1 : importance(entry, now), ~seniority(entry, now),
                             entry.position);
   }
@@ -65,7 +65,8 @@ void PlainHead::add(size_t position, std::vector<double> key) {
     if (!entry.voted || position - entry.position <= far_age) continue;
     entry.far_position = reach - 1 - far_age + entry.position % (far_age / 4);
   }
-  if (entries.size() == slots && policy != "none") evict(position);
+  const bool holds_window = window > 0 && slots >= window + 16;
+  if (entries.size() == slots && policy != "none" && !holds_window) evict(position);
   std::vector<bool> taken(entries.size() + slots);
   for (const Entry& entry : entries) taken[entry.slot] = true;
   const auto slot = static_cast<size_t>(std::ranges::find(taken, false) - taken.begin());
@@ -73,6 +74,7 @@ void PlainHead::add(size_t position, std::vector<double> key) {
 }
 
 void PlainHead::vote(const std::vector<double>& attention) {
+  if (window > 0) return;
   std::vector<std::tuple<double, size_t, size_t>> votes;
   for (size_t i = std::min(pinned, entries.size()); i < entries.size(); ++i) {
     double best = 0;

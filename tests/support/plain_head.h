@@ -23,6 +23,7 @@ struct PlainHead {
   size_t slots;
   size_t pinned;
   size_t reach;
+  size_t window = 0;             // The model's own.
   std::vector<Entry> entries{};  // Oldest first.
 
   // Evicts if it must, and appends the token.
@@ -33,6 +34,9 @@ struct PlainHead {
   void vote(const std::vector<double>& attention);
   // How far the entry seems to lie behind a query at `position`.
   size_t distance(const Entry& entry, size_t position) const;
+  bool sees(const Entry& entry, size_t position) const {
+    return window == 0 || position - entry.position < window;
+  }
 
  private:
   double importance(const Entry& entry, size_t now) const;

@@ -16,8 +16,8 @@ const EngineOptions& complete(EngineOptions& options) {
 
 }  // namespace
 
-TestEngine::TestEngine(const TinyModel& tiny, EngineOptions options)
-    : file_(tiny.bytes()),
+TestEngine::TestEngine(std::vector<std::byte> file, EngineOptions options)
+    : file_(std::move(file)),
       model_(unwrap(Model::view(file_))),
       block_(unwrap(Block::take(unwrap(Engine::plan(model_, complete(options))).block_bytes))) {
   std::ranges::fill(block_.bytes(), std::byte{0xff});

@@ -13,7 +13,9 @@ namespace shears {
 class TestEngine {
  public:
   // It runs on tested_kernels().
-  TestEngine(const TinyModel& tiny, EngineOptions options);
+  TestEngine(const TinyModel& tiny, const EngineOptions& options)
+      : TestEngine(tiny.bytes(), options) {}
+  TestEngine(std::vector<std::byte> file, EngineOptions options);
 
   const Model& model() const { return model_; }
   Engine& operator*() const { return *engine_; }

@@ -6,7 +6,6 @@
 #include <random>
 #include <stdexcept>
 
-#include "models/llama.h"
 #include "tests/support/random_weights.h"
 #include "tests/support/temp_folder.h"
 #include "tools/convert/describe.h"
@@ -75,36 +74,84 @@ float noise(std::mt19937& random) {
 }
 
 TinyTensor make_tensor(const TensorPlace& place, const TinyOptions& options) {
-  const TensorSpec& spec = place.spec;
+  const TensorSpec spec = place.spec();
   const WeightType usual = spec.is_vector() ? WeightType::f32 : options.type;
   TinyTensor tensor;
-  tensor.name = GgufName(spec, place.layer).c_str();
-  tensor.type = options.role_types.contains(spec.role) ? options.role_types.at(spec.role) : usual;
+  tensor.name = GgufName(place).c_str();
+  tensor.type = options.role_types.contains(spec.role) && !place.is_bias
+                    ? options.role_types.at(spec.role)
+                    : usual;
   tensor.columns = options.shape.size_of(spec.columns);
   tensor.rows = options.shape.size_of(spec.rows);
   tensor.values.resize(tensor.rows * tensor.columns);
 
-  std::seed_seq seed{options.seed, static_cast<uint32_t>(spec.role),
+  std::seed_seq seed{place.is_bias ? ~options.seed : options.seed, static_cast<uint32_t>(spec.role),
                      static_cast<uint32_t>(place.layer)};
   std::mt19937 random(seed);
-  const float mean = spec.is_vector() ? 1 : 0;
+  const float mean = spec.is_vector() && !place.is_bias ? 1 : 0;
   const float deviation =
       spec.is_vector() ? 0.25F : gain(spec.role) / std::sqrt(static_cast<float>(tensor.columns));
   for (float& value : tensor.values) value = mean + deviation * noise(random);
+  if (spec.role == Role::rope_divisors) {
+    std::copy_n(options.shape.rope_divisors.begin(), tensor.columns, tensor.values.begin());
+  }
   return tensor;
 }
 
 }  // namespace
 
-TinyModel::TinyModel(const TinyOptions& options)
-    : metadata(describe_model(kLlama, options.shape, options.type, make_vocabulary(options))) {
-  for (const TensorPlace& place : list_tensors(kLlama, options.shape.layers, options.tied)) {
-    tensors.push_back(make_tensor(place, options));
-  }
+std::vector<TinyOptions> tiny_families() {
+  const auto with = [](const Architecture& architecture, auto change) {
+    TinyOptions options{.architecture = &architecture};
+    if (architecture.positions == Positions::learned) {
+      options.shape.rope_base = 0;
+      options.shape.kv_heads = options.shape.heads;
+    }
+    change(options.shape);
+    return options;
+  };
+  const auto as_it_is = [](Shape&) {};
+  return {
+      with(kLlama,
+           [](Shape& shape) {
+             shape.rope_divisors = {1, 1, 1.5F, 3, 8, 8, 8, 8};
+             shape.window = 40;
+             shape.windowed = 0b11;
+           }),
+      with(kSmolLm3, [](Shape& shape) { shape.unrotated = 0b01; }),
+      with(kQwen2, as_it_is),
+      with(kQwen3, [](Shape& shape) { shape.head_size = 32; }),
+      with(kGemma3,
+           [](Shape& shape) {
+             shape.rope_scale = 4;
+             shape.window = 12;
+             shape.windowed = 0b01;
+             shape.window_rope_base = 100;
+           }),
+      with(kGpt2, as_it_is),
+      with(kOpt,
+           [](Shape& shape) {
+             shape.projected_width = 32;
+             shape.norms_after = true;
+           }),
+  };
 }
 
-TinyTensor& TinyModel::tensor(Role role, size_t layer) {
-  const std::string name = GgufName(*kLlama.find(role), layer).c_str();
+TinyOptions tiny_family(const Architecture& architecture) {
+  const std::vector<TinyOptions> all = tiny_families();
+  return *std::ranges::find(all, &architecture, &TinyOptions::architecture);
+}
+
+TinyModel::TinyModel(const TinyOptions& options)
+    : metadata(describe_model(*options.architecture, options.shape, options.type,
+                              make_vocabulary(options))) {
+  for_each_tensor(
+      *options.architecture, options.shape, options.tied,
+      [&](const TensorPlace& place) { tensors.push_back(make_tensor(place, options)); });
+}
+
+TinyTensor& TinyModel::tensor(Role role, size_t layer, bool is_bias) {
+  const std::string name = GgufName({role, layer, is_bias}).c_str();
   const auto found = std::ranges::find(tensors, name, &TinyTensor::name);
   if (found == tensors.end()) throw std::out_of_range("the tiny model has no " + name);
   return *found;

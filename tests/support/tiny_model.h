@@ -1,4 +1,4 @@
-// Small Llama models with seeded random weights, which a test may edit before it writes them.
+// Small models with seeded random weights, which a test may edit before it writes them.
 //
 //   const std::vector<std::byte> file = TinyModel({.type = WeightType::q8_0}).bytes();
 //   const Result<Model> model = Model::view(file);
@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "models/architectures.h"
 #include "runtime/model/shape.h"
 #include "tools/convert/gguf_writer.h"
 
@@ -48,6 +49,7 @@ constexpr Shape tiny_shape_for(WeightType type) {
 }
 
 struct TinyOptions {
+  const Architecture* architecture = &kLlama;
   Shape shape = kTinyShape;
   WeightType type = WeightType::f32;           // Of the matrices.
   std::map<Role, WeightType> role_types = {};  // Exceptions to `type`.
@@ -55,6 +57,10 @@ struct TinyOptions {
   bool chat_template = true;  // ChatML, with no default system prompt.
   uint32_t seed = 1;          // One seed and shape give the same floats, whatever the types.
 };
+
+// A model of each family, with every feature that the family can have.
+std::vector<TinyOptions> tiny_families();
+TinyOptions tiny_family(const Architecture& architecture);
 
 struct TinyTensor {
   float& at(size_t row, size_t column) { return values.at(row * columns + column); }
@@ -74,7 +80,7 @@ struct TinyModel {
   explicit TinyModel(const TinyOptions& options = {});
 
   // Throws if there is none, as for the output of a tied model.
-  TinyTensor& tensor(Role role, size_t layer = 0);
+  TinyTensor& tensor(Role role, size_t layer = 0, bool is_bias = false);
 
   // The GGUF file. Nothing is checked, so edits can make it a bad one.
   std::vector<std::byte> bytes() const;

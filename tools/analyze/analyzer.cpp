@@ -55,7 +55,7 @@ std::vector<size_t> Analyzer::count_holders() const {
       for (size_t slot = 0; slot < head.slots(); ++slot) {
         if (!head.is_live(slot)) continue;
         // Pinned tokens lie in order in the first slots, and have no reliable age.
-        ++holders.at(slot < cache.pinned() ? slot : position_ - head.age(slot, position_));
+        ++holders.at(slot < cache.pinned_in(layer) ? slot : position_ - head.age(slot, position_));
       }
     }
   }

@@ -48,7 +48,8 @@ void ExactAttention::remember(Worker& worker, const LayerInput& input, size_t po
     const size_t column = head * shape_.head_size;
     HeadVector key;
     for (size_t row = 0; row < input.rows; ++row) {
-      rotations_->rotate(kernels_, row, input.projections.keys[row] + column, key.data());
+      rotations_->rotate(kernels_, input.layer, row, input.projections.keys[row] + column,
+                         key.data());
       f32.write_key(vectors_of(keys_, input.layer, head), position + row, key.data());
       f32.write_value(vectors_of(values_, input.layer, head), position + row,
                       input.projections.values[row] + column);
@@ -62,7 +63,7 @@ void ExactAttention::score_batch(const LayerInput& input, size_t head, size_t fi
   const size_t rows = std::min(kBatch, input.rows - first_row);
   for (size_t i = 0; i < rows; ++i) {
     const float* query = input.projections.queries[first_row + i] + head * size;
-    rotations_->rotate(kernels_, first_row + i, query, &scratch.queries[i * size]);
+    rotations_->rotate(kernels_, input.layer, first_row + i, query, &scratch.queries[i * size]);
   }
   for_each_block(position + rows, [&](SlotBlock block) {
     kernels_.slots_of(SlotType::f32)
@@ -76,8 +77,11 @@ void ExactAttention::score_batch(const LayerInput& input, size_t head, size_t fi
   });
 }
 
-// The attention of one row of the batch, which sees the first `tokens`.
-std::span<const float> ExactAttention::softmax(size_t row, size_t tokens, Scratch& scratch) const {
+// The attention of one row of the batch, which sees the first `tokens`, or the last `window` of
+// them.
+std::span<const float> ExactAttention::softmax(size_t row, size_t tokens, size_t window,
+                                               Scratch& scratch) const {
+  const size_t hidden = window > 0 ? tokens - std::min(tokens, window) : 0;
   const auto weights_of = [&](SlotBlock block) {
     return &scratch.scores[block.first * kBatch + row * kBlockSlots];
   };
@@ -85,8 +89,11 @@ std::span<const float> ExactAttention::softmax(size_t row, size_t tokens, Scratc
   for_each_block(tokens, [&](SlotBlock block) {
     std::array<TileMask, kBlockTiles> seen{};
     for (size_t tile = 0; tile < block.tiles; ++tile) {
-      const size_t left = tokens - block.first - tile * kTileSlots;
-      seen[tile] = static_cast<TileMask>((1U << std::min(left, kTileSlots)) - 1);
+      const size_t first = block.first + tile * kTileSlots;
+      const auto below = [&](size_t end) {
+        return (1U << std::min(end - std::min(end, first), kTileSlots)) - 1;
+      };
+      seen[tile] = static_cast<TileMask>(below(tokens) & ~below(hidden));
     }
     kernels_.softmax(weights_of(block), 1, seen.data(), block.tiles,
                      &parts[block.first / kBlockSlots]);

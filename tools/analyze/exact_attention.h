@@ -45,8 +45,9 @@ class ExactAttention {
       Scratch& scratch = scratch_[worker.index()];
       for (size_t row = 0; row < input.rows; ++row) {
         if (row % kBatch == 0) score_batch(input, head, row, position + row, scratch);
-        see(Query{input.layer, head, row, position + row,
-                  softmax(row % kBatch, position + row + 1, scratch)});
+        see(Query{
+            input.layer, head, row, position + row,
+            softmax(row % kBatch, position + row + 1, shape_.window_of(input.layer), scratch)});
       }
     });
   }
@@ -69,7 +70,7 @@ class ExactAttention {
   void remember(Worker& worker, const LayerInput& input, size_t position);
   void score_batch(const LayerInput& input, size_t head, size_t first_row, size_t position,
                    Scratch& scratch);
-  std::span<const float> softmax(size_t row, size_t tokens, Scratch& scratch) const;
+  std::span<const float> softmax(size_t row, size_t tokens, size_t window, Scratch& scratch) const;
   SlotVectors vectors_of(std::vector<float>& all, size_t layer, size_t kv_head) const;
 
   const Kernels& kernels_;

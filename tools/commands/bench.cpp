@@ -79,12 +79,11 @@ std::vector<Test> list_tests(const BenchFlags& given) {
 // Those of a token with the layers' quantized weights. Attention and the output are left out.
 double integer_multiply_adds(const Model& model) {
   uint64_t sum = 0;
-  for (const TensorSpec& spec : model.architecture().tensors) {
-    for (size_t layer = 0; is_per_layer(spec.role) && layer < model.shape().layers; ++layer) {
-      const Tensor tensor = model.tensor(spec.role, layer);
-      if (is_quantized(tensor.type)) sum += uint64_t{tensor.rows} * tensor.columns;
-    }
-  }
+  for_each_tensor(model.architecture(), model.shape(), model.tied(), [&](const TensorPlace& place) {
+    if (place.is_bias || !place.spec().per_layer) return;
+    const Tensor tensor = model.tensor(place.role, place.layer);
+    if (is_quantized(tensor.type)) sum += uint64_t{tensor.rows} * tensor.columns;
+  });
   return static_cast<double>(sum);
 }
 

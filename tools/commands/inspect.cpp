@@ -41,7 +41,7 @@ struct Contents {
 
 Contents read_contents(const std::string& path, std::span<const std::byte> file) {
   const Gguf gguf = unwrap(Gguf::parse(file), path);
-  Contents contents{path, file.size(), gguf.version(), check_runnable(file), 0, {}, {}};
+  Contents contents{path, file.size(), gguf.version(), check_runnable(path.c_str()), 0, {}, {}};
   for (size_t i = 0; i < gguf.entry_count(); ++i) contents.entries.push_back(gguf.entry(i));
   for (size_t i = 0; i < gguf.tensor_count(); ++i) {
     contents.tensors.push_back(gguf.tensor_record(i));

@@ -79,10 +79,10 @@ void print_row(int indent, const char* label, uint64_t bytes) {
 void print_heads(const Report& report) {
   const Budget& budget = report.budget;
   std::printf("\nThe %zu x %zu KV heads have ", report.shape.layers, report.shape.kv_heads);
-  if (budget.shares().equal()) {
+  if (budget.least_slots() == budget.most_slots()) {
     std::printf("%zu slots each.\n", budget.most_slots());
   } else {
-    std::printf("from %zu to %zu slots, %zu on average (%s", budget.lossless_tokens(),
+    std::printf("from %zu to %zu slots, %zu on average (%s", budget.least_slots(),
                 budget.most_slots(), budget.mean_slots(), sharing_of(budget));
     if (budget.shares().horizon() > 0) std::printf(" for %zu tokens", budget.shares().horizon());
     std::puts(").");
@@ -111,9 +111,19 @@ void print_table(const Report& report) {
 
   print_heads(report);
   const Budget& budget = report.budget;
-  if (budget.policy().evicts()) {
-    std::printf("Nothing is lost up to %zu tokens. Then the policy %s evicts, without end.\n",
-                budget.lossless_tokens(), std::string(budget.policy().name).c_str());
+  const Shape& shape = report.shape;
+  if (shape.windowed.any()) {
+    std::printf("In %zu layers the model itself sees only the last %zu tokens.\n",
+                shape.windowed.count(), shape.window);
+  }
+  if (shape.most_positions() <= budget.lossless_tokens()) {
+    std::printf("Nothing is evicted, and the model's learned positions end at %zu tokens.\n",
+                shape.trained_context);
+  } else if (budget.policy().evicts()) {
+    std::printf(
+        "Nothing is lost up to %zu tokens. Then the policy %s evicts, %s.\n",
+        budget.lossless_tokens(), std::string(budget.policy().name).c_str(),
+        shape.has_learned_positions() ? "until the model's learned positions end" : "without end");
   } else {
     std::printf("Nothing is evicted, so a text stops at %zu tokens.\n", budget.lossless_tokens());
   }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/model/part_name.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
 #include "tools/commands/commands.h"
@@ -45,6 +46,10 @@ void pull(const PullOptions& options) {
 
   const std::filesystem::path model =
       resolve_model(options.name.empty() ? options.model_flag : options.name, options.type);
+  if (output && PartName::parse(model.native())) {
+    throw Failure("-o takes one file, and this model is split; copy " + model.string() +
+                  " and the other parts beside it");
+  }
   if (output) copy(InputFile(model), *output);
   std::puts(output ? options.output.c_str() : model.c_str());
 }

@@ -86,6 +86,10 @@ void run(RunFlags& given) {
   }
   writer.make_way_for_errors();
   given.prompt.warn_if_input_is_ignored();
+  if (std::string_view(replies.reason) == kEndOfPositions) {
+    note("the reply ends here because the model has learned only %zu positions",
+         model.shape().trained_context);
+  }
   const shears_statistics statistics = statistics_of(engine.handle());
   writer.finish({.stop_reason = replies.reason,
                  .prompt_tokens = reader.tokens(),

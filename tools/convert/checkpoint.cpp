@@ -68,6 +68,20 @@ std::string shape_text(const std::vector<uint64_t>& shape) {
   return std::string("[") + Printable(text).c_str() + "]";
 }
 
+std::string bare_name(std::string_view name) {
+  for (const std::string_view prefix : {"model.", "language_model.", "model.", "transformer."}) {
+    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+  }
+  return std::string(name);
+}
+
+// Tables that follow from the config, which older checkpoints saved, and the parts that see images.
+bool is_needless(std::string_view name) {
+  return name.ends_with(".rotary_emb.inv_freq") || name.ends_with(".attn.bias") ||
+         name.ends_with(".attn.masked_bias") || name.starts_with("vision_tower.") ||
+         name.starts_with("multi_modal_projector.");
+}
+
 }  // namespace
 
 void check_model_folder(const fs::path& folder) {
@@ -89,16 +103,19 @@ void check_model_folder(const fs::path& folder) {
 
 Checkpoint::Checkpoint(const fs::path& folder) : folder_(folder) {
   for (const std::string& shard : list_shards(folder)) {
-    for (const StoredTensor& tensor : read_safetensors(folder / shard)) {
-      // Older checkpoints saved this table, which follows from the RoPE base.
-      if (tensor.name.ends_with(".rotary_emb.inv_freq")) continue;
-      if (!tensors_.emplace(tensor.name, tensor).second) tensor.refuse("is also in another shard");
+    const auto wanted = [](const std::string& name) { return !is_needless(bare_name(name)); };
+    for (const StoredTensor& tensor : read_safetensors(folder / shard, wanted)) {
+      if (!tensors_.emplace(bare_name(tensor.name), tensor).second) {
+        tensor.refuse("is also in another shard");
+      }
     }
   }
 }
 
+bool Checkpoint::has(const std::string& name) const { return tensors_.contains(bare_name(name)); }
+
 StoredTensor Checkpoint::take(const std::string& name, const std::vector<uint64_t>& shape) {
-  auto node = tensors_.extract(name);
+  auto node = tensors_.extract(bare_name(name));
   if (node.empty()) throw Failure(folder_.string() + ": the tensor " + name + " is missing");
   StoredTensor& tensor = node.mapped();
   if (tensor.shape != shape) {

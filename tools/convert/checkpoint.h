@@ -16,11 +16,12 @@ namespace shears {
 void check_model_folder(const std::filesystem::path& folder);
 
 // Each tensor is taken once, so those that remain are the ones that nothing knows how to use.
+// Names match with or without the prefixes that the classes around a model add.
 class Checkpoint {
  public:
   explicit Checkpoint(const std::filesystem::path& folder);
 
-  bool has(const std::string& name) const { return tensors_.contains(name); }
+  bool has(const std::string& name) const;
   // Throws unless it is there with this shape.
   StoredTensor take(const std::string& name, const std::vector<uint64_t>& shape);
   void check_all_taken() const;

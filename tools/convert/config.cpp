@@ -1,69 +1,105 @@
 #include "tools/convert/config.h"
 
+#include <algorithm>
 #include <string>
 
 #include "models/architectures.h"
-#include "runtime/model/name_list.h"
 #include "tools/cli/failure.h"
+#include "tools/convert/config_fields.h"
+#include "tools/convert/config_positions.h"
 
 namespace shears {
 namespace {
 
-const Architecture* find_architecture(const JsonValue& model_type) {
+struct ActivationName {
+  const char* name;
+  Activation activation;
+};
+
+constexpr ActivationName kActivations[] = {
+    {"silu", Activation::silu},     {"swish", Activation::silu},
+    {"gelu_new", Activation::gelu}, {"gelu_pytorch_tanh", Activation::gelu},
+    {"relu", Activation::relu},
+};
+
+const Architecture& find_architecture(const JsonValue& model_type) {
+  std::string known;
   for (const Architecture* architecture : kArchitectures) {
-    if (model_type.string() == architecture->checkpoint_name) return architecture;
+    for (const char* name : architecture->checkpoint.model_types) {
+      if (name == nullptr) continue;
+      if (model_type.string() == name) return *architecture;
+      known += (known.empty() ? "" : ", ") + std::string(name);
+    }
   }
-  model_type.refuse(std::string("Shears converts ") +
-                    NameList(kArchitectures, &Architecture::checkpoint_name).c_str());
+  model_type.refuse("Shears converts " + known);
 }
 
-// Newer versions of transformers write rope_parameters in place of rope_scaling and rope_theta.
-void check_rope(const JsonValue& rope) {
-  rope["rope_type"].otherwise(rope["type"]).require(R"("default")", "RoPE scaling");
-  rope["factor"].require("1", "RoPE scaling");
-  rope["partial_rotary_factor"].require("1", "partial RoPE");
-  rope["full_attention"].require("null", "RoPE that differs by layer");
+void check_activation(const JsonValue& given, const Architecture& architecture) {
+  if (given.is_null()) return;
+  for (const auto& [name, activation] : kActivations) {
+    if (activation == architecture.activation && given.string() == name) return;
+  }
+  given.refuse(
+      std::string("Shears runs this family with ") +
+      std::ranges::find(kActivations, architecture.activation, &ActivationName::activation)->name);
 }
 
-void check_features(const JsonValue& config) {
-  config["hidden_act"].require(R"("silu")", "activations other than silu");
-  config["attention_bias"].require("false", "biases");
-  config["mlp_bias"].require("false", "biases");
+void check_features(const ConfigFields& config) {
+  config["attention_bias"].require("false", "biases for this family");
+  config["mlp_bias"].require("false", "biases for this family");
+  config["enable_bias"].require("true", "OPT without biases");
+  config["layer_norm_elementwise_affine"].require("true", "norms without weights");
+  config["_remove_final_layer_norm"].require("false", "OPT without its last norm");
   config["num_local_experts"].require("0", "mixtures of experts");
-  config["sliding_window"].require("0", "sliding-window attention");
-  config["partial_rotary_factor"].require("1", "partial RoPE");
-  config["rope_interleaved"].require("false", "a reader for interleaved RoPE");
-  config["quantization_config"].require(
-      "null", "a reader for quantized checkpoints; get the model's float weights");
-  check_rope(config["rope_scaling"]);
-  check_rope(config["rope_parameters"]);
+  config["final_logit_softcapping"].require("0", "a cap on logits");
+  config["attn_logit_softcapping"].require("0", "a cap on attention scores");
+  config["scale_attn_weights"].require("true", "attention scores without a scale");
+  config["scale_attn_by_inverse_layer_idx"].require("false", "a scale that differs by layer");
+  config["use_bidirectional_attention"].require("false", "attention to later tokens");
 }
 
 // The fallbacks are those of transformers.
-Shape read_shape(const JsonValue& config) {
+Shape read_sizes(const ConfigFields& config, const Architecture& architecture) {
   Shape shape;
-  shape.layers = to_size(config["num_hidden_layers"].integer());
-  shape.width = to_size(config["hidden_size"].integer());
-  shape.feed_forward = to_size(config["intermediate_size"].integer());
-  shape.heads = to_size(config["num_attention_heads"].integer());
-  shape.kv_heads = to_size(config["num_key_value_heads"].integer(shape.heads));
-  shape.head_size = to_size(config["head_dim"].integer(shape.default_head_size()));
-  shape.vocabulary = to_size(config["vocab_size"].integer());
-  shape.trained_context = to_size(config["max_position_embeddings"].integer(2048));
-  shape.norm_epsilon = static_cast<float>(config["rms_norm_eps"].real(1e-6));
-  shape.rope_base =
-      config["rope_parameters"]["rope_theta"].otherwise(config["rope_theta"]).real(10000);
+  shape.layers = config.size("num_hidden_layers");
+  shape.width = config.size("hidden_size");
+  const bool gated = architecture.find(Role::gate) != nullptr;
+  shape.feed_forward =
+      config.size("intermediate_size", gated ? std::nullopt : std::optional(4 * shape.width));
+  shape.heads = config.size("num_attention_heads");
+  shape.kv_heads = config.size("num_key_value_heads", shape.heads);
+  shape.head_size = config.size("head_dim", shape.default_head_size());
+  shape.vocabulary = config.size("vocab_size");
+  shape.trained_context = config.size("max_position_embeddings", 2048);
+  shape.norm_epsilon = static_cast<float>(config.real("rms_norm_eps", 1e-6));
+  const size_t token_width = config.size("word_embed_proj_dim", shape.width);
+  shape.projected_width = token_width == shape.width ? 0 : token_width;
+  shape.norms_after = !config["do_layer_norm_before"].boolean(true);
+  if (architecture.positions != Positions::learned) shape.rope_base = 1;  // Until it is read.
   return shape;
 }
 
 }  // namespace
 
-ModelConfig read_config(const JsonValue& config) {
-  const Architecture* architecture = find_architecture(config["model_type"]);
+ModelConfig read_config(const JsonValue& json) {
+  const Architecture& architecture = find_architecture(json["model_type"]);
+  json["quantization_config"].require(
+      "null", "a reader for quantized checkpoints; get the model's float weights");
+  // A model that also sees images keeps the fields of its text model apart.
+  const ConfigFields config(json["text_config"].otherwise(json), architecture);
+  check_activation(config["hidden_act"], architecture);
   check_features(config);
-  const Shape shape = read_shape(config);
-  check(check_shape(shape), config.source());
-  return {architecture, shape, config["tie_word_embeddings"].boolean(false)};
+
+  Shape shape = read_sizes(config, architecture);
+  check(check_shape(shape, architecture), json.source());
+  if (config.size("query_pre_attn_scalar", shape.head_size) != shape.head_size) {
+    config["query_pre_attn_scalar"].refuse("Shears needs it to be the head size");
+  }
+  if (architecture.positions != Positions::learned) read_positions(config, architecture, shape);
+  check(check_shape(shape, architecture), json.source());
+
+  const bool usually_tied = config.default_of("tie_word_embeddings").has_value();
+  return {&architecture, shape, config["tie_word_embeddings"].boolean(usually_tied)};
 }
 
 }  // namespace shears

@@ -13,6 +13,6 @@ struct ModelConfig {
   bool tied = false;
 };
 
-ModelConfig read_config(const JsonValue& config);
+ModelConfig read_config(const JsonValue& json);
 
 }  // namespace shears

@@ -1,4 +1,4 @@
-// The standard GGUF metadata and the list of tensors for a model of a given shape.
+// The standard GGUF metadata for a model of a given shape.
 #pragma once
 
 #include <cstdint>
@@ -13,9 +13,15 @@
 namespace shears {
 
 // As tokenizer.ggml.token_type numbers them.
-enum class GgufTokenType : int32_t { normal = 1, control = 3, user_defined = 4, unused = 5 };
+enum class GgufTokenType : int32_t {
+  normal = 1,
+  control = 3,
+  user_defined = 4,
+  unused = 5,
+  byte = 6
+};
 
-// A byte-level BPE tokenizer. Normal tokens are spelled in its alphabet of printable characters.
+// A byte-level BPE tokenizer, or with scores a SentencePiece one. Tokens are spelled as in a file.
 struct VocabularySpec {
   struct Entry {
     std::string text;
@@ -24,7 +30,9 @@ struct VocabularySpec {
 
   std::vector<Entry> tokens;        // By id. One that is left unused gets a placeholder's name.
   std::vector<std::string> merges;  // "left right", best first.
+  std::vector<float> scores;        // In place of merges: one for each token.
   std::string pre_tokenizer;
+  bool add_space = false;
   std::optional<uint32_t> bos, eos, eot, eom, unknown, padding;
   bool add_bos = false;
   std::string chat_template;  // Empty if there is none.
@@ -33,13 +41,5 @@ struct VocabularySpec {
 // `type` is that of most matrices.
 Metadata describe_model(const Architecture& architecture, const Shape& shape, WeightType type,
                         const VocabularySpec& vocabulary);
-
-struct TensorPlace {
-  TensorSpec spec;
-  size_t layer = 0;
-};
-
-// The model's tensors, with those of each layer together.
-std::vector<TensorPlace> list_tensors(const Architecture& architecture, size_t layers, bool tied);
 
 }  // namespace shears

@@ -16,8 +16,9 @@ namespace shears {
 
 // The alternative decides the type in the file, and other readers insist on it: sizes and token ids
 // are uint32_t.
-using MetadataValue = std::variant<uint32_t, int32_t, uint64_t, float, bool, std::string,
-                                   std::vector<std::string>, std::vector<int32_t>>;
+using MetadataValue =
+    std::variant<uint32_t, int32_t, uint64_t, float, bool, std::string, std::vector<std::string>,
+                 std::vector<int32_t>, std::vector<float>, std::vector<bool>>;
 using Metadata = std::map<std::string, MetadataValue>;
 
 struct TensorSource {

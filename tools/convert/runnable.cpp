@@ -6,8 +6,8 @@
 
 namespace shears {
 
-Status check_runnable(std::span<const std::byte> file) {
-  SHEARS_LET(model, Model::view(file));
+Status check_runnable(const char* path) {
+  SHEARS_LET(model, Model::open(path));
   SHEARS_LET(vocabulary, Vocabulary::read(model.gguf()));
   return LaidOut<Tokenizer>(vocabulary)->build(vocabulary);
 }

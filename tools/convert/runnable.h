@@ -1,14 +1,11 @@
 // Tells whether the runtime can load a GGUF file, by loading it.
 #pragma once
 
-#include <cstddef>
-#include <span>
-
 #include "runtime/base/status.h"
 
 namespace shears {
 
 // It checks the model and builds its tokenizer, but reads no weights.
-Status check_runnable(std::span<const std::byte> file);
+Status check_runnable(const char* path);
 
 }  // namespace shears

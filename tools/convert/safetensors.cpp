@@ -80,14 +80,15 @@ void StoredTensor::refuse(const std::string& complaint) const {
   file->refuse(Printable(name).c_str() + (" " + complaint));
 }
 
-std::vector<StoredTensor> read_safetensors(const std::filesystem::path& path) {
+std::vector<StoredTensor> read_safetensors(const std::filesystem::path& path,
+                                           bool (*wanted)(const std::string& name)) {
   const auto file = std::make_shared<const InputFile>(path);
   const std::string text = read_header(*file);
   const JsonValue header = JsonValue::parse(text, file->name());
 
   std::vector<StoredTensor> tensors;
   for (const std::string& name : header.keys()) {
-    if (name == "__metadata__") continue;
+    if (name == "__metadata__" || !wanted(name)) continue;
     StoredTensor& tensor = tensors.emplace_back();
     tensor.file = file;
     tensor.name = name;

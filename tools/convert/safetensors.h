@@ -28,6 +28,8 @@ struct StoredTensor {
 };
 
 // Each tensor lies inside the file, apart from the others, and is as long as its shape implies.
-std::vector<StoredTensor> read_safetensors(const std::filesystem::path& path);
+// Those that are not `wanted` are left out, and may be of any type.
+std::vector<StoredTensor> read_safetensors(const std::filesystem::path& path,
+                                           bool (*wanted)(const std::string& name));
 
 }  // namespace shears

@@ -3,68 +3,20 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <sstream>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
-#include "runtime/model/name_list.h"
+#include "runtime/text/spelling.h"
 #include "tools/cli/failure.h"
 #include "tools/convert/input_file.h"
+#include "tools/convert/tokenizer_steps.h"
 
 namespace shears {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct KnownPreTokenizer {
-  const char* steps;  // As describe_step() spells them.
-  const char* name;   // The value of tokenizer.ggml.pre.
-};
-
-constexpr KnownPreTokenizer kPreTokenizers[] = {
-    {"ByteLevel", "gpt-2"},
-    {"Digits + ByteLevel", "smollm"},
-};
-
-// A stage of the tokenizer is absent, one step, or a Sequence whose `list` holds the steps.
-std::vector<JsonValue> steps_of(const JsonValue& stage, const std::string& list) {
-  if (stage.is_null()) return {};
-  return stage["type"].string() == "Sequence" ? stage[list].elements() : std::vector{stage};
-}
-
-// Its type, with any option that differs from those of the known pre-tokenizers.
-std::string describe_step(const JsonValue& step) {
-  std::string text = step["type"].string();
-  if (text == "Digits" && !step["individual_digits"].boolean(false)) return text + "(in runs)";
-  if (text != "ByteLevel") return text;
-  if (step["add_prefix_space"].boolean(true)) text += "(prefix space)";
-  if (!step["use_regex"].boolean(true)) text += "(no regex)";
-  return text;
-}
-
-std::string recognise_pre_tokenizer(const JsonValue& tokenizer) {
-  std::string steps;
-  for (const JsonValue& step : steps_of(tokenizer["pre_tokenizer"], "pretokenizers")) {
-    steps += (steps.empty() ? "" : " + ") + describe_step(step);
-  }
-  for (const KnownPreTokenizer& known : kPreTokenizers) {
-    if (steps == known.steps) return known.name;
-  }
-  throw Failure(tokenizer.source() + ": the pre-tokenizer is '" + Printable(steps).c_str() +
-                "'; Shears knows " + NameList(kPreTokenizers, &KnownPreTokenizer::steps).c_str());
-}
-
-void check_plain_bpe(const JsonValue& tokenizer) {
-  const JsonValue model = tokenizer["model"];
-  model["type"].require(R"("BPE")", "tokenizers other than byte-level BPE");
-  model["byte_fallback"].require("false", "SentencePiece tokenizers");
-  model["ignore_merges"].require("false", "the lookup of whole words before merging");
-  model["dropout"].require("0", "BPE dropout");
-  model["continuing_subword_prefix"].require(R"("")", "subword prefixes");
-  model["end_of_word_suffix"].require(R"("")", "word suffixes");
-  for (const JsonValue& step : steps_of(tokenizer["normalizer"], "normalizers")) {
-    step["type"].refuse("Shears lacks text normalizers");
-  }
-}
 
 uint32_t read_id(const JsonValue& id, const VocabularySpec& vocabulary) {
   const size_t size = vocabulary.tokens.size();
@@ -84,6 +36,8 @@ void read_tokens(const JsonValue& ids, VocabularySpec& vocabulary) {
 void read_added_tokens(const JsonValue& added, VocabularySpec& vocabulary) {
   if (added.is_null()) return;
   for (const JsonValue& token : added.elements()) {
+    // The model has no row for such a one, as Gemma's text model has none for an image.
+    if (token["id"].integer() >= vocabulary.tokens.size()) continue;
     for (const char* option : {"lstrip", "rstrip", "single_word"}) {
       token[option].require("false", "tokens that depend on their neighbours");
     }
@@ -108,13 +62,58 @@ std::string read_merge(const JsonValue& merge) {
   return text;
 }
 
+// GGUF orders SentencePiece's merges by a score of the token that each makes.
+void turn_merges_into_scores(VocabularySpec& vocabulary) {
+  constexpr float kNeverMade = -1e9F;
+  std::unordered_map<std::string, size_t> ranks;
+  for (std::string& merge : vocabulary.merges) {
+    ranks.try_emplace(merge.erase(merge.find(' '), 1), ranks.size());
+  }
+  vocabulary.merges.clear();
+  for (auto& [text, type] : vocabulary.tokens) {
+    const auto found = ranks.find(text);
+    vocabulary.scores.push_back(found == ranks.end() ? kNeverMade
+                                                     : -static_cast<float>(found->second));
+    if (type == GgufTokenType::normal && decode_byte_name(text)) type = GgufTokenType::byte;
+  }
+}
+
+void read_tokenizer_json(const JsonValue& tokenizer, VocabularySpec& vocabulary) {
+  const TokenizerKind kind = recognise_tokenizer(tokenizer);
+  vocabulary.pre_tokenizer = kind.pre_tokenizer;
+  vocabulary.add_space = kind.add_space;
+  read_tokens(tokenizer["model"]["vocab"], vocabulary);
+  read_added_tokens(tokenizer["added_tokens"], vocabulary);
+  for (const JsonValue& merge : tokenizer["model"]["merges"].elements()) {
+    vocabulary.merges.push_back(read_merge(merge));
+  }
+  if (kind.sentence_piece) turn_merges_into_scores(vocabulary);
+}
+
+// These two files say nothing of how words are cut, so they serve only for GPT-2's own tokenizer.
+bool has_gpt2_files(const fs::path& folder, const JsonValue& config) {
+  const std::string type = config["model_type"].string();
+  return (type == "gpt2" || type == "opt") && is_present(folder / "vocab.json");
+}
+
+void read_gpt2_files(const fs::path& folder, const JsonValue& settings,
+                     VocabularySpec& vocabulary) {
+  settings["add_prefix_space"].require("false", "a space before a text for this tokenizer");
+  vocabulary.pre_tokenizer = "gpt-2";
+  read_tokens(JsonValue::read(folder / "vocab.json"), vocabulary);
+  std::istringstream lines(read_text_file(folder / "merges.txt"));
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.empty() && !line.starts_with("#version")) vocabulary.merges.push_back(line);
+  }
+}
+
 // `name` is a token's text, or an object with it as the content.
 std::optional<uint32_t> find_token(const JsonValue& name, const VocabularySpec& vocabulary) {
   if (name.is_null()) return {};
   const std::string text = name.is_string() ? name.string() : name["content"].string();
   if (text.empty()) return {};
   const auto found = std::ranges::find(vocabulary.tokens, text, &VocabularySpec::Entry::text);
-  if (found == vocabulary.tokens.end()) name.refuse("tokenizer.json has no such token");
+  if (found == vocabulary.tokens.end()) name.refuse("the tokenizer has no such token");
   return static_cast<uint32_t>(found - vocabulary.tokens.begin());
 }
 
@@ -171,30 +170,28 @@ std::string read_chat_template(const fs::path& folder, const JsonValue& settings
 }  // namespace
 
 VocabularySpec read_tokenizer(const fs::path& folder, const JsonValue& config, size_t size) {
-  if (!is_present(folder / "tokenizer.json")) {
+  const bool has_json = is_present(folder / "tokenizer.json");
+  if (!has_json && !has_gpt2_files(folder, config)) {
     throw Failure(folder.string() +
                   ": it has no tokenizer.json; download it, or make it with the tokenizer's "
                   "save_pretrained() in transformers");
   }
-  const JsonValue tokenizer = JsonValue::read(folder / "tokenizer.json");
+  const JsonValue tokenizer = JsonValue::read_optional(folder / "tokenizer.json");
   const JsonValue settings = JsonValue::read_optional(folder / "tokenizer_config.json");
   const JsonValue generation = JsonValue::read_optional(folder / "generation_config.json");
-  check_plain_bpe(tokenizer);
 
   VocabularySpec vocabulary;
-  vocabulary.pre_tokenizer = recognise_pre_tokenizer(tokenizer);
   vocabulary.tokens.resize(size);
-  read_tokens(tokenizer["model"]["vocab"], vocabulary);
-  read_added_tokens(tokenizer["added_tokens"], vocabulary);
-  for (const JsonValue& merge : tokenizer["model"]["merges"].elements()) {
-    vocabulary.merges.push_back(read_merge(merge));
-  }
-
+  has_json ? read_tokenizer_json(tokenizer, vocabulary)
+           : read_gpt2_files(folder, settings, vocabulary);
   read_named_tokens(folder, settings, vocabulary);
   if (!vocabulary.bos && !config["bos_token_id"].is_null()) {
     vocabulary.bos = read_id(config["bos_token_id"], vocabulary);
   }
   add_end_tokens(generation["eos_token_id"].otherwise(config["eos_token_id"]), vocabulary);
+  for (const std::optional<uint32_t> id : {vocabulary.bos, vocabulary.eos, vocabulary.padding}) {
+    if (id && !has_json) vocabulary.tokens[*id].type = GgufTokenType::control;
+  }
   vocabulary.add_bos = settings["add_bos_token"].boolean(false);
   read_post_processor(tokenizer["post_processor"], vocabulary);
   vocabulary.chat_template = read_chat_template(folder, settings);

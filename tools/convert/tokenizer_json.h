@@ -1,4 +1,5 @@
-// Reads a Hugging Face tokenizer: tokenizer.json and the small files beside it.
+// Reads a Hugging Face tokenizer: tokenizer.json or GPT-2's older files, and the small ones beside
+// them.
 #pragma once
 
 #include <cstddef>

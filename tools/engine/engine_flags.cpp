@@ -154,6 +154,7 @@ EngineOptions EngineFlags::options_for(const Model& model) const { return option
 EngineOptions EngineFlags::options_for(const Model& model, const Needs& needs) const {
   EngineOptions fitted = options;
   fitted.question_tokens = needs.question_tokens;
+  fitted.chat = needs.chat;
   fitted.conversations += needs.copies;
   CacheOptions& cache = fitted.cache;
   profile_.apply(model, cache);
@@ -187,7 +188,7 @@ void EngineFlags::advise(const Shape& shape, const CacheOptions& cache) const {
   const bool evicts = budget.policy().evicts();
   if (evicts && cache.budget.value_or(0) >= budget.reach() + kTileSlots) {
     warn("the budget is cut to %zu, as far back as this model can attend", budget.reach());
-  } else if (cache.budget.value_or(0) > shape.trained_context) {
+  } else if (cache.budget.value_or(0) > shape.trained_context && !shape.has_learned_positions()) {
     warn("the model was trained on %zu tokens, so it may fail beyond them", shape.trained_context);
   }
   if (profile_.missed(cache) && budget.mean_slots() < budget.reach()) {

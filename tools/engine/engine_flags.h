@@ -33,6 +33,7 @@ class EngineFlags {
     size_t system_tokens = 0;
     size_t question_tokens = 0;
     size_t copies = 0;  // Further conversations.
+    ChatChoice chat{};
   };
 
   // The options, with the model's profile, room for pins, and a cache that fits --memory. They are

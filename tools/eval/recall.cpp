@@ -80,7 +80,8 @@ RecallRow run_row(const Setting& setting, const Haystack& haystack, const Recall
         haystack.make_case({&kind, length, depth, given.distractors}, {setting.seed, i});
     row.depths.push_back(depth);
     row.facts.push_back(made.fact);
-    const ScriptText text{.questions = {made.fact.question}, .in_passing = given.in_passing};
+    const ScriptText text{
+        .questions = {made.fact.question}, .reasoning = false, .in_passing = given.in_passing};
     trials.push_back({std::move(made), Script(setting.model, text)});
   }
 

@@ -5,6 +5,8 @@
 #include <set>
 #include <string>
 
+#include "runtime/base/limits.h"
+#include "runtime/model/part_name.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/convert/config.h"
@@ -21,9 +23,8 @@ using Names = std::set<std::string>;
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kShardIndex = "model.safetensors.index.json";
 
-// All that the converter reads beside the weights.
-constexpr const char* kSettings[] = {"config.json",         "generation_config.json",
-                                     "tokenizer.json",      "tokenizer_config.json",
+// What the converter reads beside the weights, if it is there.
+constexpr const char* kSettings[] = {"generation_config.json", "tokenizer_config.json",
                                      "chat_template.jinja", "special_tokens_map.json"};
 
 bool has_file_ending(const Repository& repository, std::string_view ending) {
@@ -71,11 +72,17 @@ fs::path pull_gguf(Repository& repository, const std::string& name, const fs::pa
 }
 
 void download_settings(Repository& repository, const fs::path& folder) {
-  for (const std::string name : {"config.json", "tokenizer.json"}) {
-    if (!repository.files().contains(name)) throw Failure("this repository has no " + name);
+  const auto& files = repository.files();
+  const bool has_older_tokenizer =
+      !files.contains("tokenizer.json") && files.contains("vocab.json");
+  const Names needed = has_older_tokenizer ? Names{"config.json", "vocab.json", "merges.txt"}
+                                           : Names{"config.json", "tokenizer.json"};
+  for (const std::string& name : needed) {
+    if (!files.contains(name)) throw Failure("this repository has no " + name);
   }
+  for (const std::string& name : needed) repository.download(name, folder / name);
   for (const char* name : kSettings) {
-    if (repository.files().contains(name)) repository.download(name, folder / name);
+    if (files.contains(name)) repository.download(name, folder / name);
   }
 }
 
@@ -126,9 +133,7 @@ fs::path pull_model(const HubName& name, WeightType type, const fs::path& work) 
                            : pull_gguf(repository, name.file, folder);
 }
 
-}  // namespace
-
-fs::path model_from_hub(const HubName& name, WeightType type) {
+fs::path cached_file(const HubName& name, WeightType type) {
   const std::string file =
       name.file.empty() ? std::string(format_of(type).name) + ".gguf" : "files/" + name.file;
   fs::path entry = cache_folder() / "hub" / name.repository / file;
@@ -138,6 +143,23 @@ fs::path model_from_hub(const HubName& name, WeightType type) {
     throw Failure("cannot pull " + name.text() + ": " + failure.what());
   }
   return entry;
+}
+
+}  // namespace
+
+fs::path model_from_hub(const HubName& name, WeightType type) {
+  const std::optional<PartName> split = PartName::parse(name.file);
+  if (!split) return cached_file(name, type);
+  if (split->parts > limits::kParts) {
+    throw Failure("cannot pull " + name.text() + ": the limit is " +
+                  std::to_string(limits::kParts) + " parts");
+  }
+  const auto part = [&](size_t i) {
+    return cached_file({name.repository, split->path_of(i).data()}, type);
+  };
+  fs::path first = part(0);
+  for (size_t i = 1; i < split->parts; ++i) part(i);
+  return first;
 }
 
 }  // namespace shears

@@ -1,4 +1,4 @@
-// Gets a model from the hub as one GGUF file.
+// Gets a model from the hub as GGUF.
 #pragma once
 
 #include <filesystem>
@@ -8,8 +8,8 @@
 
 namespace shears {
 
-// Its path in the cache. The first time, it downloads the named GGUF file, or else converts the
-// repository's safetensors weights to `type`.
+// Its path in the cache. The first time, it downloads the named GGUF file, with any other parts
+// of it, or else converts the repository's safetensors weights to `type`.
 std::filesystem::path model_from_hub(const HubName& name, WeightType type);
 
 }  // namespace shears

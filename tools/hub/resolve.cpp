@@ -25,8 +25,9 @@ std::string folder_state(const fs::path& folder) {
   std::set<std::string> lines;
   for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
     const fs::path extension = file.path().extension();
-    if (extension != ".safetensors" && extension != ".json" && extension != ".jinja") continue;
-    if (!file.is_regular_file()) continue;
+    const bool read = extension == ".safetensors" || extension == ".json" ||
+                      extension == ".jinja" || file.path().filename() == "merges.txt";
+    if (!read || !file.is_regular_file()) continue;
     lines.insert(file.path().filename().string() + "/" + std::to_string(file.file_size()) + "/" +
                  std::to_string(file.last_write_time().time_since_epoch().count()) + "\n");
   }

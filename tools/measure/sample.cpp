@@ -31,6 +31,14 @@ void SampleFlags::open() {
   input.emplace(file, TextInputOptions{.skip_bytes = skip_bytes});
 }
 
+void SampleFlags::fit_to(const Shape& shape) {
+  if (tokens.value_or(0) > shape.most_positions()) {
+    throw Failure("--tokens is " + std::to_string(*tokens) + "; this model has learned only " +
+                  std::to_string(shape.most_positions()) + " positions");
+  }
+  default_tokens = to_size(std::min<uint64_t>(default_tokens, shape.most_positions()));
+}
+
 std::vector<Token> SampleFlags::read(Engine& engine, size_t least) {
   std::vector<Token> sample = read_tokens(*input, engine, most());
   if (sample.size() >= tokens.value_or(least)) return sample;
@@ -47,7 +55,11 @@ CacheOptions full_cache(size_t tokens) {
 
 uint64_t full_kv_bytes(const Shape& shape, size_t tokens) {
   constexpr uint64_t kKeyAndValueBytes = 2 * sizeof(Half);
-  return kKeyAndValueBytes * shape.head_size * shape.kv_heads * shape.layers * tokens;
+  uint64_t slots = 0;
+  for (size_t layer = 0; layer < shape.layers; ++layer) {
+    slots += shape.windowed[layer] ? std::min(tokens, shape.window) : tokens;
+  }
+  return kKeyAndValueBytes * shape.head_size * shape.kv_heads * slots;
 }
 
 }  // namespace shears

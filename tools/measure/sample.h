@@ -15,25 +15,26 @@ namespace shears {
 std::vector<Token> read_tokens(TextInput& input, Engine& engine, size_t most);
 
 struct SampleFlags {
-  static constexpr size_t kDefaultTokens = 2048;
-
   void declare(Flags& flags);
   // Opens the file, so that a mistake shows before a model is loaded.
   void open();
+  // Keeps within the model's learned positions, if it has such.
+  void fit_to(const Shape& shape);
   // Throws unless the text has --tokens or, without that flag, at least `least`.
   std::vector<Token> read(Engine& engine, size_t least);
 
-  size_t most() const { return tokens.value_or(kDefaultTokens); }
+  size_t most() const { return tokens.value_or(default_tokens); }
 
   std::string file;
   size_t skip_bytes = 0;
   std::optional<size_t> tokens;
+  size_t default_tokens = 2048;
   std::optional<TextInput> input;
 };
 
 // A cache that holds `tokens` whole, in f16: what every loss is measured against.
 CacheOptions full_cache(size_t tokens);
-// Its keys and values alone.
+// Its keys and values alone, within the model's own windows.
 uint64_t full_kv_bytes(const Shape& shape, size_t tokens);
 
 }  // namespace shears

@@ -60,8 +60,10 @@ class Runner:
     def _model(self, name: str) -> str:
         if self.models:
             return str(self.models / f"{name}.gguf")
-        size, weights = name.split("-")
-        return self._call(["pull", f"HuggingFaceTB/SmolLM2-{size}-Instruct", "--type", weights])
+        size, weights = name.rsplit("-", 1)
+        smollm2 = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+        repository = "openai-community/gpt2" if size == "GPT-2" else smollm2
+        return self._call(["pull", repository, "--type", weights])
 
     def _measure(self, run: Run) -> None:
         path = self._path(run)

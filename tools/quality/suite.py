@@ -6,7 +6,8 @@ from pathlib import Path
 from runner import Run
 
 BOOKS = ("4047", "9931", "3754", "5962")  # None of them is used for tuning or calibration.
-TOKEN_BYTES = {"135M": 23_040, "360M": 40_960, "1.7B": 196_608}  # Of f16 keys and values.
+# Of f16 keys and values.
+TOKEN_BYTES = {"135M": 23_040, "360M": 40_960, "1.7B": 196_608, "GPT-2": 36_864}
 
 # The policies that share equally, and the flags of each.
 EQUAL = {"scissorhands, equal": "--profile uniform"} | {
@@ -77,6 +78,7 @@ class Suite:
             Losses("135M", 8192, books, ("h2o",)),
             Losses("360M", 8192, books[:2], ("h2o",)),
             Losses("1.7B", 8192, books[:2]),
+            Losses("GPT-2", 1024, books, ("h2o",)),
         ]
         self.other_texts = {
             name: Losses("135M", tokens, (text,), ("h2o",), skip_bytes=skip)

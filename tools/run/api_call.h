@@ -13,6 +13,9 @@ namespace shears {
 inline void check(const shears_error& error, std::string_view subject = {}) {
   if (error.code == SHEARS_OK) return;
   if (error.code == SHEARS_CANCELLED) throw Interrupted();
+  if (error.code == SHEARS_END_OF_POSITIONS) {
+    throw Failure(std::string("the prompt is too long: ") + error.message);
+  }
   if (error.code == SHEARS_CACHE_FULL) {
     throw Failure(std::string("the prompt does not fit: ") + error.message +
                   "; raise -c or change --policy");

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "runtime/model/name_list.h"
 #include "tools/cli/failure.h"
 
 namespace shears {
@@ -25,6 +26,23 @@ void Prompt::declare(Flags& flags) {
   flags.text("-sys,--system-prompt", "TEXT", system_,
              "The system prompt, which is never evicted (default: the model's own)");
   flags.toggle("-no-cnv,--no-conversation", raw_, "Continue the text, without the chat template");
+  flags.custom(
+      "--chat-template", "NAME",
+      std::string("The chat format, in place of the one that the model's template writes: ") +
+          NameList(chat_formats(), &ChatFormat::name).c_str(),
+      [this](const std::string& value) {
+        const Status known = choose_chat_format("", {.name = value}).status();
+        if (!known.ok()) throw UsageError(known.message());
+        chat_template_ = value;
+      });
+  flags.custom("-rea,--reasoning", "on|off",
+               "Whether a model that can think before it answers does so (default: on)",
+               [this](const std::string& value) {
+                 if (value != "on" && value != "off" && value != "auto") {
+                   throw UsageError("give on or off");
+                 }
+                 reasoning_ = value != "off";
+               });
   flags.toggle("-sp,--special", special_,
                "Let text such as <|im_end|> in the prompt stand for a control token");
   flags.toggle("-e,--escape", escapes_, "Resolve \\n, \\t and the like in -p, -sys and --stop");
@@ -34,6 +52,8 @@ void Prompt::declare(Flags& flags) {
 
 void Prompt::settle() {
   if (file_ && binary_file_) throw UsageError("give only one of -f and --binary-file");
+  if (raw_ && !chat_template_.empty())
+    throw UsageError("give only one of -no-cnv and --chat-template");
   if (texts_.size() > 1 && !has_file()) {
     throw UsageError("-p may be given several times only beside -f, as questions about it");
   }
@@ -53,7 +73,8 @@ void Prompt::settle() {
 ScriptText Prompt::script_text() const {
   return {.system = system_,
           .questions = has_file() ? texts_ : std::vector<std::string>(),
-          .raw = raw_,
+          .chat_template = raw_ ? std::string(kRawFormat) : chat_template_,
+          .reasoning = reasoning_,
           .controls = controls(),
           .in_passing = !ask_after_};
 }

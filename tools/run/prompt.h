@@ -36,6 +36,8 @@ class Prompt {
   std::optional<std::string> file_;
   std::optional<std::string> binary_file_;
   std::optional<std::string> system_;
+  std::string chat_template_;
+  bool reasoning_ = true;
   bool raw_ = false;
   bool special_ = false;
   bool escapes_ = false;

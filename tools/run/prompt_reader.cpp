@@ -12,13 +12,10 @@ PromptReader::PromptReader(shears_conversation* conversation)
 
 PromptReader::~PromptReader() { shears_set_progress(conversation_, nullptr, nullptr, nullptr); }
 
-void PromptReader::add(std::span<const Token> tokens) {
-  call(shears_feed_tokens, conversation_, tokens.data(), tokens.size());
-}
+void PromptReader::begin_turn(int role) { call(shears_begin_turn, conversation_, role); }
 
 void PromptReader::add(std::string_view text, Controls controls) {
-  call(shears_feed_text, conversation_, text.data(), text.size(),
-       controls == Controls::parse ? SHEARS_SPECIAL : 0);
+  call(shears_feed_text, conversation_, text.data(), text.size(), flags_of(controls));
 }
 
 bool PromptReader::add(TextInput& input, Controls controls) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 #include "runtime/text/encoder.h"
@@ -12,6 +11,10 @@
 
 namespace shears {
 
+inline unsigned flags_of(Controls controls) {
+  return controls == Controls::parse ? SHEARS_SPECIAL : 0;
+}
+
 // It throws Interrupted between two chunks, and Failure if the model or the cache cannot go on.
 class PromptReader {
  public:
@@ -20,7 +23,7 @@ class PromptReader {
   PromptReader& operator=(const PromptReader&) = delete;
   ~PromptReader();
 
-  void add(std::span<const Token> tokens);
+  void begin_turn(int role);
   void add(std::string_view text, Controls controls);
   // Returns whether there was any text.
   bool add(TextInput& input, Controls controls);

@@ -1,5 +1,7 @@
 #include "tools/run/script.h"
 
+#include "runtime/model/name_list.h"
+#include "runtime/text/token_tail.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/text/text_coder.h"
@@ -7,45 +9,63 @@
 namespace shears {
 namespace {
 
-// Raw text is a chat with no markup, whose system prompt is a paragraph of its own.
-constexpr ChatFormat kRawText{.name = "raw", .system = {"", "\n\n"}, .user = {}, .assistant = {}};
-
 // Unless told so, a small model often takes the question for more of the document.
 constexpr std::string_view kQuestionLead = "\n\nAnswer this question about the text above: ";
 
+const ChatFormat& format_for(std::string_view jinja, const ScriptText& text) {
+  const bool raw = text.chat_template.empty() && jinja.empty();
+  const ChatChoice choice{raw ? kRawFormat : text.chat_template, text.reasoning};
+  if (const ChatFormat* format = unwrap(choose_chat_format(jinja, choice))) return *format;
+  throw Failure(std::string("the model's chat template is none that Shears knows. Name the nearest "
+                            "with --chat-template NAME, or continue raw text with -no-cnv.\n"
+                            "The names are ") +
+                NameList(chat_formats(), &ChatFormat::name).c_str());
+}
+
 }  // namespace
 
-Script::Script(const Model& model, const ScriptText& text)
-    : own_system_(!text.system), in_passing_(text.in_passing) {
-  TextCoder coder(model);
-  const Tokenizer& tokenizer = coder.tokenizer();
-  const bool raw = text.raw || !tokenizer.has_chat_template();
-  format_ = raw ? kRawText : unwrap(tokenizer.chat_format());
+Script::Script(const Model& model, ScriptText text)
+    : text_(std::move(text)), most_positions_(model.shape().most_positions()) {
+  const Vocabulary vocabulary = unwrap(Vocabulary::read(model.gguf()));
+  const ChatFormat& format = format_for(vocabulary.chat_template(), text_);
+  const bool raw = format.name == kRawFormat;
+  chat_ = {format.name, text_.reasoning};
+  TextCoder coder(vocabulary);
+  LaidOut<Chat> chat(vocabulary, &format);
+  chat->build(vocabulary, coder.tokenizer());
 
-  if (tokenizer.leading_bos() != kNoToken) opening_.push_back(tokenizer.leading_bos());
-  std::string_view system = raw ? "" : tokenizer.default_system_prompt();
-  if (text.system) system = *text.system;
-  if (!system.empty()) {
-    coder.append({{format_.system.open}, {system, text.controls}, {format_.system.close}},
-                 opening_);
-  }
-  const std::string_view lead = raw ? "\n\n" : kQuestionLead;
-  for (const std::string& question : text.questions) {
-    coder.append(
-        {{lead}, {question, text.controls}, {format_.user.close}, {format_.assistant.open}},
-        questions_.emplace_back());
+  const bool has_bos = chat->bos() != kNoToken;
+  TokenTail opening(coder.encoder(), has_bos && !raw ? Follows::whole_token : Follows::nothing);
+  TurnState state;
+  Turns turns(*chat, state, opening);
+  check(text_.system ? turns.open(Speaker::system) : turns.open_own_system());
+  std::string_view system = text_.system ? *text_.system : std::string_view();
+  check(turns.write(system, text_.controls));
+  check(turns.close());
+  opening.finish();
+  opening_tokens_ = opening.count() + (has_bos ? 1 : 0);
+
+  state.speaker = Speaker::user;
+  for (const std::string& question : text_.questions) {
+    std::string led = std::string(raw ? "\n\n" : kQuestionLead) + question;
+    TokenTail tail(coder.encoder(), Follows::text);
+    tail.add_question(*chat, state, led, text_.controls);
+    tail.finish();
+    questions_.push_back({std::move(led), tail.count()});
   }
 }
 
 EngineOptions Script::options_from(const EngineFlags& flags, const Model& model) const {
-  EngineFlags::Needs needs{.system_tokens = opening_.size(), .copies = replies() > 1 ? 1U : 0U};
-  for (size_t i = 0; in_passing_ && i < questions_.size(); ++i) {
-    needs.question_tokens += in_passing(i).size();
+  EngineFlags::Needs needs{
+      .system_tokens = opening_tokens_, .copies = replies() > 1 ? 1U : 0U, .chat = chat_};
+  for (const Question& question : questions_) {
+    if (text_.in_passing)
+      needs.question_tokens += std::min(question.tokens, limits::kQuestionTokens);
   }
   try {
     return flags.options_for(model, needs);
   } catch (const Failure&) {
-    if (!own_system_) throw;
+    if (text_.system) throw;
   }
   // The user did not ask for the model's own system prompt, so its pin gives way to their limits.
   needs.system_tokens = 0;
@@ -53,43 +73,41 @@ EngineOptions Script::options_from(const EngineFlags& flags, const Model& model)
 }
 
 void Script::begin(PromptReader& reader) const {
-  const shears_error pinned = attempt(shears_pin, reader.conversation(), opening_.size());
+  const shears_error pinned = attempt(shears_pin, reader.conversation(), opening_tokens_);
   if (pinned.code != SHEARS_OK) {
-    if (!own_system_) check(pinned, "-sys");
+    if (text_.system) check(pinned, "-sys");
     warn("the cache is too small to pin the model's own system prompt, so it may be evicted");
   }
-  for (size_t i = 0; in_passing_ && i < questions_.size(); ++i) {
-    call(shears_add_question_tokens, reader.conversation(), in_passing(i).data(),
-         in_passing(i).size());
+  if (text_.system) {
+    reader.begin_turn(SHEARS_SYSTEM);
+    reader.add(*text_.system, text_.controls);
   }
-  reader.add(opening_);
-  reader.add(format_.user.open, Controls::parse);
+  reader.begin_turn(SHEARS_USER);
+  for (size_t i = 0; text_.in_passing && i < questions_.size(); ++i) {
+    const std::string& text = questions_[i].text;
+    call(shears_add_question, reader.conversation(), text.data(), text.size(),
+         flags_of(text_.controls));
+  }
 }
 
 void Script::end_document(PromptReader& reader) const {
   if (questions_.empty()) return;
   call(shears_end_questions, reader.conversation());
   // Before any reply, so that a failure leaves no output.
-  for (const std::vector<Token>& question : questions_) {
-    if (question.size() <= statistics_of(reader.conversation()).room) continue;
-    throw Failure("a question does not fit after the document; raise -c or change --policy");
+  for (const Question& question : questions_) {
+    const shears_statistics now = statistics_of(reader.conversation());
+    if (question.tokens <= now.room) continue;
+    throw Failure(
+        now.position + now.room == most_positions_
+            ? "a question does not fit after the document in the model's learned positions"
+            : "a question does not fit after the document; raise -c or change --policy");
   }
 }
 
 void Script::ask(size_t index, PromptReader& reader) const {
-  if (questions_.empty()) {
-    reader.add(format_.user.close, Controls::parse);
-    reader.add(format_.assistant.open, Controls::parse);
-  } else {
-    reader.add(questions_[index]);
-  }
+  if (!questions_.empty()) reader.add(questions_[index].text, text_.controls);
+  reader.begin_turn(SHEARS_ASSISTANT);
   reader.finish();
-}
-
-// Of a long question, the end is what asks.
-std::span<const Token> Script::in_passing(size_t index) const {
-  const std::span<const Token> question = questions_[index];
-  return question.last(std::min(question.size(), limits::kQuestionTokens));
 }
 
 }  // namespace shears

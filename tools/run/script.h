@@ -1,6 +1,6 @@
-// The tokens that stand around a document: the system turn before it, and the questions after it.
+// What stands around a document: the system turn before it, and the questions after it.
 //
-// They are encoded before there is an engine, because its plan makes room for them.
+// Their tokens are counted before there is an engine, because its plan makes room for them.
 #pragma once
 
 #include <optional>
@@ -16,7 +16,8 @@ namespace shears {
 struct ScriptText {
   std::optional<std::string> system{};  // The default is the model's own.
   std::vector<std::string> questions{};
-  bool raw = false;  // Whether to leave out the chat template.
+  std::string chat_template{};  // The default is the model's own, or raw text if it has none.
+  bool reasoning = true;
   Controls controls = Controls::as_text;
   bool in_passing = true;  // Whether the questions steer what is kept of the document.
 };
@@ -25,7 +26,7 @@ struct ScriptText {
 // conversation or on copies of it. None of these allocates.
 class Script {
  public:
-  Script(const Model& model, const ScriptText& text);
+  Script(const Model& model, ScriptText text);
 
   // The options of `flags`, with room for the pins and the questions. With several questions there
   // is a second conversation, to keep the document in.
@@ -41,17 +42,20 @@ class Script {
   size_t replies() const { return std::max<size_t>(questions_.size(), 1); }
   // Whether questions choose what is kept under `policy`.
   bool steers(const Policy& policy) const {
-    return in_passing_ && !questions_.empty() && policy.voted_share > 0;
+    return text_.in_passing && !questions_.empty() && policy.voted_share > 0;
   }
 
  private:
-  std::span<const Token> in_passing(size_t index) const;
+  struct Question {
+    std::string text;  // With what leads to it from the document.
+    size_t tokens;     // As far as the reply.
+  };
 
-  ChatFormat format_;
-  bool own_system_;  // Whether the system prompt is the model's.
-  bool in_passing_;
-  std::vector<Token> opening_;  // BOS and the system turn.
-  std::vector<std::vector<Token>> questions_;
+  ScriptText text_;
+  uint64_t most_positions_;
+  ChatChoice chat_;
+  size_t opening_tokens_ = 0;  // BOS and the system turn.
+  std::vector<Question> questions_;
 };
 
 }  // namespace shears

@@ -225,7 +225,7 @@ TEST_CASE("a chat that is cancelled after every chunk, within words too, loses n
   };
   // One word of several chunks, and more text than the encoder holds back.
   std::string message = std::string(40, 'z') + " ";
-  while (message.size() < 17'500) message += " thing";
+  while (message.size() < 17'700) message += " thing";
 
   begin(SHEARS_SYSTEM);
   say("Be kind");

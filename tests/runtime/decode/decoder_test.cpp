@@ -2,40 +2,11 @@
 #include <doctest/doctest.h>
 
 #include "runtime/decode/onednn.h"
+#include "tests/support/against_naive.h"
 #include "tests/support/made_profile.h"
-#include "tests/support/naive_decoder.h"
-#include "tests/support/numbers.h"
-#include "tests/support/test_engine.h"
 
 namespace shears {
 namespace {
-
-constexpr double kRounding = 2e-4;
-
-EngineOptions exact_cache(const char* policy, size_t budget) {
-  return {.cache = {.budget = budget,
-                    .policy = find_policy(policy),
-                    .key_type = SlotType::f32,
-                    .value_type = SlotType::f32}};
-}
-
-double error_against_naive(const TinyModel& tiny, const EngineOptions& options, size_t count,
-                           size_t pins = 0) {
-  const TestEngine engine(tiny, options);
-  REQUIRE(engine.conversation().cache().pin(pins).ok());
-  const Shape& shape = engine.model().shape();
-  const CacheOptions& cache = options.cache;
-  const std::string policy(cache.policy->name);
-  std::vector<PlainHead> heads;
-  const Budget budget = *Budget::split(shape, cache);
-  for (size_t i = 0; i < shape.layers * shape.kv_heads; ++i) {
-    heads.push_back({policy, budget.slots(i / shape.kv_heads, i % shape.kv_heads),
-                     std::max<size_t>(pins, policy == "paper" || policy == "none" ? 0 : 4),
-                     shape.trained_context});
-  }
-  const std::vector<Token> tokens = Numbers(count).tokens(count, shape.vocabulary);
-  return relative_error(engine.logits_of(tokens, 37), naive_logits(engine.model(), tokens, heads));
-}
 
 TinyModel tiny_with(size_t heads, size_t kv_heads, size_t head_size, size_t trained_context = 256) {
   Shape shape = kTinyShape;
@@ -125,7 +96,7 @@ TEST_CASE("each slot type stays near exact, with an outlier channel in the keys 
     for (const SlotType type : {SlotType::f16, SlotType::q8}) {
       INFO(std::string(format_of(type).name), ", outlier ", outlier);
       // Eight bits round about 30 times as coarsely as a half does.
-      const double tolerance = type == SlotType::f16 ? 0.003 : outlier == 1 ? 0.08 : 0.3;
+      const double tolerance = type == SlotType::f16 ? 0.003 : 0.08;
       EngineOptions options = exact_cache("none", 64);
       options.cache.value_type = type;
       CHECK(error_against_naive(tiny, options, 64) < std::min(tolerance, 0.04));

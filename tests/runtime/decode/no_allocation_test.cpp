@@ -42,7 +42,7 @@ bool converse(const TestEngine& engine, std::string_view text) {
   conversation.reply().flush();
   ok &= conversation.cache().position() > kTinyShape.trained_context;
   ok &= !engine->feed(conversation, {}).ok();
-  conversation.cache().reset_to_pinned();
+  ok &= engine->reset_to_pinned(conversation).ok();
   return ok;
 }
 
@@ -69,6 +69,17 @@ TEST_CASE("nothing allocates after set-up, on any thread") {
       CHECK(ok);
     }
   }
+}
+
+TEST_CASE("nor does a model with windows and norms on its heads, whose text is normalized") {
+  TinyModel tiny(tiny_family(kGemma3));
+  tiny.metadata["tokenizer.ggml.pre"] = std::string("qwen2");
+  const TestEngine engine(
+      tiny, {.cache = {.budget = 48}, .conversations = 2, .threads = 2, .question_tokens = 5});
+  const std::string text = prose(400) + "e\u0323\u0302  \n\n";
+  bool ok = false;
+  CHECK(allocations_in([&] { ok = converse(engine, text); }) == 0);
+  CHECK(ok);
 }
 
 TEST_CASE("nor does any call of the C API, once the engine is made") {

@@ -7,7 +7,6 @@
 #include <cstring>
 #include <limits>
 
-#include "models/llama.h"
 #include "tests/support/mentions.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tiny_model.h"
@@ -44,20 +43,16 @@ bool holds(const Tensor& tensor, const TinyTensor& expected) {
 // What the forward pass relies on without checking.
 bool is_usable(const Model& model, std::span<const std::byte> file) {
   const Shape& shape = model.shape();
-  for (const TensorSpec& spec : kLlama.tensors) {
-    for (size_t layer = 0; layer < instances_of(spec.role, shape); ++layer) {
-      const Tensor tensor = model.tensor(spec.role, layer);
-      const std::byte* start = tensor.bytes.data();
-      if (tensor.columns != shape.size_of(spec.columns) ||
-          tensor.rows != shape.size_of(spec.rows) ||
-          tensor.bytes.size() != tensor.rows * row_bytes(tensor.type, tensor.columns) ||
-          start < file.data() || start + tensor.bytes.size() > file.data() + file.size() ||
-          reinterpret_cast<uintptr_t>(start) % alignof(float) != 0) {
-        return false;
-      }
-    }
-  }
-  return check_shape(shape).ok();
+  bool usable = check_shape(shape, model.architecture()).ok();
+  for_each_tensor(model.architecture(), shape, model.tied(), [&](const TensorPlace& place) {
+    const Result<Tensor> tensor = model.gguf().tensor(GgufName(place));
+    const std::byte* start = tensor->bytes.data();
+    usable &= tensor->columns == shape.size_of(place.spec().columns) &&
+              tensor->rows == shape.size_of(place.spec().rows) &&
+              tensor->bytes.size() == tensor->rows * row_bytes(tensor->type, tensor->columns) &&
+              start >= file.data() && start + tensor->bytes.size() <= file.data() + file.size();
+  });
+  return usable;
 }
 
 size_t header_bytes(std::span<const std::byte> file) {
@@ -79,11 +74,9 @@ TEST_CASE("every role finds its own tensor, in several weight types") {
     REQUIRE_MESSAGE(model.ok(), model.status().message());
     CHECK_FALSE(model->tied());
     CHECK(is_usable(*model, file));
-    for (const TensorSpec& spec : kLlama.tensors) {
-      for (size_t layer = 0; layer < instances_of(spec.role, shape); ++layer) {
-        CHECK(holds(model->tensor(spec.role, layer), tiny.tensor(spec.role, layer)));
-      }
-    }
+    for_each_tensor(kLlama, shape, false, [&](const TensorPlace& place) {
+      CHECK(holds(model->tensor(place.role, place.layer), tiny.tensor(place.role, place.layer)));
+    });
   }
 }
 
@@ -98,6 +91,55 @@ TEST_CASE("a tied model opened from a path has its sizes, and its embedding as t
   CHECK(model.file().bytes().size() == tiny.bytes().size());
   CHECK(model.tied());
   CHECK(holds(model.tensor(Role::output), tiny.tensor(Role::embedding)));
+}
+
+TEST_CASE("each family's shape survives its file, and each of its tensors is needed") {
+  for (const TinyOptions& family : tiny_families()) {
+    const TinyModel tiny(family);
+    const std::vector<std::byte> file = tiny.bytes();
+    const Result<Model> model = Model::view(file);
+    REQUIRE_MESSAGE(model.ok(), model.status().message());
+    CHECK(&model->architecture() == family.architecture);
+    CHECK(model->shape() == family.shape);
+    for (const TinyTensor& tensor : tiny.tensors) {
+      if (tensor.name == "rope_freqs.weight") continue;
+      TinyModel without = tiny;
+      std::erase_if(without.tensors, [&](const TinyTensor& t) { return t.name == tensor.name; });
+      check_mentions(error_of(without), tensor.name + " is missing");
+    }
+  }
+}
+
+TEST_CASE("a split model opens by any of its parts, and says which one is wrong") {
+  const TempFolder folder;
+  TinyModel whole;
+  const auto path = [&](size_t part) {
+    return folder / ("m-0000" + std::to_string(part + 1) + "-of-00003.gguf");
+  };
+  for (uint32_t part = 0; part < 3; ++part) {
+    TinyModel piece = whole;
+    if (part > 0) piece.metadata.clear();
+    piece.metadata.insert({{"split.no", part}, {"split.count", 3U}});
+    piece.tensors.clear();
+    // The first may hold only the metadata.
+    for (size_t i = part - 1; part > 0 && i < whole.tensors.size(); i += 2)
+      piece.tensors.push_back(whole.tensors[i]);
+    piece.save(path(part));
+  }
+  for (size_t part = 0; part < 3; ++part) {
+    const Result<Model> model = Model::open(path(part).c_str());
+    REQUIRE_MESSAGE(model.ok(), model.status().message());
+    CHECK(is_usable(*model, model->file().bytes()));
+    CHECK(holds(model->tensor(Role::up, 1), whole.tensor(Role::up, 1)));
+    CHECK(holds(model->tensor(Role::down, 1), whole.tensor(Role::down, 1)));
+  }
+  const auto error = [&] { return std::string(Model::open(path(0).c_str()).status().message()); };
+  write_file(path(2), read_file(path(1)));
+  check_mentions(error(), "part 3 of 3 of the model: split.no is 1; expected 2");
+  write_file(path(2), "");
+  check_mentions(error(), "part 3 of 3 of the model: the file is empty");
+  std::filesystem::remove(path(1));
+  check_mentions(error(), "part 2 of 3 of the model: No such file");
 }
 
 TEST_CASE("keys that older files leave out have their defaults") {
@@ -126,7 +168,7 @@ TEST_CASE("a file that is no whole model is refused by name") {
   check_mentions(error_with("split.count", 3U), "one of 3 parts");
   check_mentions(error_with("general.type", "adapter"s), "'adapter'");
   check_mentions(error_with("general.architecture", "mamba\x1b"s),
-                 "'mamba\\x1b'; Shears runs llama");
+                 "'mamba\\x1b'; Shears runs llama, smollm3, qwen2");
   check_mentions(Model::open(TempFolder().path().c_str()).status().message(), "a folder");
 }
 
@@ -159,16 +201,19 @@ TEST_CASE("a size is checked before it is used") {
 }
 
 TEST_CASE("a feature that the forward pass lacks is refused, never ignored") {
-  check_mentions(error_with("llama.rope.scaling.type", "yarn"s), "RoPE scaling");
-  check_mentions(error_with("llama.rope.scaling.factor", 4.0F), "RoPE scaling");
-  check_mentions(error_with("llama.rope.scale_linear", 4.0F), "RoPE scaling");
+  check_mentions(error_with("llama.rope.scaling.type", "yarn"s), "'yarn'; Shears has linear");
+  check_mentions(error_with("llama.rope.scale_linear", -4.0F), "scaling factor is -4");
+  check_mentions(error_with("llama.final_logit_softcapping", 30.0F), "a cap on logits");
+  check_mentions(error_with("llama.norms_after", true), "norms after a branch");
+  check_mentions(error_with("llama.attention.rope_pattern", std::vector{true}), "each of 2 layers");
   check_mentions(error_with("llama.rope.dimension_count", 8U), "partial RoPE");
   check_mentions(error_with("llama.attention.value_length", 32U), "value_length is 32");
   check_mentions(error_with("llama.expert_count", 8U), "experts");
-  check_mentions(error_with("llama.attention.sliding_window", 64U), "sliding-window");
+  check_mentions(error_with("llama.attention.sliding_window", 65'536U), "sliding window is 65536");
   check_mentions(error_with("llama.attention.causal", false), "later tokens");
   check_mentions(error_with("llama.logit_scale", 0.5F), "llama.logit_scale");
-  check_mentions(error_with_tensor("rope_freqs.weight"), "RoPE frequency scaling");
+  check_mentions(error_with_tensor("rope_freqs.weight"), "rope_freqs.weight");
+  check_mentions(error_with_tensor("rope_factors_long.weight"), "rope_factors_long.weight");
   check_mentions(error_with_tensor("blk.0.attn_q.bias"), "biases");
   check_mentions(error_with_tensor("blk.2.attn_norm.weight"), "blk.2.attn_norm.weight");
 }

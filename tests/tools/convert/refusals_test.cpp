@@ -97,16 +97,19 @@ TEST_CASE("a config with a feature that the forward pass lacks is refused") {
   const auto check_config = [](const char* changes, const char* expected) {
     check_patch("config.json", changes, expected);
   };
-  check_config(R"({"model_type": "qwen2"})", "\"qwen2\"; Shears converts llama");
-  check_config(R"({"rope_scaling": {"type": "linear", "factor": 2}})", "RoPE scaling");
-  check_config(R"({"rope_parameters": {"rope_type": "llama3"}})", "RoPE scaling");
+  check_config(R"({"model_type": "phi3"})", "\"phi3\"; Shears converts llama, mistral");
+  check_config(R"({"rope_scaling": {"type": "yarn", "factor": 2}})", "has linear and llama3");
+  check_config(R"({"rope_parameters": {"rope_type": "longrope"}})", "RoPE scaling");
+  check_config(R"({"rope_parameters": {"rope_type": "llama3", "factor": 0}})", "factor is 0");
+  check_config(R"({"final_logit_softcapping": 30})", "a cap on logits");
+  check_config(R"({"query_pre_attn_scalar": 168})", "the head size");
   check_config(R"({"partial_rotary_factor": 0.5})", "partial RoPE");
   check_config(R"({"rope_interleaved": true})", "interleaved");
   check_config(R"({"hidden_act": "gelu"})", "gelu");
   check_config(R"({"attention_bias": true})", "biases");
   check_config(R"({"mlp_bias": true})", "biases");
   check_config(R"({"num_local_experts": 8})", "experts");
-  check_config(R"({"sliding_window": 64})", "sliding-window");
+  check_config(R"({"model_type": "mistral", "layer_types": ["chunked", "chunked"]})", "chunked");
   check_config(R"({"quantization_config": {"quant_method": "gptq"}})", "float weights");
   check_config(R"({"num_attention_heads": 0, "head_dim": null})", "number of heads is 0");
   check_config(R"({"vocab_size": 1000000000000})", "vocabulary size");
@@ -162,7 +165,7 @@ TEST_CASE("a tokenizer whose ids would come out differently is refused") {
     check_patch("tokenizer.json", changes, expected);
   };
   check_tokenizer(R"({"model": {"type": "Unigram"}})", "Unigram");
-  check_tokenizer(R"({"model": {"byte_fallback": true}})", "SentencePiece");
+  check_tokenizer(R"({"model": {"byte_fallback": true}})", "byte fallback");
   check_tokenizer(R"({"model": {"ignore_merges": true}})", "whole words");
   check_tokenizer(R"({"normalizer": {"type": "NFC"}})", "NFC");
   check_tokenizer(R"({"pre_tokenizer": {"pretokenizers": [{"type": "Split"},

@@ -23,6 +23,15 @@ TEST_CASE("a name that could leave the cache or change a URL is no hub name") {
   }
 }
 
+TEST_CASE_FIXTURE(Puller, "any part of a split model brings them all") {
+  hub.publish({{"q/m-00001-of-00002.gguf", "first"}, {"q/m-00002-of-00002.gguf", "second"}});
+  const fs::path first = path_from(pull({"owner/name:q/m-00002-of-00002.gguf"}));
+  CHECK(read_file(first) == "first");
+  CHECK(read_file(first.parent_path() / "m-00002-of-00002.gguf") == "second");
+  check_mentions(pull({first, "-o", "copy.gguf"}).err, "this model is split");
+  CHECK_FALSE(fs::exists(home / "copy.gguf"));
+}
+
 TEST_CASE_FIXTURE(Puller, "a mistyped path is not looked up on the hub") {
   fs::create_directory(home / "owner");
   for (const std::string path : {"model.gguf", "models/a.gguf", "./a", "owner/name", "a/b/c"}) {

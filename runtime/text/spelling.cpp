@@ -1,6 +1,7 @@
-#include "runtime/text/byte_alphabet.h"
+#include "runtime/text/spelling.h"
 
 #include <array>
+#include <charconv>
 
 #include "runtime/text/utf8.h"
 
@@ -19,8 +20,6 @@ constexpr auto kInvisibleBytes = [] {
   return bytes;
 }();
 
-}  // namespace
-
 size_t decode_byte_alphabet(std::string_view spelling, char* out) {
   size_t size = 0;
   while (!spelling.empty()) {
@@ -35,6 +34,30 @@ size_t decode_byte_alphabet(std::string_view spelling, char* out) {
     spelling.remove_prefix(letter.size);
   }
   return size;
+}
+
+size_t decode_space_marks(std::string_view text, char* out) {
+  size_t size = 0;
+  while (!text.empty()) {
+    const bool is_mark = text.starts_with(kSpaceMark);
+    out[size++] = is_mark ? ' ' : text.front();
+    text.remove_prefix(is_mark ? kSpaceMark.size() : 1);
+  }
+  return size;
+}
+
+}  // namespace
+
+size_t decode_spelling(Spelling spelling, std::string_view text, char* out) {
+  return spelling == Spelling::byte_alphabet ? decode_byte_alphabet(text, out)
+                                             : decode_space_marks(text, out);
+}
+
+std::optional<char> decode_byte_name(std::string_view text) {
+  if (text.size() != 6 || !text.starts_with("<0x") || text.back() != '>') return {};
+  uint8_t byte = 0;
+  if (std::from_chars(&text[3], &text[5], byte, 16).ptr != &text[5]) return {};
+  return static_cast<char>(byte);
 }
 
 }  // namespace shears

@@ -1,0 +1,128 @@
+#include "runtime/text/turns.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/text/utf8.h"
+
+namespace shears {
+namespace {
+
+using Stage = TurnState::Stage;
+
+// What Jinja's trim removes.
+bool is_space(char32_t code) {
+  constexpr char32_t kOthers[] = {0x85, 0xa0, 0x1680, 0x2028, 0x2029, 0x202f, 0x205f, 0x3000};
+  return (code >= '\t' && code <= '\r') || (code >= 0x1c && code <= ' ') ||
+         (code >= 0x2000 && code <= 0x200a) || std::ranges::count(kOthers, code) > 0;
+}
+
+// The size of `text` without an end that could be white space.
+size_t size_before_spaces(std::string_view text) {
+  const auto may_be_space = [](char byte) { return static_cast<int8_t>(byte) <= ' '; };
+  const size_t least = text.size() - std::min(text.size(), limits::kTrimmedBytes);
+  size_t size = text.size();
+  while (size > least && may_be_space(text[size - 1])) --size;
+  return size;
+}
+
+}  // namespace
+
+const TurnMarkup& Turns::markup() const {
+  const ChatFormat& format = *chat_.format();
+  if (state_.speaker == Speaker::system) return format.system;
+  if (state_.speaker == Speaker::assistant) return format.assistant;
+  const bool joined = state_.previous == Speaker::system && format.user_after_system != nullptr;
+  return joined ? *format.user_after_system : format.user;
+}
+
+Status Turns::put(std::string_view markup) {
+  while (!markup.empty()) SHEARS_TRY(sink_.add_whole(chat_.pop_markup(markup), Controls::parse));
+  return {};
+}
+
+Status Turns::open(Speaker speaker) {
+  state_.speaker = speaker;
+  state_.stage = speaker == Speaker::system ? Stage::unopened : Stage::opened;
+  return state_.stage == Stage::opened ? put(markup().open) : Status();
+}
+
+Status Turns::open_own_system() {
+  SHEARS_TRY(open(Speaker::system));
+  if (chat_.own_prompt().empty() && !chat_.format()->always_has_system) return {};
+  SHEARS_TRY(start_message());
+  return sink_.add_whole(chat_.own_prompt(), Controls::as_text);
+}
+
+Status Turns::start_message() {
+  if (state_.speaker == Speaker::nobody || state_.stage > Stage::opened) return {};
+  if (std::exchange(state_.stage, Stage::given) == Stage::unopened) SHEARS_TRY(put(markup().open));
+  return put(markup().lead);
+}
+
+Status Turns::write(std::string_view& text, Controls controls) {
+  if (text.empty()) return {};
+  if (state_.speaker == Speaker::nobody || markup().trim == Trim::none) {
+    SHEARS_TRY(start_message());
+    return sink_.add(text, controls);
+  }
+  state_.held_controls = controls;
+  while (!text.empty()) {
+    const char byte = text.front();
+    text.remove_prefix(1);
+    bool solid = false;
+    SHEARS_TRY(hold(byte, solid));
+    if (!solid) continue;
+
+    std::string_view middle = text.substr(0, size_before_spaces(text));
+    const size_t size = middle.size();
+    const Status status = sink_.add(middle, controls);
+    text.remove_prefix(size - middle.size());
+    SHEARS_TRY(status);
+  }
+  return {};
+}
+
+Status Turns::hold(char byte, bool& solid) {
+  state_.held[state_.held_size++] = byte;
+  const std::string_view held(state_.held.data(), state_.held_size);
+  const Utf8Char last = read_utf8(held.substr(state_.held_spaces));
+  if (last.form == Utf8Char::Form::cut) return {};
+  solid = !last.whole() || !is_space(last.code);
+  if (!solid && state_.stage <= Stage::opened && markup().trim == Trim::both) state_.held_size = 0;
+  state_.held_spaces = state_.held_size;
+  return solid || state_.held_size > limits::kTrimmedBytes ? settle() : Status();
+}
+
+Status Turns::settle() {
+  const std::string_view held(state_.held.data(), std::exchange(state_.held_size, 0));
+  state_.held_spaces = 0;
+  SHEARS_TRY(start_message());
+  return sink_.add_whole(held, state_.held_controls);
+}
+
+Status Turns::start_reply() {
+  if (state_.held_size > 0) return settle();
+  if (state_.speaker != Speaker::assistant || state_.stage != Stage::opened) return {};
+  state_.stage = Stage::generated;
+  return put(chat_.format()->reply);
+}
+
+Status Turns::close() {
+  if (state_.speaker == Speaker::nobody) return {};
+  if (state_.held_size > state_.held_spaces) SHEARS_TRY(settle());
+  state_.held_size = state_.held_spaces = 0;
+  if (state_.stage == Stage::unopened && chat_.format()->always_has_system) {
+    SHEARS_TRY(open_own_system());
+  }
+  if (state_.stage != Stage::unopened) {
+    SHEARS_TRY(start_message());
+    if (state_.stage == Stage::given) SHEARS_TRY(put(markup().trail));
+    SHEARS_TRY(put(markup().close));
+    state_.previous = state_.speaker;
+  }
+  state_.speaker = Speaker::nobody;
+  return {};
+}
+
+}  // namespace shears

@@ -1,0 +1,141 @@
+// What each family adds to the forward pass, with and without eviction.
+#include <doctest/doctest.h>
+
+#include "tests/support/family_fixture.h"
+#include "tests/support/mentions.h"
+
+namespace shears {
+namespace {
+
+constexpr SlotType kAllSlotTypes[] = {SlotType::f32, SlotType::f16, SlotType::q8, SlotType::q6,
+                                      SlotType::q4};
+
+std::vector<Token> some_tokens(size_t count) {
+  return Numbers(3).tokens(count, kTinyShape.vocabulary);
+}
+
+// Against the same engine with f32 keys.
+double error_of_keys(const TinyModel& tiny, SlotType type) {
+  EngineOptions options = exact_cache("none", 64);
+  const std::vector<float> exact = TestEngine(tiny, options).logits_of(some_tokens(64));
+  options.cache.key_type = type;
+  return relative_error(TestEngine(tiny, options).logits_of(some_tokens(64)), exact);
+}
+
+TEST_CASE("files from llama.cpp's converter give the ids and the logits of transformers") {
+  for (const char* family :
+       {"llama2", "mistral", "llama3", "smollm3", "qwen2", "qwen3", "gemma3", "gpt2"}) {
+    check_against_transformers(family, kFamilies / family / "llama-cpp.gguf");
+  }
+}
+
+TEST_CASE("each family matches while it evicts, and past its trained context if it can" * kSlow) {
+  for (TinyOptions family : tiny_families()) {
+    family.shape.trained_context = 96;
+    const size_t tokens = family.shape.has_learned_positions() ? 96 : 130;
+    for (const char* policy : {"scissorhands", "paper", "window"}) {
+      INFO(std::string(family.architecture->gguf_name), ", ", std::string(policy));
+      CHECK(error_against_naive(TinyModel(family), exact_cache(policy, 48), tokens, 7) < kRounding);
+    }
+  }
+}
+
+TEST_CASE("each family runs on quantized weights in the file, and on every slot type" * kSlow) {
+  for (TinyOptions family : tiny_families()) {
+    CAPTURE(std::string(family.architecture->gguf_name));
+    for (const SlotType type : kAllSlotTypes) {
+      EngineOptions options = exact_cache("none", 48);
+      options.cache.key_type = options.cache.value_type = type;
+      const double tolerance = type == SlotType::q4 ? 0.8 : type == SlotType::q6 ? 0.3 : 0.08;
+      CHECK(error_against_naive(TinyModel(family), options, 33) < tolerance);
+    }
+    family.type = WeightType::q8_0;
+    EngineOptions options = exact_cache("none", 48);
+    options.repack = false;
+    CHECK(error_against_naive(TinyModel(family), options, 33) < 0.05);
+  }
+}
+
+TEST_CASE("each family gives the same bits in any chunks, on any threads, beside questions" *
+          kSlow) {
+  for (const TinyOptions& family : tiny_families()) {
+    CAPTURE(std::string(family.architecture->gguf_name));
+    const auto logits = [&](size_t chunk, size_t threads) {
+      const TestEngine engine(TinyModel(family),
+                              {.cache = {.budget = 32}, .threads = threads, .question_tokens = 18});
+      REQUIRE(engine.conversation().questions().add(some_tokens(18)).ok());
+      return engine.logits_of(some_tokens(256), chunk);
+    };
+    CHECK(same_bits(logits(1, 1), logits(45, 2)));
+  }
+}
+
+TEST_CASE("a text just within, at and beyond a sliding window matches, and nothing is evicted") {
+  for (const size_t window : {16, 21}) {
+    TinyOptions family = tiny_family(kGemma3);
+    family.shape.window = window;
+    const TinyModel tiny(family);
+    for (const size_t tokens : {window - 1, window, window + 1, 2 * window + 1, size_t{64}}) {
+      CHECK(error_against_naive(tiny, exact_cache("scissorhands", 64), tokens) < kRounding);
+    }
+    const TestEngine engine(tiny, exact_cache("scissorhands", 128));
+    engine.logits_of(some_tokens(128));
+    CHECK(engine.conversation().cache().layer(0)[0].slots() == round_up_to_tile(window) + kStep);
+    CHECK(engine.conversation().cache().layer(1)[0].slots() == 128);
+    CHECK(engine.conversation().cache().evicted() == 0);
+  }
+}
+
+TEST_CASE("a reset brings back the pinned tokens that have left a window") {
+  const TestEngine engine(TinyModel(tiny_family(kGemma3)),
+                          {.cache = {.budget = 48, .max_pinned = 9}});
+  const std::vector<Token> tokens = some_tokens(100);
+  const auto rest = std::span(tokens).subspan(9);
+  REQUIRE(engine.conversation().cache().pin(9).ok());
+  engine.logits_of(std::span(tokens).first(9));
+  const std::vector<float> first = engine.logits_of(rest);
+  REQUIRE(engine->reset_to_pinned(engine.conversation()).ok());
+  CHECK(engine.conversation().cache().position() == 9);
+  CHECK(same_bits(engine.logits_of(rest), first));
+}
+
+TEST_CASE("learned positions end with their table, under any budget, and say so") {
+  for (const Architecture* architecture : {&kGpt2, &kOpt}) {
+    const TestEngine engine(TinyModel(tiny_family(*architecture)), {.cache = {.budget = 32}});
+    Conversation& conversation = engine.conversation();
+    REQUIRE(engine->feed(conversation, some_tokens(255)).ok());
+    CHECK(conversation.cache().room() == 1);
+    const Status status = engine->feed(conversation, some_tokens(2));
+    CHECK(status.code() == Code::end_of_positions);
+    check_mentions(status.message(), "learned only 256 positions");
+    CHECK(engine->feed(conversation, some_tokens(1)).ok());
+  }
+}
+
+TEST_CASE("a key channel of 100 times the others costs no slot type much" * kSlow) {
+  // Each case scales a pair of channels in the keys, and in the queries by `query_factor`.
+  const auto check_outlier = [](const Architecture& family, Role keys, Role queries, bool is_bias,
+                                float query_factor) {
+    CAPTURE(std::string(family.gguf_name));
+    TinyOptions options = tiny_family(family);
+    options.shape.head_size = 64;
+    const TinyModel usual(options);
+    TinyModel tiny = usual;
+    for (const auto& [role, factor] : {std::pair(keys, 100.0F), {queries, query_factor}}) {
+      TinyTensor& tensor = tiny.tensor(role, 0, is_bias);
+      const size_t run = tensor.rows == 1 ? 1 : tensor.columns;
+      for (size_t i = 0; i < tensor.values.size(); ++i) {
+        if (i / run % 32 == 31) tensor.values[i] = (is_bias ? 1 : tensor.values[i]) * factor;
+      }
+    }
+    for (const SlotType type : {SlotType::q8, SlotType::q6, SlotType::q4}) {
+      CHECK(error_of_keys(tiny, type) < 2 * error_of_keys(usual, type));
+    }
+  };
+  check_outlier(kQwen2, Role::key, Role::query, false, 0.01F);
+  check_outlier(kQwen2, Role::key, Role::query, true, 30);
+  check_outlier(kQwen3, Role::key_norm, Role::query_norm, false, 0.01F);
+}
+
+}  // namespace
+}  // namespace shears

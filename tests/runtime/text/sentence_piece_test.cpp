@@ -1,0 +1,89 @@
+#include <doctest/doctest.h>
+
+#include "tests/runtime/text/text_model.h"
+#include "tests/support/mentions.h"
+#include "tests/support/numbers.h"
+
+namespace shears {
+namespace {
+
+constexpr int32_t kByteType = 6;
+
+// Earlier pieces have higher scores.
+TinyVocabulary sentence_piece() {
+  TinyVocabulary file;
+  file.texts().resize(kTinyFirstByte);
+  file.types().resize(kTinyFirstByte);
+  for (unsigned byte = 0; byte < 256; ++byte) {
+    std::array<char, 8> name{};
+    std::snprintf(name.data(), name.size(), "<0x%02X>", byte);
+    file.add(name.data(), kByteType);
+  }
+  for (const char* piece : {"bc", "ab", "\u2581a", "c\u2581", "\u2581\u2581", "aa", "\u2581", "a",
+                            "b", "c", "\u00e9"}) {
+    file.add(piece);
+  }
+  std::vector<float> scores;
+  while (scores.size() < file.texts().size()) scores.push_back(-static_cast<float>(scores.size()));
+  file.metadata["tokenizer.ggml.model"] = std::string("llama");
+  file.metadata["tokenizer.ggml.scores"] = scores;
+  return file;
+}
+
+std::string pieces_of(TextModel& model, std::string_view text,
+                      Controls controls = Controls::as_text) {
+  std::string pieces;
+  for (const Token token : model.encode(text, controls))
+    (pieces += model.tokenizer().piece(token)) += '|';
+  return pieces;
+}
+
+TEST_CASE("pieces merge by their scores, across spaces too, and the rest falls back to bytes") {
+  TextModel model(sentence_piece());
+  CHECK(pieces_of(model, "abc") == " a|bc|");
+  CHECK(pieces_of(model, "baaa") == " |b|aa|a|");
+  CHECK(pieces_of(model, "c b") == " |c |b|");
+  CHECK(pieces_of(model, "c\u2581b") == " |c |b|");
+  CHECK(pieces_of(model, "\u00e9\u00e8\xff") == " |\u00e9|\xc3|\xa8|\xff|");
+  CHECK(model.encode("").empty());
+}
+
+TEST_CASE("a text starts with a space, and what follows a control token has just one") {
+  TinyVocabulary file = sentence_piece();
+  TextModel model(file);
+  CHECK(pieces_of(model, " b") == "  |b|");
+  CHECK(pieces_of(model, "<|im_end|>a<|im_end|> a", Controls::parse) == "| a|| a|");
+  model.encoder().continue_after(Follows::text);
+  CHECK(pieces_of(model, "a") == "a|");
+
+  file.metadata["tokenizer.ggml.add_space_prefix"] = false;
+  TextModel without(file);
+  CHECK(pieces_of(without, "a<|im_end|>a", Controls::parse) == "a||a|");
+}
+
+TEST_CASE("a long SentencePiece text keeps its bytes, and its ids wherever it was cut") {
+  TextModel model(sentence_piece());
+  Numbers numbers(1);
+  std::string text(40'000, 'a');
+  while (text.size() < 80'000)
+    text += std::array{"a", "b", "c", " ", "\u00e9", "\u7f8a"}[numbers.below(6)];
+  const Tokens whole = model.encode(text);
+  CHECK((model.decode(whole) == " " + text));
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view piece = rest.substr(0, numbers.below(900));
+    model.feed(piece);
+    rest.remove_prefix(piece.size());
+  }
+  CHECK((model.finish() == whole));
+}
+
+TEST_CASE("there must be a score for each token") {
+  TinyVocabulary file = sentence_piece();
+  file.add("more");
+  const std::vector<std::byte> bytes = file.bytes();
+  check_mentions(Vocabulary::read(*Gguf::parse(bytes)).status().message(),
+                 "scores has 270 entries");
+}
+
+}  // namespace
+}  // namespace shears

@@ -1,0 +1,62 @@
+// Checkpoints that transformers saved, through our own converter.
+#include <doctest/doctest.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/family_fixture.h"
+#include "tools/convert/convert.h"
+
+namespace shears {
+namespace {
+
+namespace fs = std::filesystem;
+
+void check_converted(const std::string& family, const fs::path& folder) {
+  const TempFolder out;
+  convert_folder(folder, out / "model.gguf", WeightType::f32);
+  check_against_transformers(family, out / "model.gguf");
+}
+
+template <class Edit>
+void check_with_config(const std::string& family, Edit edit) {
+  const TempFolder folder;
+  fs::copy(kFamilies / family, folder.path());
+  nlohmann::json config = nlohmann::json::parse(read_file(folder / "config.json"));
+  edit(config);
+  write_file(folder / "config.json", config.dump());
+  check_converted(family, folder.path());
+}
+
+TEST_CASE("each family's checkpoint gives the ids and the logits of transformers") {
+  size_t families = 0;
+  for (const fs::directory_entry& folder : fs::directory_iterator(kFamilies)) {
+    if (!folder.is_directory()) continue;
+    check_converted(folder.path().filename(), folder);
+    ++families;
+  }
+  CHECK(families == 11);
+}
+
+TEST_CASE("configs mean the same as published models spell them") {
+  check_with_config("llama3", [](nlohmann::json& config) {
+    config["rope_scaling"] = config["rope_parameters"];
+    config["rope_theta"] = config["rope_parameters"]["rope_theta"];
+    config["rope_scaling"].erase("rope_theta");
+    config.erase("rope_parameters");
+  });
+  check_with_config("qwen2", [](nlohmann::json& config) {
+    config.erase("layer_types");
+    config.update(
+        {{"sliding_window", 16}, {"max_window_layers", 1}, {"use_sliding_window", false}});
+  });
+  check_with_config("gemma3", [](nlohmann::json& config) {
+    for (const char* field : {"rope_parameters", "layer_types", "tie_word_embeddings"})
+      config.erase(field);
+    config.update({{"rope_theta", 500}, {"rope_local_base_freq", 50}});
+    config["rope_scaling"] = {{"rope_type", "linear"}, {"factor", 8}};
+    config = {{"model_type", "gemma3"}, {"text_config", config}};
+  });
+}
+
+}  // namespace
+}  // namespace shears
