@@ -74,6 +74,8 @@ if(SHEARS_TOOLS)
   if(SHEARS_STATIC)
     shears_link_statically(shears)
     shears_link_statically(generate)
+    # RELRO ends on a page of 64 KiB, which would pad the example by up to that much.
+    target_link_options(generate PRIVATE LINKER:-z,norelro)
   endif()
 endif()
 if(SHEARS_INSTALL)

@@ -22,10 +22,13 @@ enum class Positions : uint8_t {
 inline constexpr bool kWithBias = true;
 
 struct FamilyTensor {
+  constexpr FamilyTensor(Role its_role, const char* name, bool with_bias = false)
+      : role(its_role), has_bias(with_bias), checkpoint_name(name) {}
+
   Role role;
+  bool has_bias;
   // Without the layer's prefix, and without ".weight" or ".bias". Null if it is computed.
   const char* checkpoint_name;
-  bool has_bias = false;
 };
 
 // The value that transformers gives to a field that a config.json leaves out.

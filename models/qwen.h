@@ -11,7 +11,8 @@ inline constexpr FamilyTensor kQwen2Tensors[] = {
     {Role::value, "self_attn.v_proj", kWithBias},
 };
 
-inline constexpr ConfigDefault kQwen2Defaults[] = {{"max_position_embeddings", 32768}};
+inline constexpr ConfigDefault kQwen2Defaults[] = {{"max_position_embeddings", 32768},
+                                                   {"use_sliding_window", 0}};
 
 inline constexpr Architecture kQwen2 = {
     .gguf_name = "qwen2",
@@ -26,8 +27,8 @@ inline constexpr FamilyTensor kQwen3Tensors[] = {
     {Role::key_norm, "self_attn.k_norm"},
 };
 
-inline constexpr ConfigDefault kQwen3Defaults[] = {{"max_position_embeddings", 32768},
-                                                   {"head_dim", 128}};
+inline constexpr ConfigDefault kQwen3Defaults[] = {
+    {"max_position_embeddings", 32768}, {"use_sliding_window", 0}, {"head_dim", 128}};
 
 inline constexpr Architecture kQwen3 = {
     .gguf_name = "qwen3",

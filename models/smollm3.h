@@ -5,8 +5,10 @@
 
 namespace shears {
 
-inline constexpr ConfigDefault kSmolLm3Defaults[] = {
-    {"max_position_embeddings", 32768}, {"rope_theta", 2e6}, {"tie_word_embeddings", 1}};
+inline constexpr ConfigDefault kSmolLm3Defaults[] = {{"max_position_embeddings", 32768},
+                                                     {"rope_theta", 2e6},
+                                                     {"tie_word_embeddings", 1},
+                                                     {"use_sliding_window", 0}};
 
 inline constexpr Architecture kSmolLm3 = {
     .gguf_name = "smollm3",

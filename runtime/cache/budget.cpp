@@ -121,7 +121,8 @@ void Budget::summarize(size_t mean_bound) {
     if (own.window == 0) pinnable_ = std::min(pinnable_, policy().pinnable(own.slots));
   }
   // A model may have windows in every layer.
-  if (lossless_ == SIZE_MAX) lossless_ = mean_bound;
+  holds_all_windows_ = lossless_ == SIZE_MAX;
+  if (holds_all_windows_) lossless_ = mean_bound;
   if (pinnable_ == SIZE_MAX) pinnable_ = policy().pinnable(mean_bound);
   all_slots_ = totals.slots;
   bytes_ = totals.bytes;

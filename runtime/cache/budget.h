@@ -35,6 +35,8 @@ class Budget {
 
   // Up to this many tokens, nothing is evicted.
   size_t lossless_tokens() const { return lossless_; }
+  // Whether every head holds its whole window, so that no policy is ever needed.
+  bool holds_all_windows() const { return holds_all_windows_; }
   size_t pinnable() const { return pinnable_; }
   size_t reach() const { return reach_; }
 
@@ -63,6 +65,7 @@ class Budget {
   uint64_t all_slots_ = 0;
   uint64_t bytes_ = 0;
   size_t pinnable_ = SIZE_MAX;
+  bool holds_all_windows_ = false;
 };
 
 }  // namespace shears

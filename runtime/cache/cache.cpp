@@ -11,13 +11,15 @@ Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
       lossless_(budget.lossless_tokens()),
       pinnable_(budget.pinnable()),
       most_positions_(shape.most_positions()),
-      has_windows_(shape.windowed.any()) {
+      has_windows_(shape.windowed.any()),
+      holds_all_windows_(budget.holds_all_windows()) {
   heads_ = arena.take_each<Head>(shape.layers * kv_heads_, [&](size_t i) {
     return Head(arena, budget.layout(i / kv_heads_, i % kv_heads_));
   });
 }
 
 uint64_t Cache::evicted() const {
+  if (holds_all_windows_) return position_ - std::min<uint64_t>(position_, heads_[0].window());
   uint64_t live = 0;
   size_t heads = 0;
   for (const Head& head : heads_) {
@@ -25,12 +27,12 @@ uint64_t Cache::evicted() const {
     live += head.live_slots();
     ++heads;
   }
-  return heads == 0 ? 0 : position_ - live / heads;
+  return position_ - live / std::max<size_t>(heads, 1);
 }
 
 uint64_t Cache::room() const {
-  const uint64_t end =
-      std::min<uint64_t>(most_positions_, policy_->evicts() ? UINT64_MAX : lossless_);
+  const bool fills = !policy_->evicts() && !holds_all_windows_;
+  const uint64_t end = std::min<uint64_t>(most_positions_, fills ? lossless_ : UINT64_MAX);
   return end == UINT64_MAX ? end : end - position_;
 }
 

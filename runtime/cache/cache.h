@@ -28,7 +28,7 @@ class Cache {
   // Those that pin() was asked for, and that a reset keeps.
   size_t asked_pins() const { return asked_pins_; }
   // How many of the tokens read a head no longer holds, on average. Heads that hold their whole
-  // window do not count.
+  // window count only if there are no others.
   uint64_t evicted() const;
   // How many more tokens it can take.
   uint64_t room() const;
@@ -56,6 +56,7 @@ class Cache {
   size_t pinnable_;
   uint64_t most_positions_;
   bool has_windows_;
+  bool holds_all_windows_;
 
   uint64_t position_ = 0;
   size_t asked_pins_ = 0;

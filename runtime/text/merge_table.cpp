@@ -36,8 +36,10 @@ MergeTable::MergeTable(Arena& arena, const Vocabulary& vocabulary)
       token_ranks_(arena.take<uint32_t>(vocabulary.scores().size())) {}
 
 Status MergeTable::build(const Vocabulary& vocabulary, const TokenTable& tokens) {
-  for (size_t i = 0; i < token_ranks_.size(); ++i) {
-    token_ranks_[i] = rank_of_score(vocabulary.scores()[i]);
+  // SentencePiece numbers its tokens by their scores, so the ids stand in for any that were lost.
+  const bool lost = all_equal(vocabulary.scores());
+  for (uint32_t i = 0; i < token_ranks_.size(); ++i) {
+    token_ranks_[i] = lost ? i : rank_of_score(vocabulary.scores()[i]);
   }
   GgufStrings lines = vocabulary.merges();
   by_pair_.clear();

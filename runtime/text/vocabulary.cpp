@@ -61,6 +61,13 @@ Status check_embedding(const Gguf& gguf, size_t tokens) {
 
 }  // namespace
 
+bool all_equal(GgufFloats scores) {
+  for (size_t i = 1; i < scores.size(); ++i) {
+    if (scores[i] != scores[0]) return false;
+  }
+  return true;
+}
+
 Result<Vocabulary> Vocabulary::read(const Gguf& gguf) {
   Vocabulary vocabulary;
   SHEARS_TRY(vocabulary.read_kind(gguf));
@@ -117,8 +124,11 @@ Status Vocabulary::read_arrays(const Gguf& gguf) {
 Status Vocabulary::read_merging(const Gguf& gguf) {
   if (has_scores_) {
     SHEARS_LET(scores, gguf.floats(kScoresKey));
-    scores_ = scores;
-    return check_one_for_each(kScoresKey, scores.size(), size());
+    SHEARS_TRY(check_one_for_each(kScoresKey, scores.size(), size()));
+    if (!all_equal(scores) || !gguf.has(kMergesKey)) {
+      scores_ = scores;
+      return {};
+    }
   }
   SHEARS_LET(merges, gguf.strings(kMergesKey));
   merges_ = merges;

@@ -25,6 +25,9 @@ inline bool is_matched_whole(TokenKind kind) {
   return kind == TokenKind::added || kind == TokenKind::control;
 }
 
+// A file made without SentencePiece's own model has one score for all tokens.
+bool all_equal(GgufFloats scores);
+
 class Vocabulary {
  public:
   struct Entry {

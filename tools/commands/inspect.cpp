@@ -10,6 +10,7 @@
 
 #include "runtime/base/mapped_file.h"
 #include "runtime/model/gguf.h"
+#include "runtime/model/part_name.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/commands/commands.h"
@@ -82,6 +83,9 @@ void print_tensor(const GgufTensor& tensor) {
 void print_summary(const Contents& contents) {
   std::printf("\n%s: GGUF version %" PRIu32 ", %s\n", contents.path.c_str(), contents.version,
               SizeText(contents.file_bytes).c_str());
+  if (const std::optional<PartName> split = PartName::parse(contents.path)) {
+    std::printf("It is one of %zu parts, and this one has ", split->parts);
+  }
   std::printf("%" PRIu64 " parameters in %zu tensors", contents.parameters.value(),
               contents.tensors.size());
   std::map<std::string, size_t> by_type;

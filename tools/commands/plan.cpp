@@ -119,6 +119,8 @@ void print_table(const Report& report) {
   if (shape.most_positions() <= budget.lossless_tokens()) {
     std::printf("Nothing is evicted, and the model's learned positions end at %zu tokens.\n",
                 shape.trained_context);
+  } else if (budget.holds_all_windows()) {
+    std::puts("Every head holds its whole window, so no policy is needed.");
   } else if (budget.policy().evicts()) {
     std::printf(
         "Nothing is lost up to %zu tokens. Then the policy %s evicts, %s.\n",

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "runtime/base/mapped_file.h"
+#include "runtime/model/part_name.h"
 #include "runtime/text/encoder.h"
 #include "tools/cli/failure.h"
 #include "tools/commands/commands.h"
@@ -74,7 +75,9 @@ void tokenize(const Options& options) {
   }
 
   // The weights are not looked at, so a vocabulary-only file or an unknown architecture will do.
-  const std::string path = resolve_model(options.model);
+  const std::string given = resolve_model(options.model);
+  const std::optional<PartName> split = PartName::parse(given);
+  const std::string path = split ? split->path_of(0).data() : given;
   const MappedFile file = unwrap(MappedFile::open(path.c_str()), path);
   const Gguf gguf = unwrap(Gguf::parse(file.bytes()), path);
   TextCoder coder(unwrap(Vocabulary::read(gguf), path));

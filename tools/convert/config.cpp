@@ -74,7 +74,7 @@ Shape read_sizes(const ConfigFields& config, const Architecture& architecture) {
   shape.norm_epsilon = static_cast<float>(config.real("rms_norm_eps", 1e-6));
   const size_t token_width = config.size("word_embed_proj_dim", shape.width);
   shape.projected_width = token_width == shape.width ? 0 : token_width;
-  shape.norms_after = !config["do_layer_norm_before"].boolean(true);
+  shape.norms_after = !config.boolean("do_layer_norm_before", true);
   if (architecture.positions != Positions::learned) shape.rope_base = 1;  // Until it is read.
   return shape;
 }
@@ -98,8 +98,7 @@ ModelConfig read_config(const JsonValue& json) {
   if (architecture.positions != Positions::learned) read_positions(config, architecture, shape);
   check(check_shape(shape, architecture), json.source());
 
-  const bool usually_tied = config.default_of("tie_word_embeddings").has_value();
-  return {&architecture, shape, config["tie_word_embeddings"].boolean(usually_tied)};
+  return {&architecture, shape, config.boolean("tie_word_embeddings", false)};
 }
 
 }  // namespace shears

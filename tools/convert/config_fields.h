@@ -38,6 +38,9 @@ class ConfigFields {
   double real(const std::string& field, double fallback) const {
     return (*this)[field].real(default_of(field).value_or(fallback));
   }
+  bool boolean(const std::string& field, bool fallback) const {
+    return (*this)[field].boolean(default_of(field).value_or(fallback ? 1 : 0) != 0);
+  }
 
  private:
   static constexpr std::pair<const char*, const char*> kOtherNames[] = {

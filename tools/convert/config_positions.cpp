@@ -78,7 +78,7 @@ void read_window(const ConfigFields& config, const Architecture& architecture,
   if (type.is_string() && type.string() == "llama") return;
   const size_t window = config.size("sliding_window", 0);
   const LayerSet layers = read_windowed(config, architecture.global_period, shape.layers);
-  if (window == 0 || layers.none() || !config["use_sliding_window"].boolean(true)) return;
+  if (window == 0 || layers.none() || !config.boolean("use_sliding_window", true)) return;
   if (architecture.window_rope_base > 0) {
     rope["rope_type"].require(R"("default")", "RoPE scaling in layers with a window");
     shape.window_rope_base =

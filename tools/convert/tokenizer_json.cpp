@@ -75,6 +75,10 @@ void turn_merges_into_scores(VocabularySpec& vocabulary) {
     vocabulary.scores.push_back(found == ranks.end() ? kNeverMade
                                                      : -static_cast<float>(found->second));
     if (type == GgufTokenType::normal && decode_byte_name(text)) type = GgufTokenType::byte;
+    // Other readers print an added token as it stands.
+    if (type == GgufTokenType::user_defined) {
+      text.resize(decode_spelling(Spelling::sentence_piece, std::string(text), text.data()));
+    }
   }
 }
 
@@ -108,25 +112,28 @@ void read_gpt2_files(const fs::path& folder, const JsonValue& settings,
 }
 
 // `name` is a token's text, or an object with it as the content.
-std::optional<uint32_t> find_token(const JsonValue& name, const VocabularySpec& vocabulary) {
+std::optional<uint32_t> find_token(const JsonValue& name, const VocabularySpec& vocabulary,
+                                   bool needed = true) {
   if (name.is_null()) return {};
   const std::string text = name.is_string() ? name.string() : name["content"].string();
   if (text.empty()) return {};
   const auto found = std::ranges::find(vocabulary.tokens, text, &VocabularySpec::Entry::text);
-  if (found == vocabulary.tokens.end()) name.refuse("the tokenizer has no such token");
-  return static_cast<uint32_t>(found - vocabulary.tokens.begin());
+  if (found != vocabulary.tokens.end())
+    return static_cast<uint32_t>(found - vocabulary.tokens.begin());
+  if (needed) name.refuse("the tokenizer has no such token within the model's vocab_size");
+  return {};
 }
 
 void read_named_tokens(const fs::path& folder, const JsonValue& settings,
                        VocabularySpec& vocabulary) {
   const JsonValue names = JsonValue::read_optional(folder / "special_tokens_map.json");
-  const auto find = [&](const char* key) {
-    return find_token(settings[key].otherwise(names[key]), vocabulary);
+  const auto find = [&](const char* key, bool needed = true) {
+    return find_token(settings[key].otherwise(names[key]), vocabulary, needed);
   };
   vocabulary.bos = find("bos_token");
   vocabulary.eos = find("eos_token");
   vocabulary.unknown = find("unk_token");
-  vocabulary.padding = find("pad_token");
+  vocabulary.padding = find("pad_token", /*needed=*/false);
 }
 
 // `ids` is null, one id or a list. GGUF has three keys for the tokens that end generation.

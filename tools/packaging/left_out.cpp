@@ -2,9 +2,11 @@
 // a part that it does use, so the linker could not drop it. These definitions are weak: should a
 // library bring in its own for another reason, that one counts.
 
+using Nothing = void*;
+
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the libraries' names
 #define SHEARS_LEAVE_OUT(name) \
-  extern "C" [[gnu::weak]] auto name()->void* { return nullptr; }
+  extern "C" [[gnu::weak]] Nothing name() { return nullptr; }
 
 // OpenMP's offloading to accelerators, which would also need dlopen.
 SHEARS_LEAVE_OUT(goacc_profiling_initialize)

@@ -86,6 +86,12 @@ TEST_CASE("a text just within, at and beyond a sliding window matches, and nothi
   }
 }
 
+TEST_CASE("a model with a window in every layer needs no policy, and says what it has lost") {
+  const TestEngine engine(TinyModel(tiny_family(kLlama)), exact_cache("none", 64));
+  REQUIRE(engine->feed(engine.conversation(), some_tokens(100)).ok());
+  CHECK(engine.conversation().cache().evicted() == 100 - engine.model().shape().window);
+}
+
 TEST_CASE("a reset brings back the pinned tokens that have left a window") {
   const TestEngine engine(TinyModel(tiny_family(kGemma3)),
                           {.cache = {.budget = 48, .max_pinned = 9}});

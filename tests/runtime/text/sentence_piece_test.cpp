@@ -77,6 +77,17 @@ TEST_CASE("a long SentencePiece text keeps its bytes, and its ids wherever it wa
   CHECK((model.finish() == whole));
 }
 
+TEST_CASE("where all scores are equal, the file's merges decide, or else the ids") {
+  TinyVocabulary file = sentence_piece();
+  file.metadata["tokenizer.ggml.scores"] = std::vector<float>(file.texts().size(), -1000);
+  file.merges() = {"a b", "b c"};
+  TextModel by_merges(file);
+  CHECK(pieces_of(by_merges, "cabc") == " |c|ab|c|");
+  file.metadata.erase("tokenizer.ggml.merges");
+  TextModel by_ids(file);
+  CHECK(pieces_of(by_ids, "cabc") == " |c|a|bc|");
+}
+
 TEST_CASE("there must be a score for each token") {
   TinyVocabulary file = sentence_piece();
   file.add("more");

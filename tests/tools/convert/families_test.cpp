@@ -37,6 +37,20 @@ TEST_CASE("each family's checkpoint gives the ids and the logits of transformers
   CHECK(families == 11);
 }
 
+TEST_CASE("an added token is stored with plain spaces, and one without a row is left out") {
+  const TempFolder folder;
+  fs::copy(kFamilies / "gemma3", folder.path());
+  nlohmann::json tokenizer = nlohmann::json::parse(read_file(folder / "tokenizer.json"));
+  tokenizer["added_tokens"].push_back({{"id", 329}, {"content", "<\u2581\u2581>"}});
+  tokenizer["added_tokens"].push_back({{"id", 330}, {"content", "<pad>"}, {"special", true}});
+  write_file(folder / "tokenizer.json", tokenizer.dump());
+  write_file(folder / "tokenizer_config.json", R"({"pad_token": "<pad>"})");
+  convert_folder(folder.path(), folder / "model.gguf", WeightType::f32);
+  const std::string file = read_file(folder / "model.gguf");
+  CHECK(file.find("<  >") != std::string::npos);
+  CHECK(file.find("<pad>") == std::string::npos);
+}
+
 TEST_CASE("configs mean the same as published models spell them") {
   check_with_config("llama3", [](nlohmann::json& config) {
     config["rope_scaling"] = config["rope_parameters"];
@@ -46,8 +60,8 @@ TEST_CASE("configs mean the same as published models spell them") {
   });
   check_with_config("qwen2", [](nlohmann::json& config) {
     config.erase("layer_types");
-    config.update(
-        {{"sliding_window", 16}, {"max_window_layers", 1}, {"use_sliding_window", false}});
+    config.update({{"sliding_window", 16}, {"max_window_layers", 1}});
+    config.erase("use_sliding_window");
   });
   check_with_config("gemma3", [](nlohmann::json& config) {
     for (const char* field : {"rope_parameters", "layer_types", "tie_word_embeddings"})
