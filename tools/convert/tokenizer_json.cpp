@@ -107,6 +107,7 @@ void read_gpt2_files(const fs::path& folder, const JsonValue& settings,
   read_tokens(JsonValue::read(folder / "vocab.json"), vocabulary);
   std::istringstream lines(read_text_file(folder / "merges.txt"));
   for (std::string line; std::getline(lines, line);) {
+    line.erase(line.find_last_not_of(" \t") + 1);
     if (!line.empty() && !line.starts_with("#version")) vocabulary.merges.push_back(line);
   }
 }

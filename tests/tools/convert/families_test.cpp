@@ -51,6 +51,16 @@ TEST_CASE("an added token is stored with plain spaces, and one without a row is 
   CHECK(file.find("<pad>") == std::string::npos);
 }
 
+TEST_CASE("merges.txt may have blank lines, and spaces at the ends of lines") {
+  const TempFolder folder;
+  fs::copy(kFamilies / "opt", folder.path());
+  std::string spaced;
+  for (const char c : read_file(folder / "merges.txt"))
+    spaced += c == '\n' ? " \r\n  \n" : std::string(1, c);
+  write_file(folder / "merges.txt", spaced);
+  check_converted("opt", folder.path());
+}
+
 TEST_CASE("configs mean the same as published models spell them") {
   check_with_config("llama3", [](nlohmann::json& config) {
     config["rope_scaling"] = config["rope_parameters"];
