@@ -105,7 +105,7 @@ TEST_CASE("the built-in profiles are of this version, and of different models") 
     CHECK(std::ranges::count(fingerprints, *gguf.integer(profile_format::kFingerprintKey)) == 0);
     fingerprints.push_back(*gguf.integer(profile_format::kFingerprintKey));
   }
-  CHECK(fingerprints.size() == 3);
+  CHECK(fingerprints.size() == 4);
 }
 
 }  // namespace
