@@ -26,6 +26,12 @@ elseif(SHEARS_FOR_arm AND CMAKE_CROSSCOMPILING)
   set(choices neon)
 endif()
 
+# All that a cross build needs for its tests that are not labelled full.
+add_custom_target(emulated_tests)
+if(CMAKE_CROSSCOMPILING)
+  set(full_if_emulated FULL)
+endif()
+
 add_library(test_support STATIC
   support/naive_decoder.cpp
   support/plain_head.cpp
@@ -48,8 +54,6 @@ if(runs_program)
   target_compile_definitions(run_program PRIVATE SHEARS_LAUNCHER="$<TARGET_FILE:launcher>"
                                                  SHEARS_PROGRAM="$<TARGET_FILE:shears>")
   target_link_libraries(run_program PUBLIC test_support Threads::Threads)
-  # Such a test spends its time in the program, so optimizing it would only slow the build.
-  target_compile_options(run_program INTERFACE -O0)
   add_dependencies(run_program launcher shears)
 endif()
 
@@ -81,9 +85,12 @@ function(shears_test name)
   add_executable(${name}_test ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(${name}_test PRIVATE test_main test_support ${arg_LINK})
   if(NOT arg_EACH_ISA)
-    shears_run(${name} COMMAND ${name}_test)
+    # It spends its time in the library, so optimizing it would only slow the build.
+    target_compile_options(${name}_test PRIVATE -O0)
+    shears_run(${name} ${full_if_emulated} COMMAND ${name}_test)
     return()
   endif()
+  add_dependencies(emulated_tests ${name}_test)
 
   set(emulated ${name}_test)
   if(NOT CMAKE_CROSSCOMPILING)
@@ -112,9 +119,6 @@ shears_test(decode runtime/decode/decoder_test.cpp runtime/decode/engine_test.cp
             runtime/decode/same_bits_test.cpp EACH_ISA HAS_SLOW)
 shears_test(api runtime/api/families_test.cpp runtime/api/input_test.cpp runtime/api/output_test.cpp
             runtime/api/setup_test.cpp LINK Threads::Threads)
-if(CMAKE_CROSSCOMPILING)
-  set_tests_properties(api PROPERTIES LABELS full)
-endif()
 
 if(unsanitized)
   add_library(allocation_counter SHARED support/allocations.cpp)
@@ -139,7 +143,8 @@ set(SHEARS_TEMPLATES ${PROJECT_SOURCE_DIR}/../shared/data/templates
 add_executable(vocabulary_cases_test runtime/text/vocabulary_cases_test.cpp)
 target_link_libraries(vocabulary_cases_test PRIVATE test_main test_support)
 foreach(name gpt-2 starcoder llama-spm llama-bpe qwen2 gemma-4)
-  shears_run(vocabulary_cases.${name} ENVIRONMENT SHEARS_VOCABULARIES=${SHEARS_VOCABULARIES}
+  shears_run(vocabulary_cases.${name} ${full_if_emulated}
+             ENVIRONMENT SHEARS_VOCABULARIES=${SHEARS_VOCABULARIES}
              COMMAND vocabulary_cases_test --test-case=${name})
 endforeach()
 
@@ -153,6 +158,7 @@ endif()
 if(SHEARS_TOOLS AND SHEARS_STATIC AND CMAKE_CROSSCOMPILING)
   list(GET CMAKE_CROSSCOMPILING_EMULATOR 0 emulator)
   set(host ${PROJECT_SOURCE_DIR}/build/test)
+  add_dependencies(emulated_tests shears generate tiny_model)
   shears_run_on_cpus(static_programs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/devices/static_programs.sh
                      ${PROJECT_BINARY_DIR} ${emulator} ${CMAKE_READELF})
   shears_run_on_cpus(real_model FULL COMMAND ${Python3_EXECUTABLE}

@@ -36,11 +36,11 @@ build_preset() {
   quietly cmake --build --preset "$@" --parallel "$(job_count)"
 }
 
-# run_preset PRESET [arguments of ctest]
+# run_preset PRESET TARGET [arguments of ctest]
 run_preset() {
   local preset=$1
-  shift
-  build_preset "$preset"
+  build_preset "$preset" --target "$2"
+  shift 2
   heading "Testing $preset"
   ctest --preset "$preset" --no-tests=error --parallel "$(job_count)" "$@"
   note_skipped_tests "$preset"
@@ -59,17 +59,25 @@ can_cross_build() {
 
 quick=(--label-exclude '^full$')
 selection=("${quick[@]}")
-if $full; then selection=(); else skipped+=("slow tests, armv7 and sanitizers: use --full"); fi
+cross_target=emulated_tests
+if $full; then
+  selection=()
+  cross_target=all
+else
+  skipped+=("slow tests, armv7 and sanitizers: use --full")
+fi
 
 install_build_packages doctest-dev dpkg-dev file libcpp-httplib-dev pkg-config python3 qemu-user
 if $full; then install_packages clang-14 git llvm-19; fi
 
-run_preset test "${selection[@]}"
-if can_cross_build aarch64 arm64; then run_preset aarch64-test "${selection[@]}"; fi
+run_preset test all "${selection[@]}"
+if can_cross_build aarch64 arm64; then
+  run_preset aarch64-test "$cross_target" "${selection[@]}"
+fi
 if $full; then
-  if can_cross_build armv7 armhf; then run_preset armv7-test; fi
+  if can_cross_build armv7 armhf; then run_preset armv7-test all; fi
   if can_cross_build arm64 arm64; then build_preset arm64 --target package; fi
-  run_preset sanitize "${quick[@]}"
+  run_preset sanitize all "${quick[@]}"
 fi
 
 heading Lint

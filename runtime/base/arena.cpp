@@ -4,7 +4,8 @@ namespace shears {
 
 std::span<std::byte> Arena::since(Checked start) const {
   if (!used_.at_most(block_.size())) return {};
-  return block_.first(used_.value()).subspan(start.value());
+  return block_.first(static_cast<size_t>(used_.value()))
+      .subspan(static_cast<size_t>(start.value()));
 }
 
 std::byte* Arena::take_bytes(Checked bytes) {

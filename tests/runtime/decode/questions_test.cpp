@@ -48,7 +48,7 @@ TEST_CASE("votes and far keys match the naive decoder, past the trained context 
   }
 }
 
-TEST_CASE("with questions too, the chunk size and the thread count change no bit") {
+TEST_CASE("with questions too, the chunk size and the thread count change no bit" * kSlow) {
   Numbers numbers(1);
   const std::vector<std::vector<Token>> questions = {numbers.tokens(18, kVocabulary),
                                                      numbers.tokens(7, kVocabulary)};
