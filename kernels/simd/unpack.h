@@ -58,7 +58,8 @@ Ints<Isa> codes(Lanes<Isa, Block> lanes, size_t quad) {
     const Ints<Isa> fifth_bits = lanes.quad(offsetof(Block, fifth_bits), 0);
     return nibbles | lanes.move_bits(fifth_bits, 1, fifth_bit_place(quad), 4);
   } else if constexpr (std::is_same_v<Block, BlockLevels>) {
-    return Isa::look_up(Block::kLevels, nibbles);
+    static constexpr auto kLevels = std::to_array(Block::kLevels);  // Local to the ISA's file.
+    return Isa::look_up(kLevels.data(), nibbles);
   } else {
     return nibbles;
   }

@@ -31,7 +31,8 @@ std::string cells_above(const AttentionMap& map, float threshold, size_t tokens,
   const size_t cells = std::min(tokens, kStripPixels);
   std::vector<bool> above(cells + 1);
   for (size_t token = 0; token <= map.position; ++token) {
-    if (map.attention[token] > threshold) above[uint64_t{token} * cells / tokens] = true;
+    if (map.attention[token] > threshold)
+      above[static_cast<size_t>(uint64_t{token} * cells / tokens)] = true;
   }
   std::string path;
   for (size_t cell = 0; cell <= cells; ++cell) {

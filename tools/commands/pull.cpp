@@ -28,7 +28,8 @@ void copy(const InputFile& from, OutputFile& to) {
   std::vector<std::byte> buffer(1 << 20);
   for (uint64_t offset = 0; offset < from.size(); offset += buffer.size()) {
     throw_if_interrupted();
-    const std::span piece(buffer.data(), std::min<uint64_t>(buffer.size(), from.size() - offset));
+    const auto size = static_cast<size_t>(std::min<uint64_t>(buffer.size(), from.size() - offset));
+    const std::span piece(buffer.data(), size);
     from.read(offset, piece);
     to.write(piece);
   }

@@ -22,7 +22,7 @@ InputFile::InputFile(const std::filesystem::path& path) : name_(path.string()) {
   if (!file_) refuse(std::strerror(errno));
   size_ = std::filesystem::file_size(path);
 
-  std::vector<std::byte> opening(std::min<uint64_t>(size_, kSniffBytes));
+  std::vector<std::byte> opening(static_cast<size_t>(std::min<uint64_t>(size_, kSniffBytes)));
   read(0, opening);
   if (const char* explanation = explain_failed_download(opening)) refuse(explanation);
 }

@@ -125,7 +125,7 @@ void EngineFlags::declare_machine(Flags& flags) {
       "-t,--threads", "N",
       "Threads; -1 is one for each core (default: " + std::to_string(options.threads) + ")",
       [this](const std::string& value) {
-        if (value != "-1") options.threads = parse_integer(value, 1, limits::kThreads);
+        if (value != "-1") options.threads = to_size(parse_integer(value, 1, limits::kThreads));
       });
   flags.count("-b,--batch-size", options.chunk, 1, limits::kChunk,
               "The tokens of a prompt that are multiplied at once");

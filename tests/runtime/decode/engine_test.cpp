@@ -20,11 +20,11 @@ TEST_CASE("a block of the planned size serves, and a smaller or misaligned one i
 
   const Block block = std::move(*Block::take(plan.block_bytes + Arena::kAlignment));
   const auto create = [&](size_t offset, uint64_t size) {
-    return Engine::create(model, {}, block.bytes().subspan(offset, size)).status().code();
+    return Engine::create(model, {}, block.bytes().subspan(offset, to_size(size))).status().code();
   };
   std::ranges::fill(block.bytes(), std::byte{0x5a});
   CHECK(create(0, plan.block_bytes) == Code::ok);
-  CHECK(block.bytes()[plan.block_bytes] == std::byte{0x5a});
+  CHECK(block.bytes()[to_size(plan.block_bytes)] == std::byte{0x5a});
   CHECK(create(0, plan.block_bytes - 1) == Code::out_of_memory);
   CHECK(create(4, plan.block_bytes) == Code::bad_argument);
 }
@@ -127,7 +127,9 @@ TEST_CASE("logits across positions 2^16, 2^24, 2^31 and 2^32 are those near the 
     // The pins, and then a gap with nothing in the cache.
     REQUIRE(engine.conversation().cache().pin(16).ok());
     REQUIRE(engine->feed(engine.conversation(), std::span(tokens).first(16)).ok());
-    engine.conversation().cache().advance(start - 16);
+    // In two halves, each of which fits a size_t.
+    for (int half = 0; half < 2; ++half)
+      engine.conversation().cache().advance(to_size((start - 16) / 2));
     return engine.logits_of(tokens);
   };
   const std::vector<float> expected = logits_from(256);

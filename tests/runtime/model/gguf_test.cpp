@@ -45,7 +45,7 @@ std::string file_of(const std::vector<std::string>& entries,
   std::string file = "GGUF" + u32(3) + u64(tensors.size()) + u64(entries.size());
   for (const std::string& part : entries) file += part;
   for (const std::string& part : tensors) file += part;
-  file.resize(Checked(file.size()).rounded_up(32).value());
+  file.resize(divide_up<size_t>(file.size(), 32) * 32);
   return file + std::string(data_bytes, 'd');
 }
 

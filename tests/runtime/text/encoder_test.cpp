@@ -19,7 +19,7 @@ using Strings = std::vector<std::string>;
 
 std::string random_text(Random& random, const Strings& parts, size_t size) {
   std::string text;
-  while (text.size() < size) text += parts[random.next() % parts.size()];
+  while (text.size() < size) text += parts[to_size(random.next() % parts.size())];
   return text;
 }
 
@@ -80,8 +80,8 @@ TEST_CASE("words merge as a plain implementation merges them") {
   Strings known = letters;
   for (int i = 0; i < 60; ++i) {
     const size_t reach = 3 + known.size() / 3;
-    const std::string left = known[random.next() % std::min(reach, known.size())];
-    const std::string right = known[random.next() % std::min(reach, known.size())];
+    const std::string left = known[to_size(random.next() % std::min(reach, known.size()))];
+    const std::string right = known[to_size(random.next() % std::min(reach, known.size()))];
     file.add_merge(left, right);
     known.push_back(left + right);
   }
@@ -112,7 +112,7 @@ TEST_CASE("the ids do not depend on where the text is cut") {
     const Tokens whole = model.encode(text, controls);
     for (const size_t longest : {1, 7, 5000, 70'000}) {
       for (size_t at = 0, size = 0; at < text.size(); at += size) {
-        size = 1 + random.next() % longest;
+        size = 1 + to_size(random.next() % longest);
         model.feed(std::string_view(text).substr(at, size), controls);
       }
       CHECK(model.finish() == whole);

@@ -62,7 +62,8 @@ TEST_CASE("the text is valid, and the same however it is divided") {
   const Stops stops = {"aab", "éa", "b\ufffdb"};
   for (int round = 0; round < 500; ++round) {
     Strings pieces(20);
-    std::ranges::generate(pieces, [&] { return bytes[random.next() % bytes.size()]; });
+    std::ranges::generate(pieces,
+                          [&] { return bytes[static_cast<size_t>(random.next() % bytes.size())]; });
     const Strings given = outputs(pieces, stops);
     for (const std::string& part : given) CHECK(valid_utf8_size(part) == part.size());
     CHECK(joined(given) == joined(outputs({joined(pieces)}, stops)));
