@@ -55,7 +55,10 @@ endfunction()
 add_library(shears_runtime STATIC)
 set_target_properties(shears_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(shears_runtime PUBLIC ${PROJECT_SOURCE_DIR})
-target_compile_options(shears_runtime PRIVATE -fno-exceptions -fno-rtti)
+target_compile_options(shears_runtime PRIVATE -fno-exceptions)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize") # UBSan checks virtual calls by their type information.
+  target_compile_options(shears_runtime PRIVATE -fno-rtti)
+endif()
 if(SHEARS_STATIC)
   # Nothing unwinds through the library, so a device need not hold the tables for that.
   target_compile_options(shears_runtime PRIVATE -fno-asynchronous-unwind-tables -fno-unwind-tables)

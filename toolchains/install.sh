@@ -12,7 +12,10 @@ usage="Usage: toolchains/install.sh PRESET
 case $* in
   aarch64) install_cross_packages aarch64-linux-gnu arm64 ;;
   armv7) install_cross_packages arm-linux-gnueabihf armhf ;;
-  arm64) install_cross_packages aarch64-linux-gnu arm64 libcurl4-openssl-dev:arm64 libssl-dev:arm64 dpkg-dev file ;;
+  arm64)
+    install_cross_packages aarch64-linux-gnu arm64 dpkg-dev file \
+      {libcurl4-openssl-dev,libssl-dev,libgomp1,libstdc++6}:arm64
+    ;;
   -h | --help) echo "$usage" && exit ;;
   *) say "$usage" && exit 2 ;;
 esac
