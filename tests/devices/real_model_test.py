@@ -23,16 +23,21 @@ def skip(reason):
 for needed in host, book:
     if not Path(needed).exists():
         skip(f"there is no {needed}")
-pull = [host, "pull", "HuggingFaceTB/SmolLM2-135M-Instruct", "--type", "q8_0"]
-pulled = subprocess.run(
-    pull, env=os.environ | {"SHEARS_CACHE": cache}, capture_output=True, text=True
-)
-if pulled.returncode != 0:
-    skip(f"the model cannot be had: {pulled.stderr}")
+
+
+def pull(weights):
+    words = [host, "pull", "HuggingFaceTB/SmolLM2-135M-Instruct", "--type", weights]
+    pulled = subprocess.run(
+        words, env=os.environ | {"SHEARS_CACHE": cache}, capture_output=True, text=True
+    )
+    if pulled.returncode != 0:
+        skip(f"the model cannot be had: {pulled.stderr}")
+    return pulled.stdout.strip()
+
 
 with tempfile.TemporaryDirectory() as device:
     shutil.copy(program, Path(device, "shears"))
-    shutil.copy(pulled.stdout.strip(), Path(device, "model.gguf"))
+    shutil.copy(pull("q8_0"), Path(device, "model.gguf"))
     emulated = [shutil.which(qemu), "-cpu", os.environ["QEMU_CPU"], "./shears"]
 
     def run(command, *arguments, text=b""):
@@ -48,6 +53,12 @@ with tempfile.TemporaryDirectory() as device:
     assert reply["evicted"] > 0
     assert "Paris" in reply["text"]
 
+    # Quantized weights round their activations, which alone parts two ISAs by about 1% here, and
+    # armv7 from AVX2 by 1.2%. Floats are far slower to emulate, and allow a far tighter bound.
+    bound = 0.01
+    if os.environ["QEMU_CPU"] == "cortex-a7":
+        shutil.copy(pull("f16"), Path(device, "model.gguf"))
+        bound = 0.001
     flags = shlex.split("perplexity -f - --tokens 256 --policy none -c 256 -ctk f16 -ctv f16")
     text = Path(book).read_bytes()[20_000:24_000].decode(errors="ignore").encode()
     ratio = (
@@ -55,4 +66,4 @@ with tempfile.TemporaryDirectory() as device:
         / run([host], *flags, text=text)["perplexity"]
     )
     print(f"The ratio of the perplexities is {ratio:.4f}")
-    assert abs(ratio - 1) <= 0.01
+    assert abs(ratio - 1) <= bound
