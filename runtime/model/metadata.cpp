@@ -9,6 +9,10 @@
 namespace shears {
 namespace {
 
+LayerSet all_but_every_nth_layer(size_t period, size_t layers) {
+  return every_nth_layer(1, layers) & ~every_nth_layer(period, layers);
+}
+
 namespace keys = shape_keys;
 
 constexpr double kDefaultRopeBase = 10000;
@@ -109,7 +113,7 @@ Result<LayerSet> read_layers(const Gguf& gguf, const GgufName& key, size_t layer
   if (!entry) return usual;
   if (!entry->is_array) {
     SHEARS_LET(period, gguf.integer(key));
-    return every_nth_layer(1, layers) & ~every_nth_layer(to_size(period), layers);
+    return all_but_every_nth_layer(to_size(period), layers);
   }
   if (entry->type != GgufType::boolean || entry->count != layers) {
     return fail(Code::bad_file, "%s has %" PRIu64 " of %s; expected a bool for each of %zu layers",
@@ -140,7 +144,7 @@ Status read_rope(const Gguf& gguf, const Architecture& architecture, Shape& shap
   }
 
   const LayerSet all = every_nth_layer(1, shape.layers);
-  const LayerSet usual = all & ~every_nth_layer(architecture.unrotated_period, shape.layers);
+  const LayerSet usual = all_but_every_nth_layer(architecture.unrotated_period, shape.layers);
   SHEARS_LET(rotated, read_layers(gguf, key(keys::kRotatedLayers), shape.layers, usual));
   shape.unrotated = all & ~rotated;
   return check_whole_head(gguf, key(keys::kRotatedSize), shape.head_size, "partial RoPE");
@@ -168,7 +172,7 @@ Status check_not_gemma_27b(const Architecture& architecture, const Shape& shape)
 }  // namespace
 
 LayerSet usual_windowed_layers(const Architecture& architecture, size_t layers) {
-  return every_nth_layer(1, layers) & ~every_nth_layer(architecture.global_period, layers);
+  return all_but_every_nth_layer(architecture.global_period, layers);
 }
 
 Result<const Architecture*> read_architecture(const Gguf& gguf) {

@@ -94,8 +94,8 @@ void Script::end_document(PromptReader& reader) const {
   if (questions_.empty()) return;
   call(shears_end_questions, reader.conversation());
   // Before any reply, so that a failure leaves no output.
+  const shears_statistics now = statistics_of(reader.conversation());
   for (const Question& question : questions_) {
-    const shears_statistics now = statistics_of(reader.conversation());
     if (question.tokens <= now.room) continue;
     throw Failure(
         now.position + now.room == most_positions_
