@@ -37,6 +37,20 @@ inline constexpr size_t kPenaltyWindow = 1024;
 inline constexpr size_t kStopStrings = 16;
 inline constexpr size_t kStopStringBytes = 256;
 
+// Schemas.
+inline constexpr size_t kSchemaBytes = 1 << 16;
+inline constexpr size_t kSchemaEffort = 12 << 20;  // Bytes kept and steps taken in compiling one.
+inline constexpr size_t kSchemasAtOnce = 64;       // That apply to one value, as through $ref.
+inline constexpr size_t kOrderedMembers = 1024;    // Of a JSON object whose order is kept.
+inline constexpr size_t kValueDepth = 16;          // Of arrays and objects in a reply.
+inline constexpr size_t kIndentBytes = 32;
+inline constexpr size_t kIntegerDigits = 18;  // So it fits in 64 bits.
+inline constexpr size_t kRealDigits = 15;     // So no two numbers round to the same double.
+inline constexpr size_t kAutomatonBytes = 1 << 18;
+inline constexpr size_t kAutomatonCalls = 20;    // That have not returned.
+inline constexpr size_t kAutomatonSteps = 1024;  // Instructions run for one byte.
+inline constexpr size_t kAutomatonCount = (1 << 16) - 1;
+
 // Engines.
 inline constexpr size_t kThreads = 256;
 inline constexpr size_t kChunk = 4096;
