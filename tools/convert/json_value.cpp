@@ -2,50 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "runtime/base/limits.h"
 #include "tools/cli/failure.h"
 #include "tools/convert/input_file.h"
+#include "tools/convert/json_text.h"
 
 namespace shears {
-namespace {
-
-// Printing and comparing recurse, so nesting is bounded before anything is built.
-bool nests_too_deep(std::string_view text) {
-  size_t depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size() && depth <= limits::kJsonDepth; ++i) {
-    const char c = text[i];
-    if (c == '"') in_string = !in_string;
-    if (in_string && c == '\\') ++i;
-    if (!in_string && (c == '[' || c == '{')) ++depth;
-    if (!in_string && (c == ']' || c == '}') && depth > 0) --depth;
-  }
-  return depth > limits::kJsonDepth;
-}
-
-// The parser's message, without its code in front or the raw input that it quotes.
-std::string reason_of(const nlohmann::json::exception& error) {
-  std::string_view text = error.what();
-  text.remove_prefix(text.find("] ") + 2);
-  return std::string(text.substr(0, std::min(text.find("; last read"), text.find(" parsing '"))));
-}
-
-nlohmann::json parse_object(std::string_view text, const std::string& source) {
-  if (nests_too_deep(text)) {
-    throw Failure(source + ": the JSON is nested deeper than the limit of " +
-                  std::to_string(limits::kJsonDepth));
-  }
-  try {
-    nlohmann::json root = nlohmann::json::parse(text);
-    if (root.is_object()) return root;
-    throw Failure(source + ": the JSON is of the type " + root.type_name() +
-                  "; expected an object");
-  } catch (const nlohmann::json::exception& error) {
-    throw Failure(source + ": this is not valid JSON: " + reason_of(error));
-  }
-}
-
-}  // namespace
 
 struct JsonValue::Document {
   Document(nlohmann::json json, std::string name)
@@ -56,7 +17,11 @@ struct JsonValue::Document {
 };
 
 JsonValue JsonValue::parse(std::string_view text, const std::string& source) {
-  const auto document = std::make_shared<Document>(parse_object(text, source), source);
+  const auto document = std::make_shared<Document>(parse_json(text, source), source);
+  if (!document->root.is_object()) {
+    throw Failure(source + ": the JSON is of the type " + document->root.type_name() +
+                  "; expected an object");
+  }
   return {document, &document->root, ""};
 }
 
