@@ -1,0 +1,57 @@
+// shears schema: checks a JSON Schema, and writes its automaton for the C API.
+#include "tools/schema/schema.h"
+
+#include <cstdio>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "tools/cli/failure.h"
+#include "tools/commands/commands.h"
+#include "tools/convert/output_file.h"
+
+namespace shears {
+namespace {
+
+struct Options {
+  std::optional<std::string> file;
+  std::optional<std::string> output;
+};
+
+void compile(const Options& options) {
+  if (!options.file) throw UsageError("name a file with a JSON Schema, or - for a pipe");
+  const Schema schema = read_schema(*options.file);
+  if (!options.output) {
+    std::printf("The schema is supported. Its automaton has %zu bytes.\n", schema.automaton.size());
+    return;
+  }
+  OutputFile output(*options.output);
+  output.write(schema.automaton);
+  output.sync();
+  output.commit();
+  std::printf("Wrote %zu bytes to %s.\n", schema.automaton.size(), options.output->c_str());
+}
+
+Action declare(Flags& flags) {
+  const auto options = std::make_shared<Options>();
+  flags.text("file", "FILE", options->file, "A JSON Schema, or - for a pipe");
+  flags.text("-o,--output", "FILE", options->output, "The automaton file to write");
+  return [options] { compile(*options); };
+}
+
+}  // namespace
+
+const Command kSchemaCommand = {
+    .name = "schema",
+    .summary = "Check a JSON Schema, or compile it for the C API",
+    .description =
+        "Compiles a JSON Schema to an automaton, which shears_set_automaton() takes. The file\n"
+        "serves any model. Without -o it only checks the schema and prints the automaton's "
+        "size.\n\n"
+        "Examples:\n"
+        "  shears schema person.json\n"
+        "  shears schema person.json -o person.automaton",
+    .declare = declare,
+};
+
+}  // namespace shears

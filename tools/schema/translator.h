@@ -1,0 +1,12 @@
+// Turns a schema into a grammar.
+#pragma once
+
+#include "tools/schema/document.h"
+#include "tools/schema/grammar.h"
+
+namespace shears::schema {
+
+// The node for the whole document, whose keywords are checked. Throws a Failure if nothing fits it.
+Node translate(const Document& document, Grammar& grammar);
+
+}  // namespace shears::schema
