@@ -157,11 +157,7 @@ float read_channel(const SlotVectors& vectors, size_t slot, size_t channel) {
   const auto [width, row, column] = cell_of(vectors.head_size, slot, channel);
   const Element* first = reinterpret_cast<const Element*>(vectors.elements) + column;
   if constexpr (kIsPacked<Element>) {
-    const int nibble = first[Element::high_row(row) * width].byte >> Element::high_shift(row) & 15;
-    int code = nibble < 8 ? nibble : nibble - 16;
-    if constexpr (Element::kLowBits > 0) {
-      code = code * 4 + (first[Element::low_row(row) * width].byte >> Element::low_shift(row) & 3);
-    }
+    const int code = Element::get(first, width, row);
     return (static_cast<float>(code) + 0.5F) * to_float(vectors.scales[slot]);
   } else if constexpr (std::is_same_v<Element, int8_t>) {
     return static_cast<float>(first[row * width]) * to_float(vectors.scales[slot]);

@@ -65,6 +65,12 @@ struct Packed {
     column[high_row(row) * width].set(15, high_shift(row), code >> kLowBits);
     if constexpr (kLowBits > 0) column[low_row(row) * width].set(3, low_shift(row), code);
   }
+  static int get(const Packed* column, size_t width, size_t row) {
+    const int nibble = column[high_row(row) * width].byte >> high_shift(row) & 15;
+    const int high = nibble < 8 ? nibble : nibble - 16;
+    if constexpr (kLowBits == 0) return high;
+    return high * 4 + (column[low_row(row) * width].byte >> low_shift(row) & 3);
+  }
   void set(int mask, int shift, int bits) {
     byte = static_cast<uint8_t>((byte & ~(mask << shift)) | (bits & mask) << shift);
   }

@@ -89,9 +89,9 @@ consteval size_t index_of_type() {
 template <size_t First = 0, class Visit>
 void with_block(WeightType type, Visit visit) {
   if constexpr (First < kWeightTypes) {
-    using Candidate = std::tuple_element_t<First, WeightBlocks>;
-    static_assert(sizeof(Candidate) == kWeightFormats[First].block_bytes);
-    if (static_cast<size_t>(type) == First) return visit(Candidate{});
+    using Stored = std::tuple_element_t<First, WeightBlocks>;
+    static_assert(sizeof(Stored) == kWeightFormats[First].block_bytes);
+    if (static_cast<size_t>(type) == First) return visit(Stored{});
     with_block<First + 1>(type, visit);
   }
 }

@@ -8,22 +8,28 @@ target_sources(shears_runtime PRIVATE
   api/options.cpp
   api/output.cpp
   api/reader.cpp
+  api/state.cpp
+  api/together.cpp
 
   base/arena.cpp
   base/host.cpp
   base/mapped_file.cpp
+  base/new_file.cpp
   base/pages.cpp
   base/shared_count.cpp
+  base/state_file.cpp
   base/status.cpp
   base/team.cpp
 
   cache/budget.cpp
   cache/cache.cpp
+  cache/cache_state.cpp
   cache/eviction.cpp
   cache/head.cpp
   cache/policy.cpp
   cache/profile.cpp
   cache/shares.cpp
+  cache/slot_record.cpp
 
   decode/attention.cpp
   decode/attention_steps.cpp
@@ -32,6 +38,7 @@ target_sources(shears_runtime PRIVATE
   decode/engine.cpp
   decode/engine_setup.cpp
   decode/far_keys.cpp
+  decode/fingerprint.cpp
   decode/head_channels.cpp
   decode/onednn.cpp
   decode/plan.cpp
@@ -51,6 +58,7 @@ target_sources(shears_runtime PRIVATE
   model/shape.cpp
   model/wrong_file.cpp
 
+  text/automaton.cpp
   text/candidates.cpp
   text/chat.cpp
   text/chat_format.cpp
@@ -62,8 +70,8 @@ target_sources(shears_runtime PRIVATE
   text/pre_tokenizer.cpp
   text/sampler.cpp
   text/spelling.cpp
+  text/token_list.cpp
   text/token_table.cpp
-  text/token_tail.cpp
   text/tokenizer.cpp
   text/turns.cpp
   text/utf8.cpp
@@ -76,7 +84,7 @@ target_sources(shears_runtime PRIVATE
 if(SHEARS_STATIC)
   get_target_property(seldom shears_runtime SOURCES)
   list(FILTER seldom INCLUDE REGEX
-       "/(api/|model/|base/(host|mapped)|cache/(budget|profile)|decode/(engine_setup|weights)|text/(chat|own|turns|vocab))")
+       "/(api/|model/|base/(host|mapped|new|state)|cache/(budget|cache_state|profile|slot)|decode/(conversation|engine_setup|finger|weights)|text/(chat|own|turns|vocab))")
   set_source_files_properties(${seldom} TARGET_DIRECTORY shears_runtime
                               PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endif()

@@ -7,7 +7,7 @@
 namespace shears {
 namespace {
 
-static_assert(SHEARS_END_OF_POSITIONS == static_cast<int>(Code::end_of_positions),
+static_assert(SHEARS_OTHER_OPTIONS == static_cast<int>(Code::other_options),
               "the codes are in one order");
 
 // A field that took the place of padding would read an older caller's garbage.

@@ -3,16 +3,17 @@
 
 using namespace shears;
 
-namespace {
-
-Status reset_to_pinned(shears_conversation& conversation) {
-  SHEARS_TRY(conversation.reader.keep_only_first(conversation.core->cache().asked_pins()));
-  const TurnState turns = conversation.state.turns_after_pins;
-  conversation.state = {.turns = turns, .turns_after_pins = turns};
-  return conversation.engine->core->reset_to_pinned(*conversation.core);
+Status shears_conversation::reset_to_pinned() {
+  SHEARS_TRY(reader.keep_only_first(core->cache().asked_pins()));
+  state = {.turns = state.turns_after_pins, .turns_after_pins = state.turns_after_pins};
+  return engine->core->reset_to_pinned(*core);
 }
 
-}  // namespace
+Status shears_conversation::clear() {
+  core->cache().clear();
+  state = {};
+  return reset_to_pinned();
+}
 
 shears_code shears_copy(shears_conversation* to, const shears_conversation* from,
                         shears_error* error) {
@@ -25,20 +26,17 @@ shears_code shears_copy(shears_conversation* to, const shears_conversation* from
     to->core->copy_from(*from->core);
     to->reader.copy_from(from->reader);
     to->state = from->state;
+    to->automaton = from->automaton;
     return Status();
   });
 }
 
 shears_code shears_reset(shears_conversation* conversation, shears_error* error) {
-  return as_only_call(conversation, error, [&] { return reset_to_pinned(*conversation); });
+  return as_only_call(conversation, error, [&] { return conversation->reset_to_pinned(); });
 }
 
 shears_code shears_clear(shears_conversation* conversation, shears_error* error) {
-  return as_only_call(conversation, error, [&] {
-    conversation->core->cache().clear();
-    conversation->state = {};
-    return reset_to_pinned(*conversation);
-  });
+  return as_only_call(conversation, error, [&] { return conversation->clear(); });
 }
 
 void shears_cancel(shears_conversation* conversation) {
@@ -57,7 +55,7 @@ shears_code shears_get_statistics(const shears_conversation* conversation,
     const Reader& reader = conversation->reader;
     const shears_statistics ours{.size = sizeof(ours),
                                  .position = cache.position(),
-                                 .pinned = cache.asked_pins(),
+                                 .pinned = cache.asked_pins() + cache.late_pins(),
                                  .evicted = cache.evicted(),
                                  .room = cache.room(),
                                  .waiting_tokens = reader.waiting_tokens(),

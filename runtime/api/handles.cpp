@@ -8,12 +8,14 @@ namespace {
 struct Handles {
   Handles(Arena& arena, const EngineOptions& options)
       : engine(arena.take<std::byte>(sizeof(shears_engine)).data()),
-        conversations(arena.take_each<shears_conversation>(options.conversations, [&](size_t) {
-          return shears_conversation(arena, options.chunk);
-        })) {}
+        conversations(arena.take_each<shears_conversation>(
+            options.conversations,
+            [&](size_t) { return shears_conversation(arena, options.chunk); })),
+        runs(arena.take<Run>(options.conversations)) {}
 
   void* engine;
   std::span<shears_conversation> conversations;
+  std::span<Run> runs;
 };
 
 }  // namespace
@@ -52,7 +54,8 @@ Result<shears_engine*> create_with_handles(const Model& model, const EngineOptio
                                                     .model = &model,
                                                     .kernels = options.kernels,
                                                     .repacked = options.repack,
-                                                    .conversations = handles.conversations};
+                                                    .conversations = handles.conversations,
+                                                    .runs = handles.runs};
   for (size_t i = 0; i < options.conversations; ++i) {
     shears_conversation& conversation = engine->conversations[i];
     conversation.engine = engine;

@@ -9,6 +9,7 @@
 #include "runtime/api/reader.h"
 #include "runtime/base/pages.h"
 #include "runtime/decode/engine.h"
+#include "runtime/text/automaton.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are those of shears.h
 
@@ -26,14 +27,18 @@ struct shears_conversation {
     shears::TurnState turns_after_pins{};  // Where a reset returns to.
     Pin pin_turn = Pin::no;  // What is yet to be done for a system turn that came first.
     bool replying = false;
+    shears::Automaton::State spelled{};  // Where the reply stands in the automaton.
   };
 
   shears::Turns turns();
+  shears::Status reset_to_pinned();
+  shears::Status clear();
 
   shears_engine* engine = nullptr;
   shears::Conversation* core = nullptr;
   shears::Reader reader;
   State state;
+  std::optional<shears::Automaton> automaton;
 };
 
 struct shears_engine {
@@ -44,6 +49,7 @@ struct shears_engine {
   const shears::Kernels* kernels = nullptr;
   bool repacked = false;
   std::span<shears_conversation> conversations;
+  std::span<shears::Run> runs;  // Room for one of each.
   std::atomic<bool> busy = false;
 };
 

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "runtime/api/handles.h"
-#include "runtime/text/token_tail.h"
+#include "runtime/text/token_list.h"
 
 using namespace shears;
 
@@ -58,7 +58,9 @@ Status close_turn(shears_conversation& conversation) {
               status.message());
 }
 
-Status begin_turn(shears_conversation& conversation, Speaker speaker) {
+// Closes any open turn. A chat that starts with another speaker than the system gets the model's
+// own system prompt.
+Status make_way_for(shears_conversation& conversation, Speaker speaker) {
   SHEARS_TRY(conversation.reader.catch_up());
   const bool first =
       conversation.reader.empty() && conversation.state.turns.speaker == Speaker::nobody;
@@ -69,13 +71,41 @@ Status begin_turn(shears_conversation& conversation, Speaker speaker) {
   }
   SHEARS_TRY(close_turn(conversation));
   if (first && speaker == Speaker::system) conversation.state.pin_turn = Pin::yes;
-  return conversation.turns().open(speaker);
+  return {};
+}
+
+// Gives the number of tokens, which lie in the conversation's room for a pin if they fit there.
+size_t encode_pin(shears_conversation& conversation, GivenText given) {
+  Engine& engine = *conversation.engine->core;
+  TokenList list(engine.encoder(), Follows::whole_token, Engine::room_to_pin(*conversation.core));
+  list.add_aside(engine.chat(), given.text, given.controls);
+  list.finish();
+  return list.count();
+}
+
+Status pin_text(shears_conversation& conversation, const GivenText& given) {
+  if (given.text.empty()) return fail(Code::bad_argument, "the text to pin is empty");
+  Engine& engine = *conversation.engine->core;
+  Cache& cache = conversation.core->cache();
+  const size_t count = encode_pin(conversation, given);
+  SHEARS_TRY(cache.check_room_to_pin(cache.pinned() + count));
+
+  SHEARS_TRY(engine.chat().format() == nullptr
+                 ? start_with(conversation, engine.tokenizer().leading_bos())
+                 : make_way_for(conversation, Speaker::user));
+  SHEARS_TRY(conversation.reader.read_all());
+  // A reset must leave the BOS before this text.
+  const bool has_bos = engine.chat().bos() != kNoToken && cache.pinned() > cache.late_pins();
+  if (has_bos) SHEARS_TRY(cache.pin(1));
+  return engine.read_and_pin(*conversation.core, count);
 }
 
 Status add_question(shears_conversation& conversation, const GivenText& given) {
   if (given.text.empty()) return fail(Code::bad_argument, "the question is empty");
   Engine& engine = *conversation.engine->core;
-  TokenTail question(engine.encoder(), Follows::text);
+  // Of a long question, the end is what asks.
+  std::array<Token, limits::kQuestionTokens> tokens{};
+  TokenList question(engine.encoder(), Follows::text, tokens);
   question.add_question(engine.chat(), conversation.state.turns, given.text, given.controls);
   return conversation.core->questions().add(question.finish());
 }
@@ -103,6 +133,14 @@ shears_code shears_feed_tokens(shears_conversation* conversation, const shears_t
   });
 }
 
+shears_code shears_read_ahead(shears_conversation* conversation, shears_error* error) {
+  return as_only_call(conversation, error, [&] {
+    SHEARS_TRY(conversation->reader.check_not_cancelled());
+    SHEARS_TRY(conversation->reader.read_settled());
+    return conversation->reader.check_not_cancelled();
+  });
+}
+
 shears_code shears_begin_turn(shears_conversation* conversation, int role, shears_error* error) {
   return as_only_call(conversation, error, [&]() -> Status {
     if (role < SHEARS_SYSTEM || role > SHEARS_ASSISTANT) {
@@ -116,7 +154,8 @@ shears_code shears_begin_turn(shears_conversation* conversation, int role, shear
                   "chat_template, or feed it text without turns");
     }
     SHEARS_TRY(conversation->reader.check_not_cancelled());
-    return begin_turn(*conversation, static_cast<Speaker>(role));
+    SHEARS_TRY(make_way_for(*conversation, static_cast<Speaker>(role)));
+    return conversation->turns().open(static_cast<Speaker>(role));
   });
 }
 
@@ -125,6 +164,15 @@ shears_code shears_pin(shears_conversation* conversation, size_t count, shears_e
     if (count != SHEARS_ALL_FED) return pin_first(*conversation, count);
     SHEARS_TRY(conversation->reader.check_not_cancelled());
     return pin_all_fed(*conversation);
+  });
+}
+
+shears_code shears_pin_text(shears_conversation* conversation, const char* text, size_t length,
+                            unsigned flags, shears_error* error) {
+  return as_only_call(conversation, error, [&]() -> Status {
+    SHEARS_LET(given, given_text(text, length, flags));
+    SHEARS_TRY(conversation->reader.check_not_cancelled());
+    return pin_text(*conversation, given);
   });
 }
 

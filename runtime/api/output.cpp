@@ -4,6 +4,7 @@
 #include "runtime/api/handles.h"
 #include "runtime/api/options.h"
 #include "runtime/base/stopwatch.h"
+#include "runtime/text/token_filter.h"
 
 using namespace shears;
 
@@ -59,6 +60,24 @@ shears_piece end_reply(shears_conversation& conversation, shears_stop stop) {
   return piece_of(conversation, replying ? conversation.core->reply().flush() : "", kNoToken, stop);
 }
 
+// Draws the reply's next token, which the automaton takes if there is one.
+Result<Token> draw(shears_conversation& conversation) {
+  Engine& engine = *conversation.engine->core;
+  if (!conversation.automaton) return engine.sample(*conversation.core);
+  const Automaton& automaton = *conversation.automaton;
+  Automaton::State& spelled = conversation.state.spelled;
+  if (!conversation.state.replying) spelled = automaton.start();
+  const TokenFilter filter(engine.tokenizer(), automaton, spelled);
+  SHEARS_LET(token, engine.sample(*conversation.core, &filter));
+  automaton.advance(spelled, engine.tokenizer().piece(token));
+  return token;
+}
+
+bool is_spelled_out(const shears_conversation& conversation) {
+  return conversation.automaton &&
+         conversation.automaton->next_bytes(conversation.state.spelled).none();
+}
+
 Result<shears_piece> generate(shears_conversation& conversation) {
   Engine& engine = *conversation.engine->core;
   Conversation& core = *conversation.core;
@@ -69,15 +88,18 @@ Result<shears_piece> generate(shears_conversation& conversation) {
   }
   SHEARS_TRY(predict(conversation));
   const Stopwatch watch;
-  SHEARS_LET(token, engine.sample(core));
+  SHEARS_LET(token, draw(conversation));
   if (conversation.state.replying) conversation.reader.decoding.seconds += watch.seconds();
   if (engine.tokenizer().ends_generation(token)) return end_reply(conversation, SHEARS_STOP_EOS);
 
   if (!conversation.state.replying) core.reply().restart();
   conversation.reader.add_generated(token);
-  const std::string_view text = core.reply().push(engine.tokenizer().piece(token));
+  const std::string_view text =
+      core.reply().push(engine.tokenizer().piece(token), is_spelled_out(conversation));
   return piece_of(conversation, text, token,
-                  core.reply().stopped() ? SHEARS_STOP_STRING : SHEARS_STOP_NONE);
+                  core.reply().stopped()         ? SHEARS_STOP_STRING
+                  : is_spelled_out(conversation) ? SHEARS_STOP_EOS
+                                                 : SHEARS_STOP_NONE);
 }
 
 }  // namespace
@@ -97,6 +119,21 @@ shears_code shears_set_sampler(shears_conversation* conversation,
     SHEARS_TRY(set_sampler(*conversation->core, known));
     conversation->state.replying = false;
     return Status();
+  });
+}
+
+shears_code shears_set_automaton(shears_conversation* conversation, const void* bytes, size_t size,
+                                 shears_error* error) {
+  return as_only_call(conversation, error, [&]() -> Status {
+    if (bytes == nullptr && size == 0) {
+      conversation->automaton.reset();
+    } else {
+      SHEARS_TRY(require(bytes, "bytes"));
+      SHEARS_LET(automaton, Automaton::parse({static_cast<const std::byte*>(bytes), size}));
+      conversation->automaton = automaton;
+    }
+    conversation->state.replying = false;
+    return {};
   });
 }
 

@@ -88,6 +88,23 @@ Status Reader::read_all() {
   return waiting_ == 0 ? Status() : read(waiting_, Logits::last);
 }
 
+Status Reader::read_settled() {
+  std::optional<size_t> unsettled;
+  const Status status = add_encoded(Cancels::heeded, [&](Encoder& encoder) {
+    if (!unsettled) unsettled = encoder.unsettled_bytes();
+    return cancelled ? std::nullopt : encoder.next_settled(*unsettled);
+  });
+  if (status.code() != Code::cancelled) SHEARS_TRY(status);
+  while (waiting_ > 1) SHEARS_TRY(read(std::min(waiting_ - 1, run_size()), Logits::none));
+  return {};
+}
+
+std::optional<Run> Reader::last_run() const {
+  const bool fits = waiting_ <= run_size() && waiting_ <= conversation_->cache().room();
+  if (waiting_ == 0 || held_bytes() > 0 || !fits || cancelled) return std::nullopt;
+  return Run{conversation_, tokens_.first(waiting_), Logits::last};
+}
+
 // A cache that never evicts is filled before it fails, so that its pins are whole.
 size_t Reader::run_size() const {
   const uint64_t room = conversation_->cache().room();
@@ -106,13 +123,17 @@ Status Reader::read(size_t count, Logits logits) {
     waiting_ = 0;
     return status;
   }
+  have_read(count, watch.seconds());
+  return {};
+}
+
+void Reader::have_read(size_t count, double seconds) {
   Work& work = generated_ ? decoding : prompt;
   work.tokens += count;
-  work.seconds += watch.seconds();
+  work.seconds += seconds;
   waiting_ -= count;
   std::ranges::copy(tokens_.subspan(count, waiting_), tokens_.begin());
   if (!generated_ && progress.callback != nullptr) progress.callback(progress.context);
-  return {};
 }
 
 Status Reader::keep_only_first(size_t count) {
@@ -135,6 +156,19 @@ void Reader::copy_from(const Reader& other) {
   std::ranges::copy(other.tokens_, tokens_.begin());
   waiting_ = other.waiting_;
   generated_ = other.generated_;
+}
+
+void Reader::save(StateWriter& out) const {
+  out.put_list<Token>(tokens_.first(waiting_));
+  text_->save(out);
+}
+
+void Reader::load(StateReader& in) {
+  const size_t count = load_tokens(in, tokens_.first(1), engine_->shape().vocabulary, "last token");
+  text_->load(in);
+  if (!in.applies()) return;
+  waiting_ = count;
+  generated_ = false;
 }
 
 Status Reader::check_not_cancelled() const {

@@ -36,6 +36,13 @@ class Reader final : public TextSink {
   Status end_text();
   // Leaves the prediction of the next token in the conversation, if anything waited.
   Status read_all();
+  // Reads all that no later text can change, but for the last token. A cancel leaves more text
+  // held.
+  Status read_settled();
+  // What waits, if one pass can read it all and it is only tokens. After that pass, call
+  // have_read().
+  std::optional<Run> last_run() const;
+  void have_read(size_t count, double seconds);
   // Nothing else waits.
   void add_generated(Token token);
 
@@ -43,6 +50,9 @@ class Reader final : public TextSink {
   Status keep_only_first(size_t count);
   void drop_waiting();
   void copy_from(const Reader& other);
+  // At most one token waits.
+  void save(StateWriter& out) const;
+  void load(StateReader& in);
 
   // The tokens that were read or wait, without those of text that is still held.
   uint64_t tokens() const { return conversation_->cache().position() + waiting_; }

@@ -60,6 +60,9 @@ inline constexpr size_t kReach = (1 << 16) - 16;  // The oldest that an unpinned
 inline constexpr size_t kQuestions = 32;
 inline constexpr size_t kQuestionTokens = 128;  // Of each.
 
+// Saved states.
+inline constexpr size_t kNoteBytes = 1024;
+
 // Profiles.
 inline constexpr size_t kHorizons = 8;
 

@@ -18,7 +18,7 @@ namespace shears {
 Result<MappedFile> MappedFile::open(const char* path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return fail(Code::io, "%s", std::strerror(errno));
+  if (descriptor < 0) return fail_with(errno);
   Result<MappedFile> file = map(descriptor);
   close(descriptor);
   return file;
@@ -26,7 +26,7 @@ Result<MappedFile> MappedFile::open(const char* path) {
 
 Result<MappedFile> MappedFile::map(int descriptor, uint64_t offset, uint64_t size) {
   struct stat info {};
-  if (fstat(descriptor, &info) != 0) return fail(Code::io, "%s", std::strerror(errno));
+  if (fstat(descriptor, &info) != 0) return fail_with(errno);
   if (S_ISDIR(info.st_mode)) return fail(Code::bad_file, "this is a folder, not a file");
   if (!S_ISREG(info.st_mode)) {
     return fail(Code::bad_file, "this is a pipe or a device; save it to a regular file first");

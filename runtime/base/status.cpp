@@ -16,6 +16,8 @@ Status fail(Code code, const char* format, ...) {
   return status;
 }
 
+Status fail_with(int error) { return fail(Code::io, "%s", std::strerror(error)); }
+
 Printable::Printable(std::string_view text) {
   constexpr size_t kReserve = sizeof("\\xff...");
   size_t used = 0;

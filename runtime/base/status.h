@@ -22,6 +22,8 @@ enum class Code : uint8_t {
   busy,              // The engine is in another call.
   cannot_pin,        // The pins leave no room, or come too late.
   end_of_positions,  // The model has learned positions, and all are used.
+  other_model,       // A saved state is of another model,
+  other_options,     // or of a cache with another layout.
 };
 
 class [[nodiscard]] Status {
@@ -41,6 +43,9 @@ class [[nodiscard]] Status {
 
 // An error whose message names the thing, the value found and the value expected.
 [[gnu::format(printf, 2, 3)]] Status fail(Code code, const char* format, ...);
+
+// Code::io, in the system's words for an errno.
+Status fail_with(int error);
 
 // A value, or the error that prevented it.
 template <class T>

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cinttypes>
 
+#include "runtime/cache/slot_record.h"
+
 namespace shears {
 
 Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
@@ -10,6 +12,7 @@ Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
       policy_(&budget.policy()),
       lossless_(budget.lossless_tokens()),
       pinnable_(budget.pinnable()),
+      reach_(budget.reach()),
       most_positions_(shape.most_positions()),
       has_windows_(shape.windowed.any()),
       holds_all_windows_(budget.holds_all_windows()) {
@@ -27,13 +30,16 @@ uint64_t Cache::evicted() const {
     live += head.live_slots();
     ++heads;
   }
-  return position_ - live / std::max<size_t>(heads, 1);
+  return position_ - live / heads;
+}
+
+uint64_t Cache::last_position() const {
+  const bool fills = !policy_->evicts() && !holds_all_windows_;
+  return std::min<uint64_t>(most_positions_, fills ? lossless_ : UINT64_MAX);
 }
 
 uint64_t Cache::room() const {
-  const bool fills = !policy_->evicts() && !holds_all_windows_;
-  const uint64_t end = std::min<uint64_t>(most_positions_, fills ? lossless_ : UINT64_MAX);
-  return end == UINT64_MAX ? end : end - position_;
+  return last_position() == UINT64_MAX ? UINT64_MAX : last_position() - position_;
 }
 
 Status Cache::check_room(size_t tokens) const {
@@ -47,29 +53,49 @@ Status Cache::check_room(size_t tokens) const {
               lossless_);
 }
 
+Status Cache::check_room_to_pin(size_t tokens) const {
+  if (tokens <= pinnable_) return {};
+  return fail(Code::cannot_pin, "%zu pinned tokens leave no room: %zu slots can pin %zu", tokens,
+              lossless_, pinnable_);
+}
+
 Status Cache::pin(size_t tokens) {
-  if (tokens > pinnable_) {
-    return fail(Code::cannot_pin, "%zu pinned tokens leave no room: %zu slots can pin %zu", tokens,
-                lossless_, pinnable_);
-  }
-  if (tokens > pinned_ && position_ > lossless_) {
-    return fail(Code::cannot_pin, "the first %zu tokens cannot be pinned once eviction has begun",
-                tokens);
+  SHEARS_TRY(check_room_to_pin(tokens));
+  const bool in_order = position_ <= lossless_ && late_pins_ == 0;
+  if (tokens > pinned() - late_pins_ && !in_order) {
+    return fail(Code::cannot_pin, "the first %zu tokens cannot be pinned once %s", tokens,
+                late_pins_ == 0 ? "eviction has begun" : "a later text is pinned");
   }
   asked_pins_ = std::max(asked_pins_, tokens);
-  pinned_ = std::max(pinned_, tokens);
   return {};
+}
+
+void Cache::pin_newest(size_t tokens) {
+  for (Head& head : heads_) {
+    if (head.window() > 0) continue;
+    for (size_t i = 0; i < tokens; ++i) {
+      // Positions repeat in a head that never evicts and is very long. There the newest lie last.
+      size_t slot = head.slots() - 1;
+      while (!head.is_live(slot) || head.far().has(slot) ||
+             head.age(slot, position_) != tokens - i) {
+        --slot;
+      }
+      swap_slots(head, slot, pinned() + i);
+    }
+  }
+  late_pins_ += tokens;
+  unplaced_pins_ += tokens;
 }
 
 void Cache::clear() {
   for (Head& head : heads_) head.clear();
   position_ = 0;
-  asked_pins_ = 0;
-  pinned_ = policy_->pinned;
+  asked_pins_ = late_pins_ = unplaced_pins_ = 0;
 }
 
 void Cache::reset_to_pinned() {
   if (position_ <= asked_pins_) return;
+  late_pins_ = unplaced_pins_ = 0;
   position_ = has_windows_ ? 0 : asked_pins_;
   for (Head& head : heads_) {
     for (auto slot = static_cast<size_t>(position_); slot < head.slots(); ++slot) {
@@ -83,7 +109,7 @@ void Cache::copy_from(const Cache& other) {
   for (size_t i = 0; i < heads_.size(); ++i) heads_[i].copy_from(other.heads_[i]);
   position_ = other.position_;
   asked_pins_ = other.asked_pins_;
-  pinned_ = other.pinned_;
+  late_pins_ = other.late_pins_;
 }
 
 }  // namespace shears

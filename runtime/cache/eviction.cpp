@@ -35,8 +35,8 @@ Evictor::Evictor(Arena& arena, size_t most_slots, size_t head_size, size_t reach
 
 void Evictor::begin_step(const Kernels& kernels, Head& head, const StepStart& step) {
   if (head.holds_its_window()) {
-    const auto first = static_cast<size_t>(step.position % head.slots());
     if (head.free_slots() > 0) return;
+    const auto first = static_cast<size_t>(step.position % head.slots());
     for (size_t slot = first; slot < first + kStep; ++slot) head.release(slot);
     return;
   }
@@ -104,7 +104,7 @@ void Evictor::rank_votes(const Head& head, std::span<const float> attention,
                          const StepStart& step) {
   // Slots lie on the line by age, and far ones beyond them by position.
   const auto place_of = [&](size_t slot) {
-    return head.far().has(slot) ? step.reach + 2 * kVoteSpread + 1 + head.far_position(slot)
+    return head.far().has(slot) ? step.reach + 2 * kVoteSpread + 1 + head.position(slot)
                                 : kVoteSpread + static_cast<size_t>(ages_[slot]);
   };
   const auto for_each_candidate = [&](auto visit) {

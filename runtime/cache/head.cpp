@@ -62,11 +62,15 @@ size_t Head::claim(uint64_t position) {
   size_t slot = 0;
   while (*live_.masks_from(slot) == std::numeric_limits<TileMask>::max()) slot += kTileSlots;
   slot += std::countr_one(*live_.masks_from(slot));
+  occupy(slot, position);
+  for (size_t i = slot; i < counts_.size(); i += slots()) counts_[i] = 0;
+  return slot;
+}
+
+void Head::occupy(size_t slot, uint64_t position) {
   live_.set(slot, true);
   ++live_slots_;
   positions_[slot] = static_cast<uint16_t>(position);
-  for (size_t i = slot; i < counts_.size(); i += slots()) counts_[i] = 0;
-  return slot;
 }
 
 void Head::release(size_t slot) {

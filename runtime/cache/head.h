@@ -22,6 +22,14 @@ constexpr size_t round_up_to_tile(size_t slots) {
 // With these slots, a head that has a sliding window never loses a token that it can see.
 constexpr size_t slots_for_window(size_t window) { return round_up_to_tile(window) + kStep; }
 
+// Such a head is a ring, and needs no policy.
+constexpr bool holds_window(size_t slots, size_t window) {
+  return window > 0 && slots >= slots_for_window(window);
+}
+
+// The most floats that a policy may keep for a slot.
+inline constexpr size_t kMostCounts = 32;
+
 struct HeadLayout {
   size_t slots;  // A multiple of kTileSlots.
   size_t head_size;
@@ -30,7 +38,7 @@ struct HeadLayout {
   size_t counts;      // The floats that the policy keeps for each slot.
   size_t window = 0;  // The model's own, for this layer.
 
-  bool holds_its_window() const { return window > 0 && slots >= slots_for_window(window); }
+  bool holds_its_window() const { return holds_window(slots, window); }
   // All that a head of this layout takes from an arena.
   uint64_t bytes() const;
 };
@@ -74,8 +82,7 @@ class Head {
   size_t live_slots() const { return live_slots_; }
   size_t free_slots() const { return slots() - live_slots(); }
   size_t window() const { return window_; }
-  // If so it is a ring, and needs no policy.
-  bool holds_its_window() const { return window_ > 0 && slots() >= slots_for_window(window_); }
+  bool holds_its_window() const { return holds_window(slots(), window_); }
 
   bool is_live(size_t slot) const { return live_.has(slot); }
   const SlotSet& live() const { return live_; }
@@ -89,7 +96,8 @@ class Head {
   uint32_t age(size_t slot, uint64_t now) const {
     return static_cast<uint16_t>(now - positions_[slot]);
   }
-  size_t far_position(size_t slot) const { return positions_[slot]; }
+  // Modulo 2^16, or that to which a far slot was turned.
+  uint16_t position(size_t slot) const { return positions_[slot]; }
   void make_far(size_t slot, size_t position);
 
   SlotType key_type() const { return key_type_; }
@@ -101,6 +109,8 @@ class Head {
   // Takes the lowest free slot, of which there must be one, and gives it counts of zero. So the
   // first tokens of a conversation lie in order in the first slots.
   size_t claim(uint64_t position);
+  // Takes this free slot, and leaves its contents to the caller.
+  void occupy(size_t slot, uint64_t position);
   void release(size_t slot);
 
  private:

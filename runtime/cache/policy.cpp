@@ -40,6 +40,7 @@ void begin_step(Head& head, bool /*evicted*/) {
 namespace paper {
 
 constexpr size_t kHistory = 400;
+static_assert(divide_up(kHistory, kStep) <= kMostCounts);
 
 size_t dropped(size_t slots) { return slots / 2 / kStep * kStep; }
 

@@ -7,23 +7,10 @@
 
 #include "kernels/half.h"
 #include "models/profiles.h"
+#include "runtime/base/hash.h"
 
 namespace shears {
 namespace {
-
-// 64-bit FNV-1a.
-class Hash {
- public:
-  void add(std::span<const std::byte> bytes) {
-    for (const std::byte byte : bytes) value_ = (value_ ^ static_cast<uint8_t>(byte)) * kPrime;
-  }
-  void add(uint64_t number) { add(std::as_bytes(std::span(&number, 1))); }
-  uint64_t value() const { return value_; }
-
- private:
-  static constexpr uint64_t kPrime = 0x100000001b3;
-  uint64_t value_ = 0xcbf29ce484222325;
-};
 
 Status check_identity(const Gguf& gguf, uint64_t fingerprint) {
   const Result<std::string_view> type = gguf.string("general.type");

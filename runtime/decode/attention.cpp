@@ -78,9 +78,12 @@ void Attention::share_blocks(Worker& worker, const Step& step, Work work) const 
   });
 }
 
+size_t Attention::far_pins(const Cache& cache, size_t layer, uint64_t position) const {
+  return policy_.evicts() && position >= reach_ ? cache.placed_pins_in(layer) : 0;
+}
+
 template <class Before>
 void Attention::run_step(Worker& worker, Step& step, Before before) const {
-  if (policy_.evicts() && step.position >= reach_) step.far_pins = step.pinned;
   const bool votes = !question_heads_.empty() && !shape_.windowed[step.layer];
   step.far = step.far_pins > 0 || (votes && step.position > FarKeys::age(reach_));
   for (size_t head = 0; head < shape_.kv_heads; ++head) {
@@ -118,7 +121,8 @@ void Attention::attend(Worker& worker, const Cache& cache, size_t layer, const P
               .tokens = count,
               .position = position,
               .held = position + count,
-              .pinned = cache.pinned_in(layer)};
+              .pinned = cache.pinned_in(layer),
+              .far_pins = far_pins(cache, layer, position)};
     const auto make_room = [&](size_t head) {
       if (position % kStep != 0) return;
       const StepStart start{policy_, position, step.pinned, reach_};
@@ -146,7 +150,8 @@ void Attention::ask(Worker& worker, const Cache& cache, size_t layer, const Proj
                 .tokens = std::min(kStep, questions[i].size() - done),
                 .position = cache.position() + done,
                 .held = cache.position(),
-                .pinned = cache.pinned_in(layer)};
+                .pinned = cache.pinned_in(layer),
+                .far_pins = far_pins(cache, layer, cache.position() + done)};
       row += step.tokens;
       const auto forget_last_question = [&](size_t head) {
         if (done == 0) question_heads_[head].clear();
@@ -155,6 +160,17 @@ void Attention::ask(Worker& worker, const Cache& cache, size_t layer, const Proj
       if (shape_.windowed[layer]) continue;  // No vote can keep a token in a window.
       share_blocks(worker, step, [&](size_t head, size_t block) { tally(step, head, block); });
       if (row == questions.tokens()) elect(worker, step);
+    }
+  }
+}
+
+void Attention::turn_last_pins(const Cache& cache, size_t count, int64_t distance) const {
+  for (size_t layer = 0; layer < shape_.layers; ++layer) {
+    if (shape_.windowed[layer]) continue;
+    for (const Head& head : cache.layer(layer)) {
+      for (size_t slot = cache.pinned() - count; slot < cache.pinned(); ++slot) {
+        threads_[0].far_keys.turn(kernels_, layer, head, slot, distance);
+      }
     }
   }
 }

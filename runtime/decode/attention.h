@@ -54,6 +54,10 @@ class Attention {
   void ask(Worker& worker, const Cache& cache, size_t layer, const Projections& chunk,
            const Questions& questions) const;
 
+  // Turns the keys of the last `count` pinned slots by `distance` positions, on the caller's
+  // thread.
+  void turn_last_pins(const Cache& cache, size_t count, int64_t distance) const;
+
  private:
   struct ThreadScratch {
     Evictor evictor;
@@ -89,8 +93,8 @@ class Attention {
     uint64_t position;
     uint64_t held;  // The positions that `heads` have read, once this step is over.
     size_t pinned;
-    size_t far_pins = 0;  // The pinned tokens, once they are out of reach.
-    bool far = false;     // Whether any slot may need the far queries.
+    size_t far_pins;   // The pinned tokens, once they are out of reach.
+    bool far = false;  // Whether any slot may need the far queries.
     std::array<uint32_t, limits::kHeads + 1> first_block{};  // Of each head, among all in use.
 
     Head& written(size_t head) const {
@@ -101,6 +105,7 @@ class Attention {
     Block block(size_t head, size_t index) const;
   };
 
+  size_t far_pins(const Cache& cache, size_t layer, uint64_t position) const;
   // It calls `before(head)` first. Afterwards each block's scratch holds its attention.
   template <class Before>
   void run_step(Worker& worker, Step& step, Before before) const;

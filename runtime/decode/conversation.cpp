@@ -1,6 +1,7 @@
 #include "runtime/decode/conversation.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace shears {
 
@@ -12,6 +13,7 @@ Conversation::Conversation(Arena& arena, const Shape& shape, const Budget& budge
       logits_(arena.charge_to(Category::sampling).take<float>(shape.vocabulary)),
       sampler_(arena),
       first_tokens_(arena.take<Token>(budget.pinnable())),
+      late_tokens_(arena.take<Token>(budget.pinnable())),
       reply_(arena.charge_to(Category::text)),
       state_(arena.since(state_start_)) {}
 
@@ -35,6 +37,27 @@ void Conversation::copy_from(const Conversation& other) {
   questions_.copy_from(other.questions_);
   std::ranges::copy(other.state_, state_.begin());
   logits_position_ = other.logits_position_;
+}
+
+void Conversation::save(StateWriter& out) const {
+  cache_.save(out);
+  out.put_list<Token>(first_tokens_.first(known_first_tokens(cache_.position())));
+  out.put_list<Token>(late_tokens_.first(cache_.late_pins()));
+  questions_.save(out);
+  sampler_.save(out);
+  out.put_list<float>(logits());
+}
+
+void Conversation::load(StateReader& in, size_t vocabulary) {
+  const auto [position, late_pins] = cache_.load(in, questions_.has_room());
+  in.require(load_tokens(in, first_tokens_, vocabulary, "pins") == known_first_tokens(position),
+             "pins");
+  in.require(load_tokens(in, late_tokens_, vocabulary, "pins") == late_pins, "pins");
+  questions_.load(in);
+  sampler_.load(in, position, vocabulary);
+  const size_t logits = in.load_list(logits_, "logits", [](float x) { return std::isfinite(x); });
+  in.require(logits == 0 || logits == logits_.size(), "logits");
+  if (in.applies()) logits_position_ = logits == 0 ? kNoLogits : position;
 }
 
 }  // namespace shears

@@ -32,11 +32,17 @@ class Conversation {
 
   // Makes it the same as another conversation of the same engine, random numbers included.
   void copy_from(const Conversation& other);
+  // All but the reply.
+  void save(StateWriter& out) const;
+  void load(StateReader& in, size_t vocabulary);
 
  private:
   friend class Engine;
   static constexpr uint64_t kNoLogits = UINT64_MAX;
 
+  size_t known_first_tokens(uint64_t position) const {
+    return to_size(std::min<uint64_t>(position, first_tokens_.size()));
+  }
   // It leaves the cache as it is.
   void restart_sampler();
   // They are about to be read.
@@ -47,9 +53,10 @@ class Conversation {
   Checked state_start_;
   std::span<float> logits_;
   Sampler sampler_;
-  std::span<Token> first_tokens_;  // [pinnable], to look at again after a reset.
+  std::span<Token> first_tokens_;  // [pinnable], to look at again after a reset,
+  std::span<Token> late_tokens_;   // and the same for the late pins.
   OutputText reply_;
-  std::span<std::byte> state_;  // Of the four above.
+  std::span<std::byte> state_;  // Of the five above.
   uint64_t logits_position_ = kNoLogits;
 };
 

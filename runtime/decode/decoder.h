@@ -40,7 +40,9 @@ class Decoder {
   // Has the questions vote on what the cache keeps, and leaves no other trace of them.
   void ask(const Cache& cache, const Questions& questions);
 
+  const Shape& shape() const { return shape_; }
   const Weights& weights() const { return weights_; }
+  const Attention& attention() const { return attention_; }
   // Those that the last forward() was asked for, run after run.
   std::span<const float> logits(size_t row) const { return {logits_[row], shape_.vocabulary}; }
 

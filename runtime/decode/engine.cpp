@@ -49,14 +49,43 @@ Status Engine::feed(Conversation& conversation, std::span<const Token> tokens) {
   return read(conversation, tokens, Logits::last);
 }
 
+std::span<Token> Engine::room_to_pin(Conversation& conversation) {
+  return conversation.late_tokens_.subspan(conversation.cache().late_pins());
+}
+
+Status Engine::read_and_pin(Conversation& conversation, size_t count) {
+  Cache& cache = conversation.cache();
+  const uint64_t start = cache.position();
+  const size_t place = to_size(std::min<uint64_t>(start, cache.pinned()));
+  SHEARS_TRY(cache.check_room_to_pin(place + count));
+  SHEARS_TRY(cache.check_room(count));
+  std::span<const Token> tokens = room_to_pin(conversation).first(count);
+  if (start == place) {
+    SHEARS_TRY(cache.pin(place + count));
+    return read(conversation, tokens, Logits::none);
+  }
+  // No eviction comes within a step.
+  while (!tokens.empty()) {
+    const size_t size = std::min<size_t>(tokens.size(), kStep - cache.position() % kStep);
+    SHEARS_TRY(read(conversation, tokens.first(size), Logits::none));
+    cache.pin_newest(size);
+    tokens = tokens.subspan(size);
+  }
+  decoder_.attention().turn_last_pins(cache, count, static_cast<int64_t>(place - start));
+  cache.mark_pins_placed();
+  return {};
+}
+
 Status Engine::reset_to_pinned(Conversation& conversation) {
   Cache& cache = conversation.cache();
   const size_t pins = to_size(std::min<uint64_t>(cache.position(), cache.asked_pins()));
+  const size_t late_pins = cache.late_pins();
   cache.reset_to_pinned();
   conversation.questions().clear();
   conversation.restart_sampler();
   const auto lost = conversation.first_tokens_.first(pins).subspan(to_size(cache.position()));
-  return read(conversation, lost, Logits::none);
+  SHEARS_TRY(read(conversation, lost, Logits::none));
+  return late_pins == 0 ? Status() : read_and_pin(conversation, late_pins);
 }
 
 Status Engine::read(Conversation& conversation, std::span<const Token> tokens, Logits logits) {
@@ -70,13 +99,16 @@ Status Engine::read(Conversation& conversation, std::span<const Token> tokens, L
   return {};
 }
 
-Result<Token> Engine::sample(Conversation& conversation) {
+Result<Token> Engine::sample(Conversation& conversation, const TokenFilter* filter) {
   if (conversation.logits().empty()) {
     return fail(Code::bad_argument, "there are no logits to sample from: feed a token first");
   }
   // Rows of the embedding beyond the tokenizer's are padding.
-  return conversation.sampler().sample(conversation.logits().first(tokenizer_.size()),
-                                       tokenizer_.end_tokens(), sampler_scratch_);
+  const Token token =
+      conversation.sampler().sample(conversation.logits().first(tokenizer_.size()),
+                                    tokenizer_.end_tokens(), sampler_scratch_, filter);
+  if (token != kNoToken) return token;
+  return fail(Code::unsupported, "the model has no token for any byte that the automaton allows");
 }
 
 Status Engine::check(const Run& run) const {
@@ -85,7 +117,7 @@ Status Engine::check(const Run& run) const {
     return fail(Code::bad_argument, "the conversation is not one of this engine's");
   }
   if (run.tokens.empty()) return fail(Code::bad_argument, "there are no tokens to read");
-  SHEARS_TRY(check_tokens(run.tokens, vocabulary_));
+  SHEARS_TRY(check_tokens(run.tokens, shape().vocabulary));
   return run.conversation->cache().check_room(run.tokens.size());
 }
 

@@ -45,6 +45,7 @@ class Engine {
   static Result<Handle> create(const Model& model, const EngineOptions& options,
                                std::span<std::byte> block);
 
+  const Shape& shape() const { return decoder_.shape(); }
   const Tokenizer& tokenizer() const { return tokenizer_; }
   const Chat& chat() const { return chat_; }
   const Weights& weights() const { return decoder_.weights(); }
@@ -64,12 +65,18 @@ class Engine {
   // Reads any number of tokens, a chunk at a time, and predicts the next.
   Status feed(Conversation& conversation, std::span<const Token> tokens);
 
-  // Makes it as if it had read only its pinned tokens, and starts its sampler from the seed. A
-  // model with sliding windows has lost those in some layers, and so reads them again.
+  // Room for the tokens of a pin, wherever the conversation stands.
+  static std::span<Token> room_to_pin(Conversation& conversation);
+  // Reads the first `count` tokens of that room, and never evicts them. Their keys are then turned
+  // to lie right behind the other pins. A refusal changes nothing.
+  Status read_and_pin(Conversation& conversation, size_t count);
+
+  // Makes it as if it had read only its pinned tokens, and starts its sampler from the seed. It
+  // reads late pins again, and all of them if the model has sliding windows.
   Status reset_to_pinned(Conversation& conversation);
 
   // Draws the next token from the conversation's logits. It is not yet fed.
-  Result<Token> sample(Conversation& conversation);
+  Result<Token> sample(Conversation& conversation, const TokenFilter* filter = nullptr);
 
  private:
   struct Inputs;
@@ -83,7 +90,6 @@ class Engine {
   Status check(std::span<const Run> runs) const;
   Status hand_out_logits(std::span<const Run> runs);
 
-  size_t vocabulary_;
   size_t chunk_;
   size_t logit_rows_;
   Decoder decoder_;

@@ -57,8 +57,7 @@ Result<Engine::Inputs> Engine::check(const Model& model, const EngineOptions& op
 }
 
 Engine::Engine(Arena& arena, const Inputs& inputs)
-    : vocabulary_(inputs.model.shape().vocabulary),
-      chunk_(inputs.options.chunk),
+    : chunk_(inputs.options.chunk),
       logit_rows_(inputs.options.logit_rows()),
       decoder_(arena, inputs.model, inputs.budget, inputs.options),
       runs_(arena.take<Decoder::Run>(inputs.options.conversations)),

@@ -21,16 +21,20 @@ void FarKeys::move(const Kernels& kernels, size_t layer, Head& head, size_t slot
   // A modulus keeps neighbours in order.
   const size_t distance = age(step.reach);
   const size_t to = step.reach - 1 - distance + static_cast<size_t>(from % (distance / 4));
+  turn(kernels, layer, head, slot, static_cast<int64_t>(to - from));
+  head.make_far(slot, to);
+}
 
+void FarKeys::turn(const Kernels& kernels, size_t layer, const Head& head, size_t slot,
+                   int64_t distance) const {
   const SlotKernels& slots = kernels.slots_of(head.key_type());
   slots.read_keys(head.keys(), slot / kTileSlots, tile_.data());
   for (size_t i = 0; i < key_.size(); ++i) key_[i] = tile_[i * kTileSlots + slot % kTileSlots];
   spread(kernels, head.key_type(), key_.data(), key_.size());
-  rotation_.set(0, static_cast<int64_t>(to - from));
+  rotation_.set(0, distance);
   rotation_.rotate(kernels, layer, 0, key_.data(), key_.data());
   spread(kernels, head.key_type(), key_.data(), key_.size());
   slots.write_key(head.keys(), slot, key_.data());
-  head.make_far(slot, to);
 }
 
 }  // namespace shears

@@ -32,6 +32,9 @@ class FarKeys {
 
   // Call it before the step's eviction.
   void rescue(const Kernels& kernels, size_t layer, Head& head, const StepStart& step) const;
+  // Makes a key as if it had been written `distance` positions later. It is rounded again.
+  void turn(const Kernels& kernels, size_t layer, const Head& head, size_t slot,
+            int64_t distance) const;
 
  private:
   void move(const Kernels& kernels, size_t layer, Head& head, size_t slot,

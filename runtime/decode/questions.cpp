@@ -37,6 +37,27 @@ void Questions::copy_from(const Questions& other) {
   count_ = other.count_;
 }
 
+void Questions::save(StateWriter& out) const {
+  out.put<uint32_t>(static_cast<uint32_t>(count_));
+  for (size_t i = 0; i < count_; ++i) out.put_list<Token>((*this)[i]);
+}
+
+void Questions::load(StateReader& in) {
+  const size_t count = in.get_count(limits::kQuestions, "questions");
+  if (in.applies()) clear();
+  std::array<Token, limits::kQuestionTokens> question{};
+  for (size_t i = 0, all = 0; i < count; ++i) {
+    const size_t size = load_tokens(in, question, vocabulary_, "questions");
+    in.require(size > 0, "questions");
+    all += size;
+    if (all > tokens_.size()) {
+      in.refuse(fail(Code::other_options, "the state's questions need more room than %zu tokens",
+                     tokens_.size()));
+    }
+    if (in.applies()) in.refuse(add(std::span(question).first(size)));
+  }
+}
+
 bool Questions::due(uint64_t position) const {
   if (count_ == 0 || !heeded_ || position + longest() > most_positions_) return false;
   return position > 0 && position % interval() == 0 && position + interval() > lossless_;

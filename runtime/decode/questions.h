@@ -11,6 +11,7 @@
 
 #include "runtime/base/arena.h"
 #include "runtime/base/limits.h"
+#include "runtime/base/state_file.h"
 #include "runtime/base/status.h"
 #include "runtime/cache/budget.h"
 #include "runtime/text/token.h"
@@ -27,7 +28,10 @@ class Questions {
   // Ends the asking. The slots that were last chosen stay so.
   void clear() { count_ = 0; }
   void copy_from(const Questions& other);
+  void save(StateWriter& out) const;
+  void load(StateReader& in);
 
+  bool has_room() const { return !tokens_.empty(); }
   size_t size() const { return count_; }
   std::span<const Token> operator[](size_t index) const {
     return tokens_.first(starts_[index + 1]).subspan(starts_[index]);

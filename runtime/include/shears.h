@@ -49,14 +49,16 @@ typedef enum shears_code {
   SHEARS_BAD_ARGUMENT = 1,
   SHEARS_BAD_FILE = 2,      /* A file is damaged, or is not what it should be. */
   SHEARS_UNSUPPORTED = 3,   /* It needs a feature that this build or this CPU lacks. */
-  SHEARS_IO = 4,            /* The system refused to open or read something. */
+  SHEARS_IO = 4,            /* The system refused to open, read or write something. */
   SHEARS_OUT_OF_MEMORY = 5, /* The plan does not fit. */
   SHEARS_CACHE_FULL = 6,    /* Under the policy "none". */
   SHEARS_NOT_FINITE = 7,    /* The model computed NaN or infinity. Clear the conversation. */
   SHEARS_CANCELLED = 8,
-  SHEARS_BUSY = 9,             /* The engine is in another call. */
-  SHEARS_CANNOT_PIN = 10,      /* There is no room for the pins, or eviction has begun. */
-  SHEARS_END_OF_POSITIONS = 11 /* A model with learned positions has read its trained_context. */
+  SHEARS_BUSY = 9,              /* The engine is in another call. */
+  SHEARS_CANNOT_PIN = 10,       /* There is no room for the pins, or eviction has begun. */
+  SHEARS_END_OF_POSITIONS = 11, /* A model with learned positions has read its trained_context. */
+  SHEARS_OTHER_MODEL = 12,      /* A saved state is of another model, */
+  SHEARS_OTHER_OPTIONS = 13     /* or was saved with another cache or chat format. */
 } shears_code;
 
 typedef struct shears_error {
@@ -217,6 +219,10 @@ shears_code shears_feed_text(shears_conversation* conversation, const char* text
 shears_code shears_feed_tokens(shears_conversation* conversation, const shears_token* tokens,
                                size_t count, shears_error* error);
 
+/* Reads all that waits but the last few words, which later text could still change. No result
+ * changes, but copies need not each read it. */
+shears_code shears_read_ahead(shears_conversation* conversation, shears_error* error);
+
 enum { SHEARS_SYSTEM = 1, SHEARS_USER = 2, SHEARS_ASSISTANT = 3 };
 
 /* Closes any open turn of a chat, and opens one for `role`. Feed its message next, or for the
@@ -234,6 +240,12 @@ shears_code shears_begin_turn(shears_conversation* conversation, int role, shear
  * It is refused beyond the plan's pinnable_tokens, and once eviction has begun. A reset returns to
  * the turn that was open at SHEARS_ALL_FED, and to none after a count. */
 shears_code shears_pin(shears_conversation* conversation, size_t count, shears_error* error);
+
+/* Reads a text that is never evicted, at any point of a conversation, within the plan's
+ * pinnable_tokens. If the model has a chat format, it closes any open turn and is a system turn of
+ * its own. From then on the model sees it as if it stood right behind the other pins. */
+shears_code shears_pin_text(shears_conversation* conversation, const char* text, size_t length,
+                            unsigned flags, shears_error* error);
 
 /* Says what will be asked about the document that is fed next, so that its answer is kept. `text`
  * is what will follow the document, up to the reply or, within a turn, up to that turn's end. Its
@@ -275,6 +287,13 @@ void shears_sampler_defaults(shears_sampler_options* options, size_t size);
 shears_code shears_set_sampler(shears_conversation* conversation,
                                const shears_sampler_options* options, shears_error* error);
 
+/* Holds every reply of shears_generate to a text that an automaton accepts, such as JSON that fits
+ * a schema. The reply is such a text if it ends with SHEARS_STOP_EOS, and otherwise the start of
+ * one. The bytes are those of a file from `shears schema`. They are not copied, and must last until
+ * they are replaced, in any copy too. NULL removes them. It abandons a reply that is under way. */
+shears_code shears_set_automaton(shears_conversation* conversation, const void* bytes, size_t size,
+                                 shears_error* error);
+
 /* Reads what waits, and gives the prediction of the next token: the model's `vocabulary` floats,
  * which last until the conversation next changes. */
 shears_code shears_logits(shears_conversation* conversation, const float** logits,
@@ -286,7 +305,7 @@ shears_code shears_sample(shears_conversation* conversation, shears_token* token
 
 typedef enum shears_stop {
   SHEARS_STOP_NONE = 0,       /* The reply goes on. */
-  SHEARS_STOP_EOS = 1,        /* The model ended it. */
+  SHEARS_STOP_EOS = 1,        /* The model or its automaton ended it. */
   SHEARS_STOP_STRING = 2,     /* One of the sampler's stops came, and is left out of the text. */
   SHEARS_STOP_CALLER = 3,     /* shears_end_reply was called. */
   SHEARS_STOP_CACHE_FULL = 4, /* These two are as the codes of the same name: */
@@ -309,6 +328,12 @@ typedef struct shears_piece {
 shears_code shears_generate(shears_conversation* conversation, shears_piece* piece,
                             shears_error* error);
 
+/* Reads the last token of several replies in one pass over the weights, which costs little more
+ * than a pass for one. Call it before each round of shears_generate. It only saves time: no result
+ * changes, and a conversation that is cancelled or has text waiting is passed over. */
+shears_code shears_read_together(shears_engine* engine, shears_conversation* const* conversations,
+                                 size_t count, shears_error* error);
+
 /* Ends a reply early, and gives the text that was held. It works while cancelled too. */
 shears_code shears_end_reply(shears_conversation* conversation, shears_piece* piece,
                              shears_error* error);
@@ -322,7 +347,7 @@ shears_code shears_copy(shears_conversation* to, const shears_conversation* from
 
 /* Forgets all but the pinned tokens, and starts the sampler again from its seed. Eviction cannot be
  * undone, so this and a copy are the only ways back. Feed something before the next prediction.
- * A model with sliding windows reads its pinned tokens again. */
+ * It reads again what shears_pin_text pinned, and all pins if the model has sliding windows. */
 shears_code shears_reset(shears_conversation* conversation, shears_error* error);
 
 /* The same, and forgets the pins too. */
@@ -336,7 +361,7 @@ void shears_resume(shears_conversation* conversation);
 typedef struct shears_statistics {
   size_t size;
   uint64_t position;       /* The tokens that were read. */
-  uint64_t pinned;         /* The first tokens, which were pinned. Some may be still to come. */
+  uint64_t pinned;         /* The tokens that were pinned. Some may be still to come. */
   uint64_t evicted;        /* The tokens that a head no longer holds, on average. */
   uint64_t room;           /* How many more it can read: UINT64_MAX for no end. */
   uint64_t waiting_tokens; /* Those that were fed, and not yet read. */
@@ -356,6 +381,28 @@ shears_code shears_get_statistics(const shears_conversation* conversation,
  * shears_get_statistics and shears_cancel, and must not throw. NULL removes it. */
 shears_code shears_set_progress(shears_conversation* conversation, void (*callback)(void* context),
                                 void* context, shears_error* error);
+
+/* ---- Saved states ----------------------------------------------------------------------------
+ *
+ * A state is all that shears_copy copies, but for the automaton and a reply under one. It goes on
+ * under any threads, chunk or CPU. No error repeats the path. */
+
+#define SHEARS_NOTE_BYTES 1024
+
+/* Writes a file that only its owner can read, syncs it, and renames it into place. If that fails or
+ * is cut short, an earlier file stays whole. Up to SHEARS_NOTE_BYTES of the caller's own go with
+ * it. It reads ahead first, and works while cancelled too. */
+shears_code shears_save_state(shears_conversation* conversation, const char* path, const void* note,
+                              size_t note_size, shears_error* error);
+
+/* It needs the same model, cache options and chat format. A file that is refused changes nothing.
+ * Only if one that was checked then cannot be read again is the conversation left empty. */
+shears_code shears_load_state(shears_conversation* conversation, const char* path,
+                              shears_error* error);
+
+/* Checks that the file is whole, and gives its note. It needs no model. */
+shears_code shears_read_state_note(const char* path, char note[SHEARS_NOTE_BYTES], size_t* size,
+                                   shears_error* error);
 
 /* NOLINTEND(modernize-use-using,readability-identifier-naming) */
 #pragma GCC visibility pop

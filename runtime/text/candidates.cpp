@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "runtime/text/token_filter.h"
+
 namespace shears {
 namespace {
 
@@ -67,14 +69,18 @@ Candidates keep_weight(Candidates candidates, const Weigher& weights, double wan
 
 }  // namespace
 
-Candidates keep_top_k(std::span<const float> logits, size_t k, Candidates room) {
+Candidates keep_top_k(std::span<const float> logits, size_t k, Candidates room,
+                      const TokenFilter* filter) {
   float threshold = -std::numeric_limits<float>::infinity();
   size_t count = 0;
   for (size_t start = 0; start < logits.size(); start += kBlock) {
     const size_t end = std::min(start + kBlock, logits.size());
     if (end - start == kBlock && !any_above(&logits[start], threshold)) continue;
     for (size_t i = start; i < end; ++i) {
-      if (logits[i] > threshold) room[count++] = {logits[i], static_cast<Token>(i)};
+      const auto token = static_cast<Token>(i);
+      if (logits[i] > threshold && (filter == nullptr || filter->allows(token))) {
+        room[count++] = {logits[i], token};
+      }
     }
     if (count >= 2 * k) {
       threshold = select(room.first(count), k).back().logit;

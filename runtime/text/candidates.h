@@ -8,6 +8,8 @@
 
 namespace shears {
 
+class TokenFilter;
+
 struct Candidate {
   float logit;
   Token token;
@@ -18,7 +20,9 @@ using Candidates = std::span<Candidate>;
 
 // The `k` highest logits, ties going to the lower token, in `room`, which has one element a logit.
 // NaN and minus infinity are left out, so there may be fewer, or none.
-Candidates keep_top_k(std::span<const float> logits, size_t k, Candidates room);
+// So are the tokens that a `filter` forbids. It is asked only about those that could be kept.
+Candidates keep_top_k(std::span<const float> logits, size_t k, Candidates room,
+                      const TokenFilter* filter = nullptr);
 
 // The rest need at least one candidate, and leave at least one.
 

@@ -12,7 +12,8 @@ namespace {
 
 // A pattern sees this much from the start of a word: the longest word, and the characters after it
 // that decide where it ends.
-constexpr size_t kPatternBytes = limits::kWordBytes + 4 * kUtf8Bytes;
+constexpr size_t kDecidingBytes = 4 * kUtf8Bytes;
+constexpr size_t kPatternBytes = limits::kWordBytes + kDecidingBytes;
 // A word is encoded only once this much is held, or the text has ended. So nothing that looks at
 // the text ever meets the end of a piece.
 constexpr size_t kLookaheadBytes = kPatternBytes + limits::kTokenBytes + kNfcBytes;
@@ -61,6 +62,30 @@ void HeldText::move_to_front() {
   begin = 0;
 }
 
+void HeldText::save(StateWriter& out) const {
+  out.put_list<char>(from(begin));
+  out.put_list<Controls>(std::span(controls).subspan(begin, size()));
+  out.put<Follows>(follows);
+  out.put<uint32_t>(static_cast<uint32_t>(tokens_given > 0 ? word_bytes : 0));
+  out.put<uint32_t>(static_cast<uint32_t>(tokens_given));
+}
+
+void HeldText::load(StateReader& in) {
+  constexpr const char* kWhat = "waiting text";
+  const size_t count = in.load_list<char>(bytes, kWhat, [](char) { return true; });
+  const auto known = [](Controls how) { return how <= Controls::parse; };
+  in.require(in.load_list<Controls>(controls, kWhat, known) == count, kWhat);
+  const Follows after = in.get_enum(Follows::text, kWhat);
+  const size_t word = in.get_count(std::min(count, limits::kWordBytes), kWhat);
+  const size_t given = in.get_count(word, kWhat);
+  if (!in.applies()) return;
+  begin = plain_end = 0;
+  end = count;
+  follows = after;
+  word_bytes = word;
+  tokens_given = given;
+}
+
 Encoder::Encoder(Arena& arena)
     : merger_(arena), held_(arena.take<HeldText>(1).data()), whole_token_(arena.take<Token>(1)) {}
 
@@ -107,6 +132,42 @@ std::optional<Token> Encoder::flush() {
   return pop_ready();
 }
 
+// Later text may complete a whole token, join the last character, or lengthen white space, which a
+// pattern looks through to its end.
+size_t Encoder::unsettled_bytes() const {
+  const TokenTable& tokens = tokenizer_->tokens();
+  const std::string_view text = held_->from(held_->begin);
+  const size_t joinable = tokenizer_->pre_tokenizer().nfc ? kNfcBytes : 0;
+  const size_t longest = tokens.longest_whole_token();
+  size_t solid_end = 0;
+  for (size_t at = 0; at + joinable < text.size();) {
+    if (text.size() - at < longest && tokens.may_start_whole_token(text[at])) break;
+    const Utf8Char character = read_utf8(text.substr(at));
+    at += character.size;
+    if (character.whole() && !is_white_space(character.code)) solid_end = at;
+  }
+  return text.size() - solid_end + kDecidingBytes;
+}
+
+std::optional<Token> Encoder::next_settled(size_t unsettled) {
+  while (ready_.empty()) {
+    if (held_bytes() <= unsettled || front_size() > held_bytes() - unsettled) {
+      held_->plain_end = held_->begin;  // It has looked at text that may change.
+      return std::nullopt;
+    }
+    encode_front();
+  }
+  return pop_ready();
+}
+
+size_t Encoder::front_size() {
+  if (held_->tokens_given > 0) return held_->word_bytes;
+  extend_plain_text();
+  if (held_->plain_end > held_->begin) return first_word_size(held_->plain());
+  const Token whole = whole_token_at(held_->begin);
+  return whole == kNoToken ? 1 : tokenizer_->tokens().text(whole).size();
+}
+
 Token Encoder::pop_ready() {
   const Token token = ready_.front();
   ready_ = ready_.subspan(1);
@@ -116,14 +177,14 @@ Token Encoder::pop_ready() {
 // The held text starts with a word, a whole token or a byte that is not UTF-8.
 void Encoder::encode_front() {
   if (held_->tokens_given > 0) {
-    encode_word(held_->word_bytes);
-    ready_ = ready_.subspan(std::exchange(held_->tokens_given, 0));
+    encode_word(std::min(held_->word_bytes, most_word_bytes()));
+    ready_ = ready_.subspan(std::min(std::exchange(held_->tokens_given, 0), ready_.size()));
+    held_->plain_end = std::max(held_->plain_end, held_->begin);
     return;
   }
   extend_plain_text();
-  const std::string_view plain(held_->bytes.data() + held_->begin, held_->plain_end - held_->begin);
-  if (!plain.empty()) {
-    encode_word(first_word_size(plain));
+  if (held_->plain_end > held_->begin) {
+    encode_word(first_word_size(held_->plain()));
   } else if (const Token whole = whole_token_at(held_->begin); whole != kNoToken) {
     whole_token_[0] = whole;
     ready_ = whole_token_;
@@ -139,8 +200,10 @@ size_t Encoder::first_word_size(std::string_view plain) {
   const size_t size = tokenizer_->spelling() == Spelling::sentence_piece
                           ? first_unbroken_size(plain, tokenizer_->tokens())
                           : splitter_.first_word_size(plain);
-  return within_limit(plain.substr(0, size), limits::kWordBytes - (gets_a_space() ? 1 : 0));
+  return within_limit(plain.substr(0, size), most_word_bytes());
 }
+
+size_t Encoder::most_word_bytes() const { return limits::kWordBytes - (gets_a_space() ? 1 : 0); }
 
 bool Encoder::gets_a_space() const {
   if (!tokenizer_->adds_space() || held_->follows == Follows::text) return false;

@@ -45,9 +45,12 @@ struct HeldText {
   }
   size_t size() const { return end - begin; }
   std::string_view from(size_t at) const { return {bytes.data() + at, end - at}; }
+  std::string_view plain() const { return from(begin).substr(0, plain_end - begin); }
   // Takes as much off the front of `text` as there is room for.
   void take(std::string_view& text, Controls how, bool nfc);
   void move_to_front();
+  void save(StateWriter& out) const;
+  void load(StateReader& in);
 
   std::array<char, kCapacity> bytes;
   std::array<Controls, kCapacity> controls;  // One for each byte.
@@ -78,6 +81,10 @@ class Encoder {
   std::optional<Token> next(std::string_view& text, Controls controls = Controls::as_text);
   // Ends the text: gives each token that is still held, and then none. A new text may follow.
   std::optional<Token> flush();
+  // The bytes at the end of what is held that could still change, or change the word before them.
+  size_t unsettled_bytes() const;
+  // Like flush(), but it stops before a word that reaches into those, and the text goes on.
+  std::optional<Token> next_settled(size_t unsettled);
   // Says that the next text goes on from earlier tokens. Nothing is held.
   void continue_after(Follows follows) { held_->follows = follows; }
   // Forgets all that is held.
@@ -100,7 +107,9 @@ class Encoder {
 
  private:
   void encode_front();
+  size_t front_size();
   size_t first_word_size(std::string_view plain);
+  size_t most_word_bytes() const;
   bool gets_a_space() const;
   void encode_word(size_t size);
   void extend_plain_text();

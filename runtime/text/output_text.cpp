@@ -82,10 +82,10 @@ void OutputText::restart() {
 
 bool OutputText::stopped() const { return state_->stopped; }
 
-std::string_view OutputText::push(std::string_view piece) {
+std::string_view OutputText::push(std::string_view piece, bool last) {
   drop_given_text();
   for (const char byte : piece.substr(0, limits::kTokenBytes)) push_byte(byte);
-  return give(state_->text.size() - (stopped() ? 0 : undecided_bytes()));
+  return give(state_->text.size() - (stopped() || last ? 0 : undecided_bytes()));
 }
 
 std::string_view OutputText::flush() {
@@ -93,6 +93,27 @@ std::string_view OutputText::flush() {
   if (state_->unfinished.size() > 0) append(kReplacement);
   state_->unfinished = {};
   return give(state_->text.size());
+}
+
+void OutputText::save(StateWriter& out, bool under_way) const {
+  for (const auto& stop : state_->stops) out.put_list<char>(stop.view());
+  out.put_list<char>(under_way ? state_->text.view().substr(state_->given) : "");
+  out.put_list<char>(under_way ? state_->unfinished.view() : "");
+}
+
+void OutputText::load(StateReader& in) {
+  if (in.applies()) new (state_) State();
+  std::array<char, limits::kStopStringBytes> room{};
+  const auto load_characters = [&](auto& string) {
+    const std::string_view text = in.get_text(room, "reply");
+    in.require(valid_utf8_size(text) == text.size(), "reply");
+    if (in.applies()) string.append(text);
+  };
+  for (auto& stop : state_->stops) load_characters(stop);
+  load_characters(state_->text);
+  const std::string_view unfinished = in.get_text(room, "reply");
+  in.require(unfinished.empty() || read_utf8(unfinished).form == Utf8Char::Form::cut, "reply");
+  if (in.applies()) state_->unfinished.append(unfinished);
 }
 
 void OutputText::push_byte(char byte) {

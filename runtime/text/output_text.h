@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "runtime/base/arena.h"
+#include "runtime/base/state_file.h"
 #include "runtime/base/status.h"
 
 namespace shears {
@@ -25,12 +26,17 @@ class OutputText {
   static Status validate_count(size_t stops);
 
   // Takes a Tokenizer::piece() and gives the text that is now settled, valid until the next call.
-  std::string_view push(std::string_view piece);
+  // After the `last` piece, no stop string can still come.
+  std::string_view push(std::string_view piece, bool last = false);
   // Gives all that is still held, at the end of a reply.
   std::string_view flush();
 
   // Whether a stop string came. Neither it nor anything after it is ever given.
   bool stopped() const;
+
+  // What is held is saved only if a reply is `under_way`.
+  void save(StateWriter& out, bool under_way) const;
+  void load(StateReader& in);
 
  private:
   struct State;

@@ -9,6 +9,9 @@ class Random {
  public:
   explicit Random(uint64_t seed) : state_(seed) {}
 
+  // A generator made from it goes on as this one would.
+  uint64_t state() const { return state_; }
+
   uint64_t next() {
     uint64_t bits = state_ += 0x9e3779b97f4a7c15;
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;

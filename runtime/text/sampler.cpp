@@ -21,6 +21,10 @@ Status require(bool holds, const char* name, double value, const char* expected)
 // False for NaN.
 bool within(float value, float least, float most) { return value >= least && value <= most; }
 
+size_t history_size(uint64_t tokens) {
+  return static_cast<size_t>(std::min<uint64_t>(tokens, limits::kPenaltyWindow));
+}
+
 bool penalises(const SamplerOptions& options) {
   return options.repeat_penalty != 1 || options.presence_penalty != 0 ||
          options.frequency_penalty != 0;
@@ -111,17 +115,53 @@ Token Sampler::last_token() const {
 }
 
 Token Sampler::sample(std::span<const float> logits, std::span<const Token> end_tokens,
-                      SamplerScratch& scratch) {
+                      SamplerScratch& scratch, const TokenFilter* filter) {
   const SamplerOptions& options = state_->options;
   const bool greedy = options.temperature == 0;
   const size_t k = greedy ? 1 : options.top_k == 0 ? logits.size() : options.top_k;
 
-  Candidates candidates = keep_top_k(adjust(logits, end_tokens, scratch), k, scratch.candidates);
-  if (candidates.empty()) return 0;
+  Candidates candidates =
+      keep_top_k(adjust(logits, end_tokens, scratch), k, scratch.candidates, filter);
+  if (candidates.empty()) return filter == nullptr ? 0 : kNoToken;
   const Candidate best = likeliest(candidates);
   if (greedy || std::isinf(best.logit)) return best.token;
   candidates = keep_likely(candidates, options.top_p, options.min_p);
   return draw(candidates, options.temperature, state_->random.uniform());
+}
+
+void Sampler::save(StateWriter& out) const {
+  const SamplerOptions& options = state_->options;
+  for (const float value :
+       {options.temperature, options.top_p, options.min_p, options.repeat_penalty,
+        options.presence_penalty, options.frequency_penalty}) {
+    out.put<float>(value);
+  }
+  out.put<int32_t>(options.top_k);
+  out.put<int32_t>(options.repeat_last_n);
+  out.put<uint8_t>(options.ignore_eos ? 1 : 0);
+  out.put<uint64_t>(options.seed);
+  out.put<uint64_t>(state_->random.state());
+  out.put_list<Token>(std::span(state_->history).first(history_size(state_->remembered)));
+}
+
+void Sampler::load(StateReader& in, uint64_t position, size_t vocabulary) {
+  SamplerOptions options;
+  for (float* value :
+       {&options.temperature, &options.top_p, &options.min_p, &options.repeat_penalty,
+        &options.presence_penalty, &options.frequency_penalty}) {
+    *value = in.get<float>();
+  }
+  options.top_k = in.get<int32_t>();
+  options.repeat_last_n = in.get<int32_t>();
+  options.ignore_eos = in.get_up_to<uint8_t>(1, "sampler") != 0;
+  options.seed = in.get<uint64_t>();
+  const Random random(in.get<uint64_t>());
+  const size_t size = load_tokens(in, state_->history, vocabulary, "sampler");
+  in.require(options.validate().ok() && size == history_size(position), "sampler");
+  if (!in.applies()) return;
+  state_->options = options;
+  state_->random = random;
+  state_->remembered = position;
 }
 
 // The logits are copied only if an option changes them.

@@ -56,9 +56,15 @@ class Sampler {
 
   // An index into `logits`, whatever they hold: NaN is never preferred, and infinity always is.
   // There are no more logits than `scratch` was made for. It does not remember() the result.
-  // `end_tokens`, from Tokenizer::end_tokens(), are those that ignore_eos rules out.
+  // `end_tokens`, from Tokenizer::end_tokens(), are those that ignore_eos rules out. With a
+  // `filter`, it is as if the model knew only the tokens that it allows, or kNoToken if there is
+  // none.
   Token sample(std::span<const float> logits, std::span<const Token> end_tokens,
-               SamplerScratch& scratch);
+               SamplerScratch& scratch, const TokenFilter* filter = nullptr);
+
+  void save(StateWriter& out) const;
+  // `position` is the number of tokens that it has been given.
+  void load(StateReader& in, uint64_t position, size_t vocabulary);
 
  private:
   struct State;

@@ -105,6 +105,12 @@ Token TokenTable::find_ordinary(std::string_view bytes) const {
   return token != kNoToken && kind(token) != TokenKind::control ? token : kNoToken;
 }
 
+size_t TokenTable::longest_whole_token() const {
+  size_t longest = 0;
+  for (const Token token : whole_tokens_) longest = std::max(longest, text(token).size());
+  return longest;
+}
+
 Token TokenTable::whole_token_at(std::string_view bytes, size_t control_bytes) const {
   Token longest = kNoToken;
   // The tokens that start with the first `size` bytes. One that has no more sorts first.

@@ -31,6 +31,7 @@ class TokenTable {
   Token whole_token_at(std::string_view bytes, size_t control_bytes) const;
   // False if no added or control token starts with `byte`.
   bool may_start_whole_token(char byte) const { return starts_whole_[static_cast<uint8_t>(byte)]; }
+  size_t longest_whole_token() const;  // In bytes.
   // Whether any token of a SentencePiece vocabulary has these two bytes in a row.
   bool may_join(char left, char right) const {
     return (pairs_[pair_index(left, right) / 8] >> pair_index(left, right) % 8 & 1) != 0;

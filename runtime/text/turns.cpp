@@ -10,13 +10,6 @@ namespace {
 
 using Stage = TurnState::Stage;
 
-// What Jinja's trim removes.
-bool is_space(char32_t code) {
-  constexpr char32_t kOthers[] = {0x85, 0xa0, 0x1680, 0x2028, 0x2029, 0x202f, 0x205f, 0x3000};
-  return (code >= '\t' && code <= '\r') || (code >= 0x1c && code <= ' ') ||
-         (code >= 0x2000 && code <= 0x200a) || std::ranges::count(kOthers, code) > 0;
-}
-
 // The size of `text` without an end that could be white space.
 size_t size_before_spaces(std::string_view text) {
   const auto may_be_space = [](char byte) { return static_cast<int8_t>(byte) <= ' '; };
@@ -27,6 +20,33 @@ size_t size_before_spaces(std::string_view text) {
 }
 
 }  // namespace
+
+void TurnState::save(StateWriter& out) const {
+  out.put<Speaker>(speaker);
+  out.put<Speaker>(previous);
+  out.put<Stage>(stage);
+  out.put<Controls>(held_controls);
+  out.put_list<char>(std::span(held).first(held_size));
+  out.put<uint32_t>(held_spaces);
+}
+
+TurnState TurnState::load(StateReader& in, const Chat& chat) {
+  constexpr const char* kWhat = "turn";
+  TurnState state;
+  state.speaker =
+      in.get_enum(chat.format() == nullptr ? Speaker::nobody : Speaker::assistant, kWhat);
+  state.previous = in.get_enum(Speaker::assistant, kWhat);
+  state.stage = in.get_enum(Stage::generated, kWhat);
+  state.held_controls = in.get_enum(Controls::parse, kWhat);
+  const std::string_view held = in.get_text(state.held, kWhat);
+  const size_t spaces = in.get_count(std::min(held.size(), limits::kTrimmedBytes), kWhat);
+  in.require(held.size() < spaces + kUtf8Bytes, kWhat);
+  in.require(held.size() == spaces || read_utf8(held.substr(spaces)).form == Utf8Char::Form::cut,
+             kWhat);
+  state.held_size = static_cast<uint16_t>(held.size());
+  state.held_spaces = static_cast<uint16_t>(spaces);
+  return state;
+}
 
 const TurnMarkup& Turns::markup() const {
   const ChatFormat& format = *chat_.format();
@@ -88,7 +108,7 @@ Status Turns::hold(char byte, bool& solid) {
   const std::string_view held(state_.held.data(), state_.held_size);
   const Utf8Char last = read_utf8(held.substr(state_.held_spaces));
   if (last.form == Utf8Char::Form::cut) return {};
-  solid = !last.whole() || !is_space(last.code);
+  solid = !last.whole() || !is_white_space(last.code);
   if (!solid && state_.stage <= Stage::opened && markup().trim == Trim::both) state_.held_size = 0;
   state_.held_spaces = state_.held_size;
   return solid || state_.held_size > limits::kTrimmedBytes ? settle() : Status();

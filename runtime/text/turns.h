@@ -29,6 +29,9 @@ class TextSink {
 struct TurnState {
   enum class Stage : uint8_t { unopened, opened, given, generated };
 
+  void save(StateWriter& out) const;
+  static TurnState load(StateReader& in, const Chat& chat);
+
   Speaker speaker = Speaker::nobody;
   Speaker previous = Speaker::nobody;
   Stage stage = Stage::opened;

@@ -1,5 +1,7 @@
 #include "runtime/text/utf8.h"
 
+#include <algorithm>
+
 #include <bit>
 
 namespace shears {
@@ -29,6 +31,12 @@ size_t write_utf8(char32_t code, char* out) {
     out[i] = static_cast<char>(0x80 | (code & 0x3f));
   out[0] = static_cast<char>(size == 1 ? code : code | 0xff00 >> size);
   return size;
+}
+
+bool is_white_space(char32_t code) {
+  constexpr char32_t kOthers[] = {0x85, 0xa0, 0x1680, 0x2028, 0x2029, 0x202f, 0x205f, 0x3000};
+  return (code >= '\t' && code <= '\r') || (code >= 0x1c && code <= ' ') ||
+         (code >= 0x2000 && code <= 0x200a) || std::ranges::count(kOthers, code) > 0;
 }
 
 size_t valid_utf8_size(std::string_view text) {

@@ -33,6 +33,9 @@ size_t write_utf8(char32_t code, char* out);
 // The size of the longest start of `text` that is valid UTF-8.
 size_t valid_utf8_size(std::string_view text);
 
+// What Jinja's trim removes.
+bool is_white_space(char32_t code);
+
 inline bool is_utf8_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xc0) == 0x80; }
 
 }  // namespace shears

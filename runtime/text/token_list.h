@@ -1,18 +1,19 @@
-// Encodes a text to learn how many tokens it has, and keeps the last few.
+// Encodes a text into a span, and counts its tokens whether they fit or not.
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <span>
 
-#include "runtime/base/limits.h"
 #include "runtime/text/turns.h"
 
 namespace shears {
 
-class TokenTail final : public TextSink {
+// If there are more tokens than room, it keeps the last.
+class TokenList final : public TextSink {
  public:
   // `encoder` holds nothing, and does so again after finish().
-  TokenTail(Encoder& encoder, Follows follows) : encoder_(encoder) {
+  TokenList(Encoder& encoder, Follows follows, std::span<Token> room = {})
+      : encoder_(encoder), ring_(room) {
     encoder.continue_after(follows);
   }
 
@@ -22,17 +23,18 @@ class TokenTail final : public TextSink {
   }
   // Adds what follows a document: `text`, and within a turn all up to the start of the reply.
   void add_question(const Chat& chat, TurnState state, std::string_view text, Controls controls);
+  // Adds `text` as a system turn, or as it is if there is no chat format.
+  void add_aside(const Chat& chat, std::string_view text, Controls controls);
 
-  // Ends the text, and gives up to limits::kQuestionTokens. Of a long question, the end is what
-  // asks.
+  // Ends the text, and gives the tokens that it kept.
   std::span<const Token> finish();
   size_t count() const { return count_; }
 
  private:
-  void keep(Token token) { ring_[count_++ % ring_.size()] = token; }
+  void keep(Token token);
 
   Encoder& encoder_;
-  std::array<Token, limits::kQuestionTokens> ring_{};
+  std::span<Token> ring_;
   size_t count_ = 0;
 };
 

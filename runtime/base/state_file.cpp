@@ -1,0 +1,127 @@
+#include "runtime/base/state_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cinttypes>
+
+namespace shears {
+namespace {
+
+using Magic = std::array<char, 8>;
+constexpr Magic kMagic = {'S', 'H', 'R', 'S', 'T', 'A', 'T', 'E'};
+constexpr uint32_t kVersion = 1;
+constexpr size_t kFirstField = sizeof(kMagic) + sizeof(kVersion);
+constexpr size_t kChecksumBytes = sizeof(uint64_t);
+
+}  // namespace
+
+Status StateWriter::open(const char* path) {
+  SHEARS_TRY(file_.open(path, S_IRUSR | S_IWUSR));
+  put<Magic>(kMagic);
+  put<uint32_t>(kVersion);
+  return {};
+}
+
+void StateWriter::put_bytes(std::span<const std::byte> bytes) {
+  checksum_.add(bytes);
+  file_.write(bytes);
+}
+
+Status StateWriter::finish() {
+  put<uint64_t>(checksum_.value());
+  SHEARS_TRY(file_.sync());
+  return file_.commit();
+}
+
+StateReader::~StateReader() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+Status StateReader::open(const char* path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  descriptor_ = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  struct stat info {};
+  if (descriptor_ < 0 || fstat(descriptor_, &info) != 0) return fail_with(errno);
+  if (!S_ISREG(info.st_mode)) {
+    return fail(Code::bad_file, "this is a folder or a device, not a saved state");
+  }
+  size_ = static_cast<uint64_t>(info.st_size);
+  SHEARS_TRY(check_frame());
+  size_ -= kChecksumBytes;
+  seek(kFirstField);
+  return {};
+}
+
+Status StateReader::check_frame() {
+  seek(0);
+  if (size_ < kFirstField + kChecksumBytes || get<Magic>() != kMagic) {
+    refuse(fail(Code::bad_file, "this is not a saved state of Shears"));
+  }
+  if (const auto version = get<uint32_t>(); version != kVersion) {
+    refuse(fail(Code::unsupported, "the state has version %" PRIu32 "; this build reads %" PRIu32,
+                version, kVersion));
+  }
+  seek(0);
+  Hash checksum;
+  std::array<std::byte, 512> piece{};
+  while (ok() && left_ > kChecksumBytes) {
+    const auto size = static_cast<size_t>(std::min<uint64_t>(piece.size(), left_ - kChecksumBytes));
+    get_bytes(std::span(piece).first(size));
+    checksum.add(std::span(piece).first(size));
+  }
+  if (get<uint64_t>() != checksum.value()) {
+    refuse(fail(Code::bad_file, "the state is damaged or cut off: its checksum does not match"));
+  }
+  return status_;
+}
+
+void StateReader::seek(uint64_t offset) {
+  buffered_ = {};
+  next_offset_ = offset;
+  left_ = size_ - offset;
+}
+
+void StateReader::start_applying() {
+  seek(kFirstField);
+  applying_ = true;
+}
+
+void StateReader::refuse(const Status& status) {
+  if (ok()) status_ = status;
+}
+
+void StateReader::require(bool holds, const char* what) {
+  if (!holds) refuse(fail(Code::bad_file, "the state is damaged in its %s", what));
+}
+
+void StateReader::get_bytes(std::span<std::byte> bytes) {
+  require(bytes.size() <= left_, "length");
+  while (ok() && !bytes.empty()) {
+    if (buffered_.empty()) {
+      const ssize_t size =
+          pread(descriptor_, buffer_.data(), buffer_.size(), static_cast<off_t>(next_offset_));
+      if (size < 0 && errno != EINTR) refuse(fail_with(errno));
+      require(size != 0, "length");
+      buffered_ = std::span(buffer_).first(static_cast<size_t>(std::max<ssize_t>(size, 0)));
+      next_offset_ += buffered_.size();
+    }
+    const size_t size = std::min(bytes.size(), buffered_.size());
+    std::ranges::copy(buffered_.first(size), bytes.begin());
+    buffered_ = buffered_.subspan(size);
+    bytes = bytes.subspan(size);
+    left_ -= size;
+  }
+  std::ranges::fill(bytes, std::byte{0});
+}
+
+std::string_view StateReader::get_text(std::span<char> room, const char* what) {
+  const std::span<char> text = room.first(get_count(room.size(), what));
+  get_bytes(std::as_writable_bytes(text));
+  return {text.data(), text.size()};
+}
+
+}  // namespace shears

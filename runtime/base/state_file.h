@@ -1,0 +1,116 @@
+// The frame of a saved state: a magic, a version, fields and a checksum. docs/state.md describes
+// it.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include "runtime/base/hash.h"
+#include "runtime/base/new_file.h"
+#include "runtime/base/status.h"
+
+namespace shears {
+
+static_assert(std::endian::native == std::endian::little, "fields are written as they lie");
+
+// A field's type is always named, since that of a variable may differ between machines.
+class StateWriter {
+ public:
+  // Only its owner can read the file.
+  Status open(const char* path);
+  // Writes the checksum, syncs, and renames the file into place.
+  Status finish();
+
+  void put_bytes(std::span<const std::byte> bytes);
+  template <class T>
+  void put(std::type_identity_t<T> value) {
+    put_bytes(std::as_bytes(std::span(&value, 1)));
+  }
+  // A count of 32 bits, and the elements.
+  template <class T>
+  void put_list(std::span<const std::type_identity_t<T>> list) {
+    put<uint32_t>(static_cast<uint32_t>(list.size()));
+    put_bytes(std::as_bytes(list));
+  }
+
+ private:
+  NewFile file_;
+  Hash checksum_;
+};
+
+// The fields are read twice, by the same code: first only to check them, and then to apply them.
+// So a file that is refused changes nothing. The first failure is kept, and later reads give zeros.
+class StateReader {
+ public:
+  StateReader() = default;
+  StateReader(const StateReader&) = delete;
+  StateReader& operator=(const StateReader&) = delete;
+  ~StateReader();
+
+  // Checks the frame. The error does not repeat `path`.
+  Status open(const char* path);
+  // Goes back to the first field, to apply them.
+  void start_applying();
+  bool applies() const { return applying_ && ok(); }
+  bool at_end() const { return left_ == 0; }
+
+  bool ok() const { return status_.ok(); }
+  const Status& status() const { return status_; }
+  void refuse(const Status& status);
+  // For what no writer could have written.
+  void require(bool holds, const char* what);
+
+  // They fill `bytes` whether it applies or not.
+  void get_bytes(std::span<std::byte> bytes);
+  template <class T>
+  T get() {
+    T value{};
+    get_bytes(std::as_writable_bytes(std::span(&value, 1)));
+    return value;
+  }
+  template <class T>
+  T get_up_to(uint64_t most, const char* what) {
+    const T value = get<T>();
+    require(value <= most, what);
+    return ok() ? value : 0;
+  }
+  size_t get_count(size_t most, const char* what) { return get_up_to<uint32_t>(most, what); }
+  template <class Enum>
+  Enum get_enum(Enum last, const char* what) {
+    return static_cast<Enum>(get_up_to<uint8_t>(static_cast<uint8_t>(last), what));
+  }
+  std::string_view get_text(std::span<char> room, const char* what);
+
+  // Reads a list of elements that are all `sound`, and gives their count. They go into `room` only
+  // if it applies.
+  template <class T, class Sound>
+  size_t load_list(std::span<T> room, const char* what, Sound sound) {
+    const size_t count = get_count(room.size(), what);
+    for (size_t i = 0; i < count; ++i) {
+      const T element = get<T>();
+      require(sound(element), what);
+      if (applies()) room[i] = element;
+    }
+    return count;
+  }
+
+ private:
+  void seek(uint64_t offset);
+  Status check_frame();
+
+  int descriptor_ = -1;
+  uint64_t size_ = 0;  // Without the checksum.
+  uint64_t left_ = 0;
+  bool applying_ = false;
+  Status status_;
+  std::array<std::byte, 1 << 14> buffer_;
+  std::span<const std::byte> buffered_;
+  uint64_t next_offset_ = 0;
+};
+
+}  // namespace shears

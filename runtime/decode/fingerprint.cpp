@@ -1,0 +1,44 @@
+#include "runtime/decode/fingerprint.h"
+
+#include <array>
+#include <bit>
+
+#include "runtime/base/hash.h"
+
+namespace shears {
+namespace {
+
+void add_sample(Hash& hash, const Matrix& matrix) {
+  if (matrix.empty()) return;
+  std::array<float, kLongBlockColumns> room{};
+  std::array<std::byte, sizeof(room)> scratch{};
+  const std::span<float> values = std::span(room).first(std::min(room.size(), matrix.columns()));
+  for (const size_t row : {size_t{0}, matrix.panels() / 2 * kPanelRows}) {
+    matrix.read_row(row, scratch, values);
+    hash.add(std::as_bytes(values));
+  }
+}
+
+}  // namespace
+
+uint64_t fingerprint_of(const Engine& engine) {
+  const Shape& shape = engine.shape();
+  Hash hash;
+  for (const size_t size : {shape.layers, shape.width, shape.heads, shape.kv_heads, shape.head_size,
+                            shape.vocabulary, shape.trained_context, shape.window}) {
+    hash.add(size);
+  }
+  for (const double value : {shape.rope_base, shape.rope_scale}) {
+    hash.add(std::bit_cast<uint64_t>(value));
+  }
+  add_sample(hash, engine.weights().embedding);
+  for (const LayerWeights& layer : engine.weights().layers) {
+    for (const Matrix* matrix : {&layer.query, &layer.key, &layer.value, &layer.attention_output,
+                                 &layer.gate, &layer.up, &layer.down}) {
+      add_sample(hash, *matrix);
+    }
+  }
+  return hash.value();
+}
+
+}  // namespace shears

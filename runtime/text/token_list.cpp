@@ -1,0 +1,45 @@
+#include "runtime/text/token_list.h"
+
+#include <algorithm>
+
+namespace shears {
+
+Status TokenList::add(std::string_view& text, Controls controls) {
+  while (const std::optional<Token> token = encoder_.next(text, controls)) keep(*token);
+  return {};
+}
+
+// Only a sink can fail, and this one does not.
+void TokenList::add_question(const Chat& chat, TurnState state, std::string_view text,
+                             Controls controls) {
+  state.stage = TurnState::Stage::given;  // The document comes first.
+  state.held_size = state.held_spaces = 0;
+  Turns turns(chat, state, *this);
+  static_cast<void>(turns.write(text, controls));
+  if (state.speaker == Speaker::nobody) return;
+  static_cast<void>(turns.close());
+  static_cast<void>(turns.open(Speaker::assistant));
+  static_cast<void>(turns.start_reply());
+}
+
+void TokenList::add_aside(const Chat& chat, std::string_view text, Controls controls) {
+  TurnState state;
+  Turns turns(chat, state, *this);
+  if (chat.format() != nullptr) static_cast<void>(turns.open(Speaker::system));
+  static_cast<void>(turns.write(text, controls));
+  static_cast<void>(turns.close());
+}
+
+std::span<const Token> TokenList::finish() {
+  while (const std::optional<Token> token = encoder_.flush()) keep(*token);
+  if (count_ <= ring_.size() || ring_.empty()) return ring_.first(std::min(count_, ring_.size()));
+  std::rotate(ring_.begin(), ring_.subspan(count_ % ring_.size()).begin(), ring_.end());
+  return ring_;
+}
+
+void TokenList::keep(Token token) {
+  if (!ring_.empty()) ring_[count_ % ring_.size()] = token;
+  ++count_;
+}
+
+}  // namespace shears
