@@ -132,7 +132,8 @@ shears_test(host runtime/base/host_test.cpp)
 shears_test(model runtime/model/gguf_test.cpp runtime/model/model_test.cpp
             tools/convert/quantize_test.cpp)
 
-shears_test(text runtime/text/chat_test.cpp runtime/text/encoder_test.cpp runtime/text/nfc_test.cpp
+shears_test(text runtime/text/automaton_test.cpp
+            runtime/text/chat_test.cpp runtime/text/encoder_test.cpp runtime/text/nfc_test.cpp
             runtime/text/output_text_test.cpp runtime/text/sampler_test.cpp
             runtime/text/sentence_piece_test.cpp runtime/text/tokenizer_test.cpp
             runtime/text/utf8_test.cpp LINK Threads::Threads)
@@ -188,6 +189,9 @@ if(runs_program)
   shears_test(tokenize tools/commands/tokenize_test.cpp tools/text/text_input_test.cpp
               LINK run_program shears_tools)
 
+  shears_test(schema tools/schema/command_test.cpp tools/schema/refusals_test.cpp
+              tools/schema/structures_test.cpp tools/schema/values_test.cpp
+              LINK run_program shears_tools)
   shears_test(eval tools/eval/choices_test.cpp tools/eval/command_test.cpp
               tools/eval/haystack_test.cpp tools/eval/paired_test.cpp tools/eval/report_test.cpp
               tools/eval/tasks_test.cpp LINK run_program shears_tools)

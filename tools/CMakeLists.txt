@@ -3,6 +3,7 @@ find_package(nlohmann_json REQUIRED)
 
 # All of the program but main(), so that tests can link it.
 add_library(shears_tools STATIC
+  cli/command.cpp
   cli/console.cpp
   cli/flags.cpp
   cli/flags_parse.cpp
@@ -17,11 +18,25 @@ add_library(shears_tools STATIC
   engine/loaded_engine.cpp
   engine/peaks.cpp
   engine/profile_choice.cpp
+  run/document.cpp
+  run/lines.cpp
+  run/opening.cpp
+  run/output.cpp
   run/prompt.cpp
   run/prompt_reader.cpp
+  run/reply.cpp
   run/reply_writer.cpp
+  run/sampling.cpp
   run/sampling_flags.cpp
+  run/saved_state.cpp
+  run/schema_flag.cpp
   run/script.cpp
+  run/turn_flags.cpp
+
+  commands/chat.cpp
+  chat/dialogue.cpp
+  chat/message_input.cpp
+  chat/slash_commands.cpp
 
   calibrate/calibration.cpp
   calibrate/error_meter.cpp
@@ -56,8 +71,8 @@ add_library(shears_tools STATIC
   convert/config_positions.cpp
   convert/convert.cpp
   convert/input_file.cpp
+  convert/json_text.cpp
   convert/json_value.cpp
-  convert/output_file.cpp
   convert/runnable.cpp
   convert/safetensors.cpp
   convert/tensor_sources.cpp
@@ -81,8 +96,23 @@ add_library(shears_tools STATIC
   hub/hub_name.cpp
   hub/resolve.cpp
 
+  commands/schema.cpp
+  schema/assembler.cpp
+  schema/containers.cpp
+  schema/decimal.cpp
+  schema/demands.cpp
+  schema/document.cpp
+  schema/grammar.cpp
+  schema/keywords.cpp
+  schema/numbers.cpp
+  schema/one_of.cpp
+  schema/schema.cpp
+  schema/strings.cpp
+  schema/translator.cpp
+
   commands/tokenize.cpp
   text/byte_input.cpp
+  text/line_input.cpp
   text/text_decoder.cpp
   text/text_input.cpp
 )
@@ -94,12 +124,24 @@ if(SHEARS_DOWNLOADS)
   # By file name, since some of its CMake packages give only a target.
   find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
   find_library(CURL_LIBRARY curl REQUIRED)
-  target_sources(shears_tools PRIVATE hub/connection.cpp hub/digest.cpp hub/late_library.cpp
-                                      hub/pull.cpp hub/repository.cpp)
+  target_sources(shears_tools PRIVATE hub/connection.cpp hub/digest.cpp hub/pull.cpp
+                                      hub/repository.cpp)
   shears_load_late(shears_tools SHEARS_LIBCURL ${CURL_LIBRARY} ${CURL_INCLUDE_DIR})
   shears_load_late(shears_tools SHEARS_LIBCRYPTO ${OPENSSL_CRYPTO_LIBRARY} ${OPENSSL_INCLUDE_DIR})
 else()
   target_sources(shears_tools PRIVATE hub/no_pull.cpp)
+endif()
+if(NOT SHEARS_STATIC)
+  target_sources(shears_tools PRIVATE cli/late_library.cpp)
+  find_path(EDIT_INCLUDE_DIR histedit.h)
+  find_library(EDIT_LIBRARY edit)
+endif()
+if(EDIT_INCLUDE_DIR AND EDIT_LIBRARY)
+  target_sources(shears_tools PRIVATE chat/line_editor.cpp)
+  shears_load_late(shears_tools SHEARS_LIBEDIT ${EDIT_LIBRARY} ${EDIT_INCLUDE_DIR})
+else()
+  message(STATUS "This build leaves out libedit, so shears chat has no line editing")
+  target_sources(shears_tools PRIVATE chat/no_line_editor.cpp)
 endif()
 # The time goes into the library, so a binary for a device has the rest small.
 if(SHEARS_STATIC)
@@ -109,6 +151,10 @@ endif()
 add_executable(shears main.cpp)
 target_link_libraries(shears PRIVATE shears_tools)
 set_target_properties(shears PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+if(NOT SHEARS_STATIC)
+  add_subdirectory(serve)
+endif()
 
 if(SHEARS_TESTS AND SHEARS_ONEDNN AND SHEARS_FOR_x86_64)
   add_executable(onednn_shapes benchmarks/onednn_shapes.cpp)

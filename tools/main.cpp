@@ -1,23 +1,26 @@
-// The shears program: finds the command, runs it, and turns its failure into an exit status.
+// The shears program: finds the command, and runs it.
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <initializer_list>
-#include <new>
 #include <span>
 #include <string>
 
 #include "tools/cli/failure.h"
-#include "tools/cli/interrupt.h"
 #include "tools/commands/commands.h"
 
 namespace shears {
 namespace {
 
+constexpr Command kServeElsewhere{"serve", kServeSummary, nullptr, nullptr};
+
 const std::initializer_list<const Command*> kCommands = {
-    &kRunCommand,     &kPlanCommand,     &kPullCommand,       &kConvertCommand,
-    &kInspectCommand, &kTokenizeCommand, &kPerplexityCommand, &kCalibrateCommand,
-    &kEvalCommand,    &kAnalyzeCommand,  &kBenchCommand};
+    &kRunCommand,       &kChatCommand,    &kServeElsewhere,  &kPlanCommand,   &kPullCommand,
+    &kConvertCommand,   &kInspectCommand, &kTokenizeCommand, &kSchemaCommand, &kPerplexityCommand,
+    &kCalibrateCommand, &kEvalCommand,    &kAnalyzeCommand,  &kBenchCommand};
 
 void print_overview(std::FILE* out) {
   std::fputs(
@@ -30,27 +33,25 @@ void print_overview(std::FILE* out) {
   std::fputs("\nTry: shears run -p \"Why is the sky blue?\"\nMore: shears COMMAND --help\n", out);
 }
 
-void dispatch(const std::string& name, std::span<const char* const> arguments) {
+// `words` start with the command's name, and a null pointer follows them.
+[[noreturn]] void become_server(std::span<char*> words) {
+  const std::string server =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("shears-serve");
+  execv(server.c_str(), words.data());
+  throw Failure("cannot start " + server + ": " + std::strerror(errno) +
+                "\nA static build leaves out the server. Any other has it beside shears.");
+}
+
+void dispatch(std::span<char*> words) {
+  const std::string name = words[0];
   if (name == "--help" || name == "-h" || name == "help") return print_overview(stdout);
   if (name == "--version") return static_cast<void>(std::puts("shears " SHEARS_VERSION));
+  if (name == kServeElsewhere.name) become_server(words);
   for (const Command* command : kCommands) {
-    if (name != command->name) continue;
-    Flags flags;
-    const Action action = command->declare(flags);
-    try {
-      if (flags.parse(name, command->description, arguments)) action();
-    } catch (const UsageError& error) {
-      throw UsageError(error.what() + ("\nSee: shears " + name + " --help"));
-    }
-    return;
+    if (name == command->name) return run_command(*command, words.subspan(1));
   }
   throw UsageError(std::string("there is no command '") + Printable(name).c_str() +
                    "'\nSee: shears --help");
-}
-
-int report(const char* message, int exit_status) {
-  std::fprintf(stderr, "error: %s\n", message);
-  return exit_status;
 }
 
 }  // namespace
@@ -62,22 +63,5 @@ int main(int argc, char** argv) {
     print_overview(stderr);
     return 2;
   }
-  catch_signals();
-  try {
-    dispatch(argv[1], {argv + 2, argv + argc});
-  } catch (const Interrupted&) {
-    return 130;
-  } catch (const UsageError& error) {
-    return report(error.what(), 2);
-  } catch (const std::bad_alloc&) {
-    return report("out of memory", 1);
-  } catch (const std::exception& error) {
-    return report(error.what(), 1);
-  }
-  // A reader that has seen enough, such as head, is no failure.
-  if ((std::fflush(stdout) != 0 || std::ferror(stdout) != 0) && errno != EPIPE) {
-    std::fprintf(stderr, "error: cannot write the output: %s\n", std::strerror(errno));
-    return 1;
-  }
-  return 0;
+  return exit_status_of([&] { dispatch({argv + 1, argv + argc}); });
 }

@@ -12,7 +12,12 @@ struct Interrupted : std::exception {};
 // second one ends the process. Writing to a closed pipe fails with EPIPE.
 void catch_signals();
 
+// The same for SIGHUP, which a terminal that closes sends, unless it is being ignored.
+void catch_hangup();
+
 bool interrupted();
+// If the signal was Ctrl-C, makes it as if none had come. Returns whether no signal is left.
+bool forgive_ctrl_c();
 
 inline void throw_if_interrupted() {
   if (interrupted()) throw Interrupted();

@@ -10,8 +10,10 @@
 #include "tools/engine/engine_flags.h"
 #include "tools/engine/footprint.h"
 #include "tools/measure/sample.h"
+#include "tools/run/lines.h"
 #include "tools/run/prompt.h"
 #include "tools/run/sampling_flags.h"
+#include "tools/serve/capacity.h"
 
 namespace shears {
 namespace {
@@ -106,7 +108,7 @@ void print_table(const Report& report) {
   for (size_t i = 0; i < kCategories; ++i)
     print_row(2, kCategoryTexts[i].label, plan.categories[i]);
   print_row(0, "Weights left in the file", plan.mapped_bytes);
-  print_row(0, "Code, libraries and stacks", report.needs.program_bytes);
+  print_row(0, "Code, stacks and buffers", report.needs.program_bytes);
   print_row(0, "Peak memory, at most", report.needs.total_bytes());
 
   print_heads(report);
@@ -129,32 +131,42 @@ void print_table(const Report& report) {
   } else {
     std::printf("Nothing is evicted, so a text stops at %zu tokens.\n", budget.lossless_tokens());
   }
-  std::printf(
-      "A full f16 cache for the trained %zu tokens would take %s, %.1f times this one.\n",
-      report.shape.trained_context, SizeText(report.full_bytes()).c_str(),
-      static_cast<double>(report.full_bytes()) / static_cast<double>(plan.bytes(Category::kv)));
+  std::printf("A full f16 cache for the trained %zu tokens would take %s, %.1f times this one.\n",
+              report.shape.trained_context, SizeText(report.full_bytes()).c_str(),
+              static_cast<double>(report.full_bytes()) / static_cast<double>(budget.bytes()));
 }
 
 struct PlanFlags {
   bool json = false;
+  std::optional<size_t> parallel;
   EngineFlags engine;
   Prompt prompt;
   SamplingFlags sampling;  // They change nothing here, but a command line of `run` may have them.
 };
 
+EngineFlags::Needs needs_of(const PlanFlags& given, const Model& model) {
+  if (given.prompt.by_lines())
+    return Lines::needs(given.parallel.value_or(Lines::kDefaultParallel));
+  if (given.parallel) return Capacity{.parallel = *given.parallel}.needs(given.engine, model);
+  return {};
+}
+
 Action declare(Flags& flags) {
   const auto given = std::make_shared<PlanFlags>();
   flags.toggle("--json", given->json, "Print one JSON object");
+  flags.count("-np,--parallel", given->parallel, 1, limits::kConversations,
+              "Plan for N lines at once with --lines, and otherwise for shears serve --parallel N");
   given->engine.declare(flags);
   given->prompt.declare(flags);
   given->sampling.declare(flags);
   return [given] {
     given->prompt.settle();
     const Model model = given->engine.open_model();
+    const EngineFlags::Needs needs = needs_of(*given, model);
     const EngineOptions options =
-        Script(model, given->prompt.script_text()).options_from(given->engine, model);
+        Script(model, given->prompt.script_text()).options_from(given->engine, model, needs);
     const Report report{model.shape(), unwrap(Budget::split(model.shape(), options.cache)),
-                        footprint_of(model, options)};
+                        footprint_of(model, options, needs.buffer_bytes)};
     given->json ? print_json(report) : print_table(report);
   };
 }

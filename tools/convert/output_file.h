@@ -1,34 +1,36 @@
-// A file that takes its name only once it is whole.
+// A NewFile whose every error is a Failure that names it.
 #pragma once
 
-#include <cstddef>
-#include <cstdio>
 #include <filesystem>
-#include <span>
+#include <string>
+
+#include "runtime/base/new_file.h"
+#include "tools/cli/failure.h"
 
 namespace shears {
 
-// It is written under a temporary name beside its own, and removed unless commit() succeeds. Every
-// error is a Failure.
 class OutputFile {
  public:
-  explicit OutputFile(const std::filesystem::path& path);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();
+  explicit OutputFile(const std::filesystem::path& path)
+      : subject_("cannot write " + path.string()) {
+    check(file_.open(path.c_str(), 0666), subject_);
+  }
 
-  void write(std::span<const std::byte> bytes);
+  void write(std::span<const std::byte> bytes) {
+    file_.write(bytes);
+    check(file_.status(), subject_);
+  }
   // Puts all that was written on the disk, and returns where it can be read until commit().
-  const std::filesystem::path& sync();
+  std::filesystem::path sync() {
+    check(file_.sync(), subject_);
+    return file_.temporary_path();
+  }
   // Replaces any file of its name. Call sync() first.
-  void commit();
+  void commit() { check(file_.commit(), subject_); }
 
  private:
-  [[noreturn]] void throw_errno() const;
-
-  std::filesystem::path path_;
-  std::filesystem::path temporary_;
-  std::FILE* file_ = nullptr;
+  std::string subject_;
+  NewFile file_;
 };
 
 }  // namespace shears

@@ -158,22 +158,29 @@ EngineOptions EngineFlags::options_for(const Model& model, const Needs& needs) c
   fitted.conversations += needs.copies;
   CacheOptions& cache = fitted.cache;
   profile_.apply(model, cache);
-  cache.max_pinned = std::max({cache.max_pinned, keep_, needs.system_tokens});
+  const size_t spare = cache.max_pinned == 0 ? needs.spare_pins : 0;
+  cache.max_pinned = std::max({cache.max_pinned, keep_, needs.system_tokens + spare});
   const char* pin_flag = cache.max_pinned == keep_                 ? "--keep"
                          : cache.max_pinned == needs.system_tokens ? "-sys"
                                                                    : "--max-pinned";
   if (cache.kv_bytes) *cache.kv_bytes /= 1 + needs.copies;
   if (memory_ && !cache.kv_bytes) cache.kv_bytes = UINT64_MAX;
   require_sound(model.shape(), cache, 1 + needs.copies, pin_flag);
-  if (memory_) fit_memory(model, fitted);
+  if (memory_) fit_memory(model, fitted, needs.buffer_bytes);
   if (!std::exchange(advised_, true)) advise(model.shape(), cache);
   return fitted;
 }
 
-void EngineFlags::fit_memory(const Model& model, EngineOptions& fitted) const {
+size_t EngineFlags::share_of_budget(const Model& model, size_t parts, size_t most) const {
+  const size_t budget = options.cache.budget.value_or(kDefaultBudget);
+  return std::min(most, std::min(budget, model.shape().trained_context) / parts);
+}
+
+void EngineFlags::fit_memory(const Model& model, EngineOptions& fitted,
+                             uint64_t buffer_bytes) const {
   const auto needs = [&](uint64_t kv_bytes) {
     fitted.cache.kv_bytes = kv_bytes;
-    return footprint_of(model, fitted).total_bytes();
+    return footprint_of(model, fitted, buffer_bytes).total_bytes();
   };
   const uint64_t most = std::min(*fitted.cache.kv_bytes, *memory_);
   const uint64_t least = Budget::least_bytes(model.shape(), fitted.cache);

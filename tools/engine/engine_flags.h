@@ -31,8 +31,10 @@ class EngineFlags {
   // What a prompt needs room for.
   struct Needs {
     size_t system_tokens = 0;
+    size_t spare_pins = 0;  // For pins that come later, unless --max-pinned is given.
     size_t question_tokens = 0;
-    size_t copies = 0;  // Further conversations.
+    size_t copies = 0;          // Further conversations.
+    uint64_t buffer_bytes = 0;  // What the command itself may hold.
     ChatChoice chat{};
   };
 
@@ -41,6 +43,8 @@ class EngineFlags {
   EngineOptions options_for(const Model& model, const Needs& needs) const;
   EngineOptions options_for(const Model& model) const;
 
+  // One `parts`th of the budget that the flags suggest, up to `most`.
+  size_t share_of_budget(const Model& model, size_t parts, size_t most) const;
   bool limits_memory() const { return memory_.has_value(); }
   size_t keep() const { return keep_; }
 
@@ -48,7 +52,7 @@ class EngineFlags {
   EngineOptions options;
 
  private:
-  void fit_memory(const Model& model, EngineOptions& fitted) const;
+  void fit_memory(const Model& model, EngineOptions& fitted, uint64_t buffer_bytes) const;
   void advise(const Shape& shape, const CacheOptions& cache) const;
 
   std::string model_;

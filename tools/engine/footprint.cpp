@@ -47,9 +47,9 @@ void require(const Model& model, const EngineOptions& options, const Room& room,
 
 }  // namespace
 
-Footprint footprint_of(const Model& model, const EngineOptions& options) {
+Footprint footprint_of(const Model& model, const EngineOptions& options, uint64_t buffer_bytes) {
   return {unwrap(plan_with_handles(model, options)),
-          kProgramBytes + options.threads * kThreadBytes + onednn_bytes(options)};
+          kProgramBytes + buffer_bytes + options.threads * kThreadBytes + onednn_bytes(options)};
 }
 
 std::string exact_size(uint64_t bytes) {
@@ -70,13 +70,14 @@ std::optional<uint64_t> largest_that_fits(uint64_t least, uint64_t most,
   return least;
 }
 
-void require_room(const Model& model, const EngineOptions& options) {
+void require_room(const Model& model, const EngineOptions& options, uint64_t buffer_bytes) {
   if (options.onednn) check(load_onednn());  // Mapping it takes some of the room.
   const MemoryRoom room = memory_room();
-  require(model, options, room.resident, "memory", &Footprint::total_bytes);
+  require(model, options, room.resident, "memory",
+          [&](const Footprint& needs) { return needs.total_bytes() + buffer_bytes; });
   require(model, options, room.address_space, "further address space", [&](const Footprint& needs) {
-    return needs.plan.block_bytes + stack_address_bytes(options.threads) + kSetUpAddressBytes +
-           (options.onednn ? options.threads * kOneDnnThreadAddressBytes : 0);
+    return needs.plan.block_bytes + buffer_bytes + stack_address_bytes(options.threads) +
+           kSetUpAddressBytes + (options.onednn ? options.threads * kOneDnnThreadAddressBytes : 0);
   });
 }
 

@@ -20,7 +20,8 @@ struct Footprint {
   uint64_t total_bytes() const { return plan.block_bytes + plan.mapped_bytes + program_bytes; }
 };
 
-Footprint footprint_of(const Model& model, const EngineOptions& options);
+// `buffer_bytes` are what the command itself may hold, beyond the usual few.
+Footprint footprint_of(const Model& model, const EngineOptions& options, uint64_t buffer_bytes = 0);
 
 // For messages: "1048576 bytes (1.0 MiB)".
 std::string exact_size(uint64_t bytes);
@@ -30,6 +31,6 @@ std::optional<uint64_t> largest_that_fits(uint64_t least, uint64_t most,
                                           const std::function<bool(uint64_t)>& fits);
 
 // Throws, naming the bytes needed and a budget that would fit, unless this machine has the room.
-void require_room(const Model& model, const EngineOptions& options);
+void require_room(const Model& model, const EngineOptions& options, uint64_t buffer_bytes = 0);
 
 }  // namespace shears

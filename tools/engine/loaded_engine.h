@@ -11,9 +11,10 @@ namespace shears {
 class LoadedEngine {
  public:
   // Refuses options that this machine has no room for. `model` must outlive it.
-  LoadedEngine(const Model& model, const EngineOptions& options);
+  LoadedEngine(const Model& model, const EngineOptions& options, uint64_t buffer_bytes = 0);
 
   // Text is generated through the C API.
+  shears_engine* api() const { return engine_.get(); }
   shears_conversation* handle(size_t index = 0) const {
     return shears_engine_conversation(engine_.get(), index);
   }

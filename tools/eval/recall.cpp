@@ -33,7 +33,7 @@ std::string reply_greedily(shears_conversation* conversation) {
   return reply;
 }
 
-Reply ask(const LoadedEngine& engine, const Trial& trial, size_t keep) {
+Answer ask(const LoadedEngine& engine, const Trial& trial, size_t keep) {
   call(shears_clear, engine.handle());
   check(attempt(shears_pin, engine.handle(), keep), "--keep");
   PromptReader reader(engine.handle());
@@ -45,11 +45,11 @@ Reply ask(const LoadedEngine& engine, const Trial& trial, size_t keep) {
   return {text, trial.recall_case.fact.is_in(text), reader.tokens(), reader.seconds()};
 }
 
-std::vector<Reply> ask_all(const Setting& setting, const EngineOptions& options,
-                           std::span<const Trial> trials, const std::string& title) {
+std::vector<Answer> ask_all(const Setting& setting, const EngineOptions& options,
+                            std::span<const Trial> trials, const std::string& title) {
   const LoadedEngine engine(setting.model, options);
   Progress progress;
-  std::vector<Reply> replies;
+  std::vector<Answer> replies;
   for (const Trial& trial : trials) {
     replies.push_back(ask(engine, trial, setting.keep_under(options.cache)));
     progress.show(replies.size(), trials.size(), "%s: %zu of %zu cases", title.c_str(),
@@ -94,7 +94,7 @@ RecallRow run_row(const Setting& setting, const Haystack& haystack, const Recall
   row.replies = ask_all(setting, options, trials, title);
 
   const uint64_t tokens =
-      std::ranges::max(row.replies, {}, &Reply::prompt_tokens).prompt_tokens + kReplyTokens;
+      std::ranges::max(row.replies, {}, &Answer::prompt_tokens).prompt_tokens + kReplyTokens;
   if (!given.no_full && tokens <= shape.trained_context) {
     options.cache = full_cache(static_cast<size_t>(tokens));
     row.full_replies = ask_all(setting, options, trials, title + ", full cache");

@@ -21,7 +21,7 @@ struct RecallOptions {
   bool no_full = false;
 };
 
-struct Reply {
+struct Answer {
   std::string text;
   bool hit;
   uint64_t prompt_tokens;
@@ -37,8 +37,8 @@ struct RecallRow {
   bool raised = false;  // The share was below the least cache.
   std::vector<double> depths{};
   std::vector<Fact> facts{};
-  std::vector<Reply> replies{};
-  std::vector<Reply> full_replies{};  // Empty if the full cache was not run.
+  std::vector<Answer> replies{};
+  std::vector<Answer> full_replies{};  // Empty if the full cache was not run.
 };
 
 std::vector<RecallRow> run_recall(const Setting& setting, TextInput& book,

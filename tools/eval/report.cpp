@@ -50,7 +50,7 @@ struct Hits {
 };
 
 struct Tally {
-  Tally(const RecallRow& row, std::span<const Reply> replies) {
+  Tally(const RecallRow& row, std::span<const Answer> replies) {
     double seconds = 0;
     for (size_t i = 0; i < replies.size(); ++i) {
       all.add(replies[i].hit);
@@ -66,7 +66,7 @@ struct Tally {
   double speed = 0;  // Prompt tokens a second.
 };
 
-Json to_json(const RecallRow& row, std::span<const Reply> replies) {
+Json to_json(const RecallRow& row, std::span<const Answer> replies) {
   if (replies.empty()) return nullptr;
   const Tally tally(row, replies);
   Json json = {
@@ -99,7 +99,7 @@ Json to_json(const RecallRow& row) {
       {"full", to_json(row, row.full_replies)}};
 }
 
-void print_line(const RecallRow& row, std::span<const Reply> replies, const std::string& slots,
+void print_line(const RecallRow& row, std::span<const Answer> replies, const std::string& slots,
                 uint64_t kv_bytes) {
   if (replies.empty()) return;
   const Tally tally(row, replies);

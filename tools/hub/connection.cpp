@@ -13,8 +13,8 @@
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
+#include "tools/cli/late_library.h"
 #include "tools/hub/environment.h"
-#include "tools/hub/late_library.h"
 #include "tools/hub/pause.h"
 
 namespace shears {

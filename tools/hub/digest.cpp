@@ -10,7 +10,7 @@
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
-#include "tools/hub/late_library.h"
+#include "tools/cli/late_library.h"
 
 namespace shears {
 namespace {

@@ -9,16 +9,20 @@
 
 namespace shears {
 
+struct PromptTooLong : Failure {
+  using Failure::Failure;
+};
+
 // `subject` opens the message, as for a Status.
 inline void check(const shears_error& error, std::string_view subject = {}) {
   if (error.code == SHEARS_OK) return;
   if (error.code == SHEARS_CANCELLED) throw Interrupted();
   if (error.code == SHEARS_END_OF_POSITIONS) {
-    throw Failure(std::string("the prompt is too long: ") + error.message);
+    throw PromptTooLong(std::string("the prompt is too long: ") + error.message);
   }
   if (error.code == SHEARS_CACHE_FULL) {
-    throw Failure(std::string("the prompt does not fit: ") + error.message +
-                  "; raise -c or change --policy");
+    throw PromptTooLong(std::string("the prompt does not fit: ") + error.message +
+                        "; raise -c or change --policy");
   }
   throw Failure(std::string(subject) + (subject.empty() ? "" : ": ") + error.message);
 }
@@ -36,11 +40,21 @@ void call(Function function, Arguments... arguments) {
   check(attempt(function, arguments...));
 }
 
+template <class Struct>
+Struct sized() {
+  Struct made{};
+  made.size = sizeof(made);
+  return made;
+}
+
 inline shears_statistics statistics_of(const shears_conversation* conversation) {
-  shears_statistics statistics{};
-  statistics.size = sizeof(statistics);
+  auto statistics = sized<shears_statistics>();
   call(shears_get_statistics, conversation, &statistics);
   return statistics;
+}
+
+inline double speed(uint64_t tokens, double seconds) {
+  return seconds > 0 ? static_cast<double>(tokens) / seconds : 0;
 }
 
 inline shears_sampler_options default_sampler() {

@@ -7,8 +7,9 @@
 
 #include "tools/cli/flags.h"
 #include "tools/run/prompt_reader.h"
+#include "tools/run/schema_flag.h"
 #include "tools/run/script.h"
-#include "tools/text/text_input.h"
+#include "tools/run/turn_flags.h"
 
 namespace shears {
 
@@ -17,33 +18,37 @@ class Prompt {
   void declare(Flags& flags);
   // Checks the flags, and resolves any escapes.
   void settle();
-  bool escapes() const { return escapes_; }
+  bool escapes() const { return turns_.escapes(); }
 
   // Beside a file, each -p is a question about it. Alone, -p is the document.
-  ScriptText script_text() const;
+  const ScriptText& script_text() const { return script_; }
+  const SchemaFlag& schema() const { return schema_; }
+
+  // With --lines, -p stands before each line of the file.
+  bool by_lines() const { return lines_; }
+  std::string lines_prompt() const { return texts_.empty() ? "" : texts_[0]; }
+  // The path of the input, where "-" is standard input.
+  std::string path() const { return binary_file_.value_or(file_.value_or("-")); }
 
   // Opens the input, so that a mistake shows before a model is loaded.
-  void open();
-  void read_document(PromptReader& reader);
+  Document& open();
   // It warns once. A pipe may be slow, so this is worth calling again at the end.
   void warn_if_input_is_ignored();
 
  private:
   bool has_file() const { return file_ || binary_file_; }
-  Controls controls() const { return special_ ? Controls::parse : Controls::as_text; }
 
   std::vector<std::string> texts_;
   std::optional<std::string> file_;
   std::optional<std::string> binary_file_;
-  std::optional<std::string> system_;
-  std::string chat_template_;
-  bool reasoning_ = true;
+  TurnFlags turns_;
+  SchemaFlag schema_;
   bool raw_ = false;
-  bool special_ = false;
-  bool escapes_ = false;
+  bool lines_ = false;
   bool ask_after_ = false;
   bool warned_ = false;
-  std::optional<TextInput> input_;
+  ScriptText script_;
+  std::optional<Document> document_;
 };
 
 }  // namespace shears

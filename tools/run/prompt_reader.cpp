@@ -4,6 +4,13 @@
 
 namespace shears {
 
+void warn_if_mostly_evicted(uint64_t tokens, uint64_t held, bool steered) {
+  if (held >= tokens - tokens / 2) return;
+  warn("most of the prompt was dropped: the cache holds %" PRIu64 " of its %" PRIu64
+       " tokens, so a summary of it %s will be partial. A larger -c keeps more",
+       held, tokens, steered ? "(unlike a fact that the question names)" : "or an answer about it");
+}
+
 PromptReader::PromptReader(shears_conversation* conversation)
     : conversation_(conversation), start_(statistics_of(conversation)) {
   const auto callback = [](void* self) { static_cast<PromptReader*>(self)->after_chunk(); };
@@ -18,11 +25,10 @@ void PromptReader::add(std::string_view text, Controls controls) {
   call(shears_feed_text, conversation_, text.data(), text.size(), flags_of(controls));
 }
 
-bool PromptReader::add(TextInput& input, Controls controls) {
-  input_ = &input;
-  bool any = false;
-  for (std::string_view piece; !(piece = input.read()).empty(); any = true) add(piece, controls);
-  return any;
+void PromptReader::add(Document& document, Controls controls) {
+  input_ = document.input();
+  for (std::string_view piece; !(piece = document.read()).empty();) add(piece, controls);
+  if (input_ != nullptr && document.mark().bytes == 0) throw Failure(input_->name() + " is empty");
 }
 
 void PromptReader::finish() {

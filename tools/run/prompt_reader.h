@@ -7,13 +7,16 @@
 #include "runtime/text/encoder.h"
 #include "tools/cli/console.h"
 #include "tools/run/api_call.h"
-#include "tools/text/text_input.h"
+#include "tools/run/document.h"
 
 namespace shears {
 
 inline unsigned flags_of(Controls controls) {
   return controls == Controls::parse ? SHEARS_SPECIAL : 0;
 }
+
+// `steered` says whether a question chose what was kept.
+void warn_if_mostly_evicted(uint64_t tokens, uint64_t held, bool steered);
 
 // It throws Interrupted between two chunks, and Failure if the model or the cache cannot go on.
 class PromptReader {
@@ -25,8 +28,8 @@ class PromptReader {
 
   void begin_turn(int role);
   void add(std::string_view text, Controls controls);
-  // Returns whether there was any text.
-  bool add(TextInput& input, Controls controls);
+  // All that is left of it. An empty file is a Failure.
+  void add(Document& document, Controls controls);
   // Reads the last tokens, and predicts the next.
   void finish();
 

@@ -1,4 +1,4 @@
-// Generates one reply, without allocating.
+// Generates replies, without allocating.
 #pragma once
 
 #include <cstdint>
@@ -8,45 +8,50 @@
 
 namespace shears {
 
-struct ReplyEnd {
-  const char* reason;  // As `run --json` names it.
-  uint64_t tokens;
+// Why a reply ended, as `run --json` names it. A reason is the address of one of these.
+namespace reason {
+inline constexpr char kEos[] = "eos";
+inline constexpr char kStop[] = "stop";
+inline constexpr char kLength[] = "length";
+inline constexpr char kCacheFull[] = "cache_full";
+inline constexpr char kEndOfPositions[] = "end_of_positions";
+inline constexpr char kInterrupted[] = "interrupted";
+inline constexpr char kOutputClosed[] = "output_closed";
+}  // namespace reason
+
+// One reply, a token at a time, so that several can take turns.
+class Reply {
+ public:
+  Reply(shears_conversation* conversation, uint64_t most_tokens)
+      : conversation_(conversation), most_tokens_(most_tokens) {}
+
+  // Each gives the text that is now settled, which lasts until the conversation next changes.
+  std::string_view step();
+  std::string_view end(const char* why);
+
+  // Whether the next step needs a pass of the model.
+  bool wants_token() const { return reason_ == nullptr && tokens_ < most_tokens_; }
+  // Null while it goes on.
+  const char* reason() const { return reason_; }
+  uint64_t tokens() const { return tokens_; }
+
+ private:
+  shears_conversation* conversation_;
+  uint64_t most_tokens_;
+  uint64_t tokens_ = 0;
+  const char* reason_ = nullptr;
 };
-
-inline constexpr const char* kEndOfPositions = "end_of_positions";
-
-// Null if the reply goes on.
-inline const char* reason_of(shears_stop stop) {
-  // clang-format off
-  switch (stop) {
-    case SHEARS_STOP_EOS:              return "eos";
-    case SHEARS_STOP_STRING:           return "stop";
-    case SHEARS_STOP_CACHE_FULL:       return "cache_full";
-    case SHEARS_STOP_END_OF_POSITIONS: return kEndOfPositions;
-    default:                           return nullptr;
-  }
-  // clang-format on
-}
 
 // `write(text)` takes each piece, and returns whether anyone still reads them.
 template <class Write>
-ReplyEnd generate_reply(shears_conversation* conversation, uint64_t most_tokens, Write write) {
-  ReplyEnd end{nullptr, 0};
-  shears_piece piece{};
-  piece.size = sizeof(piece);
-  while (end.reason == nullptr && end.tokens < most_tokens) {
-    const shears_error error = attempt(shears_generate, conversation, &piece);
-    if (error.code == SHEARS_CANCELLED) return {"interrupted", end.tokens};
-    check(error);
-    if (piece.token != SHEARS_NO_TOKEN) ++end.tokens;
-    const bool wanted = write(std::string_view(piece.text, piece.length));
-    end.reason = reason_of(piece.stop);
-    if (end.reason == nullptr && interrupted()) end.reason = "interrupted";
-    if (end.reason == nullptr && !wanted) end.reason = "output_closed";
+Reply generate_reply(shears_conversation* conversation, uint64_t most_tokens, Write write) {
+  Reply reply(conversation, most_tokens);
+  while (reply.reason() == nullptr) {
+    const bool wanted = write(reply.step());
+    if (reply.reason() != nullptr || (wanted && !interrupted())) continue;
+    write(reply.end(interrupted() ? reason::kInterrupted : reason::kOutputClosed));
   }
-  call(shears_end_reply, conversation, &piece);
-  write(std::string_view(piece.text, piece.length));
-  return {end.reason == nullptr ? "length" : end.reason, end.tokens};
+  return reply;
 }
 
 }  // namespace shears

@@ -4,15 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cinttypes>
 #include <cstdio>
-#include <cstring>
 #include <utility>
 
 #include "tools/cli/console.h"
-#include "tools/cli/failure.h"
-#include "tools/cli/interrupt.h"
 
 namespace shears {
 namespace {
@@ -26,9 +22,9 @@ bool output_and_errors_meet() {
 
 }  // namespace
 
-ReplyWriter::ReplyWriter(bool json) : json_(json), on_terminal_(isatty(STDOUT_FILENO) != 0) {
+ReplyWriter::ReplyWriter(bool json) : json_(json) {
   // It waits in the buffer, so that a run that fails before its reply prints nothing.
-  if (json_) put(R"({"text":")");
+  if (json_) out_.put(R"({"text":")");
 }
 
 void ReplyWriter::begin_reply() {
@@ -42,17 +38,14 @@ void ReplyWriter::end_reply(const char* stop_reason, uint64_t tokens) {
 }
 
 void ReplyWriter::put_answers() {
-  put(R"("answers":[)");
+  out_.put(R"("answers":[)");
   for (size_t i = 0; i < answer_count_; ++i) {
     const auto [start, end, stop_reason, tokens] = answers_[i];
-    std::array<char, 160> fields{};
-    std::snprintf(fields.data(), fields.size(),
-                  R"(%s{"start":%)" PRIu64 R"(,"end":%)" PRIu64
-                  R"(,"stop_reason":"%s","generated_tokens":%)" PRIu64 "}",
-                  i == 0 ? "" : ",", start, end, stop_reason, tokens);
-    put(fields.data());
+    out_.print(R"(%s{"start":%)" PRIu64 R"(,"end":%)" PRIu64
+               R"(,"stop_reason":"%s","generated_tokens":%)" PRIu64 "}",
+               i == 0 ? "" : ",", start, end, stop_reason, tokens);
   }
-  put("]");
+  out_.put("]");
 }
 
 void ReplyWriter::make_way_for_errors() {
@@ -62,40 +55,24 @@ void ReplyWriter::make_way_for_errors() {
 void ReplyWriter::write(std::string_view text) {
   if (text.empty()) return;
   characters_ += std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    const bool layout = byte == '\n' || byte == '\t';
-    const bool upper_control = byte == 0xc2 && static_cast<unsigned char>(text[i + 1]) < 0xa0;
-    if (json_ && (byte == '"' || byte == '\\' || byte == '\n')) {
-      put("\\");
-      put(byte == '\n' ? "n" : text.substr(i, 1));
-    } else if (byte < ' ' && (json_ || (on_terminal_ && !layout))) {
-      put_escaped(byte);
-    } else if (upper_control && on_terminal_) {
-      put_escaped(static_cast<unsigned char>(text[++i]));
-    } else {
-      put(text.substr(i, 1));
-    }
-  }
+  json_ ? out_.put_in_json_string(text) : out_.put_text(text);
   mid_line_ = !json_ && text.back() != '\n';
-  flush();
+  out_.flush();
 }
 
 void ReplyWriter::finish(const RunSummary& summary) {
   if (json_) {
-    put("\",");
+    out_.put("\",");
     put_answers();
-    std::array<char, 512> fields{};
-    std::snprintf(
-        fields.data(), fields.size(),
-        R"(,"stop_reason":"%s","prompt_tokens":%)" PRIu64 R"(,"generated_tokens":%)" PRIu64
-        R"(,"evicted":%)" PRIu64 R"(,"isa":"%s","kernels":"%s","prompt_tps":%.2f,)"
-        R"("decode_tps":%.2f,"kv_bytes":%)" PRIu64 R"(,"total_bytes":%)" PRIu64 "}\n",
-        summary.stop_reason, summary.prompt_tokens, summary.generated_tokens, summary.evicted,
-        summary.kernels->isa, summary.kernels->name, summary.prompt_speed, summary.decode_speed,
-        summary.kv_bytes, summary.total_bytes);
-    put(fields.data());
-    flush();
+    out_.print(R"(,"stop_reason":"%s","prompt_tokens":%)" PRIu64 R"(,"cached_tokens":%)" PRIu64
+               R"(,"generated_tokens":%)" PRIu64 R"(,"evicted":%)" PRIu64
+               R"(,"isa":"%s","kernels":"%s","prompt_tps":%.2f,)"
+               R"("decode_tps":%.2f,"kv_bytes":%)" PRIu64 R"(,"total_bytes":%)" PRIu64 "}\n",
+               summary.stop_reason, summary.prompt_tokens, summary.cached_tokens,
+               summary.generated_tokens, summary.evicted, summary.kernels->isa,
+               summary.kernels->name, summary.prompt_speed, summary.decode_speed, summary.kv_bytes,
+               summary.total_bytes);
+    out_.flush();
   }
   make_way_for_errors();
   std::fprintf(stderr,
@@ -104,33 +81,6 @@ void ReplyWriter::finish(const RunSummary& summary) {
                summary.prompt_tokens, summary.prompt_speed, summary.generated_tokens,
                summary.decode_speed, summary.stop_reason, SizeText(summary.total_bytes).c_str(),
                SizeText(summary.kv_bytes).c_str(), summary.evicted, summary.kernels->name);
-}
-
-void ReplyWriter::put(std::string_view bytes) {
-  for (const char byte : bytes) {
-    if (used_ == buffer_.size()) flush();
-    buffer_[used_++] = byte;
-  }
-}
-
-void ReplyWriter::put_escaped(unsigned code_point) {
-  std::array<char, sizeof("\\u0000")> escape{};
-  std::snprintf(escape.data(), escape.size(), "\\u%04x", code_point & 0xff);
-  put(escape.data());
-}
-
-void ReplyWriter::flush() {
-  for (size_t done = 0; done < used_ && !closed_;) {
-    const ssize_t written = ::write(STDOUT_FILENO, &buffer_[done], used_ - done);
-    if (written >= 0) {
-      done += static_cast<size_t>(written);
-    } else if (errno == EPIPE || (errno == EINTR && interrupted())) {
-      closed_ = true;
-    } else if (errno != EINTR) {
-      throw Failure(std::string("cannot write the output: ") + std::strerror(errno));
-    }
-  }
-  used_ = 0;
 }
 
 }  // namespace shears

@@ -7,12 +7,14 @@
 
 #include "kernels/kernels.h"
 #include "runtime/base/limits.h"
+#include "tools/run/output.h"
 
 namespace shears {
 
 struct RunSummary {
   const char* stop_reason = "";
   uint64_t prompt_tokens = 0;
+  uint64_t cached_tokens = 0;  // Those that a saved state had read.
   uint64_t generated_tokens = 0;
   uint64_t evicted = 0;
   double prompt_speed = 0;  // Tokens a second.
@@ -22,7 +24,6 @@ struct RunSummary {
   const Kernels* kernels = nullptr;
 };
 
-// A failure to write, other than to a reader that has left, throws Failure.
 class ReplyWriter {
  public:
   explicit ReplyWriter(bool json);
@@ -30,10 +31,10 @@ class ReplyWriter {
   // Replies are divided by empty lines. There are at most limits::kQuestions.
   void begin_reply();
   void end_reply(const char* stop_reason, uint64_t tokens);
-  // `text` is whole UTF-8 characters. On a terminal, those that could drive it are escaped.
+  // `text` is whole UTF-8 characters.
   void write(std::string_view text);
   // Whether the reader has left, as head does.
-  bool closed() const { return closed_; }
+  bool closed() const { return out_.closed(); }
 
   // Ends a line of text that shares a terminal or a file with standard error.
   void make_way_for_errors();
@@ -50,19 +51,13 @@ class ReplyWriter {
   };
 
   void put_answers();
-  void put(std::string_view bytes);
-  void put_escaped(unsigned code_point);
-  void flush();
 
+  Output out_;
   bool json_;
-  bool on_terminal_;
-  bool closed_ = false;
   bool mid_line_ = false;
   uint64_t characters_ = 0;
   std::array<Answer, limits::kQuestions> answers_{};
   size_t answer_count_ = 0;
-  std::array<char, 512> buffer_{};
-  size_t used_ = 0;
 };
 
 }  // namespace shears

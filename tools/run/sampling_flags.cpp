@@ -1,12 +1,9 @@
 #include "tools/run/sampling_flags.h"
 
 #include <algorithm>
-#include <iterator>
 #include <random>
 
-#include "runtime/api/options.h"
 #include "runtime/base/limits.h"
-#include "runtime/text/output_text.h"
 #include "tools/cli/failure.h"
 
 namespace shears {
@@ -23,56 +20,46 @@ void add_integer_flag(Flags& flags, const char* names, int32_t& target, int64_t 
 }  // namespace
 
 void SamplingFlags::declare(Flags& flags) {
-  sampler_.seed = std::random_device()();
+  shears_sampler_options& options = sampling_.options;
+  options.seed = std::random_device()();
   flags.section("Sampling");
   flags.custom("-n,--predict,--n-predict", "N",
                "The most tokens to generate: 0 only reads the prompt, -1 sets no limit (default)",
                [this](const std::string& value) {
                  const int64_t most = parse_integer(value, -1, INT64_MAX);
-                 if (most >= 0) most_tokens_ = static_cast<uint64_t>(most);
+                 if (most >= 0) sampling_.most_tokens = static_cast<uint64_t>(most);
                });
   flags.custom("-s,--seed", "N", "The seed; -1 takes a random one (default)",
                [this](const std::string& value) {
                  const int64_t seed = parse_integer(value, -1, INT64_MAX);
-                 if (seed >= 0) sampler_.seed = static_cast<uint64_t>(seed);
+                 has_seed_ = seed >= 0;
+                 if (has_seed_) sampling_.options.seed = static_cast<uint64_t>(seed);
                });
-  flags.real("--temp,--temperature", sampler_.temperature, 0, 1000,
+  flags.real("--temp,--temperature", options.temperature, 0, 1000,
              "Temperature; 0 always takes the likeliest token");
-  add_integer_flag(flags, "--top-k", sampler_.top_k, -1, INT32_MAX,
+  add_integer_flag(flags, "--top-k", options.top_k, -1, INT32_MAX,
                    "Keep the N likeliest tokens; 0 or -1 keeps all");
-  flags.real("--top-p", sampler_.top_p, 0, 1, "Keep the likeliest tokens up to this probability");
-  flags.real("--min-p", sampler_.min_p, 0, 1, "Drop tokens less likely than this times the best");
-  flags.real("--repeat-penalty", sampler_.repeat_penalty, 0, 1000,
+  flags.real("--top-p", options.top_p, 0, 1, "Keep the likeliest tokens up to this probability");
+  flags.real("--min-p", options.min_p, 0, 1, "Drop tokens less likely than this times the best");
+  flags.real("--repeat-penalty", options.repeat_penalty, 0, 1000,
              "Divide the logits of recent tokens by this");
-  add_integer_flag(flags, "--repeat-last-n", sampler_.repeat_last_n, -1, limits::kPenaltyWindow,
+  add_integer_flag(flags, "--repeat-last-n", options.repeat_last_n, -1, limits::kPenaltyWindow,
                    "The recent tokens that penalties look at; -1 is as many as can be");
-  flags.real("--presence-penalty", sampler_.presence_penalty, -1000, 1000,
+  flags.real("--presence-penalty", options.presence_penalty, -1000, 1000,
              "Subtract this from the logits of recent tokens");
-  flags.real("--frequency-penalty", sampler_.frequency_penalty, -1000, 1000,
+  flags.real("--frequency-penalty", options.frequency_penalty, -1000, 1000,
              "The same, for each time they came");
   flags.custom("--ignore-eos", "", "Never choose a token that ends the text",
-               [this](const std::string&) { sampler_.ignore_eos = 1; });
+               [this](const std::string&) { sampling_.options.ignore_eos = 1; });
   flags.custom(
       "-r,--stop,--reverse-prompt", "TEXT", "Stop before this text. It may be given several times",
-      [this](const std::string& value) { stops_.push_back(value); }, /*repeats=*/true);
+      [this](const std::string& value) { sampling_.stops.push_back(value); }, /*repeats=*/true);
 }
 
 void SamplingFlags::settle(bool escapes) {
-  sampler_.top_k = std::max(sampler_.top_k, 0);
-  if (escapes) std::ranges::for_each(stops_, unescape);
-  const std::vector<std::string_view> stops(stops_.begin(), stops_.end());
-  for (const Status& status : {sampler_options(sampler_).validate(), OutputText::validate(stops)}) {
-    if (!status.ok()) throw UsageError(status.message());
-  }
-}
-
-void SamplingFlags::apply_to(shears_conversation* conversation) const {
-  std::vector<const char*> stops;
-  std::ranges::transform(stops_, std::back_inserter(stops), &std::string::c_str);
-  shears_sampler_options options = sampler_;
-  options.stops = stops.data();
-  options.stop_count = stops.size();
-  call(shears_set_sampler, conversation, &options);
+  sampling_.options.top_k = std::max(sampling_.options.top_k, 0);
+  if (escapes) std::ranges::for_each(sampling_.stops, unescape);
+  if (const Status status = sampling_.validate(); !status.ok()) throw UsageError(status.message());
 }
 
 }  // namespace shears

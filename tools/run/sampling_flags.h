@@ -1,12 +1,8 @@
 // The flags that say how a reply is drawn, and when it ends.
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <vector>
-
 #include "tools/cli/flags.h"
-#include "tools/run/api_call.h"
+#include "tools/run/sampling.h"
 
 namespace shears {
 
@@ -15,14 +11,14 @@ class SamplingFlags {
   void declare(Flags& flags);
   // Resolves `escapes` in the stop strings. Throws UsageError for values that no sampler takes.
   void settle(bool escapes);
-  void apply_to(shears_conversation* conversation) const;
 
-  uint64_t most_tokens() const { return most_tokens_; }
+  // Its seed is random, unless one was given.
+  const Sampling& sampling() const { return sampling_; }
+  bool has_seed() const { return has_seed_; }
 
  private:
-  uint64_t most_tokens_ = UINT64_MAX;
-  shears_sampler_options sampler_ = default_sampler();
-  std::vector<std::string> stops_;
+  Sampling sampling_;
+  bool has_seed_ = false;
 };
 
 }  // namespace shears

@@ -1,16 +1,13 @@
 #include "tools/run/script.h"
 
 #include "runtime/model/name_list.h"
-#include "runtime/text/token_tail.h"
+#include "runtime/text/token_list.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/text/text_coder.h"
 
 namespace shears {
 namespace {
-
-// Unless told so, a small model often takes the question for more of the document.
-constexpr std::string_view kQuestionLead = "\n\nAnswer this question about the text above: ";
 
 const ChatFormat& format_for(std::string_view jinja, const ScriptText& text) {
   const bool raw = text.chat_template.empty() && jinja.empty();
@@ -24,6 +21,11 @@ const ChatFormat& format_for(std::string_view jinja, const ScriptText& text) {
 
 }  // namespace
 
+// Unless told so, a small model often takes the question for more of the document.
+std::string lead_to_question(std::string_view question, bool raw) {
+  return (raw ? "\n\n" : "\n\nAnswer this question about the text above: ") + std::string(question);
+}
+
 Script::Script(const Model& model, ScriptText text)
     : text_(std::move(text)), most_positions_(model.shape().most_positions()) {
   const Vocabulary vocabulary = unwrap(Vocabulary::read(model.gguf()));
@@ -35,7 +37,7 @@ Script::Script(const Model& model, ScriptText text)
   chat->build(vocabulary, coder.tokenizer());
 
   const bool has_bos = chat->bos() != kNoToken;
-  TokenTail opening(coder.encoder(), has_bos && !raw ? Follows::whole_token : Follows::nothing);
+  TokenList opening(coder.encoder(), has_bos && !raw ? Follows::whole_token : Follows::nothing);
   TurnState state;
   Turns turns(*chat, state, opening);
   check(text_.system ? turns.open(Speaker::system) : turns.open_own_system());
@@ -47,32 +49,48 @@ Script::Script(const Model& model, ScriptText text)
 
   state.speaker = Speaker::user;
   for (const std::string& question : text_.questions) {
-    std::string led = std::string(raw ? "\n\n" : kQuestionLead) + question;
-    TokenTail tail(coder.encoder(), Follows::text);
+    std::string led = lead_to_question(question, raw);
+    TokenList tail(coder.encoder(), Follows::text);
     tail.add_question(*chat, state, led, text_.controls);
     tail.finish();
     questions_.push_back({std::move(led), tail.count()});
   }
 }
 
-EngineOptions Script::options_from(const EngineFlags& flags, const Model& model) const {
-  EngineFlags::Needs needs{
-      .system_tokens = opening_tokens_, .copies = replies() > 1 ? 1U : 0U, .chat = chat_};
+EngineOptions Script::options_from(const EngineFlags& flags, const Model& model,
+                                   EngineFlags::Needs needs) const {
+  needs.system_tokens = opening_tokens_;
+  needs.copies += replies() > 1 ? 1 : 0;
+  needs.chat = chat_;
   for (const Question& question : questions_) {
     if (text_.in_passing)
       needs.question_tokens += std::min(question.tokens, limits::kQuestionTokens);
   }
-  try {
-    return flags.options_for(model, needs);
-  } catch (const Failure&) {
-    if (text_.system) throw;
+  // The user asked neither for spare pins nor for the model's own system prompt, so those give way
+  // to their limits.
+  while (true) {
+    try {
+      return flags.options_for(model, needs);
+    } catch (const Failure&) {
+      if (needs.spare_pins == 0 && (text_.system || needs.system_tokens == 0)) throw;
+    }
+    (needs.spare_pins > 0 ? needs.spare_pins : needs.system_tokens) = 0;
   }
-  // The user did not ask for the model's own system prompt, so its pin gives way to their limits.
-  needs.system_tokens = 0;
-  return flags.options_for(model, needs);
 }
 
-void Script::begin(PromptReader& reader) const {
+uint64_t Script::hash() const {
+  Hash hash;
+  const auto add = [&](const std::string& text) {
+    hash.add(text.size());
+    hash.add(text);
+  };
+  hash.add((text_.system ? 1 : 0) + (text_.controls == Controls::parse ? 2 : 0));
+  if (text_.system) add(*text_.system);
+  for (size_t i = 0; text_.in_passing && i < questions_.size(); ++i) add(text_.questions[i]);
+  return hash.value();
+}
+
+void Script::begin_system(PromptReader& reader) const {
   const shears_error pinned = attempt(shears_pin, reader.conversation(), opening_tokens_);
   if (pinned.code != SHEARS_OK) {
     if (text_.system) check(pinned, "-sys");
@@ -82,6 +100,10 @@ void Script::begin(PromptReader& reader) const {
     reader.begin_turn(SHEARS_SYSTEM);
     reader.add(*text_.system, text_.controls);
   }
+}
+
+void Script::begin(PromptReader& reader) const {
+  begin_system(reader);
   reader.begin_turn(SHEARS_USER);
   for (size_t i = 0; text_.in_passing && i < questions_.size(); ++i) {
     const std::string& text = questions_[i].text;
@@ -105,6 +127,7 @@ void Script::end_document(PromptReader& reader) const {
 }
 
 void Script::ask(size_t index, PromptReader& reader) const {
+  if (!text_.instruction.empty()) reader.add(text_.instruction, Controls::as_text);
   if (!questions_.empty()) reader.add(questions_[index].text, text_.controls);
   reader.begin_turn(SHEARS_ASSISTANT);
   reader.finish();

@@ -15,7 +15,7 @@ Decimal decimal_of(const Json& number);
 // The schemas that all apply to a value. With none, any value fits.
 class Demands {
  public:
-  explicit Demands(const Document& document) : document_(&document) {}
+  explicit Demands(const SchemaDocument& document) : document_(&document) {}
 
   // Adds `schema` unless it is null, and all that it brings in by $ref and allOf.
   void add(const Json* schema);
@@ -44,7 +44,7 @@ class Demands {
  private:
   void add_name(std::vector<std::string_view>& names, std::string_view name) const;
 
-  const Document* document_;
+  const SchemaDocument* document_;
   std::vector<const Json*> schemas_;
 };
 

@@ -96,7 +96,7 @@ Types types_named(const Json& names) {
   return types;
 }
 
-const Json* Document::find(const Json* object, std::string_view name) const {
+const Json* SchemaDocument::find(const Json* object, std::string_view name) const {
   if (object == nullptr || !object->is_object()) return nullptr;
   effort_.spend(1 + object->size() / 2 + name.size() / 16);
   for (const auto& [key, value] : members_of(*object)) {
@@ -105,7 +105,7 @@ const Json* Document::find(const Json* object, std::string_view name) const {
   return nullptr;
 }
 
-bool Document::lists(const Json* names, std::string_view name) const {
+bool SchemaDocument::lists(const Json* names, std::string_view name) const {
   if (names == nullptr) return false;
   effort_.spend(1 + names->size() + name.size() / 16);
   for (const Json& listed : elements_of(*names)) {
@@ -114,7 +114,7 @@ bool Document::lists(const Json* names, std::string_view name) const {
   return false;
 }
 
-const Json& Document::resolve(const Json& reference) const {
+const Json& SchemaDocument::resolve(const Json& reference) const {
   std::string_view path = text_of(reference);
   effort_.spend(2 * path.size());
   if (path == "#") return root_;
@@ -128,13 +128,13 @@ const Json& Document::resolve(const Json& reference) const {
   refuse(reference, "is supported only as #, #/$defs/NAME or #/definitions/NAME");
 }
 
-void Document::refuse(const Json& value, const std::string& fault) const {
+void SchemaDocument::refuse(const Json& value, const std::string& fault) const {
   const std::string pointer = pointer_to(root_, value);
   const std::string keyword = pointer.substr(pointer.rfind('/') + 1);
   throw Failure(source_ + ": \"" + keyword + "\" at " + pointer + " " + fault);
 }
 
-void Document::refuse_schema(const Json& schema, const std::string& fault) const {
+void SchemaDocument::refuse_schema(const Json& schema, const std::string& fault) const {
   throw Failure(source_ + ": the schema at " + pointer_to(root_, schema) + " " + fault);
 }
 

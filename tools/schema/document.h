@@ -38,10 +38,10 @@ inline const Json::object_t& members_of(const Json& object) {
   return object.get_ref<const Json::object_t&>();
 }
 
-class Document {
+class SchemaDocument {
  public:
   // All three must outlive it.
-  Document(const Json& root, const std::string& source, Effort& effort)
+  SchemaDocument(const Json& root, const std::string& source, Effort& effort)
       : root_(root), source_(source), effort_(effort) {}
 
   const Json& root() const { return root_; }

@@ -130,13 +130,13 @@ const char* expectation_unmet(Form form, const Json& value) {
   }
 }
 
-void check_discriminator(const Document& document, const Json& value) {
+void check_discriminator(const SchemaDocument& document, const Json& value) {
   const Json* name = document.find(&value, "propertyName");
   if (name == nullptr || !name->is_string()) document.refuse(value, "has no propertyName");
 }
 
 // `rebased` is set in and below an inner $id, where "#" no longer means the whole document.
-void check_schema(const Document& document, const Json& schema, bool rebased) {
+void check_schema(const SchemaDocument& document, const Json& schema, bool rebased) {
   if (schema.is_boolean()) return;
   if (!schema.is_object()) document.refuse_schema(schema, "is not an object, true or false");
   rebased = rebased || (&schema != &document.root() && document.find(&schema, "$id") != nullptr);
@@ -162,7 +162,9 @@ void check_schema(const Document& document, const Json& schema, bool rebased) {
 
 }  // namespace
 
-void check_keywords(const Document& document) { check_schema(document, document.root(), false); }
+void check_keywords(const SchemaDocument& document) {
+  check_schema(document, document.root(), false);
+}
 
 Types types_implied(const Json& schema) {
   Types types = 0;

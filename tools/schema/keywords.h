@@ -7,7 +7,7 @@ namespace shears::schema {
 
 // Refuses any keyword that is unknown or has a wrong value, even in a definition that is not used.
 // The rest of the compiler relies on that.
-void check_keywords(const Document& document);
+void check_keywords(const SchemaDocument& document);
 
 // The types that the keywords of `schema` are about, such as kString for maxLength.
 Types types_implied(const Json& schema);

@@ -16,7 +16,7 @@ class Prover {
     size_t steps = 0;  // Taken so far, since references may go in a circle.
   };
 
-  explicit Prover(const Document& document) : document_(document) {}
+  explicit Prover(const SchemaDocument& document) : document_(document) {}
 
   bool exclusive(const Json& a, const Json& b, Known known) const {
     constexpr size_t kMostSteps = 8;
@@ -98,12 +98,12 @@ class Prover {
     return parts != nullptr && std::ranges::any_of(elements_of(*parts), excludes);
   }
 
-  const Document& document_;
+  const SchemaDocument& document_;
 };
 
 }  // namespace
 
-void check_one_of(const Document& document, const Json& schema) {
+void check_one_of(const SchemaDocument& document, const Json& schema) {
   const Prover prover(document);
   const Prover::Known known = {
       .types = prover.types_of(schema),

@@ -15,7 +15,7 @@ Schema compile_schema(std::string_view json, const std::string& source) {
   }
   const schema::Json root = parse_ordered_json(json, source);
   schema::Effort effort(source);
-  const schema::Document document(root, source, effort);
+  const schema::SchemaDocument document(root, source, effort);
   schema::check_keywords(document);
   schema::Grammar grammar(effort);
   const schema::Node value = schema::translate(document, grammar);

@@ -31,7 +31,7 @@ size_t code_points(const std::string& text) {
 // A schema that refers to itself ends at limits::kValueDepth, where no array or object fits.
 class Translator {
  public:
-  Translator(const Document& document, Grammar& grammar)
+  Translator(const SchemaDocument& document, Grammar& grammar)
       : document_(document), grammar_(grammar), built_(grammar.effort()) {}
 
   Node root() {
@@ -230,7 +230,7 @@ class Translator {
     return object_value(grammar_, members);
   }
 
-  const Document& document_;
+  const SchemaDocument& document_;
   Grammar& grammar_;
   Memo built_;
   const Json* unmet_ = nullptr;  // The innermost schema to blame, if nothing fits.
@@ -238,7 +238,7 @@ class Translator {
 
 }  // namespace
 
-Node translate(const Document& document, Grammar& grammar) {
+Node translate(const SchemaDocument& document, Grammar& grammar) {
   return Translator(document, grammar).root();
 }
 

@@ -7,6 +7,6 @@
 namespace shears::schema {
 
 // The node for the whole document, whose keywords are checked. Throws a Failure if nothing fits it.
-Node translate(const Document& document, Grammar& grammar);
+Node translate(const SchemaDocument& document, Grammar& grammar);
 
 }  // namespace shears::schema

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "runtime/text/utf8.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
 
@@ -25,12 +26,6 @@ int open_for_reading(const std::string& path) {
   throw Failure(name + ": " + reason);
 }
 
-// A parent may hand us a pipe that does not block.
-void wait_for_bytes(int descriptor) {
-  pollfd request{.fd = descriptor, .events = POLLIN, .revents = 0};
-  poll(&request, 1, -1);
-}
-
 }  // namespace
 
 ByteInput::ByteInput(const std::string& path)
@@ -42,21 +37,51 @@ ByteInput::ByteInput(const std::string& path)
 
 ByteInput::~ByteInput() { close(descriptor_); }
 
+bool ByteInput::ready(size_t least, int milliseconds) {
+  while (end_ - begin_ < least && !ended_) {
+    if (!poll_for(milliseconds)) return false;
+    read_once();
+  }
+  return true;
+}
+
+std::string_view ByteInput::peek_character() {
+  for (size_t size = 1;; ++size) {
+    const std::string_view bytes = peek(size);
+    if (bytes.size() < size || read_utf8(bytes).form != Utf8Char::Form::cut) return bytes;
+  }
+}
+
+bool ByteInput::starts_with(std::string_view bytes, int milliseconds) {
+  for (size_t size = 1; size <= bytes.size(); ++size) {
+    if (!ready(size, milliseconds) || !peek(size).starts_with(bytes.substr(0, size))) return false;
+  }
+  return true;
+}
+
 void ByteInput::fill(size_t least) {
+  while (!ready(least, -1)) continue;
+}
+
+bool ByteInput::poll_for(int milliseconds) const {
+  throw_if_interrupted();
+  pollfd request{.fd = descriptor_, .events = POLLIN, .revents = 0};
+  const bool readable = poll(&request, 1, milliseconds) > 0;
+  throw_if_interrupted();
+  return readable;
+}
+
+// A parent may hand us a pipe that does not block.
+void ByteInput::read_once() {
   end_ -= begin_;
   std::memmove(buffer_.data(), buffer_.data() + begin_, end_);
   begin_ = 0;
-  while (end_ < least && !ended_) {
-    throw_if_interrupted();
-    const ssize_t size = read(descriptor_, buffer_.data() + end_, buffer_.size() - end_);
-    if (size >= 0) {
-      end_ += size;
-      ended_ = size == 0;
-    } else if (errno == EAGAIN) {
-      wait_for_bytes(descriptor_);
-    } else if (errno != EINTR) {
-      throw_errno(name_);
-    }
+  const ssize_t size = read(descriptor_, buffer_.data() + end_, buffer_.size() - end_);
+  if (size >= 0) {
+    end_ += size;
+    ended_ = size == 0;
+  } else if (errno != EAGAIN && errno != EINTR) {
+    throw_errno(name_);
   }
 }
 

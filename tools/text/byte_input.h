@@ -22,6 +22,12 @@ class ByteInput {
     if (end_ - begin_ < least) fill(least);
     return {buffer_.data() + begin_, end_ - begin_};
   }
+  // Whether peek(least) would return at once, after waiting up to that long. A negative wait has no
+  // end.
+  bool ready(size_t least, int milliseconds);
+  // These wait for no more bytes than they need. The first gives at least a character of UTF-8.
+  std::string_view peek_character();
+  bool starts_with(std::string_view bytes, int milliseconds = -1);
   // Passes over bytes that peek() gave. They stay valid until the next peek().
   void advance(size_t bytes) {
     begin_ += bytes;
@@ -35,6 +41,8 @@ class ByteInput {
 
  private:
   void fill(size_t least);
+  void read_once();
+  bool poll_for(int milliseconds) const;
 
   std::string name_;
   int descriptor_;

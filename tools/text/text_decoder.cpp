@@ -19,7 +19,6 @@ struct Signature {
   const char* message;
 };
 
-constexpr size_t kSignatureBytes = 6;
 constexpr std::array kNotText = {
     Signature{"%PDF-", "this is a PDF file; get its text with: pdftotext FILE -"},
     Signature{"PK\x03\x04",
@@ -55,21 +54,36 @@ bool is_low_surrogate(char32_t unit) { return (unit & 0xfc00) == 0xdc00; }
 }  // namespace
 
 void TextDecoder::start() {
-  const std::string_view head = input_.peek(kSignatureBytes);
   for (const Signature& signature : kNotText) {
-    if (head.starts_with(signature.bytes)) throw Failure(input_.name() + ": " + signature.message);
+    if (input_.starts_with(signature.bytes))
+      throw Failure(input_.name() + ": " + signature.message);
   }
   for (const auto& [mark, encoding] :
        {std::pair{"\xef\xbb\xbf"sv, Encoding::utf8}, std::pair{"\xff\xfe"sv, Encoding::utf16_le},
         std::pair{"\xfe\xff"sv, Encoding::utf16_be}}) {
-    if (!head.starts_with(mark)) continue;
+    if (marked_ || !input_.starts_with(mark)) continue;
     encoding_ = encoding;
+    marked_ = true;
     input_.advance(mark.size());
   }
 }
 
+void TextDecoder::skip() { input_.advance(is_utf16() ? 2 : 1); }
+
+void TextDecoder::forget_guess() {
+  if (!marked_) encoding_ = Encoding::ascii;
+}
+
+std::string_view TextDecoder::peek_character() {
+  if (!is_utf16()) return input_.peek_character();
+  const std::string_view bytes = input_.peek(2);
+  if (bytes.size() < 2) return bytes;
+  const char32_t unit = utf16_unit(bytes, encoding_ == Encoding::utf16_be);
+  return is_high_surrogate(unit) || is_low_surrogate(unit) ? input_.peek(4) : bytes;
+}
+
 std::optional<char32_t> TextDecoder::next() {
-  const std::string_view bytes = input_.peek(kUtf8Bytes);
+  const std::string_view bytes = peek_character();
   if (bytes.empty()) return std::nullopt;
   if (encoding_ == Encoding::ascii && static_cast<uint8_t>(bytes[0]) >= 0x80)
     settle_encoding(bytes);
@@ -97,6 +111,7 @@ void TextDecoder::settle_encoding(std::string_view bytes) {
     return;
   }
   encoding_ = Encoding::windows_1252;
+  if (std::exchange(warned_, true)) return;
   warn("%s is not UTF-8 (byte 0x%02X at offset %" PRIu64
        "), so it is read as Windows-1252; if it is something else, convert it with iconv",
        input_.name().c_str(), static_cast<uint8_t>(bytes[0]), input_.offset());
@@ -151,8 +166,8 @@ TextDecoder::Character TextDecoder::decode_windows_1252(std::string_view bytes) 
 }
 
 void TextDecoder::refuse(const char* problem) const {
-  throw Failure(input_.name() + ": the byte at offset " + std::to_string(input_.offset()) + " " +
-                problem);
+  throw Undecodable(input_.name() + ": the byte at offset " + std::to_string(input_.offset()) +
+                    " " + problem);
 }
 
 }  // namespace shears

@@ -6,11 +6,17 @@
 #include <optional>
 #include <string_view>
 
+#include "tools/cli/failure.h"
 #include "tools/text/byte_input.h"
 
 namespace shears {
 
-// What it cannot read with confidence gets a warning or a Failure that gives the offset.
+struct Undecodable : Failure {
+  using Failure::Failure;
+};
+
+// What it cannot read with confidence gets a warning, or an Undecodable that gives the offset. It
+// waits for no more bytes than it needs.
 class TextDecoder {
  public:
   explicit TextDecoder(ByteInput& input) : input_(input) {}
@@ -19,6 +25,10 @@ class TextDecoder {
   void start();
   // None at the end.
   std::optional<char32_t> next();
+  // Passes over the start of what next() refused.
+  void skip();
+  // Lets what follows have another encoding, unless there was a byte order mark.
+  void forget_guess();
 
  private:
   // A text is `ascii` until its first other byte tells UTF-8 from Windows-1252.
@@ -29,6 +39,10 @@ class TextDecoder {
     size_t size = 0;  // 0 if the input ends inside it.
   };
 
+  bool is_utf16() const {
+    return encoding_ == Encoding::utf16_le || encoding_ == Encoding::utf16_be;
+  }
+  std::string_view peek_character();
   void settle_encoding(std::string_view bytes);
   Character decode(std::string_view bytes) const;
   Character decode_utf8(std::string_view bytes) const;
@@ -38,6 +52,8 @@ class TextDecoder {
 
   ByteInput& input_;
   Encoding encoding_ = Encoding::ascii;
+  bool marked_ = false;
+  bool warned_ = false;
 };
 
 }  // namespace shears

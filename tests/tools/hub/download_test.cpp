@@ -7,8 +7,8 @@
 
 #include "tests/tools/hub/puller.h"
 #include "tools/cli/console.h"
+#include "tools/cli/late_library.h"
 #include "tools/hub/digest.h"
-#include "tools/hub/late_library.h"
 
 namespace shears {
 namespace {
@@ -26,10 +26,10 @@ void wait_for_stall(const Puller& puller) {
   FAIL("the download never began");
 }
 
-TEST_CASE("a library or a function that downloads need is named when it is missing") {
+TEST_CASE("a library or a function that is loaded late is named when it is missing") {
   CHECK(find_function("libm.so.6", "cos") != nullptr);
   CHECK_THROWS_WITH(find_function("libabsent.so.1", "cos"),
-                    doctest::Contains("downloads need libabsent.so.1"));
+                    doctest::Contains("this needs libabsent.so.1"));
   CHECK_THROWS_WITH(find_function("libm.so.6", "absent_function"),
                     doctest::Contains("absent_function"));
 }

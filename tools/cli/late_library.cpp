@@ -1,4 +1,4 @@
-#include "tools/hub/late_library.h"
+#include "tools/cli/late_library.h"
 
 #include <dlfcn.h>
 
@@ -13,9 +13,8 @@ void* find_function(const char* library, const char* name) {
   void* function = handle == nullptr ? nullptr : dlsym(handle, name);
   if (function != nullptr) return function;
   const char* reason = dlerror();
-  throw Failure(std::string("downloads need ") + library + ": " +
-                (reason == nullptr ? name : reason) +
-                "\nInstall it, or name a local file with -m.");
+  throw Failure(std::string("this needs ") + library +
+                ", so install that: " + (reason == nullptr ? name : reason));
 }
 
 }  // namespace shears

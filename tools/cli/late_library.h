@@ -1,4 +1,4 @@
-// Functions of shared libraries that are loaded only when a download first needs them.
+// Functions of shared libraries that are loaded only when they are first needed.
 //
 // Merely linking libcurl and OpenSSL, with all that they link, would cost every command megabytes
 // of resident memory.

@@ -1,0 +1,55 @@
+// What the user of `shears chat` can do with the conversation.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "tools/engine/loaded_engine.h"
+#include "tools/run/output.h"
+#include "tools/run/sampling.h"
+#include "tools/run/saved_state.h"
+#include "tools/run/schema_flag.h"
+#include "tools/run/script.h"
+
+namespace shears {
+
+// After a Failure or an Interrupted, it can go on. All that it is given must outlive it.
+class Dialogue {
+ public:
+  // `note` goes into the states that it saves, until it loads one.
+  Dialogue(const LoadedEngine& engine, const Script& script, const Sampling& sampling,
+           const SchemaFlag& schema, const StateNote& note);
+
+  void say(std::string_view message);
+  // With a question it replies.
+  void read(const std::string& path, std::string_view question);
+  void pin(std::string_view text);
+  // Keeps the system prompt and the pins.
+  void clear();
+  void save(const std::string& path);
+  void load(const std::string& path);
+  void print_statistics();
+
+  // It grows with every change.
+  uint64_t version() const { return version_; }
+  bool output_closed() const { return out_.closed(); }
+
+ private:
+  void prepare(PromptReader& reader);
+  void reply(PromptReader& reader);
+
+  const LoadedEngine& engine_;
+  shears_conversation* conversation_;
+  const Script& script_;
+  Sampling sampling_;
+  uint64_t seed_;
+  const SchemaFlag& schema_;
+  StateNote note_;
+  uint64_t version_ = 0;
+  double prompt_speed_ = 0;  // Of the last turn.
+  double decode_speed_ = 0;
+  Output out_;
+};
+
+}  // namespace shears

@@ -1,0 +1,159 @@
+// shears chat: a conversation without end, in a terminal or from a pipe.
+#include <cinttypes>
+#include <memory>
+
+#include "tools/chat/dialogue.h"
+#include "tools/chat/message_input.h"
+#include "tools/chat/slash_commands.h"
+#include "tools/cli/console.h"
+#include "tools/commands/commands.h"
+#include "tools/run/sampling_flags.h"
+#include "tools/run/turn_flags.h"
+#include "tools/text/line_input.h"
+
+namespace shears {
+namespace {
+
+// The room for /pin is a quarter of the budget, up to this.
+constexpr size_t kSparePins = 128;
+// A line, a message and the editor's copies of them.
+constexpr uint64_t kBufferBytes = 4 * LineInput::kMostBytes;
+
+struct ChatFlags {
+  TurnFlags turns;
+  SchemaFlag schema;
+  PromptCacheFlags cache;
+  size_t save_seconds = 600;
+  SamplingFlags sampling;
+  EngineFlags engine;
+};
+
+// Writes --prompt-cache, but only if the conversation has changed.
+class Saver {
+ public:
+  Saver(const ChatFlags& given, Dialogue& dialogue)
+      : given_(given), dialogue_(dialogue), saved_version_(dialogue.version()) {}
+
+  void save() {
+    if (!given_.cache.saves() || dialogue_.version() == saved_version_) return;
+    since_ = {};
+    dialogue_.save(given_.cache.path());
+    saved_version_ = dialogue_.version();
+  }
+
+  // A failure does not end the chat.
+  void save_if_due() {
+    try {
+      if (since_.seconds() >= static_cast<double>(given_.save_seconds)) save();
+    } catch (const Failure& failure) {
+      warn("%s", failure.what());
+    }
+  }
+
+ private:
+  const ChatFlags& given_;
+  Dialogue& dialogue_;
+  uint64_t saved_version_;
+  Stopwatch since_;
+};
+
+// Returns false to leave.
+bool take_turn(MessageInput& input, Dialogue& dialogue, const std::string& default_path) {
+  const std::optional<Message> message = input.next();
+  if (!message) return false;
+  if (!message->is_quoted && is_slash_command(message->text)) {
+    return obey(message->text, dialogue, default_path);
+  }
+  if (!Line{message->text, {}}.is_blank()) dialogue.say(message->text);
+  return !dialogue.output_closed();
+}
+
+// Returns the number of lines that failed, if they came from a pipe.
+size_t converse(const ChatFlags& given, Dialogue& dialogue, Saver& saver) {
+  MessageInput input([&] { saver.save_if_due(); });
+  if (input.on_terminal()) std::fputs("/help lists the commands, and Ctrl-D leaves.\n", stderr);
+  const std::string default_path = given.cache.saves() ? given.cache.path() : "";
+  size_t failures = 0;
+  for (bool goes_on = true; goes_on;) {
+    try {
+      goes_on = take_turn(input, dialogue, default_path);
+    } catch (const Interrupted&) {
+      goes_on = input.on_terminal() && forgive_ctrl_c();
+      if (input.on_terminal()) std::fputc('\n', stderr);
+    } catch (const InputFailure&) {
+      saver.save();
+      throw;
+    } catch (const Failure& failure) {
+      std::fprintf(stderr, "error: %s\n", failure.what());
+      ++failures;
+    }
+    saver.save_if_due();
+  }
+  return input.on_terminal() ? 0 : failures;
+}
+
+void chat(ChatFlags& given) {
+  given.turns.settle();
+  ScriptText text = given.turns.text();
+  given.schema.settle(text);
+  given.sampling.settle(given.turns.escapes());
+  given.engine.choose_kernels();
+  const std::optional<StateNote> saved = given.cache.open(StateNote::Kind::chat);
+  const Model model = given.engine.open_model();
+  const Script script(model, text);
+  if (saved && text.system && saved->script != script.hash()) {
+    throw Failure(given.cache.path() +
+                  ": this chat has another system prompt; leave out -sys to "
+                  "go on with it, or name another file");
+  }
+
+  size_t& pin_room = given.engine.options.cache.max_pinned;
+  if (saved && pin_room == 0)
+    pin_room = to_size(std::min<uint64_t>(saved->pin_room, limits::kBudget));
+  const EngineOptions options =
+      script.options_from(given.engine, model,
+                          {.spare_pins = given.engine.share_of_budget(model, 4, kSparePins),
+                           .question_tokens = limits::kQuestionTokens,
+                           .buffer_bytes = kBufferBytes});
+  const LoadedEngine engine(model, options, kBufferBytes);
+  check(attempt(shears_pin, engine.handle(), given.engine.keep()), "--keep");
+  Dialogue dialogue(engine, script, given.sampling.sampling(), given.schema,
+                    {StateNote::Kind::chat, script.hash(), options.cache.max_pinned});
+  if (saved) {
+    dialogue.load(given.cache.path());
+    note("resumed after %" PRIu64 " tokens", statistics_of(engine.handle()).position);
+  }
+
+  catch_hangup();
+  Saver saver(given, dialogue);
+  const size_t failures = converse(given, dialogue, saver);
+  saver.save();
+  throw_if_interrupted();
+  if (failures > 0) throw Failure(std::to_string(failures) + " of the lines failed");
+}
+
+Action declare(Flags& flags) {
+  const auto given = std::make_shared<ChatFlags>();
+  flags.section("Chat");
+  given->turns.declare(flags);
+  given->schema.declare(flags);
+  given->cache.declare(flags,
+                       "Resume from FILE, and save to it on leaving, on SIGTERM and now and then");
+  flags.count("--save-every", given->save_seconds, 0, INT32_MAX,
+              "The least seconds between those saves. Each writes the whole cache");
+  given->sampling.declare(flags);
+  given->engine.declare(flags);
+  return [given] { chat(*given); };
+}
+
+}  // namespace
+
+const Command kChatCommand{
+    "chat", "Converse in the terminal, without end",
+    "Converses in fixed memory, for any number of turns. The system prompt and what /pin adds are\n"
+    "never evicted. /help lists the commands. From a pipe, each line is a message or a command.\n\n"
+    "  shears chat -sys \"You look after a greenhouse.\"\n"
+    "  shears chat --prompt-cache assistant.state",
+    declare};
+
+}  // namespace shears

@@ -1,0 +1,86 @@
+#include "tools/run/lines.h"
+
+#include <algorithm>
+#include <cinttypes>
+
+namespace shears {
+
+Lines::Lines(const LoadedEngine& engine, const Script& script, uint64_t most_tokens, bool is_json)
+    : engine_(engine), script_(script), most_tokens_(most_tokens), is_json_(is_json) {
+  for (size_t i = 1; engine.handle(i) != nullptr; ++i) {
+    ring_.push_back({engine.handle(i)});
+    ring_.back().text.reserve(2 * kReplyBytes);
+  }
+  together_.reserve(ring_.size());
+}
+
+Lines::Totals Lines::apply(LineInput& input) {
+  while (!out_.closed() && (!input.ended() || printed_.lines < started_)) {
+    throw_if_interrupted();
+    // It waits for input only if it has nothing else to do.
+    while (started_ - printed_.lines < ring_.size()) {
+      const std::optional<Line> line = input.next(started_ == printed_.lines ? -1 : 0);
+      if (!line) break;
+      start(work_of(started_++), *line);
+    }
+    step_all();
+    while (printed_.lines < started_ && work_of(printed_.lines).is_done()) {
+      print(work_of(printed_.lines));
+    }
+  }
+  return printed_;
+}
+
+void Lines::start(Work& work, const Line& line) {
+  work.reply.reset();
+  work.text.clear();
+  work.problem = line.problem;
+  if (line.is_blank()) return;
+  call(shears_copy, work.conversation, engine_.handle());
+  try {
+    PromptReader reader(work.conversation);
+    reader.add(line.text, script_.text().controls);
+    script_.ask(0, reader);
+    work.reply.emplace(work.conversation, most_tokens_);
+  } catch (const PromptTooLong& error) {
+    work.problem = error.what();
+  }
+}
+
+void Lines::step_all() {
+  together_.clear();
+  for (const Work& work : ring_) {
+    if (work.reply && work.reply->wants_token()) together_.push_back(work.conversation);
+  }
+  call(shears_read_together, engine_.api(), together_.data(), together_.size());
+  for (Work& work : ring_) {
+    if (work.is_done()) continue;
+    work.text +=
+        work.text.size() < kReplyBytes ? work.reply->step() : work.reply->end(reason::kLength);
+  }
+}
+
+void Lines::print(Work& work) {
+  const char* why = work.reply ? work.reply->reason() : work.problem.empty() ? "blank" : "error";
+  out_.print(R"({"line":%)" PRIu64 R"(,"stop_reason":"%s","text":")", ++printed_.lines, why);
+  out_.put_in_json_string(work.text);
+  out_.put("\"");
+  if (!work.problem.empty()) {
+    ++printed_.refused;
+    out_.put(R"(,"error":")");
+    out_.put_in_json_string(work.problem);
+    out_.put("\"");
+  } else if (is_json_ && why == reason::kEos) {
+    // A line end can stand only between the tokens of JSON.
+    std::ranges::replace_if(
+        work.text, [](char byte) { return byte == '\n' || byte == '\r'; }, ' ');
+    out_.put(R"(,"value":)");
+    out_.put_text(work.text);
+  } else if (is_json_ && work.reply) {
+    ++printed_.cut_off;
+  }
+  out_.put("}\n");
+  out_.flush();
+}
+
+}  // namespace shears

@@ -1,0 +1,29 @@
+// Reads a script's beginning and a document, or takes as much as it can from --prompt-cache.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "tools/run/saved_state.h"
+#include "tools/run/script.h"
+
+namespace shears {
+
+class Opening {
+ public:
+  // It checks the file, so that a mistake shows before a model is loaded. `keep` is --keep.
+  Opening(const PromptCacheFlags& cache, size_t keep)
+      : cache_(cache), keep_(keep), saved_(cache.open(StateNote::Kind::run)) {}
+
+  // The reader's conversation is empty. Returns how many tokens came from the saved state.
+  uint64_t read(const Script& script, Document& document, PromptReader& reader) const;
+
+ private:
+  bool resume(bool same_script, Document& document, shears_conversation* conversation) const;
+
+  const PromptCacheFlags& cache_;
+  size_t keep_;
+  std::optional<StateNote> saved_;
+};
+
+}  // namespace shears

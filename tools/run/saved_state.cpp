@@ -1,0 +1,54 @@
+#include "tools/run/saved_state.h"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "tools/convert/output_file.h"
+
+namespace shears {
+namespace {
+
+static_assert(sizeof(StateNote) == 5 * sizeof(uint64_t));
+
+// An empty file, as mktemp makes, is no state either.
+bool is_missing(const std::string& path) {
+  struct stat info {};
+  return stat(path.c_str(), &info) == 0 ? S_ISREG(info.st_mode) && info.st_size == 0
+                                        : errno == ENOENT;
+}
+
+}  // namespace
+
+StateNote read_note(const std::string& path, StateNote::Kind kind) {
+  std::array<char, SHEARS_NOTE_BYTES> bytes{};
+  size_t size = 0;
+  check(attempt(shears_read_state_note, path.c_str(), bytes.data(), &size), path);
+  StateNote note{};
+  std::memcpy(&note, bytes.data(), sizeof(note));
+  if (size >= sizeof(note) && note.kind == kind) return note;
+  throw Failure(path + ": this state was not saved by shears " +
+                (kind == StateNote::Kind::run ? "run" : "chat") + "; name another file");
+}
+
+void save_state(shears_conversation* conversation, const std::string& path, const StateNote& note) {
+  const shears_error error =
+      attempt(shears_save_state, conversation, path.c_str(), &note, sizeof(note));
+  if (error.code != SHEARS_OK) check(error, "cannot save " + path);
+}
+
+void PromptCacheFlags::declare(Flags& flags, const std::string& help) {
+  flags.text("--prompt-cache", "FILE", path_, help);
+  flags.toggle("--prompt-cache-ro", read_only_, "Use that file, and never write it");
+}
+
+std::optional<StateNote> PromptCacheFlags::open(StateNote::Kind kind) const {
+  if (read_only_ && !path_) throw UsageError("--prompt-cache-ro needs --prompt-cache FILE");
+  if (saves()) const OutputFile trial(*path_);
+  if (!path_ || (saves() && is_missing(*path_))) return std::nullopt;
+  return read_note(*path_, kind);
+}
+
+}  // namespace shears
