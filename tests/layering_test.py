@@ -29,6 +29,7 @@ HOMES = {
     "xsimd/": "kernels/",
     "CLI/": "tools/",
     "curl/": "tools/",
+    "histedit.h": "tools/",
     "httplib.h": "tools/",
     "nlohmann/": "tools/",
     "openssl/": "tools/",

@@ -13,8 +13,8 @@ case $* in
   aarch64) install_cross_packages aarch64-linux-gnu arm64 ;;
   armv7) install_cross_packages arm-linux-gnueabihf armhf ;;
   arm64)
-    install_cross_packages aarch64-linux-gnu arm64 dpkg-dev file \
-      {libcurl4-openssl-dev,libssl-dev,libgomp1,libstdc++6}:arm64
+    install_cross_packages aarch64-linux-gnu arm64 dpkg-dev file pkg-config \
+      {libcpp-httplib-dev,libcurl4-openssl-dev,libedit-dev,libssl-dev,libgomp1,libstdc++6}:arm64
     ;;
   -h | --help) echo "$usage" && exit ;;
   *) say "$usage" && exit 2 ;;

@@ -33,6 +33,9 @@ add_library(shears_tools STATIC
   run/script.cpp
   run/turn_flags.cpp
 
+  commands/serve.cpp
+  serve/serve_flags.cpp
+
   commands/chat.cpp
   chat/dialogue.cpp
   chat/message_input.cpp

@@ -72,8 +72,8 @@ install_packages() {
 install_build_packages() {
   local packages=(
     ca-certificates cmake g++ ninja-build
-    libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libpcre2-dev libssl-dev
-    libxsimd-dev nlohmann-json3-dev
+    libcli11-dev libcpp-httplib-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libedit-dev
+    libpcre2-dev libssl-dev libxsimd-dev nlohmann-json3-dev pkg-config
   )
   if on_x86; then packages+=(libdnnl-dev); fi
   install_packages "${packages[@]}" "$@"
@@ -98,6 +98,22 @@ install_cross_packages() {
   [[ $(dpkg --print-architecture) != "$2" ]] || compiler=g++
   install_packages cmake ninja-build libcli11-dev libxsimd-dev nlohmann-json3-dev "$compiler" \
     "libpcre2-dev:$2" "${@:3}"
+}
+
+# install_python_package NAME VERSION PREFIX [FLAG OF micromamba...], for what Debian 12 lacks. It
+# comes from conda-forge if there is a micromamba, and else from PyPI.
+install_python_package() {
+  local name=$1 version=$2 prefix=$3
+  [[ ! -f $prefix/installed-$version ]] || return 0
+  say "Installing $name $version in $prefix"
+  rm -rf "$prefix"
+  if ! have micromamba || ! quietly micromamba create --yes --prefix "$prefix" \
+    --override-channels --channel conda-forge "${@:4}" "$name=$version"; then
+    install_packages python3-venv
+    quietly python3 -m venv --clear "$prefix"
+    quietly "$prefix/bin/pip" install --only-binary :all: "$name==$version"
+  fi
+  touch "$prefix/installed-$version"
 }
 
 # Configures a preset, wherever the caller is.

@@ -9,23 +9,9 @@ cd "$root"
 # Versions are fixed, because each formats and warns in its own way.
 clang_version=14
 ruff_version=0.16.9
-ruff_prefix=$root/build/ruff-$ruff_version
+ruff_prefix=$root/build/ruff
 
 sources() { find examples kernels models runtime tests toolchains tools -name "$1"; }
-
-# Debian 12 has no ruff.
-install_ruff() {
-  [[ ! -x $ruff_prefix/bin/ruff ]] || return 0
-  say "Installing ruff $ruff_version in $ruff_prefix"
-  rm -rf "$ruff_prefix"
-  if have micromamba && quietly micromamba create --yes --prefix "$ruff_prefix" \
-    --override-channels --channel conda-forge --no-deps "ruff=$ruff_version"; then
-    return
-  fi
-  install_packages python3-venv
-  quietly python3 -m venv --clear "$ruff_prefix"
-  quietly "$ruff_prefix/bin/pip" install --only-binary :all: "ruff==$ruff_version"
-}
 
 check_cpp_format() {
   (sources '*.[ch]' && sources '*.cpp') | xargs "clang-format-$clang_version" --dry-run --Werror
@@ -51,7 +37,7 @@ check_cpp_lint() {
 
 install_packages "clang-format-$clang_version" "clang-tidy-$clang_version" \
   "libomp-$clang_version-dev" mypy python3 shellcheck
-install_ruff
+install_python_package ruff "$ruff_version" "$ruff_prefix" --no-deps
 for check in check_cpp_format check_shell check_python check_cpp_lint; do
   echo "$check"
   "$check"

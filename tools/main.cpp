@@ -1,10 +1,5 @@
 // The shears program: finds the command, and runs it.
-#include <unistd.h>
-
-#include <cerrno>
 #include <cstdio>
-#include <cstring>
-#include <filesystem>
 #include <initializer_list>
 #include <span>
 #include <string>
@@ -15,10 +10,8 @@
 namespace shears {
 namespace {
 
-constexpr Command kServeElsewhere{"serve", kServeSummary, nullptr, nullptr};
-
 const std::initializer_list<const Command*> kCommands = {
-    &kRunCommand,       &kChatCommand,    &kServeElsewhere,  &kPlanCommand,   &kPullCommand,
+    &kRunCommand,       &kChatCommand,    &kServeCommand,    &kPlanCommand,   &kPullCommand,
     &kConvertCommand,   &kInspectCommand, &kTokenizeCommand, &kSchemaCommand, &kPerplexityCommand,
     &kCalibrateCommand, &kEvalCommand,    &kAnalyzeCommand,  &kBenchCommand};
 
@@ -33,20 +26,10 @@ void print_overview(std::FILE* out) {
   std::fputs("\nTry: shears run -p \"Why is the sky blue?\"\nMore: shears COMMAND --help\n", out);
 }
 
-// `words` start with the command's name, and a null pointer follows them.
-[[noreturn]] void become_server(std::span<char*> words) {
-  const std::string server =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("shears-serve");
-  execv(server.c_str(), words.data());
-  throw Failure("cannot start " + server + ": " + std::strerror(errno) +
-                "\nA static build leaves out the server. Any other has it beside shears.");
-}
-
 void dispatch(std::span<char*> words) {
   const std::string name = words[0];
   if (name == "--help" || name == "-h" || name == "help") return print_overview(stdout);
   if (name == "--version") return static_cast<void>(std::puts("shears " SHEARS_VERSION));
-  if (name == kServeElsewhere.name) become_server(words);
   for (const Command* command : kCommands) {
     if (name == command->name) return run_command(*command, words.subspan(1));
   }

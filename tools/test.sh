@@ -67,7 +67,8 @@ else
   skipped+=("slow tests, armv7 and sanitizers: use --full")
 fi
 
-install_build_packages doctest-dev dpkg-dev file libcpp-httplib-dev pkg-config python3 qemu-user
+install_build_packages doctest-dev dpkg-dev file python3 python3-jsonschema qemu-user
+install_python_package openai 2.29.0 "$root/build/openai"
 if $full; then install_packages clang-14 git llvm-19; fi
 
 run_preset test all "${selection[@]}"

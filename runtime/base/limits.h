@@ -60,6 +60,11 @@ inline constexpr size_t kReach = (1 << 16) - 16;  // The oldest that an unpinned
 inline constexpr size_t kQuestions = 32;
 inline constexpr size_t kQuestionTokens = 128;  // Of each.
 
+// The server.
+inline constexpr size_t kQueuedRequests = 1024;
+inline constexpr size_t kHttpHeadBytes = 1 << 14;  // A request's first line and headers.
+inline constexpr size_t kServedReplyBytes = 1 << 17;
+
 // Saved states.
 inline constexpr size_t kNoteBytes = 1024;
 

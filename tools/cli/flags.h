@@ -50,13 +50,16 @@ class Flags {
 
   // Sets the variables, or throws UsageError. Returns false if it printed the help instead.
   bool parse(const std::string& command, const std::string& description,
-             std::span<const char* const> arguments) const;
+             std::span<const char* const> arguments);
+  // Those that were parsed.
+  std::span<const char* const> arguments() const { return arguments_; }
 
  private:
   static std::vector<std::string> split_at_commas(const std::string& text);
 
   std::string section_ = "Options";
   std::vector<Flag> flags_;
+  std::span<const char* const> arguments_;
 };
 
 // Each throws UsageError unless all of `text` is such a value.

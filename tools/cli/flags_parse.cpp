@@ -53,7 +53,8 @@ void print_help(const std::string& command, const std::string& description,
 }  // namespace
 
 bool Flags::parse(const std::string& command, const std::string& description,
-                  std::span<const char* const> arguments) const {
+                  std::span<const char* const> arguments) {
+  arguments_ = arguments;
   CLI::App app;
   app.allow_extras();
   std::map<std::string, const Flag*> by_name;

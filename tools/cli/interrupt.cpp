@@ -35,6 +35,8 @@ void catch_hangup() {
 
 bool interrupted() { return ctrl_c || terminated; }
 
+bool was_terminated() { return terminated; }
+
 bool forgive_ctrl_c() {
   if (ctrl_c.exchange(false)) catch_once(SIGINT);
   return !terminated;

@@ -16,6 +16,8 @@ void catch_signals();
 void catch_hangup();
 
 bool interrupted();
+// Whether by another signal than Ctrl-C.
+bool was_terminated();
 // If the signal was Ctrl-C, makes it as if none had come. Returns whether no signal is left.
 bool forgive_ctrl_c();
 

@@ -7,6 +7,7 @@ namespace shears {
 
 extern const Command kRunCommand;
 extern const Command kChatCommand;
+extern const Command kServeCommand;
 extern const Command kPlanCommand;
 extern const Command kPullCommand;
 extern const Command kConvertCommand;
@@ -18,9 +19,5 @@ extern const Command kCalibrateCommand;
 extern const Command kEvalCommand;
 extern const Command kBenchCommand;
 extern const Command kAnalyzeCommand;
-
-// The server is a program of its own, since its libraries would add 4.6 MiB to every command.
-inline constexpr const char* kServeSummary = "Answer requests of OpenAI's API over HTTP";
-extern const Command kServeCommand;
 
 }  // namespace shears

@@ -26,6 +26,7 @@ class EngineFlags {
   // Throws unless this CPU can run the --isa given.
   void choose_kernels();
 
+  const std::string& model_name() const { return model_; }
   Model open_model() const { return shears::open_model(model_); }
 
   // What a prompt needs room for.

@@ -61,10 +61,12 @@ void add_model_flag(Flags& flags, std::string& name) {
                  kDefaultModel + ")");
 }
 
-fs::path resolve_model(const std::string& name, std::optional<WeightType> type) {
-  const std::string model = name.empty() ? setting("SHEARS_MODEL") : name;
-  if (model.empty()) return from_hub({kDefaultModel}, type);
+std::string chosen_model(const std::string& name) {
+  return name.empty() ? setting("SHEARS_MODEL", kDefaultModel) : name;
+}
 
+fs::path resolve_model(const std::string& name, std::optional<WeightType> type) {
+  const std::string model = chosen_model(name);
   std::error_code error;
   const fs::file_status status = fs::status(model, error);
   if (fs::is_directory(status)) return from_folder(model, type.value_or(kDefaultWeightType));

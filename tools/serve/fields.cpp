@@ -1,0 +1,95 @@
+#include "tools/serve/fields.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "runtime/base/status.h"
+#include "tools/serve/http_error.h"
+
+namespace shears {
+
+Fields::Fields(const Json& object, std::string path) : object_(&object), path_(std::move(path)) {
+  if (object.is_object()) return;
+  throw HttpError(400, "invalid_type", (path_.empty() ? "the body" : path_) + " must be an object",
+                  path_);
+}
+
+const Fields::Json* Fields::find(const char* name) {
+  known_.emplace_back(name);
+  const auto found = object_->find(name);
+  return found == object_->end() || found->is_null() ? nullptr : &*found;
+}
+
+const Fields::Json& Fields::require(const char* name) {
+  if (const Json* value = find(name)) return *value;
+  refuse(name, "is missing", "missing_required_parameter");
+}
+
+const std::string& Fields::text(const char* name) {
+  const Json& value = require(name);
+  if (!value.is_string()) refuse(name, "must be a string");
+  return value.get_ref<const std::string&>();
+}
+
+std::optional<Fields> Fields::object(const char* name) {
+  const Json* value = find(name);
+  return value == nullptr ? std::nullopt : std::optional(Fields(*value, path_of(name)));
+}
+
+Fields Fields::element(const char* name, size_t index) {
+  return {(*object_)[name][index], path_of(name) + "[" + std::to_string(index) + "]"};
+}
+
+bool Fields::boolean(const char* name, bool fallback) {
+  const Json* value = find(name);
+  if (value == nullptr) return fallback;
+  if (!value->is_boolean()) refuse(name, "must be true or false");
+  return value->get<bool>();
+}
+
+float Fields::real(const char* name, float fallback, int least, int most) {
+  const Json* value = find(name);
+  if (value == nullptr) return fallback;
+  if (value->is_number() && value->get<double>() >= least && value->get<double>() <= most) {
+    return value->get<float>();
+  }
+  refuse(name, "must be a number from " + std::to_string(least) + " to " + std::to_string(most));
+}
+
+int64_t Fields::integer(const char* name, int64_t fallback, int64_t least, int64_t most) {
+  const Json* value = find(name);
+  if (value == nullptr) return fallback;
+  const bool too_large = value->is_number_unsigned() && value->get<uint64_t>() > INT64_MAX;
+  if (value->is_number_integer() && !too_large) {
+    if (const auto number = value->get<int64_t>(); number >= least && number <= most) return number;
+  }
+  refuse(name, "must be an integer from " + std::to_string(least) + " to " + std::to_string(most));
+}
+
+void Fields::ignore(std::initializer_list<const char*> names) {
+  known_.insert(known_.end(), names.begin(), names.end());
+}
+
+void Fields::allow_only(const char* name, std::initializer_list<const char*> neutral) {
+  const Json* value = find(name);
+  if (value == nullptr || std::ranges::count(neutral, value->dump()) > 0) return;
+  refuse(name, std::string("is not supported, other than as ") + *neutral.begin(),
+         "unsupported_parameter");
+}
+
+void Fields::finish() const {
+  for (const auto& [name, value] : object_->get_ref<const Json::object_t&>()) {
+    if (value.is_null() || std::ranges::count(known_, name) > 0) continue;
+    refuse(Printable(name).c_str(), "is not supported", "unsupported_parameter");
+  }
+}
+
+void Fields::refuse(std::string_view name, const std::string& why, const char* code) const {
+  throw HttpError(400, code, path_of(name) + " " + why, path_of(name));
+}
+
+std::string Fields::path_of(std::string_view name) const {
+  return path_ + (path_.empty() ? "" : ".") + std::string(name);
+}
+
+}  // namespace shears

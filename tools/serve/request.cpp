@@ -1,0 +1,202 @@
+#include "tools/serve/request.h"
+
+#include <algorithm>
+#include <cctype>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "tools/convert/json_text.h"
+#include "tools/run/schema_flag.h"
+#include "tools/serve/fields.h"
+#include "tools/serve/http_error.h"
+
+namespace shears {
+namespace {
+
+using Json = Fields::Json;
+
+// Without max_tokens. The second is OpenAI's; the first frees the seat of a model that never stops.
+constexpr int64_t kChatTokens = 4096;
+constexpr int64_t kCompletionTokens = 16;
+
+Json parse_body(std::string_view body) {
+  try {
+    return parse_ordered_json(body, "the body");
+  } catch (const Failure& failure) {
+    throw HttpError(400, "invalid_json", failure.what());
+  }
+}
+
+void pass_over_the_harmless(Fields& body) {
+  body.ignore({"model", "user", "metadata", "store", "service_tier", "safety_identifier",
+               "prediction", "prompt_cache_key", "prompt_cache_retention", "parallel_tool_calls"});
+  body.allow_only("n", {"1"});
+  body.allow_only("best_of", {"1"});
+  body.allow_only("echo", {"false"});
+  body.allow_only("suffix", {R"("")"});
+  body.allow_only("logprobs", {"false"});
+  body.allow_only("top_logprobs", {"0"});
+  body.allow_only("logit_bias", {"{}"});
+  body.allow_only("modalities", {R"(["text"])"});
+  for (const char* name : {"tools", "functions"}) body.allow_only(name, {"[]"});
+  for (const char* name : {"tool_choice", "function_call"})
+    body.allow_only(name, {R"("none")", R"("auto")"});
+}
+
+Request::Form read_form(Fields& body, bool is_chat) {
+  Request::Form form{.is_chat = is_chat, .streams = body.boolean("stream", false)};
+  if (std::optional<Fields> options = body.object("stream_options")) {
+    form.streams_usage = options->boolean("include_usage", false);
+    options->ignore({"include_obfuscation"});
+    options->finish();
+  }
+  return form;
+}
+
+void read_stops(Fields& body, Sampling& sampling) {
+  const auto add = [&](const Json& stop) {
+    if (!stop.is_string()) body.refuse("stop", "must be a string or an array of them");
+    const auto& text = stop.get_ref<const std::string&>();
+    if (text.find('\0') != std::string::npos) body.refuse("stop", "cannot hold NUL");
+    if (!text.empty()) sampling.stops.push_back(text);
+  };
+  const Json* given = body.find("stop");
+  if (given == nullptr) return;
+  sampling.stops.clear();
+  given->is_array() ? static_cast<void>(std::for_each(given->begin(), given->end(), add))
+                    : add(*given);
+  if (const Status status = sampling.validate(); !status.ok()) {
+    body.refuse("stop", std::string("is refused: ") + status.message());
+  }
+}
+
+Sampling read_sampling(Fields& body, bool is_chat, const Request::Defaults& defaults) {
+  Sampling sampling = defaults.sampling;
+  read_stops(body, sampling);
+
+  const bool is_limited = sampling.most_tokens != UINT64_MAX;
+  int64_t tokens = is_limited ? INT64_MAX : is_chat ? kChatTokens : kCompletionTokens;
+  for (const char* name : {"max_tokens", "max_completion_tokens"})
+    tokens = body.integer(name, tokens, 0, INT64_MAX);
+  sampling.most_tokens = std::min<uint64_t>(sampling.most_tokens, tokens);
+
+  shears_sampler_options& options = sampling.options;
+  if (!defaults.has_seed) options.seed = std::random_device()();
+  options.seed = body.integer("seed", static_cast<int64_t>(options.seed), INT64_MIN, INT64_MAX);
+  options.temperature = body.real("temperature", options.temperature, 0, 2);
+  options.top_k =
+      std::max(0, static_cast<int32_t>(body.integer("top_k", options.top_k, -1, INT32_MAX)));
+  options.top_p = body.real("top_p", options.top_p, 0, 1);
+  options.min_p = body.real("min_p", options.min_p, 0, 1);
+  options.presence_penalty = body.real("presence_penalty", options.presence_penalty, -2, 2);
+  options.frequency_penalty = body.real("frequency_penalty", options.frequency_penalty, -2, 2);
+  options.repeat_penalty = body.real("repeat_penalty", options.repeat_penalty, 0, 1000);
+  options.repeat_last_n = static_cast<int32_t>(
+      body.integer("repeat_last_n", options.repeat_last_n, -1, limits::kPenaltyWindow));
+  options.ignore_eos = body.boolean("ignore_eos", options.ignore_eos != 0) ? 1 : 0;
+  if (const Status status = sampling.validate(); !status.ok()) {
+    throw HttpError(400, "invalid_value", status.message());
+  }
+  return sampling;
+}
+
+std::optional<Schema> read_response_format(Fields& body) {
+  std::optional<Fields> format = body.object("response_format");
+  if (!format) return std::nullopt;
+  const std::string& type = format->text("type");
+  std::string schema = R"({"type":"object"})";
+  if (type == "json_schema") {
+    format->require("json_schema");
+    Fields wrapper = *format->object("json_schema");
+    if (const Json* given = wrapper.find("schema")) schema = given->dump();
+    wrapper.ignore({"name", "description", "strict"});
+    wrapper.finish();
+  } else if (type != "json_object" && type != "text") {
+    format->refuse("type", "must be text, json_object or json_schema");
+  }
+  format->finish();
+  if (type == "text") return std::nullopt;
+  try {
+    return compile_schema(schema, "response_format");
+  } catch (const Failure& failure) {
+    throw HttpError(400, "invalid_json_schema", failure.what(), "response_format");
+  }
+}
+
+int read_role(Fields& message) {
+  const std::string& role = message.text("role");
+  if (role == "system" || role == "developer") return SHEARS_SYSTEM;
+  if (role == "user") return SHEARS_USER;
+  if (role == "assistant") return SHEARS_ASSISTANT;
+  message.refuse("role", std::string("is ") + Printable(role).c_str() +
+                             "; only system, developer, user and assistant are supported");
+}
+
+// Parts whose words would run together get a line each.
+std::string read_content(Fields& message) {
+  const Json& content = message.require("content");
+  if (!content.is_array()) return message.text("content");
+  const auto is_space = [](char byte) { return std::isspace(byte & 0xff) != 0; };
+  std::string text;
+  for (size_t i = 0; i < content.size(); ++i) {
+    Fields part = message.element("content", i);
+    if (const std::string& type = part.text("type"); type != "text") {
+      part.refuse("type",
+                  std::string("is ") + Printable(type).c_str() + "; only text is supported");
+    }
+    const std::string& more = part.text("text");
+    if (!text.empty() && !more.empty() && !is_space(text.back()) && !is_space(more[0]))
+      text += '\n';
+    text += more;
+  }
+  return text;
+}
+
+// System messages at the start are one turn, so that all of them are pinned.
+void read_messages(Fields& body, const Request::Defaults& defaults, Transcript& transcript) {
+  const Json& messages = body.require("messages");
+  if (!messages.is_array() || messages.empty())
+    body.refuse("messages", "must be an array that is not empty");
+  bool all_system = true;
+  for (size_t i = 0; i < messages.size(); ++i) {
+    Fields message = body.element("messages", i);
+    const int role = read_role(message);
+    all_system = all_system && role == SHEARS_SYSTEM;
+    if (i == 0 && !all_system && defaults.system) {
+      transcript.begin_turn(SHEARS_SYSTEM);
+      transcript.add(*defaults.system);
+    }
+    i > 0 && all_system ? transcript.add("\n\n") : transcript.begin_turn(role);
+    message.allow_only("tool_calls", {"[]"});
+    transcript.add(read_content(message));
+    message.ignore({"name", "refusal", "annotations", "parsed"});
+    message.finish();
+  }
+}
+
+void read_prompt(Fields& body, Transcript& transcript) {
+  const Json& given = body.require("prompt");
+  const Json& prompt = given.is_array() && given.size() == 1 ? given[0] : given;
+  if (!prompt.is_string()) body.refuse("prompt", "must be one string");
+  transcript.add(prompt.get_ref<const std::string&>());
+}
+
+}  // namespace
+
+Request Request::parse(std::string_view text, bool is_chat, const Defaults& defaults) {
+  const Json json = parse_body(text);
+  Fields body(json, "");
+  pass_over_the_harmless(body);
+  std::optional<Schema> schema = read_response_format(body);
+  const std::string question = body.find("question") == nullptr ? "" : body.text("question");
+  Transcript transcript(is_chat, schema ? instruction_for(*schema) : "", question);
+  is_chat ? read_messages(body, defaults, transcript) : read_prompt(body, transcript);
+  transcript.finish();
+  Request request{read_form(body, is_chat), std::move(transcript),
+                  read_sampling(body, is_chat, defaults),
+                  schema ? std::move(schema->automaton) : std::vector<std::byte>()};
+  body.finish();
+  return request;
+}
+
+}  // namespace shears
