@@ -46,9 +46,7 @@ const Command kSchemaCommand = {
     .summary = "Check a JSON Schema, or compile it for the C API",
     .description =
         "Compiles a JSON Schema to an automaton, which shears_set_automaton() takes. The file\n"
-        "serves any model. Without -o it only checks the schema and prints the automaton's "
-        "size.\n\n"
-        "Examples:\n"
+        "serves any model. Without -o it only checks the schema.\n\n"
         "  shears schema person.json\n"
         "  shears schema person.json -o person.automaton",
     .declare = declare,

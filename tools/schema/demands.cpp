@@ -67,8 +67,7 @@ Range Demands::range() const {
 
 Length Demands::length(std::string_view least_keyword, std::string_view most_keyword) const {
   const auto count = [](const Json* number) {
-    return static_cast<size_t>(
-        std::min<uint64_t>(number->get<uint64_t>(), limits::kAutomatonCount));
+    return static_cast<size_t>(std::min<double>(number->get<double>(), limits::kAutomatonCount));
   };
   Length length;
   for (const Json* least : all(least_keyword)) length.least = std::max(length.least, count(least));

@@ -85,6 +85,12 @@ bool is_exact(const Json& value) {
   return !value.is_number_float() || std::fabs(value.get<double>()) < 0x1p63;
 }
 
+// JSON Schema takes 3.0 for 3.
+bool is_count(const Json& value) {
+  return value.is_number() && value.get<double>() >= 0 &&
+         std::trunc(value.get<double>()) == value.get<double>();
+}
+
 bool is_name_list(const Json& value) {
   return value.is_array() &&
          std::ranges::all_of(elements_of(value), [](const Json& name) { return name.is_string(); });
@@ -116,10 +122,10 @@ const char* expectation_unmet(Form form, const Json& value) {
     case Form::number:
       return unless(value.is_number(), "a number");
     case Form::least:
-      return unless(value.is_number_unsigned() && value.get<uint64_t>() <= limits::kAutomatonCount,
+      return unless(is_count(value) && value.get<double>() <= limits::kAutomatonCount,
                     "a whole number from 0 to 65535");
     case Form::most:
-      return unless(value.is_number_unsigned(), "a whole number of at least 0");
+      return unless(is_count(value), "a whole number of at least 0");
     case Form::format:
       return unless(value.is_string() && find_format(text_of(value)) != nullptr,
                     "date, time, date-time or uuid");

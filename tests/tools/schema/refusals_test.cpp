@@ -41,8 +41,9 @@ TEST_CASE("a keyword's wrong or unsupported value is named") {
   check_refused(R"({"properties": {"a": 1}})", "#/properties/a is not an object");
   for (const std::string member :
        {R"("type": "text")", R"("type": [])", R"("enum": 1)", R"("anyOf": [])", R"("items": [{}])",
-        R"("properties": [])", R"("required": [1])", R"("maxItems": -1)", R"("minimum": "1")",
-        R"("exclusiveMinimum": true)", R"("$ref": 1)", R"("discriminator": "kind")"}) {
+        R"("properties": [])", R"("required": [1])", R"("maxItems": -1)", R"("minItems": 1.5)",
+        R"("minimum": "1")", R"("exclusiveMinimum": true)", R"("$ref": 1)",
+        R"("discriminator": "kind")"}) {
     check_refused("{" + member + "}", member.substr(0, member.find(':')) + " at #/");
   }
 }

@@ -33,6 +33,7 @@ TEST_CASE("a string's length counts code points") {
   check_texts(R"({"type": "string", "minLength": 2, "maxLength": 3})",
               {R"("ab")", R"("😀é€")", R"("\n\u0041")"}, {R"("😀")", R"("\u0041")", R"("abcd")"});
   check_texts(R"({"maxLength": 0})", {R"("")"}, {R"("a")"});
+  check_texts(R"({"minLength": 1.0, "maxLength": 2e0})", {R"("ab")"}, {R"("")", R"("abc")"});
   check_texts(R"({"maxLength": 10000})", {in_quotes(repeated("é", 10000))},
               {in_quotes(repeated("a", 10001))});
   check_texts(R"({"maxLength": 5000000000})", {in_quotes(repeated("a", 65535))},
