@@ -27,11 +27,6 @@ struct RunFlags {
   EngineFlags engine;
 };
 
-void set_up_replies(const RunFlags& given, shears_conversation* conversation) {
-  given.sampling.sampling().apply_to(conversation);
-  given.prompt.schema().apply_to(conversation);
-}
-
 // Each reply starts from the document alone. `all` adds up their tokens, and gets the last's
 // reason.
 void reply_to_each(const Script& script, const LoadedEngine& engine, const RunFlags& given,
@@ -62,7 +57,7 @@ void reply_to_each(const Script& script, const LoadedEngine& engine, const RunFl
 
 void run_once(RunFlags& given) {
   Document& document = given.prompt.open();
-  const Opening opening(given.cache, given.engine.keep());
+  Opening opening(given.cache, given.engine.keep());
   const Model model = given.engine.open_model();
   const Script script(model, given.prompt.script_text());
   const LoadedEngine engine(model, script.options_from(given.engine, model));
@@ -76,7 +71,8 @@ void run_once(RunFlags& given) {
   try {
     given.prompt.warn_if_input_is_ignored();
     summary.cached_tokens = opening.read(script, document, reader);
-    set_up_replies(given, engine.handle());
+    given.sampling.sampling().apply_to(engine.handle());
+    given.prompt.schema().apply_to(engine.handle());
     script.end_document(reader);
     reply_to_each(script, engine, given, reader, writer, summary);
   } catch (const Interrupted&) {
@@ -96,38 +92,60 @@ void run_once(RunFlags& given) {
   summary.decode_speed = speed(statistics.decoded_tokens, statistics.decode_seconds);
   writer.finish(summary);
   throw_if_interrupted();
+  opening.throw_if_unsaved();
+}
+
+void summarize(const Lines::Totals& totals, double seconds, const LoadedEngine& engine) {
+  const auto warn_of = [&](uint64_t lines, const char* what) {
+    if (lines > 0) warn("%" PRIu64 " of %" PRIu64 " lines %s", lines, totals.lines, what);
+  };
+  warn_of(totals.refused, R"(could not be read; each has an "error")");
+  warn_of(totals.cut_off, R"(have no "value", since their JSON was cut off; see "stop_reason")");
+  warn_of(totals.overflowed,
+          "overflowed the cache, so tokens were evicted; a larger -c keeps them");
+  uint64_t prompt_tokens = 0;
+  for (size_t i = 0; engine.handle(i) != nullptr; ++i) {
+    prompt_tokens += statistics_of(engine.handle(i)).prompt_tokens;
+  }
+  std::fprintf(stderr,
+               "[%" PRIu64 " lines at %.1f/s, read %" PRIu64 " tokens, generated %" PRIu64
+               " | memory %s | %s]\n",
+               totals.lines, speed(totals.lines, seconds), prompt_tokens, totals.generated_tokens,
+               SizeText(engine.footprint().total_bytes()).c_str(),
+               shears_engine_kernels(engine.api()));
+}
+
+// What stands before each line. The schema moves there from `text`, so that it is read once.
+std::string take_prefix(const std::string& prompt, ScriptText& text) {
+  std::string prefix = prompt + std::exchange(text.instruction, {});
+  if (prompt.empty()) prefix.erase(0, prefix.find_first_not_of('\n'));
+  return prefix.empty() ? prefix : prefix + "\n\n";
 }
 
 void run_on_lines(RunFlags& given) {
   LineInput input(given.prompt.path());
-  const Opening opening(given.cache, given.engine.keep());
+  Opening opening(given.cache, given.engine.keep());
   const Model model = given.engine.open_model();
-  // The schema is shown once, before all lines.
   ScriptText text = given.prompt.script_text();
-  std::string prefix = given.prompt.lines_prompt() + std::exchange(text.instruction, {});
-  if (!prefix.empty()) prefix += "\n\n";
+  const std::string prefix = take_prefix(given.prompt.lines_prompt(), text);
   const Script script(model, text);
   const EngineFlags::Needs needs = Lines::needs(given.parallel.value_or(Lines::kDefaultParallel));
   const LoadedEngine engine(model, script.options_from(given.engine, model, needs),
                             needs.buffer_bytes);
-  Lines lines(engine, script, given.sampling.sampling().most_tokens, given.prompt.schema().given());
+  Lines lines(engine, script, given.sampling.sampling(), given.prompt.schema().given());
 
   const Stopwatch watch;
   {
     PromptReader reader(engine.handle());
     Document document(prefix);
     opening.read(script, document, reader);
-    set_up_replies(given, engine.handle());
+    given.prompt.schema().apply_to(engine.handle());
     call(shears_read_ahead, engine.handle());
   }
   const Lines::Totals totals = lines.apply(input);
-  if (totals.refused > 0) warn("%" PRIu64 " lines could not be read", totals.refused);
-  if (totals.cut_off > 0)
-    warn("the JSON of %" PRIu64 " lines was cut off; raise -n", totals.cut_off);
-  std::fprintf(stderr, "[%" PRIu64 " lines at %.1f/s | memory %s | %s]\n", totals.lines,
-               speed(totals.lines, watch.seconds()),
-               SizeText(engine.footprint().total_bytes()).c_str(),
-               given.engine.options.kernels->name);
+  summarize(totals, watch.seconds(), engine);
+  throw_if_interrupted();
+  opening.throw_if_unsaved();
 }
 
 void run(RunFlags& given) {

@@ -5,8 +5,9 @@
 
 namespace shears {
 
-Lines::Lines(const LoadedEngine& engine, const Script& script, uint64_t most_tokens, bool is_json)
-    : engine_(engine), script_(script), most_tokens_(most_tokens), is_json_(is_json) {
+Lines::Lines(const LoadedEngine& engine, const Script& script, const Sampling& sampling,
+             bool is_json)
+    : engine_(engine), script_(script), sampling_(sampling), is_json_(is_json) {
   for (size_t i = 1; engine.handle(i) != nullptr; ++i) {
     ring_.push_back({engine.handle(i)});
     ring_.back().text.reserve(2 * kReplyBytes);
@@ -22,6 +23,8 @@ Lines::Totals Lines::apply(LineInput& input) {
       const std::optional<Line> line = input.next(started_ == printed_.lines ? -1 : 0);
       if (!line) break;
       start(work_of(started_++), *line);
+      // With one seed, a rare first draw would pick an unlikely answer for every line.
+      ++sampling_.options.seed;
     }
     step_all();
     while (printed_.lines < started_ && work_of(printed_.lines).is_done()) {
@@ -37,11 +40,12 @@ void Lines::start(Work& work, const Line& line) {
   work.problem = line.problem;
   if (line.is_blank()) return;
   call(shears_copy, work.conversation, engine_.handle());
+  sampling_.apply_to(work.conversation);
   try {
     PromptReader reader(work.conversation);
     reader.add(line.text, script_.text().controls);
     script_.ask(0, reader);
-    work.reply.emplace(work.conversation, most_tokens_);
+    work.reply.emplace(work.conversation, sampling_.most_tokens);
   } catch (const PromptTooLong& error) {
     work.problem = error.what();
   }
@@ -70,17 +74,27 @@ void Lines::print(Work& work) {
     out_.put(R"(,"error":")");
     out_.put_in_json_string(work.problem);
     out_.put("\"");
-  } else if (is_json_ && why == reason::kEos) {
-    // A line end can stand only between the tokens of JSON.
-    std::ranges::replace_if(
-        work.text, [](char byte) { return byte == '\n' || byte == '\r'; }, ' ');
-    out_.put(R"(,"value":)");
-    out_.put_text(work.text);
-  } else if (is_json_ && work.reply) {
-    ++printed_.cut_off;
   }
+  if (work.reply) print_about_reply(work);
   out_.put("}\n");
   out_.flush();
+}
+
+void Lines::print_about_reply(Work& work) {
+  printed_.generated_tokens += work.reply->tokens();
+  if (const uint64_t evicted = statistics_of(work.conversation).evicted; evicted > 0) {
+    ++printed_.overflowed;
+    out_.print(R"(,"evicted":%)" PRIu64, evicted);
+  }
+  if (!is_json_) return;
+  if (work.reply->reason() != reason::kEos) {
+    ++printed_.cut_off;
+    return;
+  }
+  // A line end can stand only between the tokens of JSON.
+  std::ranges::replace(work.text, '\n', ' ');
+  out_.put(R"(,"value":)");
+  out_.put_text(work.text);
 }
 
 }  // namespace shears

@@ -9,6 +9,7 @@
 #include "tools/engine/loaded_engine.h"
 #include "tools/run/output.h"
 #include "tools/run/reply.h"
+#include "tools/run/sampling.h"
 #include "tools/run/script.h"
 #include "tools/text/line_input.h"
 
@@ -29,9 +30,11 @@ class Lines {
     uint64_t lines = 0;
     uint64_t refused = 0;
     uint64_t cut_off = 0;
+    uint64_t overflowed = 0;
+    uint64_t generated_tokens = 0;
   };
 
-  Lines(const LoadedEngine& engine, const Script& script, uint64_t most_tokens, bool is_json);
+  Lines(const LoadedEngine& engine, const Script& script, const Sampling& sampling, bool is_json);
 
   // Prints a line of JSON for each line of the input, in order.
   Totals apply(LineInput& input);
@@ -50,10 +53,11 @@ class Lines {
   void start(Work& work, const Line& line);
   void step_all();
   void print(Work& work);
+  void print_about_reply(Work& work);
 
   const LoadedEngine& engine_;
   const Script& script_;
-  uint64_t most_tokens_;
+  Sampling sampling_;  // Its seed is that of the next line.
   bool is_json_;
   std::vector<Work> ring_;
   std::vector<shears_conversation*> together_;

@@ -4,7 +4,7 @@
 
 namespace shears {
 
-uint64_t Opening::read(const Script& script, Document& document, PromptReader& reader) const {
+uint64_t Opening::read(const Script& script, Document& document, PromptReader& reader) {
   Hash setting;
   setting.add(script.hash());
   setting.add(keep_);
@@ -17,11 +17,23 @@ uint64_t Opening::read(const Script& script, Document& document, PromptReader& r
   }
   reader.add(document, script.text().controls);
   if (cache_.saves() && !(resumed && document.mark() == saved_->document)) {
-    save_state(
-        conversation, cache_.path(),
-        {.kind = StateNote::Kind::run, .script = setting.value(), .document = document.mark()});
+    save(conversation,
+         {.kind = StateNote::Kind::run, .script = setting.value(), .document = document.mark()});
   }
   return cached;
+}
+
+void Opening::throw_if_unsaved() const {
+  if (unsaved_) throw Failure("the prompt was not saved in " + cache_.path());
+}
+
+void Opening::save(shears_conversation* conversation, const StateNote& note) {
+  try {
+    save_state(conversation, cache_.path(), note);
+  } catch (const CannotSave& failure) {
+    warn("%s", failure.what());
+    unsaved_ = true;
+  }
 }
 
 bool Opening::resume(bool same_script, Document& document,
@@ -33,7 +45,7 @@ bool Opening::resume(bool same_script, Document& document,
   if (same_script && document.skip_if_it_starts_with(saved_->document)) return true;
   note("%s is not used, since %s", path.c_str(),
        same_script ? "the prompt does not start with what it read"
-                   : "it was read under another question, system prompt or --keep");
+                   : "it was read under another question, system prompt, --reasoning or --keep");
   call(shears_clear, conversation);
   return false;
 }

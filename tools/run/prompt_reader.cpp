@@ -25,10 +25,23 @@ void PromptReader::add(std::string_view text, Controls controls) {
   call(shears_feed_text, conversation_, text.data(), text.size(), flags_of(controls));
 }
 
-void PromptReader::add(Document& document, Controls controls) {
+void PromptReader::watch(Document& document) {
+  document.require_text();
   input_ = document.input();
+}
+
+void PromptReader::add(Document& document, Controls controls) {
+  watch(document);
   for (std::string_view piece; !(piece = document.read()).empty();) add(piece, controls);
-  if (input_ != nullptr && document.mark().bytes == 0) throw Failure(input_->name() + " is empty");
+}
+
+void PromptReader::add_gradually(Document& document, Controls controls) {
+  constexpr size_t kPieceBytes = 1024;
+  watch(document);
+  for (std::string_view piece; !(piece = document.read(kPieceBytes)).empty();) {
+    add(piece, controls);
+    if (piece.size() == kPieceBytes) call(shears_read_ahead, conversation_);
+  }
 }
 
 void PromptReader::finish() {

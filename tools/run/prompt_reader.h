@@ -30,6 +30,8 @@ class PromptReader {
   void add(std::string_view text, Controls controls);
   // All that is left of it. An empty file is a Failure.
   void add(Document& document, Controls controls);
+  // The same, a little at a time, so that little is left to read after an interruption.
+  void add_gradually(Document& document, Controls controls);
   // Reads the last tokens, and predicts the next.
   void finish();
 
@@ -42,6 +44,7 @@ class PromptReader {
   double seconds() const;
 
  private:
+  void watch(Document& document);
   void after_chunk();
 
   shears_conversation* conversation_;

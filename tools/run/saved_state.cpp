@@ -33,10 +33,16 @@ StateNote read_note(const std::string& path, StateNote::Kind kind) {
                 (kind == StateNote::Kind::run ? "run" : "chat") + "; name another file");
 }
 
+std::optional<StateNote> read_note_if_any(const std::string& path, StateNote::Kind kind) {
+  if (is_missing(path)) return std::nullopt;
+  return read_note(path, kind);
+}
+
 void save_state(shears_conversation* conversation, const std::string& path, const StateNote& note) {
   const shears_error error =
       attempt(shears_save_state, conversation, path.c_str(), &note, sizeof(note));
-  if (error.code != SHEARS_OK) check(error, "cannot save " + path);
+  if (error.code == SHEARS_IO) throw CannotSave("cannot save " + path + ": " + error.message);
+  check(error, path);
 }
 
 void PromptCacheFlags::declare(Flags& flags, const std::string& help) {
@@ -46,9 +52,10 @@ void PromptCacheFlags::declare(Flags& flags, const std::string& help) {
 
 std::optional<StateNote> PromptCacheFlags::open(StateNote::Kind kind) const {
   if (read_only_ && !path_) throw UsageError("--prompt-cache-ro needs --prompt-cache FILE");
-  if (saves()) const OutputFile trial(*path_);
-  if (!path_ || (saves() && is_missing(*path_))) return std::nullopt;
-  return read_note(*path_, kind);
+  if (!path_) return std::nullopt;
+  if (read_only_) return read_note(*path_, kind);
+  const OutputFile trial(*path_);
+  return read_note_if_any(*path_, kind);
 }
 
 }  // namespace shears

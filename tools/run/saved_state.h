@@ -21,8 +21,15 @@ struct StateNote {
   TextMark document{};    // Of a run.
 };
 
+// The file could not be written. The conversation is unharmed.
+struct CannotSave : Failure {
+  using Failure::Failure;
+};
+
 // Each throws a Failure that names the file. A state of another kind is refused.
 StateNote read_note(const std::string& path, StateNote::Kind kind);
+// None if the file is missing or empty. So any file that it accepts may be replaced.
+std::optional<StateNote> read_note_if_any(const std::string& path, StateNote::Kind kind);
 void save_state(shears_conversation* conversation, const std::string& path, const StateNote& note);
 
 class PromptCacheFlags {

@@ -9,9 +9,9 @@
 namespace shears {
 namespace {
 
-const ChatFormat& format_for(std::string_view jinja, const ScriptText& text) {
-  const bool raw = text.chat_template.empty() && jinja.empty();
-  const ChatChoice choice{raw ? kRawFormat : text.chat_template, text.reasoning};
+const ChatFormat& format_for(std::string_view jinja, const std::string& name, bool reasoning) {
+  const bool raw = name.empty() && jinja.empty();
+  const ChatChoice choice{raw ? kRawFormat : name, reasoning};
   if (const ChatFormat* format = unwrap(choose_chat_format(jinja, choice))) return *format;
   throw Failure(std::string("the model's chat template is none that Shears knows. Name the nearest "
                             "with --chat-template NAME, or continue raw text with -no-cnv.\n"
@@ -29,7 +29,9 @@ std::string lead_to_question(std::string_view question, bool raw) {
 Script::Script(const Model& model, ScriptText text)
     : text_(std::move(text)), most_positions_(model.shape().most_positions()) {
   const Vocabulary vocabulary = unwrap(Vocabulary::read(model.gguf()));
-  const ChatFormat& format = format_for(vocabulary.chat_template(), text_);
+  const std::string_view jinja = vocabulary.chat_template();
+  const ChatFormat& format = format_for(jinja, text_.chat_template, text_.reasoning);
+  skips_reasoning_ = &format != &format_for(jinja, text_.chat_template, true);
   const bool raw = format.name == kRawFormat;
   chat_ = {format.name, text_.reasoning};
   TextCoder coder(vocabulary);
@@ -84,7 +86,8 @@ uint64_t Script::hash() const {
     hash.add(text.size());
     hash.add(text);
   };
-  hash.add((text_.system ? 1 : 0) + (text_.controls == Controls::parse ? 2 : 0));
+  hash.add((text_.system ? 1 : 0) + (text_.controls == Controls::parse ? 2 : 0) +
+           (skips_reasoning_ ? 4 : 0));
   if (text_.system) add(*text_.system);
   for (size_t i = 0; text_.in_passing && i < questions_.size(); ++i) add(text_.questions[i]);
   return hash.value();

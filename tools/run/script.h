@@ -65,7 +65,8 @@ class Script {
   ScriptText text_;
   uint64_t most_positions_;
   ChatChoice chat_;
-  size_t opening_tokens_ = 0;  // BOS and the system turn.
+  bool skips_reasoning_ = false;  // Whether that changes the format.
+  size_t opening_tokens_ = 0;     // BOS and the system turn.
   std::vector<Question> questions_;
 };
 
