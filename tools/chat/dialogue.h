@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "tools/engine/loaded_engine.h"
-#include "tools/run/output.h"
 #include "tools/run/sampling.h"
 #include "tools/run/saved_state.h"
 #include "tools/run/schema_flag.h"
@@ -21,6 +20,8 @@ class Dialogue {
   Dialogue(const LoadedEngine& engine, const Script& script, const Sampling& sampling,
            const SchemaFlag& schema, const StateNote& note);
 
+  // Reads the system prompt into the empty conversation. `keep` is --keep.
+  void begin(size_t keep);
   void say(std::string_view message);
   // With a question it replies.
   void read(const std::string& path, std::string_view question);
@@ -29,14 +30,15 @@ class Dialogue {
   void clear();
   void save(const std::string& path);
   void load(const std::string& path);
-  void print_statistics();
+  void print_statistics() const;
 
   // It grows with every change.
   uint64_t version() const { return version_; }
-  bool output_closed() const { return out_.closed(); }
+  bool output_closed() const { return output_closed_; }
 
  private:
   void prepare(PromptReader& reader);
+  void read_unasked(Document& document, PromptReader& reader);
   void reply(PromptReader& reader);
 
   const LoadedEngine& engine_;
@@ -49,7 +51,7 @@ class Dialogue {
   uint64_t version_ = 0;
   double prompt_speed_ = 0;  // Of the last turn.
   double decode_speed_ = 0;
-  Output out_;
+  bool output_closed_ = false;
 };
 
 }  // namespace shears

@@ -3,7 +3,9 @@
 #include <histedit.h>
 #include <langinfo.h>
 
+#include <atomic>
 #include <clocale>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <exception>
@@ -14,11 +16,14 @@
 #include "tools/cli/failure.h"
 #include "tools/cli/late_library.h"
 #include "tools/text/byte_input.h"
+#include "tools/text/line_input.h"
 
 namespace shears {
 namespace {
 
+// These bound what the library holds.
 constexpr int kHistoryEntries = 200;
+constexpr size_t kMostEditedBytes = 4096;  // Of a paste, and of an entry of the history.
 
 // A terminal that is asked to puts marks around a paste, whose line ends then send nothing.
 constexpr const char* kMarkPastes = "\x1b[?2004h";
@@ -51,6 +56,9 @@ void use_utf8_locale() {
   if (std::strcmp(nl_langinfo(CODESET), "UTF-8") != 0) std::setlocale(LC_CTYPE, "C.UTF-8");
 }
 
+// Set when the process goes on after Ctrl-Z, with the terminal as the shell left it.
+std::atomic<bool> continued = false;
+
 class LineEditor final : public LineSource {
  public:
   explicit LineEditor(WhileIdle while_idle) : while_idle_(std::move(while_idle)) {
@@ -74,10 +82,32 @@ class LineEditor final : public LineSource {
     libedit().set(editor, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
     libedit().set(editor, EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
     libedit().read_settings(editor, nullptr);
+    std::signal(SIGCONT, [](int) { continued = true; });
   }
 
+  // A long paste is not shown. It joins the line where that ends.
   std::optional<InputLine> read(const char* prompt) override {
+    std::optional<std::string> text = edit(prompt);
+    if (!text) return std::nullopt;
+    while (paste_.size() > kMostEditedBytes) {
+      std::fprintf(stderr, "[%s pasted]\n", SizeText(paste_.size()).c_str());
+      const std::string paste = std::exchange(paste_, {});
+      if (text->size() <= LineInput::kMostBytes) *text += paste;
+      *text += edit(". ").value_or("");
+    }
+    return InputLine{std::move(*text), key_was_pasted_};
+  }
+
+  void remember(const std::string& message) override {
+    HistEvent event;
+    if (message.empty() || message.size() > kMostEditedBytes) return;
+    libedit().use_history(history_.get(), &event, H_ENTER, message.c_str());
+  }
+
+ private:
+  std::optional<std::string> edit(const char* prompt) {
     prompt_ = prompt;
+    continued = false;
     libedit().resize(editor_.get());
     std::fputs(kMarkPastes, stderr);
     int size = 0;
@@ -87,15 +117,9 @@ class LineEditor final : public LineSource {
     if (line == nullptr || size <= 0) return std::nullopt;
     std::string text = line;
     if (text.ends_with('\n')) text.pop_back();
-    return InputLine{std::move(text), pasting_};
+    return text;
   }
 
-  void remember(const std::string& message) override {
-    HistEvent event;
-    if (!message.empty()) libedit().use_history(history_.get(), &event, H_ENTER, message.c_str());
-  }
-
- private:
   static LineEditor& of(EditLine* editor) {
     void* self = nullptr;
     libedit().get(editor, EL_CLIENTDATA, &self);
@@ -110,30 +134,55 @@ class LineEditor final : public LineSource {
       return next ? 1 : 0;
     } catch (...) {
       failure_ = std::current_exception();
-      pasting_ = false;
+      paste_.clear();
       return -1;
     }
   }
 
-  // A paste's control characters must not act as keys.
   std::optional<char32_t> next_key() {
-    while (true) {
-      while (!input_.ready(1, kIdleMilliseconds)) while_idle_();
-      if (take(pasting_ ? kPasteEnd : kPasteStart)) {
-        pasting_ = !pasting_;
-        continue;
-      }
-      const std::string_view bytes = input_.peek_character();
-      if (bytes.empty()) return std::nullopt;
-      const Utf8Char key = read_utf8(bytes);
+    while (paste_.empty() && take(kPasteStart)) read_paste();
+    key_was_pasted_ = !paste_.empty();
+    if (paste_.size() > kMostEditedBytes) return U'\n';
+    const std::string_view bytes =
+        key_was_pasted_ ? std::string_view(paste_) : input_.peek_character();
+    if (bytes.empty()) return std::nullopt;
+    const Utf8Char key = read_utf8(bytes);
+    if (key_was_pasted_) {
+      paste_.erase(0, key.size);
+    } else {
       input_.advance(key.size);
-      const bool layout = key.code == '\n' || key.code == '\r' || key.code == '\t';
-      if (!key.whole()) return U'\ufffd';
-      if (!pasting_ || layout || (key.code >= ' ' && key.code != 0x7f)) return key.code;
+    }
+    return key.whole() ? key.code : U'\ufffd';
+  }
+
+  // All at once, since between two lines the terminal would echo it, and drop some. Its control
+  // characters must not act as keys. Of one that is too long, enough is kept to show that.
+  void read_paste() {
+    for (; !take(kPasteEnd) && !input_.peek(1).empty(); input_.advance(1)) {
+      const char byte = input_.peek(1)[0];
+      const bool is_layout = byte == '\n' || byte == '\r' || byte == '\t';
+      const bool is_control = static_cast<unsigned char>(byte) < ' ' || byte == '\x7f';
+      if ((is_control && !is_layout) || paste_.size() > LineInput::kMostBytes) continue;
+      paste_ += byte == '\r' ? '\n' : byte;
     }
   }
 
+  void await_input() {
+    while (!input_.ready(1, kIdleMilliseconds)) {
+      if (continued.exchange(false)) take_terminal_back();
+      while_idle_();
+    }
+  }
+
+  void take_terminal_back() {
+    std::fputs(kMarkPastes, stderr);
+    libedit().set(editor_.get(), EL_PREP_TERM, 0);
+    libedit().set(editor_.get(), EL_PREP_TERM, 1);
+    libedit().set(editor_.get(), EL_REFRESH);
+  }
+
   bool take(std::string_view mark) {
+    await_input();
     if (!input_.starts_with(mark, kSequenceMilliseconds)) return false;
     input_.advance(mark.size());
     return true;
@@ -144,7 +193,8 @@ class LineEditor final : public LineSource {
   WhileIdle while_idle_;
   ByteInput input_{"-"};
   const char* prompt_ = "";
-  bool pasting_ = false;
+  std::string paste_;  // What the library has yet to get of one.
+  bool key_was_pasted_ = false;
   std::exception_ptr failure_;
 };
 

@@ -22,8 +22,8 @@ class PlainLines final : public LineSource {
     std::optional<Line> line;
     while (!(line = input_.next(kIdleMilliseconds)) && !input_.ended()) while_idle_();
     if (!line) return std::nullopt;
-    if (!line->problem.empty()) throw Undecodable(std::string(line->problem));
-    return InputLine{std::string(line->text), on_terminal_ && input_.has_more_at_once()};
+    return InputLine{std::string(line->text), on_terminal_ && input_.has_more_at_once(),
+                     std::string(line->problem)};
   }
 
  private:
@@ -47,9 +47,9 @@ MessageInput::MessageInput(const WhileIdle& while_idle) : on_terminal_(isatty(ST
 
 std::optional<InputLine> MessageInput::read_line(const char* prompt) {
   try {
-    return source_->read(prompt);
-  } catch (const Undecodable&) {
-    throw;
+    std::optional<InputLine> line = source_->read(prompt);
+    if (!line && on_terminal_) std::fputc('\n', stderr);
+    return line;
   } catch (const Failure& failure) {
     throw InputFailure(failure.what());
   }
@@ -60,17 +60,19 @@ std::optional<Message> MessageInput::next() {
   if (!line) return std::nullopt;
   Message message{.text = {}, .is_quoted = !line->goes_on && line->text.starts_with(kQuotes)};
   if (message.is_quoted) line->text.erase(0, kQuotes.size());
-  bool too_long = false;
+  std::string problem;
   for (; line; line = read_line(". ")) {
     const bool goes_on =
         line->goes_on || (message.is_quoted ? !remove_suffix(line->text, kQuotes)
                                             : on_terminal_ && remove_suffix(line->text, "\\"));
-    too_long |= message.text.size() + line->text.size() > LineInput::kMostBytes;
-    if (!too_long) message.text += (message.text.empty() ? "" : "\n") + line->text;
+    if (problem.empty()) problem = line->problem;
+    if (message.text.size() + line->text.size() > LineInput::kMostBytes) {
+      problem = "the message is longer than 1 MiB; /read takes a file of any length";
+    }
+    if (problem.empty()) message.text += (message.text.empty() ? "" : "\n") + line->text;
     if (!goes_on) break;
   }
-  if (too_long)
-    throw Undecodable("the message is longer than 1 MiB; /read takes a file of any length");
+  if (!problem.empty()) throw Failure(problem);
   remove_suffix(message.text, "\n");
   source_->remember(message.text);
   return message;

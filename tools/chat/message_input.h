@@ -16,10 +16,11 @@ using WhileIdle = std::function<void()>;
 
 struct InputLine {
   std::string text;
-  bool goes_on = false;  // Whether more of one paste follows.
+  bool goes_on = false;   // Whether more of one paste follows.
+  std::string problem{};  // Why it cannot be read, if so.
 };
 
-// It throws Interrupted on a signal, and Undecodable for a line that is not text.
+// It throws Interrupted on a signal.
 class LineSource {
  public:
   virtual ~LineSource() = default;
@@ -44,6 +45,7 @@ class MessageInput {
  public:
   explicit MessageInput(const WhileIdle& while_idle);
 
+  // None at the end of the input. One that cannot be read is passed over whole, with a Failure.
   std::optional<Message> next();
   bool on_terminal() const { return on_terminal_; }
 

@@ -1,5 +1,7 @@
 #include "tools/chat/slash_commands.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -15,8 +17,8 @@ constexpr const char* kHelp =
     R"(/read FILE [QUESTION]  Read a file of any length. A question steers what is kept of it
 /pin TEXT              Add a fact that is never evicted
 /clear                 Forget all but the system prompt and the pins
-/save FILE             Save the conversation
-/load FILE             Go on from a saved one
+/save [FILE]           Save the conversation. The default is the file of --prompt-cache
+/load [FILE]           Go on from a saved one
 /stats                 Show tokens, speed and memory
 /help                  Show this
 /exit                  Leave, as Ctrl-D does. Ctrl-C stops a reply
@@ -54,6 +56,25 @@ std::string only_path(std::string_view text, const std::string& fallback) {
   return path;
 }
 
+void read_file(std::string_view text, Dialogue& dialogue) {
+  const std::string path = take_path(text);
+  if (path.empty() || path == "-") throw Failure("give a file: /read FILE [QUESTION]");
+  if (!text.empty() && access(path.c_str(), F_OK) != 0) {
+    throw Failure("there is no file " + path + "; put a name that has spaces in quotes");
+  }
+  dialogue.read(path, text);
+}
+
+// No file but a saved chat is replaced.
+void save_as(const std::string& path, Dialogue& dialogue) {
+  try {
+    read_note_if_any(path, StateNote::Kind::chat);
+  } catch (const Failure& failure) {
+    throw Failure(failure.what() + std::string(". The file is not replaced"));
+  }
+  dialogue.save(path);
+}
+
 }  // namespace
 
 bool is_slash_command(std::string_view message) {
@@ -64,10 +85,14 @@ bool is_slash_command(std::string_view message) {
   return word.size() > 1 && word[0] == '/' && std::ranges::all_of(word.substr(1), is_letter);
 }
 
-bool obey(std::string_view command, Dialogue& dialogue, const std::string& default_path) {
+bool obey(std::string_view command, Dialogue& dialogue, const PromptCacheFlags& cache) {
   const std::string_view name = command.substr(0, command.find_first_of(kSpaces));
   std::string_view rest = trimmed(command.substr(name.size()));
-  if (name == "/exit" || name == "/quit" || name == "/bye") return false;
+  const bool leaves = name == "/exit" || name == "/quit" || name == "/bye";
+  if ((leaves || name == "/clear") && !rest.empty()) {
+    throw Failure(std::string(name) + " takes nothing after it");
+  }
+  if (leaves) return false;
   if (name == "/help" || name == "/?") {
     std::fputs(kHelp, stderr);
   } else if (name == "/stats") {
@@ -80,14 +105,12 @@ bool obey(std::string_view command, Dialogue& dialogue, const std::string& defau
     dialogue.pin(rest);
     note("pinned");
   } else if (name == "/read") {
-    const std::string path = take_path(rest);
-    if (path.empty() || path == "-") throw Failure("give a file: /read FILE [QUESTION]");
-    dialogue.read(path, rest);
+    read_file(rest, dialogue);
   } else if (name == "/save") {
-    dialogue.save(only_path(rest, default_path));
+    save_as(only_path(rest, cache.saves() ? cache.path() : ""), dialogue);
     note("saved");
   } else if (name == "/load") {
-    dialogue.load(only_path(rest, default_path));
+    dialogue.load(only_path(rest, cache.given() ? cache.path() : ""));
     note("loaded");
   } else {
     throw Failure(std::string("there is no command ") + Printable(name).c_str() +

@@ -12,8 +12,9 @@ struct Interrupted : std::exception {};
 // second one ends the process. Writing to a closed pipe fails with EPIPE.
 void catch_signals();
 
-// The same for SIGHUP, which a terminal that closes sends, unless it is being ignored.
-void catch_hangup();
+// For a command that has something to save: a second signal too only sets the flag. So does SIGHUP,
+// which a terminal that closes sends, unless it is being ignored.
+void catch_repeated_signals();
 
 bool interrupted();
 // If the signal was Ctrl-C, makes it as if none had come. Returns whether no signal is left.

@@ -41,13 +41,19 @@ class Saver {
     saved_version_ = dialogue_.version();
   }
 
-  // A failure does not end the chat.
-  void save_if_due() {
+  // Returns whether it worked. A failure does not end the chat.
+  bool try_to_save() {
     try {
-      if (since_.seconds() >= static_cast<double>(given_.save_seconds)) save();
+      save();
+      return true;
     } catch (const Failure& failure) {
       warn("%s", failure.what());
+      return false;
     }
+  }
+
+  void save_if_due() {
+    if (since_.seconds() >= static_cast<double>(given_.save_seconds)) try_to_save();
   }
 
  private:
@@ -58,38 +64,54 @@ class Saver {
 };
 
 // Returns false to leave.
-bool take_turn(MessageInput& input, Dialogue& dialogue, const std::string& default_path) {
+bool take_turn(MessageInput& input, Dialogue& dialogue, const PromptCacheFlags& cache) {
   const std::optional<Message> message = input.next();
   if (!message) return false;
   if (!message->is_quoted && is_slash_command(message->text)) {
-    return obey(message->text, dialogue, default_path);
+    if (!obey(message->text, dialogue, cache)) return false;
+  } else if (!Line{message->text, {}}.is_blank()) {
+    dialogue.say(message->text);
   }
-  if (!Line{message->text, {}}.is_blank()) dialogue.say(message->text);
   return !dialogue.output_closed();
 }
 
-// Returns the number of lines that failed, if they came from a pipe.
-size_t converse(const ChatFlags& given, Dialogue& dialogue, Saver& saver) {
-  MessageInput input([&] { saver.save_if_due(); });
-  if (input.on_terminal()) std::fputs("/help lists the commands, and Ctrl-D leaves.\n", stderr);
-  const std::string default_path = given.cache.saves() ? given.cache.path() : "";
+// Returns the number of messages and commands that failed.
+size_t converse(MessageInput& input, Dialogue& dialogue, const PromptCacheFlags& cache,
+                Saver& saver) {
   size_t failures = 0;
   for (bool goes_on = true; goes_on;) {
+    saver.save_if_due();
     try {
-      goes_on = take_turn(input, dialogue, default_path);
+      goes_on = take_turn(input, dialogue, cache);
     } catch (const Interrupted&) {
       goes_on = input.on_terminal() && forgive_ctrl_c();
       if (input.on_terminal()) std::fputc('\n', stderr);
     } catch (const InputFailure&) {
-      saver.save();
+      saver.try_to_save();
       throw;
     } catch (const Failure& failure) {
       std::fprintf(stderr, "error: %s\n", failure.what());
       ++failures;
     }
-    saver.save_if_due();
   }
-  return input.on_terminal() ? 0 : failures;
+  return failures;
+}
+
+void converse_and_save(const ChatFlags& given, Dialogue& dialogue) {
+  catch_repeated_signals();
+  Saver saver(given, dialogue);
+  MessageInput input([&] { saver.save_if_due(); });
+  if (input.on_terminal()) std::fputs("/help lists the commands, and Ctrl-D leaves.\n", stderr);
+  const size_t failures = converse(input, dialogue, given.cache, saver);
+  if (input.on_terminal() && !interrupted() && !saver.try_to_save()) {
+    note("/save FILE can keep the chat elsewhere, before you leave again");
+    converse(input, dialogue, given.cache, saver);
+  }
+  saver.save();
+  throw_if_interrupted();
+  if (failures > 0 && !input.on_terminal()) {
+    throw Failure(std::to_string(failures) + " of the lines failed");
+  }
 }
 
 void chat(ChatFlags& given) {
@@ -102,34 +124,31 @@ void chat(ChatFlags& given) {
   const Model model = given.engine.open_model();
   const Script script(model, text);
   if (saved && text.system && saved->script != script.hash()) {
-    throw Failure(given.cache.path() +
-                  ": this chat has another system prompt; leave out -sys to "
-                  "go on with it, or name another file");
+    throw Failure(
+        given.cache.path() +
+        ": this chat began with another -sys, --special or --reasoning; leave out -sys to "
+        "go on with it, or name another file");
   }
 
   size_t& pin_room = given.engine.options.cache.max_pinned;
-  if (saved && pin_room == 0)
+  if (saved && pin_room == 0) {
     pin_room = to_size(std::min<uint64_t>(saved->pin_room, limits::kBudget));
+  }
   const EngineOptions options =
       script.options_from(given.engine, model,
                           {.spare_pins = given.engine.share_of_budget(model, 4, kSparePins),
                            .question_tokens = limits::kQuestionTokens,
                            .buffer_bytes = kBufferBytes});
   const LoadedEngine engine(model, options, kBufferBytes);
-  check(attempt(shears_pin, engine.handle(), given.engine.keep()), "--keep");
   Dialogue dialogue(engine, script, given.sampling.sampling(), given.schema,
                     {StateNote::Kind::chat, script.hash(), options.cache.max_pinned});
   if (saved) {
     dialogue.load(given.cache.path());
     note("resumed after %" PRIu64 " tokens", statistics_of(engine.handle()).position);
+  } else {
+    dialogue.begin(given.engine.keep());
   }
-
-  catch_hangup();
-  Saver saver(given, dialogue);
-  const size_t failures = converse(given, dialogue, saver);
-  saver.save();
-  throw_if_interrupted();
-  if (failures > 0) throw Failure(std::to_string(failures) + " of the lines failed");
+  converse_and_save(given, dialogue);
 }
 
 Action declare(Flags& flags) {
