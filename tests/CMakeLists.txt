@@ -149,7 +149,7 @@ foreach(name gpt-2 starcoder llama-spm llama-bpe qwen2 gemma-4)
              COMMAND vocabulary_cases_test --test-case=${name})
 endforeach()
 
-if(SHEARS_TOOLS AND unsanitized)
+if(SHEARS_TOOLS)
   add_executable(write_tiny_model support/write_tiny_model.cpp)
   target_link_libraries(write_tiny_model PRIVATE test_support)
   add_custom_command(OUTPUT tiny.gguf COMMAND write_tiny_model tiny.gguf DEPENDS write_tiny_model)
@@ -192,6 +192,18 @@ if(runs_program)
   shears_test(schema tools/schema/command_test.cpp tools/schema/refusals_test.cpp
               tools/schema/structures_test.cpp tools/schema/values_test.cpp
               LINK run_program shears_tools)
+  # Debian's packages serve only its own Python, which need not be the first on the path.
+  execute_process(COMMAND /usr/bin/python3 -c "import jsonschema" RESULT_VARIABLE failed ERROR_QUIET)
+  set(validating_python "$<IF:$<BOOL:${failed}>,${Python3_EXECUTABLE},/usr/bin/python3>")
+  set(tiny_file ${CMAKE_CURRENT_BINARY_DIR}/tiny.gguf)
+  shears_run(schema_outputs COMMAND ${validating_python}
+             ${CMAKE_CURRENT_SOURCE_DIR}/tools/schema/outputs_test.py $<TARGET_FILE:shears>
+             ${tiny_file} -t 1 --temp 1000 --top-k 0 --top-p 1 --min-p 0)
+  foreach(name chat lines prompt_cache)
+    shears_run(${name} ENVIRONMENT SHEARS_PROGRAM=$<TARGET_FILE:shears> SHEARS_MODEL=${tiny_file}
+               SHEARS_UNSANITIZED=${unsanitized} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/tools/commands
+               COMMAND Python3::Interpreter -B -m unittest --verbose ${name}_test)
+  endforeach()
   shears_test(eval tools/eval/choices_test.cpp tools/eval/command_test.cpp
               tools/eval/haystack_test.cpp tools/eval/paired_test.cpp tools/eval/report_test.cpp
               tools/eval/tasks_test.cpp LINK run_program shears_tools)

@@ -189,8 +189,9 @@ TEST_CASE("what cannot be run exits with 1, and says what to change") {
 }
 
 TEST_CASE("every command has a help page") {
-  for (const std::string command : {"run", "plan", "pull", "convert", "inspect", "tokenize",
-                                    "perplexity", "calibrate", "eval", "analyze", "bench"}) {
+  for (const std::string command :
+       {"run", "plan", "pull", "convert", "inspect", "tokenize", "perplexity", "calibrate", "eval",
+        "analyze", "bench", "chat", "schema"}) {
     const Outcome outcome = run_program({.arguments = {command, "--help"}});
     CHECK(outcome.status == 0);
     check_mentions(outcome.out, "Usage: shears " + command);
