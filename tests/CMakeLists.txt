@@ -199,11 +199,25 @@ if(runs_program)
   shears_run(schema_outputs COMMAND ${validating_python}
              ${CMAKE_CURRENT_SOURCE_DIR}/tools/schema/outputs_test.py $<TARGET_FILE:shears>
              ${tiny_file} -t 1 --temp 1000 --top-k 0 --top-p 1 --min-p 0)
-  foreach(name chat lines prompt_cache)
+  # shears_script(NAME PYTHON FOLDER) runs FOLDER/NAME_test.py on the program and the tiny model.
+  function(shears_script name python folder)
+    set(tools ${CMAKE_CURRENT_SOURCE_DIR}/tools)
     shears_run(${name} ENVIRONMENT SHEARS_PROGRAM=$<TARGET_FILE:shears> SHEARS_MODEL=${tiny_file}
-               SHEARS_UNSANITIZED=${unsanitized} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/tools/commands
-               COMMAND Python3::Interpreter -B -m unittest --verbose ${name}_test)
+               SHEARS_UNSANITIZED=${unsanitized} PYTHONPATH=${tools}/commands:${tools}/${folder}
+               COMMAND ${python} -B -m unittest --verbose ${name}_test)
+  endfunction()
+  foreach(name chat lines prompt_cache)
+    shears_script(${name} Python3::Interpreter commands)
   endforeach()
+  shears_script(completions Python3::Interpreter serve)
+  shears_script(connections Python3::Interpreter serve)
+  set(SHEARS_OPENAI_PYTHON ${PROJECT_SOURCE_DIR}/build/openai/bin/python
+      CACHE FILEPATH "A Python that has the openai package")
+  if(EXISTS ${SHEARS_OPENAI_PYTHON})
+    shears_script(openai ${SHEARS_OPENAI_PYTHON} serve)
+  else()
+    shears_run(openai COMMAND sh -c "echo 'SKIPPED: tools/test.sh installs the client' && exit 77")
+  endif()
   shears_test(eval tools/eval/choices_test.cpp tools/eval/command_test.cpp
               tools/eval/haystack_test.cpp tools/eval/paired_test.cpp tools/eval/report_test.cpp
               tools/eval/tasks_test.cpp LINK run_program shears_tools)

@@ -47,6 +47,7 @@ void serve(ServeFlags& given) {
                        .has_raw_turns = script.is_raw(),
                        .metrics = metrics},
                       queue);
+  catch_repeated_signals();
   if (!listener.is_loopback() && given.api_key.empty()) {
     warn("anyone who can reach this address can use the server; set --api-key");
   }
