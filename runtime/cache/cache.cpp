@@ -12,7 +12,7 @@ Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
       policy_(&budget.policy()),
       lossless_(budget.lossless_tokens()),
       pinnable_(budget.pinnable()),
-      reach_(budget.reach()),
+      reach_(key_reach_of(shape)),
       most_positions_(shape.most_positions()),
       has_windows_(shape.windowed.any()),
       holds_all_windows_(budget.holds_all_windows()) {

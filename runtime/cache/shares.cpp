@@ -62,6 +62,10 @@ size_t reach_of(const Shape& shape) {
   return round_down_to_tile(std::min(shape.trained_context, limits::kReach));
 }
 
+size_t key_reach_of(const Shape& shape) {
+  return std::min(reach_of(shape) * (shape.has_learned_positions() ? 2 : 1), limits::kReach);
+}
+
 uint64_t table_bytes(size_t heads) {
   Arena arena;
   arena.take<Head>(heads);

@@ -12,6 +12,8 @@ namespace shears {
 
 // The span of positions that the model was trained on, in whole steps, as far as slots can tell.
 size_t reach_of(const Shape& shape);
+// The reach that attention keeps its keys within. Learned positions end before any is out of it.
+size_t key_reach_of(const Shape& shape);
 
 // What a cache takes beside its heads' own spans.
 uint64_t table_bytes(size_t heads);

@@ -19,11 +19,6 @@ size_t most_blocks_in_a_layer(const Shape& shape, const Budget& budget) {
   return most;
 }
 
-// Learned positions end before any key is out of reach.
-size_t reach_for(const Shape& shape, const Budget& budget) {
-  return std::min(budget.reach() * (shape.has_learned_positions() ? 2 : 1), limits::kReach);
-}
-
 }  // namespace
 
 Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
@@ -31,7 +26,7 @@ Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
     : kernels_(*options.kernels),
       shape_(shape),
       policy_(budget.policy()),
-      reach_(reach_for(shape, budget)),
+      reach_(key_reach_of(shape)),
       lossless_(budget.lossless_tokens()),
       rotations_(arena, shape, options.rows() + 1),
       far_row_(options.rows()) {
