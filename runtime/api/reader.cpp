@@ -94,6 +94,7 @@ Status Reader::read_settled() {
     if (!unsettled) unsettled = encoder.unsettled_bytes();
     return cancelled ? std::nullopt : encoder.next_settled(*unsettled);
   });
+  text_->plain_end = text_->begin;  // The encoder has looked at text that may change.
   if (status.code() != Code::cancelled) SHEARS_TRY(status);
   while (waiting_ > 1) SHEARS_TRY(read(std::min(waiting_ - 1, run_size()), Logits::none));
   return {};

@@ -151,10 +151,7 @@ size_t Encoder::unsettled_bytes() const {
 
 std::optional<Token> Encoder::next_settled(size_t unsettled) {
   while (ready_.empty()) {
-    if (held_bytes() <= unsettled || front_size() > held_bytes() - unsettled) {
-      held_->plain_end = held_->begin;  // It has looked at text that may change.
-      return std::nullopt;
-    }
+    if (held_bytes() <= unsettled || front_size() > held_bytes() - unsettled) return std::nullopt;
     encode_front();
   }
   return pop_ready();

@@ -83,7 +83,8 @@ class Encoder {
   std::optional<Token> flush();
   // The bytes at the end of what is held that could still change, or change the word before them.
   size_t unsettled_bytes() const;
-  // Like flush(), but it stops before a word that reaches into those, and the text goes on.
+  // Like flush(), but it stops before a word that reaches into those. Before the text goes on, set
+  // its plain_end back to its begin.
   std::optional<Token> next_settled(size_t unsettled);
   // Says that the next text goes on from earlier tokens. Nothing is held.
   void continue_after(Follows follows) { held_->follows = follows; }
