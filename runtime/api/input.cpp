@@ -74,30 +74,25 @@ Status make_way_for(shears_conversation& conversation, Speaker speaker) {
   return {};
 }
 
-// Gives the number of tokens, which lie in the conversation's room for a pin if they fit there.
-size_t encode_pin(shears_conversation& conversation, GivenText given) {
-  Engine& engine = *conversation.engine->core;
-  TokenList list(engine.encoder(), Follows::whole_token, Engine::room_to_pin(*conversation.core));
-  list.add_aside(engine.chat(), given.text, given.controls);
-  list.finish();
-  return list.count();
-}
-
 Status pin_text(shears_conversation& conversation, const GivenText& given) {
   if (given.text.empty()) return fail(Code::bad_argument, "the text to pin is empty");
   Engine& engine = *conversation.engine->core;
   Cache& cache = conversation.core->cache();
-  const size_t count = encode_pin(conversation, given);
-  SHEARS_TRY(cache.check_room_to_pin(cache.pinned() + count));
+  TokenList pin(engine.encoder(), Follows::whole_token, Engine::room_to_pin(*conversation.core));
+  const TurnState after = pin.add_aside(engine.chat(), given.text, given.controls);
+  pin.finish();
+  const size_t bos = engine.chat().bos() == kNoToken ? 0 : 1;
+  SHEARS_TRY(cache.check_room_to_pin(std::max(cache.pinned(), bos) + pin.count()));
 
   SHEARS_TRY(engine.chat().format() == nullptr
                  ? start_with(conversation, engine.tokenizer().leading_bos())
                  : make_way_for(conversation, Speaker::user));
   SHEARS_TRY(conversation.reader.read_all());
-  // A reset must leave the BOS before this text.
-  const bool has_bos = engine.chat().bos() != kNoToken && cache.pinned() > cache.late_pins();
-  if (has_bos) SHEARS_TRY(cache.pin(1));
-  return engine.read_and_pin(*conversation.core, count);
+  // A reset must leave the BOS before this text, unless the policy may have evicted it.
+  static_cast<void>(cache.pin(bos));
+  SHEARS_TRY(engine.read_and_pin(*conversation.core, pin.count()));
+  conversation.state.turns = conversation.state.turns_after_pins = after;
+  return {};
 }
 
 Status add_question(shears_conversation& conversation, const GivenText& given) {

@@ -61,7 +61,7 @@ Status Cache::check_room_to_pin(size_t tokens) const {
 
 Status Cache::pin(size_t tokens) {
   SHEARS_TRY(check_room_to_pin(tokens));
-  const bool in_order = position_ <= lossless_ && late_pins_ == 0;
+  const bool in_order = position_ <= std::max(lossless_, pinned()) && late_pins_ == 0;
   if (tokens > pinned() - late_pins_ && !in_order) {
     return fail(Code::cannot_pin, "the first %zu tokens cannot be pinned once %s", tokens,
                 late_pins_ == 0 ? "eviction has begun" : "a later text is pinned");

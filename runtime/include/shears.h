@@ -242,8 +242,10 @@ shears_code shears_begin_turn(shears_conversation* conversation, int role, shear
 shears_code shears_pin(shears_conversation* conversation, size_t count, shears_error* error);
 
 /* Reads a text that is never evicted, at any point of a conversation, within the plan's
- * pinnable_tokens. If the model has a chat format, it closes any open turn and is a system turn of
- * its own. From then on the model sees it as if it stood right behind the other pins. */
+ * pinnable_tokens. If the model has a chat format, it closes any open turn and is a turn of its
+ * own, after which a reset leaves none open. From then on the model sees it as if it stood right
+ * behind the other pins. Feed something before the next prediction. A text that is too long changes
+ * nothing, except that a first system turn may have been closed and pinned to find that out. */
 shears_code shears_pin_text(shears_conversation* conversation, const char* text, size_t length,
                             unsigned flags, shears_error* error);
 

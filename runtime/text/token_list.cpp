@@ -22,12 +22,17 @@ void TokenList::add_question(const Chat& chat, TurnState state, std::string_view
   static_cast<void>(turns.start_reply());
 }
 
-void TokenList::add_aside(const Chat& chat, std::string_view text, Controls controls) {
+TurnState TokenList::add_aside(const Chat& chat, std::string_view text, Controls controls) {
   TurnState state;
   Turns turns(chat, state, *this);
-  if (chat.format() != nullptr) static_cast<void>(turns.open(Speaker::system));
+  if (const ChatFormat* format = chat.format()) {
+    // Such a system turn is half of the first user's, or has a heading that comes only once.
+    const bool only_first = format->user_after_system != nullptr || format->always_has_system;
+    static_cast<void>(turns.open(only_first ? Speaker::user : Speaker::system));
+  }
   static_cast<void>(turns.write(text, controls));
   static_cast<void>(turns.close());
+  return state;
 }
 
 std::span<const Token> TokenList::finish() {

@@ -23,8 +23,9 @@ class TokenList final : public TextSink {
   }
   // Adds what follows a document: `text`, and within a turn all up to the start of the reply.
   void add_question(const Chat& chat, TurnState state, std::string_view text, Controls controls);
-  // Adds `text` as a system turn, or as it is if there is no chat format.
-  void add_aside(const Chat& chat, std::string_view text, Controls controls);
+  // Adds `text` as a turn of its own, or as it is if there is no chat format. Gives where the chat
+  // then stands.
+  TurnState add_aside(const Chat& chat, std::string_view text, Controls controls);
 
   // Ends the text, and gives the tokens that it kept.
   std::span<const Token> finish();
