@@ -55,9 +55,15 @@ shears_piece piece_of(shears_conversation& conversation, std::string_view text, 
   return {sizeof(shears_piece), text.empty() ? "" : text.data(), text.size(), token, stop};
 }
 
+std::string_view held_text(shears_conversation& conversation) {
+  if (!conversation.state.replying) return {};
+  OutputText& reply = conversation.core->reply();
+  // An automaton did not allow the U+FFFD that would stand for part of a character.
+  return conversation.automaton ? reply.push({}, /*last=*/true) : reply.flush();
+}
+
 shears_piece end_reply(shears_conversation& conversation, shears_stop stop) {
-  const bool replying = conversation.state.replying;
-  return piece_of(conversation, replying ? conversation.core->reply().flush() : "", kNoToken, stop);
+  return piece_of(conversation, held_text(conversation), kNoToken, stop);
 }
 
 // Draws the reply's next token, which the automaton takes if there is one.
@@ -74,8 +80,9 @@ Result<Token> draw(shears_conversation& conversation) {
 }
 
 bool is_spelled_out(const shears_conversation& conversation) {
-  return conversation.automaton &&
-         conversation.automaton->next_bytes(conversation.state.spelled).none();
+  const std::optional<Automaton>& automaton = conversation.automaton;
+  const Automaton::State& spelled = conversation.state.spelled;
+  return automaton && automaton->accepts(spelled) && automaton->next_bytes(spelled).none();
 }
 
 Result<shears_piece> generate(shears_conversation& conversation) {
@@ -94,12 +101,10 @@ Result<shears_piece> generate(shears_conversation& conversation) {
 
   if (!conversation.state.replying) core.reply().restart();
   conversation.reader.add_generated(token);
-  const std::string_view text =
-      core.reply().push(engine.tokenizer().piece(token), is_spelled_out(conversation));
-  return piece_of(conversation, text, token,
-                  core.reply().stopped()         ? SHEARS_STOP_STRING
-                  : is_spelled_out(conversation) ? SHEARS_STOP_EOS
-                                                 : SHEARS_STOP_NONE);
+  const bool last = is_spelled_out(conversation);
+  const std::string_view text = core.reply().push(engine.tokenizer().piece(token), last);
+  if (core.reply().stopped()) return piece_of(conversation, text, token, SHEARS_STOP_STRING);
+  return piece_of(conversation, text, token, last ? SHEARS_STOP_EOS : SHEARS_STOP_NONE);
 }
 
 }  // namespace

@@ -41,6 +41,7 @@ void penalise(std::span<float> logits, std::span<Token> recent, const SamplerOpt
     float& logit = logits[token];
     logit = logit > 0 ? logit / options.repeat_penalty : logit * options.repeat_penalty;
     logit -= static_cast<float>(count) * options.frequency_penalty + options.presence_penalty;
+    logit = std::fmax(logit, -kLargest);  // It may be the only token that a filter allows.
   }
 }
 
