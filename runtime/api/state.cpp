@@ -17,10 +17,17 @@ std::string_view format_name(const Engine& engine) {
   return engine.chat().format() == nullptr ? "none" : engine.chat().format()->name;
 }
 
+// Whether the format leaves the model to think first, and could be told otherwise.
+uint8_t reasons(const Engine& engine) {
+  const ChatFormat* format = engine.chat().format();
+  return format != nullptr && format->without_reasoning != nullptr ? 1 : 0;
+}
+
 void save(StateWriter& out, const shears_conversation& conversation) {
   const Engine& engine = *conversation.engine->core;
   out.put<uint64_t>(fingerprint_of(engine));
   out.put_list<char>(format_name(engine));
+  out.put<uint8_t>(reasons(engine));
   conversation.core->save(out);
   conversation.reader.save(out);
 
@@ -47,6 +54,10 @@ void check_origin(StateReader& in, const Engine& engine) {
     in.refuse(fail(Code::other_options,
                    "the state was saved with the chat format %s; this one is %s",
                    Printable(name).c_str(), format_name(engine).data()));
+  }
+  if (const auto reasoned = in.get_up_to<uint8_t>(1, "chat format"); reasoned != reasons(engine)) {
+    in.refuse(fail(Code::other_options, "the state was saved with reasoning %s",
+                   reasoned != 0 ? "on; here it is off" : "off; here it is on"));
   }
 }
 

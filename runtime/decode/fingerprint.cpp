@@ -28,15 +28,17 @@ uint64_t fingerprint_of(const Engine& engine) {
                             shape.vocabulary, shape.trained_context, shape.window}) {
     hash.add(size);
   }
-  for (const double value : {shape.rope_base, shape.rope_scale}) {
+  for (const double value : {shape.rope_base, shape.rope_scale, shape.window_rope_base}) {
     hash.add(std::bit_cast<uint64_t>(value));
   }
+  hash.add(std::as_bytes(std::span(shape.rope_divisors).first(shape.head_size / 2)));
   add_sample(hash, engine.weights().embedding);
   for (const LayerWeights& layer : engine.weights().layers) {
     for (const Matrix* matrix : {&layer.query, &layer.key, &layer.value, &layer.attention_output,
                                  &layer.gate, &layer.up, &layer.down}) {
       add_sample(hash, *matrix);
     }
+    hash.add(std::as_bytes(layer.balance));  // Keys are stored divided by it.
   }
   return hash.value();
 }
