@@ -26,6 +26,13 @@ bool take_for_ourselves(int descriptor, const char* path) {
          S_ISREG(held.st_mode) && held.st_nlink == 1;
 }
 
+// What another writer left may be open to more readers than this one allows.
+Status empty_out(int descriptor, mode_t permissions) {
+  struct stat info {};
+  if (fstat(descriptor, &info) == 0) fchmod(descriptor, info.st_mode & permissions);  // FAT cannot.
+  return ftruncate(descriptor, 0) == 0 ? Status() : fail_with(errno);
+}
+
 // Makes a rename survive a power cut. Not every file system can, and the file is whole either way.
 void sync_folder(const char* folder) {
   const int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -65,7 +72,7 @@ Status NewFile::open(const char* path, mode_t permissions) {
     if (descriptor_ < 0) {
       error = errno;
     } else if (take_for_ourselves(descriptor_, temporary_.data())) {
-      return ftruncate(descriptor_, 0) == 0 ? Status() : fail_with(errno);
+      return empty_out(descriptor_, permissions);
     } else {
       close(std::exchange(descriptor_, -1));
     }
