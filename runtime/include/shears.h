@@ -220,7 +220,7 @@ shears_code shears_feed_tokens(shears_conversation* conversation, const shears_t
                                size_t count, shears_error* error);
 
 /* Reads all that waits but the last few words, which later text could still change. No result
- * changes, but copies need not each read it. */
+ * changes, but copies need not each read it. Give pins and questions for that text before. */
 shears_code shears_read_ahead(shears_conversation* conversation, shears_error* error);
 
 enum { SHEARS_SYSTEM = 1, SHEARS_USER = 2, SHEARS_ASSISTANT = 3 };
@@ -332,7 +332,8 @@ shears_code shears_generate(shears_conversation* conversation, shears_piece* pie
 
 /* Reads the last token of several replies in one pass over the weights, which costs little more
  * than a pass for one. Call it before each round of shears_generate. It only saves time: no result
- * changes, and a conversation that is cancelled or has text waiting is passed over. */
+ * changes, and a conversation that is cancelled or has text waiting is passed over. After
+ * SHEARS_NOT_FINITE, those that failed have no prediction, and the others can go on. */
 shears_code shears_read_together(shears_engine* engine, shears_conversation* const* conversations,
                                  size_t count, shears_error* error);
 
@@ -371,7 +372,7 @@ typedef struct shears_statistics {
   /* The work done since the engine was created. */
   uint64_t fed_bytes; /* What shears_feed_text has taken. */
   uint64_t prompt_tokens;
-  uint64_t decoded_tokens; /* Those from shears_generate that were then read alone. */
+  uint64_t decoded_tokens; /* Those from shears_generate that were read with no input. */
   double prompt_seconds;
   double decode_seconds;
 } shears_statistics;
@@ -397,8 +398,9 @@ shears_code shears_set_progress(shears_conversation* conversation, void (*callba
 shears_code shears_save_state(shears_conversation* conversation, const char* path, const void* note,
                               size_t note_size, shears_error* error);
 
-/* It needs the same model, cache options and chat format. A file that is refused changes nothing.
- * Only if one that was checked then cannot be read again is the conversation left empty. */
+/* It needs the same model, cache options, chat format and reasoning. A file that is refused changes
+ * nothing. Only if one that was checked then cannot be read again is the conversation left empty.
+ */
 shears_code shears_load_state(shears_conversation* conversation, const char* path,
                               shears_error* error);
 
