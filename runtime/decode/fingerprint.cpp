@@ -8,6 +8,8 @@
 namespace shears {
 namespace {
 
+constexpr size_t kBiases = 16;  // Every matrix has this many rows.
+
 void add_sample(Hash& hash, const Matrix& matrix) {
   if (matrix.empty()) return;
   std::array<float, kLongBlockColumns> room{};
@@ -17,6 +19,7 @@ void add_sample(Hash& hash, const Matrix& matrix) {
     matrix.read_row(row, scratch, values);
     hash.add(std::as_bytes(values));
   }
+  hash.add(std::as_bytes(matrix.bias().first(std::min(matrix.bias().size(), kBiases))));
 }
 
 }  // namespace
@@ -38,6 +41,7 @@ uint64_t fingerprint_of(const Engine& engine) {
                                  &layer.gate, &layer.up, &layer.down}) {
       add_sample(hash, *matrix);
     }
+    hash.add(std::as_bytes(layer.feed_forward_norm.gains.values));
     hash.add(std::as_bytes(layer.balance));  // Keys are stored divided by it.
   }
   return hash.value();

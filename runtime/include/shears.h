@@ -399,8 +399,7 @@ shears_code shears_save_state(shears_conversation* conversation, const char* pat
                               size_t note_size, shears_error* error);
 
 /* It needs the same model, cache options, chat format and reasoning. A file that is refused changes
- * nothing. Only if one that was checked then cannot be read again is the conversation left empty.
- */
+ * nothing. One that fails only at its second reading leaves the conversation empty. */
 shears_code shears_load_state(shears_conversation* conversation, const char* path,
                               shears_error* error);
 
