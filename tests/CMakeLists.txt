@@ -116,9 +116,11 @@ shears_test(cache runtime/cache/budget_test.cpp runtime/cache/policy_test.cpp
             runtime/cache/profile_test.cpp EACH_ISA)
 shears_test(decode runtime/decode/decoder_test.cpp runtime/decode/engine_test.cpp
             runtime/decode/families_test.cpp runtime/decode/questions_test.cpp
-            runtime/decode/same_bits_test.cpp EACH_ISA HAS_SLOW)
-shears_test(api runtime/api/families_test.cpp runtime/api/input_test.cpp runtime/api/output_test.cpp
-            runtime/api/setup_test.cpp LINK Threads::Threads)
+            runtime/decode/same_bits_test.cpp runtime/decode/stored_test.cpp EACH_ISA HAS_SLOW)
+shears_test(api runtime/api/constrained_test.cpp runtime/api/families_test.cpp
+            runtime/api/input_test.cpp runtime/api/output_test.cpp runtime/api/pins_test.cpp
+            runtime/api/reading_early_test.cpp runtime/api/setup_test.cpp
+            runtime/api/state_faults_test.cpp runtime/api/state_test.cpp LINK Threads::Threads)
 
 if(unsanitized)
   add_library(allocation_counter SHARED support/allocations.cpp)
@@ -154,6 +156,21 @@ if(SHEARS_TOOLS AND unsanitized)
   target_link_libraries(write_tiny_model PRIVATE test_support)
   add_custom_command(OUTPUT tiny.gguf COMMAND write_tiny_model tiny.gguf DEPENDS write_tiny_model)
   add_custom_target(tiny_model ALL DEPENDS tiny.gguf)
+
+  # One program in C, built against the header of the first release and against today's.
+  enable_language(C)
+  set(frozen_header tests/abi/0.1/shears.h)
+  set(current_header runtime/include/shears.h)
+  foreach(age frozen current)
+    add_executable(abi_${age}_test abi/every_name.c)
+    target_compile_features(abi_${age}_test PRIVATE c_std_11)
+    target_compile_definitions(abi_${age}_test
+                               PRIVATE SHEARS_HEADER="${PROJECT_SOURCE_DIR}/${${age}_header}"
+                                       SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+    target_link_libraries(abi_${age}_test PRIVATE shears::static)
+    add_dependencies(abi_${age}_test tiny_model)
+    shears_run(abi.${age} ${full_if_emulated} COMMAND abi_${age}_test tiny.gguf abi_${age}.state)
+  endforeach()
 endif()
 
 if(SHEARS_TOOLS AND SHEARS_STATIC AND CMAKE_CROSSCOMPILING)

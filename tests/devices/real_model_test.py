@@ -48,10 +48,23 @@ with tempfile.TemporaryDirectory() as device:
 
     prompt = "The ferry left the harbour before the fog had lifted, and most of the passengers "
     prompt += "stayed below. The surveyor had come a long way. She lived in the capital of France,"
-    reply = run(emulated, "run", "-no-cnv", "-p", prompt, "-c", "32", "-n", "12", "--temp", "0")
+    greedy = ["run", "-no-cnv", "-n", "12", "--temp", "0"]
+    reply = run(emulated, *greedy, "-p", prompt, "-c", "32")
     assert reply["kernels"] == os.environ["SHEARS_EXPECTED_KERNELS"]
     assert reply["evicted"] > 0
     assert "Paris" in reply["text"]
+
+    # This machine reads a text and saves it, with the built-in profile. The device finds the name
+    # only in the state, since it does not read that part of the prompt.
+    entry = "Captain Oswald Pike wrote on day {} that the tide came in and went out again. "
+    story = "".join(entry.format(day) for day in range(16))
+    saving = [*greedy, "-c", "128", "--prompt-cache", "state"]
+    assert run([host], *saving, "-p", story)["evicted"] > 0
+    asking = [*saving, "--prompt-cache-ro", "-p", story + "Captain"]
+    there, here = run(emulated, *asking), run([host], *asking)
+    assert there["cached_tokens"] == here["cached_tokens"] > 256
+    assert "Oswald Pike" in here["text"]
+    assert "Oswald Pike" in there["text"]
 
     # Quantized weights round their activations, which alone parts two ISAs by about 1% here, and
     # armv7 from AVX2 by 1.2%. Floats are far slower to emulate, and allow a far tighter bound.

@@ -82,6 +82,10 @@ class NaiveDecoder {
     for (size_t i = 0; i < heads_.size(); ++i) heads_[i].vote(most[i]);
   }
 
+  void pin_newest(bool ends_text) {
+    for (PlainHead& head : heads_) head.pin_newest(ends_text);
+  }
+
  private:
   const std::vector<Vector>& rows(Role role, size_t layer) {
     const auto [place, is_new] = matrices_.try_emplace({role, layer});
@@ -233,13 +237,17 @@ class NaiveDecoder {
 }  // namespace
 
 std::vector<double> naive_logits(const Model& model, std::span<const Token> tokens,
-                                 std::vector<PlainHead> heads, const PlainQuestions& questions) {
+                                 std::vector<PlainHead> heads, const PlainQuestions& questions,
+                                 const std::vector<PlainPin>& late_pins) {
   NaiveDecoder decoder(model, std::move(heads));
   Vector all;
   for (size_t position = 0; position < tokens.size(); ++position) {
     if (questions.positions.contains(position)) decoder.ask(questions.questions, position);
     const Vector logits = decoder.read(tokens[position], position);
     all.insert(all.end(), logits.begin(), logits.end());
+    for (const PlainPin& pin : late_pins) {
+      if (position >= pin.first && position < pin.end) decoder.pin_newest(position + 1 == pin.end);
+    }
   }
   return all;
 }

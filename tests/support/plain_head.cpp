@@ -39,15 +39,17 @@ size_t PlainHead::seniority(const Entry& entry, size_t now) const {
 
 void PlainHead::evict(size_t now) {
   const size_t dropped = policy == "paper" ? slots / 32 * 16 : 16;
+  const size_t unpinned = slots - pinned - std::ranges::count(entries, true, &Entry::late_pin);
   size_t recent = policy == "paper" ? 10 : 0;
-  if (policy == "scissorhands") recent = std::max<size_t>(10, (slots - pinned) / 4);
-  if (policy == "h2o" || policy == "keydiff") recent = (slots - pinned) * 3 / 4;
-  recent = std::min(recent, slots - pinned - dropped);
+  if (policy == "scissorhands") recent = std::max<size_t>(10, unpinned / 4);
+  if (policy == "h2o" || policy == "keydiff") recent = unpinned * 3 / 4;
+  recent = std::min(recent, unpinned - dropped);
 
   std::vector<std::tuple<double, size_t, size_t>> candidates;
   for (const Entry& entry : entries) {
     const size_t age = now - entry.position;
-    if (entry.position < pinned || (age <= recent && !entry.far_position)) continue;
+    if (entry.position < pinned || entry.late_pin) continue;
+    if (age <= recent && !entry.far_position) continue;
     const bool expires = window > 0 ? age >= window : age + dropped > reach && !entry.far_position;
     candidates.emplace_back(expires ? -1 : importance(entry, now), ~seniority(entry, now),
                             entry.position);
@@ -94,7 +96,17 @@ void PlainHead::vote(const std::vector<double>& attention) {
     entries[get<2>(votes[i])].voted = i < (slots - pinned) / 4;
 }
 
+void PlainHead::pin_newest(bool ends_text) {
+  if (window > 0) return;
+  entries.back().late_pin = true;
+  size_t place = pinned;
+  for (Entry& entry : entries) {
+    if (entry.late_pin && ends_text) entry.place = place++;
+  }
+}
+
 size_t PlainHead::distance(const Entry& entry, size_t position) const {
+  if (entry.place) return std::min(position, reach - 1) - *entry.place;
   if (entry.far_position) return reach - 1 - *entry.far_position;
   return (entry.position < pinned ? std::min(position, reach - 1) : position) - entry.position;
 }

@@ -17,6 +17,8 @@ struct PlainHead {
     double attention = 0;        // All that it got.
     bool voted = false;
     std::optional<size_t> far_position{};
+    bool late_pin = false;
+    std::optional<size_t> place{};  // Where a late pin seems to stand, once its text is whole.
   };
 
   std::string policy;
@@ -32,6 +34,8 @@ struct PlainHead {
   void observe(const std::vector<double>& attention);
   // The most attention that a question gave to each entry.
   void vote(const std::vector<double>& attention);
+  // Pins the newest entry. Neither questions nor keydiff are modelled with such pins.
+  void pin_newest(bool ends_text);
   // How far the entry seems to lie behind a query at `position`.
   size_t distance(const Entry& entry, size_t position) const;
   bool sees(const Entry& entry, size_t position) const {

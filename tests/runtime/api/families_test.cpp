@@ -9,13 +9,15 @@ namespace {
 using Ids = std::vector<shears_token>;
 
 struct Fixture {
-  Fixture(const std::string& family, const char* chat_template, size_t flags = 0) {
+  Fixture(const std::string& family, const char* chat_template, size_t flags = 0,
+          const char* policy = nullptr) {
     const std::string path = SHEARS_FIXTURES "/families/" + family + "/llama-cpp.gguf";
     succeeds(shears_model_open, path.c_str(), &model);
     shears_engine_options options = small_options();
     options.budget = 128;
     options.chat_template = chat_template;
     options.flags = flags;
+    options.policy = policy;
     api.emplace(model, options);
   }
   Fixture(const Fixture&) = delete;
@@ -89,6 +91,30 @@ TEST_CASE("a SentencePiece text gets no second space after a pin, a prediction o
   logits_of(chat.api->first);
   feed(chat.api->first, "gate");
   CHECK(chat.has_read({1}, " the\ngate"));
+}
+
+TEST_CASE("a late pin is a whole turn, which a reset puts behind the BOS and the first pins") {
+  const auto pin_and_reset = [](const Fixture& chat) {
+    chat.say(SHEARS_SYSTEM, "s");
+    chat.say(SHEARS_USER, "a");
+    succeeds(shears_pin_text, chat.api->first, "f", 1, 0);
+    succeeds(shears_reset, chat.api->first);
+    chat.say(SHEARS_USER, "b");
+  };
+  const Fixture mistral("mistral", "mistral");
+  pin_and_reset(mistral);
+  CHECK(mistral.has_read({1}, "[INST] s\n\n [INST] f [/INST][INST] b"));
+  const Fixture qwen("qwen2", "chatml");
+  pin_and_reset(qwen);
+  CHECK(qwen.has_read(
+      {}, "<|im_start|>system\ns<|im_end|>\n<|im_start|>system\nf<|im_end|>\n<|im_start|>user\nb"));
+
+  const Fixture plain("llama3", "raw", 0, "none");
+  feed(plain.api->first, "the sheep");
+  succeeds(shears_pin_text, plain.api->first, "f", 1, 0);
+  succeeds(shears_reset, plain.api->first);
+  feed(plain.api->first, "b");
+  CHECK(plain.has_read({1}, "f\n\nb"));
 }
 
 TEST_CASE("a message cannot end its own turn") {

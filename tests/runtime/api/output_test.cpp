@@ -1,44 +1,8 @@
 // Sampling and replies.
-#include "runtime/text/utf8.h"
-#include "tests/runtime/api/api_engine.h"
+#include "tests/runtime/api/replies.h"
 
 namespace shears {
 namespace {
-
-struct Reply {
-  bool operator==(const Reply&) const = default;
-
-  std::string text;
-  std::vector<shears_token> tokens;
-  shears_stop stop = SHEARS_STOP_NONE;
-};
-
-Reply reply_of(shears_conversation* conversation, size_t most) {
-  Reply reply;
-  while (reply.stop == SHEARS_STOP_NONE) {
-    auto piece = sized<shears_piece>();
-    succeeds(reply.tokens.size() < most ? shears_generate : shears_end_reply, conversation, &piece);
-    CHECK(valid_utf8_size({piece.text, piece.length}) == piece.length);
-    reply.text.append(piece.text, piece.length);
-    if (piece.token != SHEARS_NO_TOKEN) reply.tokens.push_back(piece.token);
-    reply.stop = piece.stop;
-  }
-  return reply;
-}
-
-// The tiny model then writes random bytes.
-shears_sampler_options wild_sampler() {
-  shears_sampler_options options;
-  shears_sampler_defaults(&options, sizeof(options));
-  options.temperature = 50;
-  options.top_k = 0;
-  options.top_p = 1;
-  options.min_p = 0;
-  options.repeat_penalty = 1.5F;
-  options.ignore_eos = 1;
-  options.seed = 5;
-  return options;
-}
 
 struct Output : ApiModel, ApiEngine {
   explicit Output(shears_engine_options options = small_options()) : ApiEngine(model, options) {}

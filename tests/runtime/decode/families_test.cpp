@@ -40,6 +40,35 @@ TEST_CASE("each family matches while it evicts, and past its trained context if 
   }
 }
 
+TEST_CASE("in each family, late pins stay for ever and seem to stand behind the first" * kSlow) {
+  // Before any eviction; over two steps' ends; and, but for learned positions, out of reach.
+  const std::vector<PlainPin> pins = {{20, 23}, {77, 97}, {130, 135}};
+  const char* policies[] = {"scissorhands", "paper", "window", "h2o"};
+  size_t turn = 0;
+  for (TinyOptions family : tiny_families()) {
+    family.shape.trained_context = family.shape.has_learned_positions() ? 224 : 112;
+    const EngineOptions options = exact_cache(policies[turn++ % 4], 96);
+    INFO(std::string(family.architecture->gguf_name), ", ",
+         std::string(options.cache.policy->name));
+    const TestEngine engine(TinyModel(family), options);
+    Conversation& conversation = engine.conversation();
+    const std::vector<Token> tokens = some_tokens(224);
+    const auto up_to = [&](size_t end) {
+      return std::span(tokens).first(end).subspan(to_size(conversation.cache().position()));
+    };
+    REQUIRE(conversation.cache().pin(7).ok());
+    for (const PlainPin& pin : pins) {
+      REQUIRE(engine->feed(conversation, up_to(pin.first)).ok());
+      std::ranges::copy(up_to(pin.end), Engine::room_to_pin(conversation).begin());
+      REQUIRE(engine->read_and_pin(conversation, pin.end - pin.first).ok());
+    }
+    const std::vector<float> logits = engine.logits_of(up_to(tokens.size()));
+    const std::vector<double> expected =
+        naive_logits(engine.model(), tokens, plain_heads(family.shape, options.cache, 7), {}, pins);
+    CHECK(relative_error(logits, std::span(expected).last(logits.size())) < kRounding);
+  }
+}
+
 TEST_CASE("each family runs on quantized weights in the file, and on every slot type" * kSlow) {
   for (TinyOptions family : tiny_families()) {
     CAPTURE(std::string(family.architecture->gguf_name));

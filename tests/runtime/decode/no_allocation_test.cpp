@@ -5,6 +5,7 @@
 
 #include "tests/runtime/api/api_engine.h"
 #include "tests/support/allocations.h"
+#include "tests/support/temp_folder.h"
 #include "tests/support/test_engine.h"
 
 namespace shears {
@@ -116,6 +117,44 @@ TEST_CASE("nor does any call of the C API, once the engine is made") {
           failures += shears_clear(made.second, &error);
           failures += shears_get_statistics(made.second, &statistics, &error);
           failures += shears_begin_turn(made.first, 0, &error) == SHEARS_OK;
+        }) == 0);
+  CHECK(failures == 0);
+}
+
+TEST_CASE("nor do saved states, late pins, reading early or an automaton") {
+  const ApiModel tiny;
+  shears_engine_options options = small_options();
+  options.threads = 2;
+  const ApiEngine made(tiny.model, options);
+  shears_conversation* const both[] = {made.first, made.second};
+  const std::string text = prose(100);
+  const std::string automaton = read_file(SHEARS_FIXTURES "/pairs-v1.automaton");
+  const TempFolder folder;
+  const std::string path = folder / "state";
+  const std::string nowhere = folder / "no" / "state";
+  shears_error error;
+  auto piece = sized<shears_piece>();
+  char note[SHEARS_NOTE_BYTES];
+  size_t size = 0;
+  int failures = 0;
+  CHECK(allocations_in([&] {
+          failures += shears_feed_text(made.first, text.data(), text.size(), 0, &error);
+          failures += shears_read_ahead(made.first, &error);
+          failures += shears_save_state(made.first, path.c_str(), nullptr, 0, &error);
+          failures += shears_pin_text(made.first, "a fact", 6, 0, &error);
+          failures += shears_begin_turn(made.first, SHEARS_ASSISTANT, &error);
+          failures += shears_save_state(made.first, path.c_str(), "note", 4, &error);
+          failures += shears_read_state_note(path.c_str(), note, &size, &error);
+          failures += shears_load_state(made.second, path.c_str(), &error);
+          failures += shears_set_automaton(made.first, automaton.data(), automaton.size(), &error);
+          for (int i = 0; i < 3; ++i) {
+            failures += shears_read_together(made.engine, both, 2, &error);
+            for (shears_conversation* one : both) failures += shears_generate(one, &piece, &error);
+          }
+          failures += shears_reset(made.second, &error);
+          failures +=
+              shears_save_state(made.first, nowhere.c_str(), nullptr, 0, &error) != SHEARS_IO;
+          failures += shears_load_state(made.first, nowhere.c_str(), &error) != SHEARS_IO;
         }) == 0);
   CHECK(failures == 0);
 }

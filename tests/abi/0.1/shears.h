@@ -1,0 +1,417 @@
+/* Shears: language models on the CPU, in memory that is fixed before they start.
+ *
+ * A model is a checked GGUF file. An engine makes it ready to run, in one block of a size that is
+ * known beforehand. The engine's conversations read text and generate more, without end.
+ *
+ * Memory   Only opening a model and creating an engine allocate.
+ * Errors   A function that can fail returns a code, and fills `error` unless that is NULL. Nothing
+ *          prints, throws or aborts. A call that is refused for its arguments changes nothing.
+ * Threads  Any threads may use one model at once. An engine and its conversations take one call at
+ *          a time, and refuse a second; only shears_cancel is exempt.
+ * OpenMP   It keeps one team for each calling thread. So call an engine from the thread that
+ *          created it, and give one thread's engines the same `threads`. Otherwise OpenMP starts a
+ *          team during a call, which allocates, and ends the process if that fails.
+ * Growth   Set a struct's `size` to its sizeof. Later versions only add fields at the end, so a
+ *          program that was built against this header keeps working with them. They may also add
+ *          codes and reasons to stop.
+ * Text     Text is UTF-8 with a length, or SHEARS_TERMINATED in its place. NUL is a character like
+ *          any other. A byte that is not UTF-8 becomes a token of its own, or is left out if the
+ *          model has none for it.
+ */
+#ifndef SHEARS_H
+#define SHEARS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+/* NOLINTBEGIN(modernize-use-using,readability-identifier-naming): this is C */
+
+typedef struct shears_model shears_model;
+typedef struct shears_engine shears_engine;
+typedef struct shears_conversation shears_conversation;
+typedef int32_t shears_token;
+
+#define SHEARS_NO_TOKEN (-1)
+#define SHEARS_TERMINATED SIZE_MAX /* As a text's length: it ends at its first NUL. */
+
+/* That of the library in use, such as "0.1.0". */
+const char* shears_version(void);
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef enum shears_code {
+  SHEARS_OK = 0,
+  SHEARS_BAD_ARGUMENT = 1,
+  SHEARS_BAD_FILE = 2,      /* A file is damaged, or is not what it should be. */
+  SHEARS_UNSUPPORTED = 3,   /* It needs a feature that this build or this CPU lacks. */
+  SHEARS_IO = 4,            /* The system refused to open, read or write something. */
+  SHEARS_OUT_OF_MEMORY = 5, /* The plan does not fit. */
+  SHEARS_CACHE_FULL = 6,    /* Under the policy "none". */
+  SHEARS_NOT_FINITE = 7,    /* The model computed NaN or infinity. Clear the conversation. */
+  SHEARS_CANCELLED = 8,
+  SHEARS_BUSY = 9,              /* The engine is in another call. */
+  SHEARS_CANNOT_PIN = 10,       /* There is no room for the pins, or eviction has begun. */
+  SHEARS_END_OF_POSITIONS = 11, /* A model with learned positions has read its trained_context. */
+  SHEARS_OTHER_MODEL = 12,      /* A saved state is of another model, */
+  SHEARS_OTHER_OPTIONS = 13     /* or was saved with another cache or chat format. */
+} shears_code;
+
+typedef struct shears_error {
+  shears_code code;
+  char message[384]; /* One line, which ends with NUL and is safe to show on a terminal. */
+} shears_error;
+
+/* ---- Models ---------------------------------------------------------------------------------- */
+
+/* Each takes about 22 KiB of heap. The file is mapped, and must not change while it is open. A
+ * split model opens only by the path of one of its parts. */
+shears_code shears_model_open(const char* path, shears_model** model, shears_error* error);
+
+/* The `size` bytes from any `offset` of an open file, such as an uncompressed entry of an APK. A
+ * size of 0 means the rest. The descriptor is not moved, and may be closed at once. */
+shears_code shears_model_open_descriptor(int descriptor, uint64_t offset, uint64_t size,
+                                         shears_model** model, shears_error* error);
+
+/* The bytes may lie at any address. They are not copied, and must outlive the model. */
+shears_code shears_model_open_memory(const void* bytes, size_t size, shears_model** model,
+                                     shears_error* error);
+
+/* Destroy its engines first. It takes NULL. */
+void shears_model_close(shears_model* model);
+
+typedef struct shears_model_info {
+  size_t size;
+  const char* architecture;
+  size_t layers;
+  size_t vocabulary;      /* The number of logits. */
+  size_t trained_context; /* In tokens. It limits only a model with learned positions. */
+  shears_token bos;       /* The token that every text starts with, or SHEARS_NO_TOKEN. */
+  int32_t chats;          /* 1 if it has a chat template that shears_begin_turn knows. */
+} shears_model_info;
+
+shears_code shears_model_get_info(const shears_model* model, shears_model_info* info,
+                                  shears_error* error);
+
+/* ---- Engines --------------------------------------------------------------------------------- */
+
+enum {
+  /* Use the weights where they lie, several times more slowly. */
+  SHEARS_NO_REPACK = 1,
+  /* Keep the block from being swapped out, and any mapped_bytes until the model is closed. */
+  SHEARS_LOCK_MEMORY = 2,
+  /* Have a model that can think before it answers, such as Qwen3, answer at once. */
+  SHEARS_NO_REASONING = 4
+};
+
+/* Zero or NULL is the default of every field, and NULL in place of the struct is all of them:
+ *
+ *   shears_engine_options options = {.size = sizeof options, .budget = 512};
+ */
+typedef struct shears_engine_options {
+  size_t size;
+  size_t conversations; /* Default: 1. */
+  size_t threads;       /* Default: one for each core, or for each big one of unequal cores. */
+  size_t chunk;         /* The tokens that are multiplied at once. Default: 128. */
+  size_t flags;         /* SHEARS_NO_REPACK, SHEARS_LOCK_MEMORY, SHEARS_NO_REASONING */
+  const char* isa;      /* Such as "neon". Default: the fastest kernels that this CPU runs. */
+
+  /* A conversation's cache. Both sizes are bounds, and limit memory, not length. */
+  size_t budget;        /* Mean slots for a KV head. Default: 1024, unless kv_bytes is given. */
+  size_t kv_bytes;      /* The bytes of the whole cache. */
+  const char* policy;   /* "scissorhands" (default), "paper", "window", "h2o", "keydiff", "none" */
+  const char* key_type; /* "f32", "f16", "q8", "q6" or "q4". Default: "q8", or the best in */
+  const char* value_type; /* kv_bytes if there is no budget. */
+
+  /* Room to pin this many in every head, such as a system prompt. A chat model's default is 64, or
+   * an eighth of the budget if that is less. */
+  size_t pinned_tokens;
+  size_t question_tokens; /* Room for the questions, all together. One takes up to 128. */
+
+  /* How heads share the budget: "auto" (default; by a built-in profile, if the model has one and
+   * the policy is the default), "uniform" or "late". Or give the bytes of a file from `shears
+   * calibrate`, which are needed only during the call. */
+  const char* sharing;
+  const void* profile;
+  size_t profile_size;
+  size_t horizon; /* The length of text that the shares should suit. Default: a few budgets. */
+
+  /* An engine of the same model, whose weights this one uses in place of a copy of its own. It
+   * must outlive this one, and may run on another thread meanwhile. */
+  const shears_engine* weights_from;
+
+  /* The format of turns, such as "chatml", "llama3" or "gemma", or "raw" for no markup. Default:
+   * the one that the model's own template writes. */
+  const char* chat_template;
+} shears_engine_options;
+
+/* It depends on the model and the options, and never on the length of any text. The default of
+ * `threads` follows the process's CPUs, so if those may change, create with the plan's. */
+typedef struct shears_plan {
+  size_t size;
+  size_t block_bytes;     /* The block that the engine needs. */
+  size_t mapped_bytes;    /* Of a file that the library mapped, which stay in use beside it. */
+  size_t weights_bytes;   /* The part of the block that holds weights, */
+  size_t kv_bytes;        /* and the part that holds all conversations' caches. */
+  size_t mean_slots;      /* The budget that resulted. */
+  size_t lossless_tokens; /* Up to this many tokens, nothing is evicted. */
+  size_t pinnable_tokens;
+  size_t threads;
+} shears_plan;
+
+shears_code shears_engine_plan(const shears_model* model, const shears_engine_options* options,
+                               shears_plan* plan, shears_error* error);
+
+#define SHEARS_BLOCK_ALIGNMENT 64
+
+/* `block` has at least the planned block_bytes and that alignment, may hold anything, and must
+ * outlive the engine. If it is NULL and `block_size` 0, the library takes one from the system. */
+shears_code shears_engine_create(const shears_model* model, const shears_engine_options* options,
+                                 void* block, size_t block_size, shears_engine** engine,
+                                 shears_error* error);
+
+/* It ends the engine's conversations too, and takes NULL. */
+void shears_engine_destroy(shears_engine* engine);
+
+/* The name of the kernels in use, such as "dotprod". */
+const char* shears_engine_kernels(const shears_engine* engine);
+
+/* The engine owns its conversations, which start empty. NULL if it has no such one. */
+shears_conversation* shears_engine_conversation(shears_engine* engine, size_t index);
+
+/* ---- Tokens ---------------------------------------------------------------------------------- */
+
+enum {
+  SHEARS_SPECIAL = 1 /* Text such as <|im_end|> stands for a control token. Not for users' text. */
+};
+
+/* Sets `count` to the number of the text's tokens, and writes as many of them as `capacity`
+ * allows. It adds no BOS. */
+shears_code shears_tokenize(shears_engine* engine, const char* text, size_t length, unsigned flags,
+                            shears_token* tokens, size_t capacity, size_t* count,
+                            shears_error* error);
+
+/* The bytes that a token prints, with no NUL after them. They may be part of a character, and are
+ * none for a control token or an unknown one. They last as long as the engine. */
+const char* shears_token_bytes(const shears_engine* engine, shears_token token, size_t* length);
+
+/* 1 if the token ends a text or a turn, else 0. */
+int shears_token_ends(const shears_engine* engine, shears_token token);
+
+/* ---- Input -----------------------------------------------------------------------------------
+ *
+ * The end of the input waits for more, or for a prediction: up to a chunk of tokens, and 32 KiB of
+ * text. If reading fails, what waits is dropped.
+ *
+ * A cancel loses only the rest of the text or tokens that the cancelled call was given, and the
+ * statistics say how much of them was taken. Any other call can be repeated after shears_resume. */
+
+/* Text of any length. Pieces that follow each other are one text, wherever they were cut. In an
+ * empty conversation, the model's BOS comes first. */
+shears_code shears_feed_text(shears_conversation* conversation, const char* text, size_t length,
+                             unsigned flags, shears_error* error);
+
+/* These tokens and no others. */
+shears_code shears_feed_tokens(shears_conversation* conversation, const shears_token* tokens,
+                               size_t count, shears_error* error);
+
+/* Reads all that waits but the last few words, which later text could still change. No result
+ * changes, but copies need not each read it. Give pins and questions for that text before. */
+shears_code shears_read_ahead(shears_conversation* conversation, shears_error* error);
+
+enum { SHEARS_SYSTEM = 1, SHEARS_USER = 2, SHEARS_ASSISTANT = 3 };
+
+/* Closes any open turn of a chat, and opens one for `role`. Feed its message next, or for the
+ * assistant generate one.
+ *
+ * A system turn that comes first is pinned when it is closed. If it is too long for that, this
+ * gives SHEARS_CANNOT_PIN, and a second call goes on without the pin. A chat that starts with
+ * another role gets the model's own system prompt, which is pinned if it fits. An empty system
+ * turn leaves that out. Messages are trimmed of white space where the template does so. */
+shears_code shears_begin_turn(shears_conversation* conversation, int role, shears_error* error);
+
+#define SHEARS_ALL_FED SIZE_MAX
+
+/* Never evicts the first `count` tokens, which may be still to come, or all that were fed so far.
+ * It is refused beyond the plan's pinnable_tokens, and once eviction has begun. A reset returns to
+ * the turn that was open at SHEARS_ALL_FED, and to none after a count. */
+shears_code shears_pin(shears_conversation* conversation, size_t count, shears_error* error);
+
+/* Reads a text that is never evicted, at any point of a conversation, within the plan's
+ * pinnable_tokens. If the model has a chat format, it closes any open turn and is a turn of its
+ * own, after which a reset leaves none open. From then on the model sees it as if it stood right
+ * behind the other pins. Feed something before the next prediction. A text that is too long changes
+ * nothing, except that a first system turn may have been closed and pinned to find that out. */
+shears_code shears_pin_text(shears_conversation* conversation, const char* text, size_t length,
+                            unsigned flags, shears_error* error);
+
+/* Says what will be asked about the document that is fed next, so that its answer is kept. `text`
+ * is what will follow the document, up to the reply or, within a turn, up to that turn's end. Its
+ * last 128 tokens count. There may be 32 questions, within the option question_tokens. */
+shears_code shears_add_question(shears_conversation* conversation, const char* text, size_t length,
+                                unsigned flags, shears_error* error);
+
+/* The same for 1 to 128 tokens, which reach to where the reply starts. */
+shears_code shears_add_question_tokens(shears_conversation* conversation,
+                                       const shears_token* tokens, size_t count,
+                                       shears_error* error);
+
+/* Call it at the document's end. It reads what waits, and then stops asking the questions. */
+shears_code shears_end_questions(shears_conversation* conversation, shears_error* error);
+
+/* ---- Output ---------------------------------------------------------------------------------- */
+
+/* Each has the meaning and the default that it has in llama.cpp. */
+typedef struct shears_sampler_options {
+  size_t size;
+  const char* const* stops; /* Up to 16 texts of up to 256 bytes, before which a reply ends. */
+  size_t stop_count;
+  float temperature; /* 0 always takes the likeliest token. */
+  int32_t top_k;     /* 0 is off. */
+  float top_p;       /* 1 is off. */
+  float min_p;       /* 0 is off. */
+  float repeat_penalty;
+  float presence_penalty;
+  float frequency_penalty;
+  int32_t repeat_last_n; /* The tokens that penalties look at: up to 1024, which -1 means too. */
+  int32_t ignore_eos;
+  uint64_t seed; /* The default is 0, so give another for replies that differ between runs. */
+} shears_sampler_options;
+
+/* Fills in the defaults, and `size`, which is the struct's sizeof. */
+void shears_sampler_defaults(shears_sampler_options* options, size_t size);
+
+/* It copies the options, starts again from the seed, and abandons a reply that is under way. */
+shears_code shears_set_sampler(shears_conversation* conversation,
+                               const shears_sampler_options* options, shears_error* error);
+
+/* Holds every reply of shears_generate to a text that an automaton accepts, such as JSON that fits
+ * a schema. The reply is such a text if it ends with SHEARS_STOP_EOS, and otherwise the start of
+ * one. The bytes are those of a file from `shears schema`. They are not copied, and must last until
+ * they are replaced, in any copy too. NULL removes them. It abandons a reply that is under way. */
+shears_code shears_set_automaton(shears_conversation* conversation, const void* bytes, size_t size,
+                                 shears_error* error);
+
+/* Reads what waits, and gives the prediction of the next token: the model's `vocabulary` floats,
+ * which last until the conversation next changes. */
+shears_code shears_logits(shears_conversation* conversation, const float** logits,
+                          shears_error* error);
+
+/* Reads what waits, and draws the next token without feeding it. */
+shears_code shears_sample(shears_conversation* conversation, shears_token* token,
+                          shears_error* error);
+
+typedef enum shears_stop {
+  SHEARS_STOP_NONE = 0,       /* The reply goes on. */
+  SHEARS_STOP_EOS = 1,        /* The model or its automaton ended it. */
+  SHEARS_STOP_STRING = 2,     /* One of the sampler's stops came, and is left out of the text. */
+  SHEARS_STOP_CALLER = 3,     /* shears_end_reply was called. */
+  SHEARS_STOP_CACHE_FULL = 4, /* These two are as the codes of the same name: */
+  SHEARS_STOP_END_OF_POSITIONS = 5 /* the statistics' `room` is used up. */
+} shears_stop;
+
+typedef struct shears_piece {
+  size_t size;
+  /* Whole characters, perhaps none, with no NUL after them. They last until the conversation next
+   * changes. Bytes that make no character come out as U+FFFD. */
+  const char* text;
+  size_t length;
+  shears_token token; /* The one that joined the conversation, or SHEARS_NO_TOKEN. */
+  shears_stop stop;
+} shears_piece;
+
+/* Draws the next token of a reply, feeds it, and gives the text that is now settled. Part of a
+ * character, or what may be the start of a stop, is held until a later piece. The reply ends with
+ * the piece that has a `stop`. Feeding anything abandons it. */
+shears_code shears_generate(shears_conversation* conversation, shears_piece* piece,
+                            shears_error* error);
+
+/* Reads the last token of several replies in one pass over the weights, which costs little more
+ * than a pass for one. Call it before each round of shears_generate. It only saves time: no result
+ * changes, and a conversation that is cancelled or has text waiting is passed over. After
+ * SHEARS_NOT_FINITE, those that failed have no prediction, and the others can go on. */
+shears_code shears_read_together(shears_engine* engine, shears_conversation* const* conversations,
+                                 size_t count, shears_error* error);
+
+/* Ends a reply early, and gives the text that was held. It works while cancelled too. */
+shears_code shears_end_reply(shears_conversation* conversation, shears_piece* piece,
+                             shears_error* error);
+
+/* ---- Conversations --------------------------------------------------------------------------- */
+
+/* Makes `to` the same as `from`, of the same engine, random numbers and waiting input included.
+ * Its counts of work, its progress callback and whether it is cancelled stay its own. */
+shears_code shears_copy(shears_conversation* to, const shears_conversation* from,
+                        shears_error* error);
+
+/* Forgets all but the pinned tokens, and starts the sampler again from its seed. Eviction cannot be
+ * undone, so this and a copy are the only ways back. Feed something before the next prediction.
+ * It reads again what shears_pin_text pinned, and all pins if the model has sliding windows. */
+shears_code shears_reset(shears_conversation* conversation, shears_error* error);
+
+/* The same, and forgets the pins too. */
+shears_code shears_clear(shears_conversation* conversation, shears_error* error);
+
+/* From any thread, callback or signal handler. A call that is reading ends with SHEARS_CANCELLED
+ * after its current chunk, and later calls that would read do so at once, until shears_resume. */
+void shears_cancel(shears_conversation* conversation);
+void shears_resume(shears_conversation* conversation);
+
+typedef struct shears_statistics {
+  size_t size;
+  uint64_t position;       /* The tokens that were read. */
+  uint64_t pinned;         /* The tokens that were pinned. Some may be still to come. */
+  uint64_t evicted;        /* The tokens that a head no longer holds, on average. */
+  uint64_t room;           /* How many more it can read: UINT64_MAX for no end. */
+  uint64_t waiting_tokens; /* Those that were fed, and not yet read. */
+  uint64_t waiting_bytes;  /* Text that was fed, and is not yet tokens. */
+  /* The work done since the engine was created. */
+  uint64_t fed_bytes; /* What shears_feed_text has taken. */
+  uint64_t prompt_tokens;
+  uint64_t decoded_tokens; /* Those from shears_generate that were read with no input. */
+  double prompt_seconds;
+  double decode_seconds;
+} shears_statistics;
+
+shears_code shears_get_statistics(const shears_conversation* conversation,
+                                  shears_statistics* statistics, shears_error* error);
+
+/* Has `callback` called after each chunk of input, on the calling thread. It may call
+ * shears_get_statistics and shears_cancel, and must not throw. NULL removes it. */
+shears_code shears_set_progress(shears_conversation* conversation, void (*callback)(void* context),
+                                void* context, shears_error* error);
+
+/* ---- Saved states ----------------------------------------------------------------------------
+ *
+ * A state is all that shears_copy copies, but for the automaton and a reply under one. It goes on
+ * under any threads, chunk or CPU. No error repeats the path. */
+
+#define SHEARS_NOTE_BYTES 1024
+
+/* Writes a file that only its owner can read, syncs it, and renames it into place. If that fails or
+ * is cut short, an earlier file stays whole. Up to SHEARS_NOTE_BYTES of the caller's own go with
+ * it. It reads ahead first, and works while cancelled too. */
+shears_code shears_save_state(shears_conversation* conversation, const char* path, const void* note,
+                              size_t note_size, shears_error* error);
+
+/* It needs the same model, cache options, chat format and reasoning. A file that is refused changes
+ * nothing. One that fails only at its second reading leaves the conversation empty. */
+shears_code shears_load_state(shears_conversation* conversation, const char* path,
+                              shears_error* error);
+
+/* Checks that the file is whole, and gives its note. It needs no model. */
+shears_code shears_read_state_note(const char* path, char note[SHEARS_NOTE_BYTES], size_t* size,
+                                   shears_error* error);
+
+/* NOLINTEND(modernize-use-using,readability-identifier-naming) */
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* SHEARS_H */

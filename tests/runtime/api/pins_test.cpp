@@ -1,0 +1,130 @@
+// Late pins. What the model then computes is held to the naive decoder in decode/families_test.cpp.
+#include "runtime/api/handles.h"
+#include "runtime/cache/slot_record.h"
+#include "tests/runtime/api/replies.h"
+#include "tests/support/made_profile.h"
+
+namespace shears {
+namespace {
+
+// The keys and values of the pinned slots, in every head that has pins.
+std::vector<std::byte> pinned_vectors(const shears_conversation* conversation) {
+  const Cache& cache = conversation->core->cache();
+  std::vector<std::byte> all;
+  for (size_t layer = 0; layer < kTinyShape.layers; ++layer) {
+    for (const Head& head : cache.layer(layer)) {
+      SlotRecord record(head);
+      for (size_t slot = 0; slot < cache.pinned_in(layer); ++slot) {
+        REQUIRE(head.is_live(slot));
+        record.take_from(head, slot);
+        const auto vectors = record.bytes().subspan(head.counts().size_bytes() / head.slots());
+        all.insert(all.end(), vectors.begin(), vectors.end());
+      }
+    }
+  }
+  return all;
+}
+
+shears_engine_options options_to_pin() {
+  shears_engine_options options = small_options();
+  options.budget = 144;
+  options.pinned_tokens = 60;
+  return options;
+}
+
+// After a reset, a chat is as one that had the pins from its start.
+void check_pins_last(const shears_model* model, const shears_engine_options& options) {
+  const ApiEngine api(model, options);
+  const std::string system(27, 'x');  // With its markup, more than the least slots of a head.
+  say(api.first, SHEARS_SYSTEM, system);
+  const shears_token question[] = {90, 80, 70};
+  succeeds(shears_add_question_tokens, api.first, question, std::size(question));
+  for (const char* fact : {"a", "b"}) {
+    say(api.first, SHEARS_USER, prose(210));
+    pin(api.first, fact);
+  }
+  const std::vector<std::byte> pinned = pinned_vectors(api.first);
+  say(api.first, SHEARS_USER, prose(900));
+  logits_of(api.first);
+  CHECK(statistics_of(api.first).evicted > 700);
+  CHECK(pinned_vectors(api.first) == pinned);
+
+  say(api.second, SHEARS_SYSTEM, system);
+  for (const char* fact : {"a", "b"}) say(api.second, SHEARS_SYSTEM, fact);
+  say(api.second, SHEARS_USER, "c");
+  const uint64_t pins = statistics_of(api.first).pinned;
+  for (int resets = 0; resets < 2; ++resets) {
+    succeeds(shears_reset, api.first);
+    CHECK(statistics_of(api.first).position == pins);
+    CHECK(statistics_of(api.first).pinned == pins);
+    say(api.first, SHEARS_USER, "c");
+    CHECK(logits_of(api.first) == logits_of(api.second));
+  }
+  succeeds(shears_clear, api.first);
+  CHECK(statistics_of(api.first).pinned == 0);
+}
+
+TEST_CASE_FIXTURE(ApiModel, "no policy touches a late pin, and a reset keeps it") {
+  size_t turn = 0;
+  for (const char* policy : {"scissorhands", "paper", "window", "h2o", "keydiff"}) {
+    CAPTURE(std::string(policy));
+    shears_engine_options options = options_to_pin();
+    options.policy = policy;
+    options.key_type = options.value_type = kSlotFormats[turn++].name;
+    check_pins_last(model, options);
+  }
+}
+
+TEST_CASE("nor is one lost where a head with a window has fewer slots than there are pins") {
+  TinyOptions family = tiny_family(kGemma3);
+  family.shape.window = 100;
+  const ApiModel tiny{TinyModel(family)};
+  const MadeProfile made(tiny.model->core, made_errors({0.01F, 0.01F, 9, 9}, {256}));
+  shears_engine_options options = options_to_pin();
+  options.budget = 96;
+  options.profile = made.file.data();
+  options.profile_size = made.file.size();
+  auto plan = sized<shears_plan>();
+  succeeds(shears_engine_plan, tiny.model, &options, &plan);
+  CHECK(plan.lossless_tokens == 32);
+  check_pins_last(tiny.model, options);
+}
+
+TEST_CASE_FIXTURE(ApiModel, "pins fill the plan's room exactly, and a refusal changes nothing") {
+  shears_engine_options options = small_options();
+  options.chat_template = "raw";  // A turn ends with one token, and an x is one.
+  auto plan = sized<shears_plan>();
+  succeeds(shears_engine_plan, model, &options, &plan);
+  const ApiEngine api(model, options);
+  feed(api.first, prose(200));
+  reply_of(api.first, 3);
+  auto piece = sized<shears_piece>();
+  succeeds(shears_generate, api.first, &piece);
+
+  const std::string before = state_of(api.first);
+  const std::string longest(plan.pinnable_tokens - 4 - 1, 'x');
+  for (const std::string& text : {longest + "x", prose(50000)}) {
+    fails(SHEARS_CANNOT_PIN, "leave no room", shears_pin_text, api.first, text.data(), text.size(),
+          0);
+  }
+  fails(SHEARS_BAD_ARGUMENT, "is empty", shears_pin_text, api.first, "", 0, 0);
+  shears_cancel(api.first);
+  fails(SHEARS_CANCELLED, "cancelled", shears_pin_text, api.first, "x", 1, 0);
+  shears_resume(api.first);
+  CHECK((state_of(api.first) == before));
+
+  pin(api.first, longest);
+  const std::string full = state_of(api.first);
+  fails(SHEARS_CANNOT_PIN, "leave no room", shears_pin_text, api.first, "x", 1, 0);
+  fails(SHEARS_CANNOT_PIN, "a later text is pinned", shears_pin, api.first, 5);
+  CHECK((state_of(api.first) == full));
+
+  const std::vector<std::byte> pinned = pinned_vectors(api.first);
+  succeeds(shears_copy, api.second, api.first);
+  feed(api.second, prose(400));
+  logits_of(api.second);
+  CHECK(pinned_vectors(api.second) == pinned);
+}
+
+}  // namespace
+}  // namespace shears
