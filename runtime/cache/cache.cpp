@@ -12,7 +12,7 @@ Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
       policy_(&budget.policy()),
       lossless_(budget.lossless_tokens()),
       pinnable_(budget.pinnable()),
-      reach_(budget.reach()),
+      reach_(key_reach_of(shape)),
       most_positions_(shape.most_positions()),
       has_windows_(shape.windowed.any()),
       holds_all_windows_(budget.holds_all_windows()) {
@@ -61,7 +61,7 @@ Status Cache::check_room_to_pin(size_t tokens) const {
 
 Status Cache::pin(size_t tokens) {
   SHEARS_TRY(check_room_to_pin(tokens));
-  const bool in_order = position_ <= lossless_ && late_pins_ == 0;
+  const bool in_order = position_ <= std::max(lossless_, pinned()) && late_pins_ == 0;
   if (tokens > pinned() - late_pins_ && !in_order) {
     return fail(Code::cannot_pin, "the first %zu tokens cannot be pinned once %s", tokens,
                 late_pins_ == 0 ? "eviction has begun" : "a later text is pinned");
