@@ -256,6 +256,8 @@ if(runs_program)
     shears_test(real_model real/end_to_end_test.cpp LINK run_program nlohmann_json::nlohmann_json)
     shears_test(real_books real/books_test.cpp LINK run_program nlohmann_json::nlohmann_json)
     set_tests_properties(real_books PROPERTIES LABELS full)
+    shears_run(long_chat FULL ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models COMMAND
+               Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/real/long_chat_test.py $<TARGET_FILE:shears>)
     foreach(test real_model_test real_books_test)
       target_compile_definitions(${test} PRIVATE SHEARS_TEST_CACHE="${PROJECT_BINARY_DIR}/models"
                                                  SHEARS_BOOKS="${SHEARS_BOOKS}")
