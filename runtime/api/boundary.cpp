@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include "runtime/base/limits.h"
+
 namespace shears {
 namespace {
 
@@ -20,8 +22,6 @@ SHEARS_ENDS_WITH(shears_sampler_options, seed);
 SHEARS_ENDS_WITH(shears_piece, stop);
 SHEARS_ENDS_WITH(shears_statistics, decode_seconds);
 #undef SHEARS_ENDS_WITH
-
-constexpr size_t kMostStructBytes = 4096;
 
 }  // namespace
 
@@ -59,7 +59,8 @@ Result<size_t> size_of(const void* theirs, const char* name) {
   SHEARS_TRY(require(theirs, name));
   const size_t size = *static_cast<const size_t*>(theirs);
   // The least would be the size of a pointer, which is an easy slip.
-  if (size > sizeof(size_t) && size % sizeof(size_t) == 0 && size <= kMostStructBytes) return size;
+  if (size > sizeof(size_t) && size % sizeof(size_t) == 0 && size <= limits::kStructBytes)
+    return size;
   return fail(Code::bad_argument, "%s->size is %zu; set it to the struct's sizeof", name, size);
 }
 

@@ -1,4 +1,4 @@
-// The bound on every quantity that a file or a caller can choose.
+// The bound on every quantity that a file or a caller can choose. docs/limits.md lists them.
 #pragma once
 
 #include <cstddef>
@@ -36,6 +36,8 @@ inline constexpr size_t kTrimmedBytes = 256;  // Of white space at the end of a 
 inline constexpr size_t kPenaltyWindow = 1024;
 inline constexpr size_t kStopStrings = 16;
 inline constexpr size_t kStopStringBytes = 256;
+inline constexpr size_t kLineBytes = 1 << 20;       // Of input that is read by lines.
+inline constexpr size_t kLineReplyBytes = 1 << 16;  // A longer reply to one ends as if by -n.
 
 // Schemas.
 inline constexpr size_t kSchemaBytes = 1 << 16;
@@ -70,5 +72,27 @@ inline constexpr size_t kNoteBytes = 1024;
 
 // Profiles.
 inline constexpr size_t kHorizons = 8;
+
+// The C API.
+inline constexpr size_t kStructBytes = 4096;
+
+// Measurements.
+inline constexpr size_t kSampleTokens = 1 << 26;
+inline constexpr size_t kTaskBytes = 1 << 26;  // Of a task's file, or of the book for recall.
+inline constexpr size_t kTaskItems = 1 << 17;
+inline constexpr size_t kItemBytes = 1 << 20;
+inline constexpr size_t kChoices = 10;  // A label is one digit.
+inline constexpr size_t kShots = 1000;
+inline constexpr size_t kRecallCases = 10'000;
+inline constexpr size_t kDistractors = 15;
+inline constexpr size_t kRepetitions = 1'000'000;
+
+// The hub.
+inline constexpr size_t kHubNameBytes = 255;  // Of each part of a path.
+inline constexpr size_t kHubAnswerBytes = 4 << 20;
+inline constexpr size_t kHubPages = 50;  // Of a list of files. Each has 1,000.
+inline constexpr size_t kHubHeaders = 200;
+inline constexpr size_t kHubRedirects = 10;
+inline constexpr size_t kHubPauseSeconds = 300;  // Its rate limits last five minutes.
 
 }  // namespace shears::limits

@@ -92,7 +92,7 @@ class LineEditor final : public LineSource {
     while (paste_.size() > kMostEditedBytes) {
       std::fprintf(stderr, "[%s pasted]\n", SizeText(paste_.size()).c_str());
       const std::string paste = std::exchange(paste_, {});
-      if (text->size() <= LineInput::kMostBytes) *text += paste;
+      if (text->size() <= limits::kLineBytes) *text += paste;
       *text += edit(". ").value_or("");
     }
     return InputLine{std::move(*text), key_was_pasted_};
@@ -162,7 +162,7 @@ class LineEditor final : public LineSource {
       const char byte = input_.peek(1)[0];
       const bool is_layout = byte == '\n' || byte == '\r' || byte == '\t';
       const bool is_control = static_cast<unsigned char>(byte) < ' ' || byte == '\x7f';
-      if ((is_control && !is_layout) || paste_.size() > LineInput::kMostBytes) continue;
+      if ((is_control && !is_layout) || paste_.size() > limits::kLineBytes) continue;
       paste_ += byte == '\r' ? '\n' : byte;
     }
   }

@@ -66,7 +66,7 @@ std::optional<Message> MessageInput::next() {
         line->goes_on || (message.is_quoted ? !remove_suffix(line->text, kQuotes)
                                             : on_terminal_ && remove_suffix(line->text, "\\"));
     if (problem.empty()) problem = line->problem;
-    if (message.text.size() + line->text.size() > LineInput::kMostBytes) {
+    if (message.text.size() + line->text.size() > limits::kLineBytes) {
       problem = "the message is longer than 1 MiB; /read takes a file of any length";
     }
     if (problem.empty()) message.text += (message.text.empty() ? "" : "\n") + line->text;

@@ -247,7 +247,7 @@ Action declare(Flags& flags) {
   flags.counts("-p,--n-prompt", given->prompts, "Lengths of prompts to read");
   flags.counts("-n,--n-gen", given->generations, "Numbers of tokens to decode");
   flags.counts("-d,--n-depth", given->depths, "Tokens already read when a test begins");
-  flags.count("-r,--repetitions", given->repetitions, 1, 1'000'000, "Runs of each test");
+  flags.count("-r,--repetitions", given->repetitions, 1, limits::kRepetitions, "Runs of each test");
   flags.custom("-o,--output", "FORMAT", "md (default) or json", [given](const std::string& value) {
     if (value != "md" && value != "json") throw UsageError("the formats are md and json");
     given->json = value == "json";

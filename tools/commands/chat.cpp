@@ -17,7 +17,7 @@ namespace {
 // The room for /pin is a quarter of the budget, up to this.
 constexpr size_t kSparePins = 128;
 // A line, a message and the editor's copies of them.
-constexpr uint64_t kBufferBytes = 4 * LineInput::kMostBytes;
+constexpr uint64_t kBufferBytes = 4 * limits::kLineBytes;
 
 struct ChatFlags {
   TurnFlags turns;

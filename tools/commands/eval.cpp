@@ -87,8 +87,9 @@ void declare_recall(Flags& flags, EvalFlags& given) {
              "What to plant: numbers (the default), names, phrases", parse_kind);
   flags.list("--lengths", "N", recall.lengths, "The tokens in a document (default: 2048)",
              parse_length);
-  flags.count("--cases", recall.cases, 1, 10'000, "Documents for each kind and length");
-  flags.count("--distractors", recall.distractors, 0, kMostDistractors,
+  flags.count("--cases", recall.cases, 1, limits::kRecallCases,
+              "Documents for each kind and length");
+  flags.count("--distractors", recall.distractors, 0, limits::kDistractors,
               "Also plant N facts that read like the one asked for");
   flags.custom("--ask", "WHEN",
                "passing asks while reading, as run does (the default); after asks only at the end",
@@ -116,7 +117,7 @@ Action declare(Flags& flags) {
 
   flags.section("Multiple choice");
   flags.count("--items", given->choices.items, 1, SIZE_MAX, "Score the first N items");
-  flags.count("--shots", given->choices.shots, 0, 1000,
+  flags.count("--shots", given->choices.shots, 0, limits::kShots,
               "Put N other items of the file, solved, before each");
   flags.text("--labels", "FILE", given->paths.labels,
              "PIQA's answers (default: NAME-labels.lst beside NAME.jsonl)");

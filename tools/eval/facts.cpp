@@ -7,7 +7,7 @@
 namespace shears {
 namespace {
 
-constexpr std::array<std::string_view, 1 + kMostDistractors> kSubjects = {
+constexpr std::array<std::string_view, 1 + limits::kDistractors> kSubjects = {
     "north gate", "clock tower", "wine cellar", "old mill",    "boat house",  "east bridge",
     "map room",   "iron chest",  "signal box",  "glass house", "grain store", "post office",
     "lower mine", "music hall",  "salt works",  "ferry dock"};

@@ -7,11 +7,10 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/base/limits.h"
 #include "tools/eval/draws.h"
 
 namespace shears {
-
-inline constexpr size_t kMostDistractors = 15;
 
 struct Fact {
   std::string sentence;
@@ -32,7 +31,7 @@ struct FactKind {
 
 std::span<const FactKind> fact_kinds();
 
-// Facts that read alike, with different subjects and answers: up to 1 + kMostDistractors.
+// Facts that read alike, with different subjects and answers: up to 1 + limits::kDistractors.
 std::vector<Fact> draw_facts(const FactKind& kind, size_t count, Draws& draws);
 
 }  // namespace shears

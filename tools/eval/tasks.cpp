@@ -4,6 +4,7 @@
 #include <cctype>
 #include <filesystem>
 
+#include "runtime/base/limits.h"
 #include "tools/cli/failure.h"
 #include "tools/eval/task_file.h"
 
@@ -42,11 +43,10 @@ struct Labels {
 };
 
 Texts read_choices(const JsonValue& array) {
-  constexpr size_t kMost = 10;  // A label is one digit.
   Texts texts;
   for (const JsonValue& element : array.elements()) texts.push_back(element.string());
-  if (texts.size() < 2 || texts.size() > kMost) {
-    array.refuse("expected from 2 to " + std::to_string(kMost) + " choices");
+  if (texts.size() < 2 || texts.size() > limits::kChoices) {
+    array.refuse("expected from 2 to " + std::to_string(limits::kChoices) + " choices");
   }
   return texts;
 }

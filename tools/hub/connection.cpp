@@ -10,6 +10,7 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/base/limits.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
@@ -22,7 +23,6 @@ namespace {
 
 constexpr int kAttempts = 7;  // In a row, without a new byte.
 constexpr double kFirstPauseSeconds = 0.25;
-constexpr double kLongestPauseSeconds = 300;  // The hub's rate limits last five minutes.
 constexpr long kStallSeconds = 30;
 
 struct Libcurl {
@@ -118,10 +118,9 @@ class Attempt {
   bool has_body() const { return status() == 200 || status() == 206; }
 
   void take_header(std::string_view line) {
-    constexpr size_t kMostHeaders = 200;
     if (line.starts_with("HTTP/")) headers_.clear();
     const size_t colon = line.find(':');
-    if (colon == std::string_view::npos || headers_.size() == kMostHeaders) return;
+    if (colon == std::string_view::npos || headers_.size() == limits::kHubHeaders) return;
     headers_[lower_case(trimmed(line.substr(0, colon)))] = trimmed(line.substr(colon + 1));
   }
 
@@ -268,7 +267,7 @@ Connection::Connection() : endpoint_(endpoint_setting()), token_(token_setting()
   libcurl().setopt(curl, CURLOPT_USERAGENT, "shears/" SHEARS_VERSION);
   libcurl().setopt(curl, CURLOPT_FAILONERROR, 1L);
   libcurl().setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-  libcurl().setopt(curl, CURLOPT_MAXREDIRS, 10L);
+  libcurl().setopt(curl, CURLOPT_MAXREDIRS, long{limits::kHubRedirects});
   if (!token_.empty()) {
     // libcurl keeps it from a redirect to any other host, port or scheme.
     libcurl().setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -291,7 +290,8 @@ Headers Connection::get(const std::string& path, const Receiver& receiver) {
     const double seconds = seconds_before_retry(attempt, failures);
     // A machine that has no network should hear so at once.
     const bool offline = !has_answered_ && (is_unreachable(attempt.result()) || failures > 1);
-    if (offline || !may_pass(attempt) || failures == kAttempts || seconds > kLongestPauseSeconds) {
+    if (offline || !may_pass(attempt) || failures == kAttempts ||
+        seconds > limits::kHubPauseSeconds) {
       throw Failure(attempt.fault() + "\n" + advice(attempt, !token_.empty()));
     }
     warn("%s; trying again in %g s", attempt.fault().c_str(), seconds);

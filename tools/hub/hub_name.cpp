@@ -4,18 +4,19 @@
 #include <cctype>
 #include <filesystem>
 
+#include "runtime/base/limits.h"
+
 namespace shears {
 namespace {
 
 namespace fs = std::filesystem;
 
 bool is_safe_component(std::string_view name) {
-  constexpr size_t kLongestFileName = 255;
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 ||
            std::string_view("-_.+=@,()").find(static_cast<char>(c)) != std::string_view::npos;
   };
-  return !name.empty() && name.size() <= kLongestFileName && name[0] != '.' &&
+  return !name.empty() && name.size() <= limits::kHubNameBytes && name[0] != '.' &&
          std::all_of(name.begin(), name.end(), is_plain);
 }
 

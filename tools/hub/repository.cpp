@@ -5,6 +5,7 @@
 #include <fstream>
 #include <utility>
 
+#include "runtime/base/limits.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/convert/json_value.h"
@@ -14,9 +15,6 @@ namespace shears {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr size_t kLongestAnswer = 4 << 20;
-constexpr int kMostPages = 50;  // The hub lists 1,000 files a page.
 
 [[noreturn]] void refuse_answer(const std::string& what) {
   throw Failure("the server's answer is not the hub's: " + what +
@@ -83,7 +81,7 @@ Repository::Answer Repository::ask(const std::string& path) {
     return 0;
   };
   const auto append = [&](std::string_view bytes) {
-    if (answer.text.append(bytes).size() > kLongestAnswer) refuse_answer("it is too long");
+    if (answer.text.append(bytes).size() > limits::kHubAnswerBytes) refuse_answer("it is too long");
   };
   answer.headers = connection_.get("/api/models/" + name_ + path, {restart, append});
   return answer;
@@ -91,8 +89,8 @@ Repository::Answer Repository::ask(const std::string& path) {
 
 void Repository::list_files() {
   std::string query = "?recursive=true";
-  for (int page = 0; !query.empty(); ++page) {
-    if (page == kMostPages) refuse_answer("its list of files has no end");
+  for (size_t page = 0; !query.empty(); ++page) {
+    if (page == limits::kHubPages) refuse_answer("its list of files has no end");
     Answer answer = ask("/tree/" + commit_ + query);
     for (const JsonValue& entry : parse_answer(answer.text).elements()) {
       const std::string path = entry["path"].string();

@@ -22,7 +22,7 @@ std::vector<Token> read_tokens(TextInput& input, Engine& engine, size_t most) {
 void SampleFlags::declare(Flags& flags) {
   flags.text("-f,--file", "FILE", file, "The text; - is standard input");
   flags.count("--skip-bytes", skip_bytes, 0, SIZE_MAX, "Start this far into the file");
-  flags.count("--tokens", tokens, 2, SIZE_MAX,
+  flags.count("--tokens", tokens, 2, limits::kSampleTokens,
               "Read N tokens, as one stream (default: up to 2048)");
 }
 

@@ -10,7 +10,7 @@ Lines::Lines(const LoadedEngine& engine, const Script& script, const Sampling& s
     : engine_(engine), script_(script), sampling_(sampling), is_json_(is_json) {
   for (size_t i = 1; engine.handle(i) != nullptr; ++i) {
     ring_.push_back({engine.handle(i)});
-    ring_.back().text.reserve(2 * kReplyBytes);
+    ring_.back().text.reserve(2 * limits::kLineReplyBytes);
   }
   together_.reserve(ring_.size());
 }
@@ -59,8 +59,8 @@ void Lines::step_all() {
   call(shears_read_together, engine_.api(), together_.data(), together_.size());
   for (Work& work : ring_) {
     if (work.is_done()) continue;
-    work.text +=
-        work.text.size() < kReplyBytes ? work.reply->step() : work.reply->end(reason::kLength);
+    work.text += work.text.size() < limits::kLineReplyBytes ? work.reply->step()
+                                                            : work.reply->end(reason::kLength);
   }
 }
 

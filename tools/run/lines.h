@@ -20,10 +20,10 @@ namespace shears {
 class Lines {
  public:
   static constexpr size_t kDefaultParallel = 8;
-  static constexpr size_t kReplyBytes = 1 << 16;  // A longer reply ends as if by -n.
 
   static EngineFlags::Needs needs(size_t parallel) {
-    return {.copies = parallel, .buffer_bytes = LineInput::kMostBytes + 2 * kReplyBytes * parallel};
+    return {.copies = parallel,
+            .buffer_bytes = limits::kLineBytes + 2 * limits::kLineReplyBytes * parallel};
   }
 
   struct Totals {

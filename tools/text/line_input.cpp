@@ -8,7 +8,7 @@
 namespace shears {
 
 LineInput::LineInput(const std::string& path) : input_(path), decoder_(input_) {
-  text_.reserve(kMostBytes);
+  text_.reserve(limits::kLineBytes);
 }
 
 std::optional<Line> LineInput::next(int milliseconds) {
@@ -42,10 +42,11 @@ bool LineInput::take_character() {
 
   std::array<char, kUtf8Bytes> bytes{};
   const size_t size = write_utf8(*character, bytes.data());
-  if (text_.size() + size <= kMostBytes) {
+  if (text_.size() + size <= limits::kLineBytes) {
     text_.append(bytes.data(), size);
   } else if (problem_.empty()) {
-    problem_ = "the line is longer than the limit of " + std::to_string(kMostBytes) + " bytes";
+    problem_ =
+        "the line is longer than the limit of " + std::to_string(limits::kLineBytes) + " bytes";
   }
   return false;
 }

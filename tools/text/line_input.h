@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/base/limits.h"
 #include "tools/text/byte_input.h"
 #include "tools/text/text_decoder.h"
 
@@ -22,8 +23,6 @@ struct Line {
 // for what is wrong with one line.
 class LineInput {
  public:
-  static constexpr size_t kMostBytes = 1 << 20;
-
   // The path "-" is standard input.
   explicit LineInput(const std::string& path);
 

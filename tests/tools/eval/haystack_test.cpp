@@ -35,7 +35,7 @@ std::string numbered_sentences() {
 TEST_CASE("facts read alike, and no reply can hold one by holding another") {
   for (const FactKind& kind : fact_kinds()) {
     Draws draws(1, 2);
-    const std::vector<Fact> facts = draw_facts(kind, 1 + kMostDistractors, draws);
+    const std::vector<Fact> facts = draw_facts(kind, 1 + limits::kDistractors, draws);
     std::set<std::string> questions;
     for (const Fact& fact : facts) {
       questions.insert(fact.question);
