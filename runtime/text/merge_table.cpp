@@ -37,9 +37,8 @@ MergeTable::MergeTable(Arena& arena, const Vocabulary& vocabulary)
 
 Status MergeTable::build(const Vocabulary& vocabulary, const TokenTable& tokens) {
   // SentencePiece numbers its tokens by their scores, so the ids stand in for any that were lost.
-  const bool lost = all_equal(vocabulary.scores());
   for (uint32_t i = 0; i < token_ranks_.size(); ++i) {
-    token_ranks_[i] = lost ? i : rank_of_score(vocabulary.scores()[i]);
+    token_ranks_[i] = vocabulary.scores_are_lost() ? i : rank_of_score(vocabulary.scores()[i]);
   }
   GgufStrings lines = vocabulary.merges();
   by_pair_.clear();

@@ -59,14 +59,14 @@ Status check_embedding(const Gguf& gguf, size_t tokens) {
               kTokensKey, tokens, embedding->rows);
 }
 
-}  // namespace
-
 bool all_equal(GgufFloats scores) {
   for (size_t i = 1; i < scores.size(); ++i) {
     if (scores[i] != scores[0]) return false;
   }
   return true;
 }
+
+}  // namespace
 
 Result<Vocabulary> Vocabulary::read(const Gguf& gguf) {
   Vocabulary vocabulary;
@@ -125,7 +125,8 @@ Status Vocabulary::read_merging(const Gguf& gguf) {
   if (has_scores_) {
     SHEARS_LET(scores, gguf.floats(kScoresKey));
     SHEARS_TRY(check_one_for_each(kScoresKey, scores.size(), size()));
-    if (!all_equal(scores) || !gguf.has(kMergesKey)) {
+    scores_are_lost_ = all_equal(scores);
+    if (!scores_are_lost_ || !gguf.has(kMergesKey)) {
       scores_ = scores;
       return {};
     }

@@ -25,9 +25,6 @@ inline bool is_matched_whole(TokenKind kind) {
   return kind == TokenKind::added || kind == TokenKind::control;
 }
 
-// A file made without SentencePiece's own model has one score for all tokens.
-bool all_equal(GgufFloats scores);
-
 class Vocabulary {
  public:
   struct Entry {
@@ -62,6 +59,8 @@ class Vocabulary {
   // It has one of these: merges, or a score for each token, by which any two that make it merge.
   GgufStrings merges() const { return merges_; }
   GgufFloats scores() const { return scores_; }
+  // A file made without SentencePiece's own model has one score for all tokens.
+  bool scores_are_lost() const { return scores_are_lost_; }
   // Empty if the model has none.
   std::string_view chat_template() const { return chat_template_; }
 
@@ -84,6 +83,7 @@ class Vocabulary {
   PreTokenizer pre_tokenizer_ = kNoPreTokenizer;
   Spelling spelling_ = Spelling::byte_alphabet;
   bool has_scores_ = false;
+  bool scores_are_lost_ = false;
   GgufStrings texts_;
   GgufIntegers types_;  // Empty if all are normal.
   GgufStrings merges_;
