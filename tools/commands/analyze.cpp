@@ -44,16 +44,6 @@ void check_usage(const AnalyzeFlags& given) {
   }
 }
 
-// Beyond the model's reach, a cache that holds everything is no standard to measure against.
-size_t most_tokens(const SampleFlags& sample, const Shape& shape) {
-  const size_t reach = reach_of(shape);
-  if (sample.tokens.value_or(0) > reach) {
-    throw Failure(
-        formatted("--tokens is %zu; this model attends over at most %zu", *sample.tokens, reach));
-  }
-  return std::min(sample.most(), reach);
-}
-
 void require_room_for(uint64_t bytes) {
   const Room room = memory_room().resident;
   if (bytes <= room.bytes) return;
@@ -92,12 +82,12 @@ void analyze(AnalyzeFlags& given) {
   const Model model = given.engine.open_model();
   const Shape& shape = model.shape();
   EngineOptions options = given.engine.options_for(model);
-  const size_t most = most_tokens(given.sample, shape);
+  // Beyond the model's reach, a cache that holds everything is no standard to measure against.
+  given.sample.fit_to(reach_of(shape));
   EngineOptions full = options;
-  full.cache = full_cache(most);
+  full.cache = full_cache(given.sample.most());
   const LoadedEngine engine(model, full);
-  std::vector<Token> tokens = given.sample.read(*engine, 2);
-  tokens.resize(std::min(tokens.size(), most));
+  const std::vector<Token> tokens = given.sample.read(*engine, 2);
   // Slots that a head could never fill would count toward B, and keep nothing.
   options.cache.horizon = options.cache.horizon.value_or(std::max(tokens.size(), kLeastBudget));
 

@@ -199,7 +199,7 @@ void measure(PerplexityFlags& given) {
   }
   given.sample.open();
   const Model model = given.engine.open_model();
-  given.sample.fit_to(model.shape());
+  given.sample.fit_to(model.shape().most_positions());
   std::optional<Model> reference;
   if (given.kl_model) reference.emplace(open_model(*given.kl_model));
 

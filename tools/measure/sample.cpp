@@ -31,12 +31,12 @@ void SampleFlags::open() {
   input.emplace(file, TextInputOptions{.skip_bytes = skip_bytes});
 }
 
-void SampleFlags::fit_to(const Shape& shape) {
-  if (tokens.value_or(0) > shape.most_positions()) {
-    throw Failure("--tokens is " + std::to_string(*tokens) + "; this model has learned only " +
-                  std::to_string(shape.most_positions()) + " positions");
+void SampleFlags::fit_to(uint64_t positions) {
+  if (tokens.value_or(0) > positions) {
+    throw Failure("--tokens is " + std::to_string(*tokens) + "; this model attends over at most " +
+                  std::to_string(positions));
   }
-  default_tokens = to_size(std::min<uint64_t>(default_tokens, shape.most_positions()));
+  default_tokens = to_size(std::min<uint64_t>(default_tokens, positions));
 }
 
 std::vector<Token> SampleFlags::read(Engine& engine, size_t least) {

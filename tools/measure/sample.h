@@ -18,8 +18,8 @@ struct SampleFlags {
   void declare(Flags& flags);
   // Opens the file, so that a mistake shows before a model is loaded.
   void open();
-  // Keeps within the model's learned positions, if it has such.
-  void fit_to(const Shape& shape);
+  // Lowers the default to so many positions, and refuses a --tokens beyond them.
+  void fit_to(uint64_t positions);
   // Throws unless the text has --tokens or, without that flag, at least `least`.
   std::vector<Token> read(Engine& engine, size_t least);
 

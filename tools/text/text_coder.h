@@ -25,13 +25,8 @@ class TextCoder {
   // It adds no BOS, and parses no control tokens.
   std::vector<Token> encode(std::string_view text) {
     std::vector<Token> tokens;
-    append({{text, Controls::as_text}}, tokens);
+    encoder_->encode({{text, Controls::as_text}}, [&](Token token) { tokens.push_back(token); });
     return tokens;
-  }
-
-  // The pieces are one text.
-  void append(std::initializer_list<Encoder::Piece> pieces, std::vector<Token>& tokens) {
-    encoder_->encode(pieces, [&](Token token) { tokens.push_back(token); });
   }
 
  private:

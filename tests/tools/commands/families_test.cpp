@@ -38,7 +38,7 @@ TEST_CASE("the end of learned positions is explained, in a reply and in a prompt
   write_file(tiny.folder / "text", text_of(2000));
   tiny.check_refuses({"run", "-f", "text"}, 1,
                      "too long: this model has learned only 256 positions");
-  tiny.check_refuses({"perplexity", "-f", "text", "--tokens", "300"}, 1, "only 256 positions");
+  tiny.check_refuses({"perplexity", "-f", "text", "--tokens", "300"}, 1, "at most 256");
   CHECK(tiny.json({"perplexity", "-f", "text"})["scored"] == 128);
 }
 
