@@ -5,6 +5,8 @@
 #include "tools/calibrate/error_meter.h"
 #include "tools/calibrate/sensitivity.h"
 #include "tools/cli/console.h"
+#include "tools/cli/failure.h"
+#include "tools/engine/footprint.h"
 #include "tools/measure/sample.h"
 
 namespace shears {
@@ -21,6 +23,10 @@ constexpr float kRoundingWeight = 0.2F;
 // The KL that each cache costs each head, over the second half of pieces of `length` tokens.
 ErrorTable measure(const Workbench& bench, std::span<const CacheOptions> caches, size_t length,
                    size_t longest, std::span<const double> sensitivities) {
+  uint64_t bytes = 0;
+  for (const CacheOptions& cache : caches)
+    bytes += unwrap(Budget::split(bench.shape, cache)).bytes();
+  require_further_room(bytes, "calibration");
   ErrorMeter meter(bench.shape, bench.metric, bench.options, caches);
   Progress progress;
   size_t done = 0;

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <memory>
 
-#include "runtime/base/host.h"
 #include "tools/analyze/analyzer.h"
 #include "tools/analyze/map_flags.h"
 #include "tools/analyze/markup.h"
@@ -42,15 +41,6 @@ void check_usage(const AnalyzeFlags& given) {
       std::filesystem::equivalent(given.sample.file, given.page, ignored)) {
     throw UsageError("-o would replace the text that -f names");
   }
-}
-
-void require_room_for(uint64_t bytes) {
-  const Room room = memory_room().resident;
-  if (bytes <= room.bytes) return;
-  throw Failure(formatted(
-      "beside the model, the analysis needs %s, and there is room for %s, limited by %s; lower "
-      "--tokens",
-      exact_size(bytes).c_str(), exact_size(room.bytes).c_str(), room.limit));
 }
 
 void read_through(std::span<const Token> tokens, const LoadedEngine& engine, Analyzer& analyzer) {
@@ -91,7 +81,7 @@ void analyze(AnalyzeFlags& given) {
   // Slots that a head could never fill would count toward B, and keep nothing.
   options.cache.horizon = options.cache.horizon.value_or(std::max(tokens.size(), kLeastBudget));
 
-  require_room_for(Analyzer::bytes(shape, options.cache, tokens.size()));
+  require_further_room(Analyzer::bytes(shape, options.cache, tokens.size()), "the analysis");
   Analyzer analyzer(shape, options,
                     {.tokens = tokens.size(),
                      .pinned = given.engine.keep(),

@@ -27,6 +27,11 @@ uint64_t onednn_bytes(const EngineOptions& options) {
   return options.onednn ? kOneDnnBytes + options.threads * kOneDnnThreadBytes : 0;
 }
 
+std::string shortfall(uint64_t needed, const char* what, const Room& room) {
+  return exact_size(needed) + " of " + what + ", and there is room for " + exact_size(room.bytes) +
+         ", limited by " + room.limit;
+}
+
 void require(const Model& model, const EngineOptions& options, const Room& room, const char* what,
              const std::function<uint64_t(const Footprint&)>& needs) {
   const uint64_t needed = needs(footprint_of(model, options));
@@ -39,8 +44,7 @@ void require(const Model& model, const EngineOptions& options, const Room& room,
                                          smaller.cache.budget = count * kTileSlots;
                                          return needs(footprint_of(model, smaller)) <= room.bytes;
                                        });
-  throw Failure("this needs " + exact_size(needed) + " of " + what + ", and there is room for " +
-                exact_size(room.bytes) + ", limited by " + room.limit + "; " +
+  throw Failure("this needs " + shortfall(needed, what, room) + "; " +
                 (tiles ? "-c " + std::to_string(*tiles * kTileSlots) + " would fit"
                        : "no budget would fit, so try a smaller model or weight type"));
 }
@@ -79,6 +83,15 @@ void require_room(const Model& model, const EngineOptions& options, uint64_t buf
     return needs.plan.block_bytes + buffer_bytes + stack_address_bytes(options.threads) +
            kSetUpAddressBytes + (options.onednn ? options.threads * kOneDnnThreadAddressBytes : 0);
   });
+}
+
+void require_further_room(uint64_t bytes, const std::string& measurement) {
+  const MemoryRoom rooms = memory_room();
+  for (const Room& room : {rooms.resident, rooms.address_space}) {
+    if (bytes <= room.bytes) continue;
+    throw Failure("beside the model, " + measurement + " needs " +
+                  shortfall(bytes, "memory", room) + "; lower --tokens");
+  }
 }
 
 }  // namespace shears

@@ -32,5 +32,7 @@ std::optional<uint64_t> largest_that_fits(uint64_t least, uint64_t most,
 
 // Throws, naming the bytes needed and a budget that would fit, unless this machine has the room.
 void require_room(const Model& model, const EngineOptions& options, uint64_t buffer_bytes = 0);
+// The same for what a measurement takes beside an engine that exists, by its --tokens.
+void require_further_room(uint64_t bytes, const std::string& measurement);
 
 }  // namespace shears
