@@ -43,6 +43,14 @@ void check_usage(const AnalyzeFlags& given) {
   }
 }
 
+// So that a slip of -o costs nobody a model.
+void require_replaceable(const std::string& page) {
+  const Result<MappedFile> file = MappedFile::open(page.c_str());
+  if (file.ok() && Gguf::parse(file->bytes()).ok()) {
+    throw Failure(page + " is a GGUF file, so it is not replaced by a page");
+  }
+}
+
 void read_through(std::span<const Token> tokens, const LoadedEngine& engine, Analyzer& analyzer) {
   Progress progress;
   for (size_t read = 0; read < tokens.size();) {
@@ -67,6 +75,7 @@ std::string name_of(const Model& model) {
 
 void analyze(AnalyzeFlags& given) {
   check_usage(given);
+  require_replaceable(given.page);
   given.engine.choose_kernels();
   given.sample.open();
   const Model model = given.engine.open_model();

@@ -91,6 +91,7 @@ TEST_CASE("analyze refuses what it cannot measure or write, and leaves no file")
   refuses({"--memory", "1G"}, 2, "use --kv-memory");
   refuses({"--positions", "1,,2"}, 2, "--positions");
   refuses({"-o", "./text.txt"}, 2, "would replace the text");
+  refuses({"-o", "tiny.gguf"}, 1, "is not replaced");
   refuses({"--tokens", "9"}, 1, "gives 8 tokens");
   refuses({"--tokens", "257"}, 1, "at most 256");
   refuses({"--layer", "2"}, 1, "layers are 0 to 1");
