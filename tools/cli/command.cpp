@@ -1,8 +1,13 @@
 #include "tools/cli/command.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
+#include <exception>
 #include <new>
 #include <string>
 
@@ -15,6 +20,26 @@ namespace {
 int report(const char* message, int exit_status) {
   std::fprintf(stderr, "error: %s\n", message);
   return exit_status;
+}
+
+// A file would take the number of a closed stream, and then its messages. What takes it here is
+// open the wrong way, so the stream still fails.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
+// The destructor of a JSON value allocates, and no exception can leave it.
+[[noreturn]] void report_uncaught() {
+  try {
+    if (const std::exception_ptr thrown = std::current_exception()) std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc&) {
+    _exit(report("out of memory", 1));
+  } catch (const std::exception& error) {
+    report(error.what(), 1);
+  }
+  std::abort();
 }
 
 }  // namespace
@@ -30,6 +55,8 @@ void run_command(const Command& command, std::span<const char* const> arguments)
 }
 
 int exit_status_of(const Action& program) {
+  occupy_closed_streams();
+  std::set_terminate(report_uncaught);
   catch_signals();
   try {
     program();

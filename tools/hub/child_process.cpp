@@ -75,8 +75,8 @@ std::string run_in_child(const std::function<std::string()>& work) {
   if (report.starts_with(kReturned)) return report.substr(1);
   if (report.starts_with(kInterrupted) || interrupted()) throw Interrupted();
   if (report.starts_with(kFailed)) throw Failure(report.substr(1));
-  throw Failure(std::string("the process that was getting the model ended early: ") +
-                strsignal(WTERMSIG(status)));
+  throw Failure(std::string("the process that was getting the model ended early") +
+                (WIFSIGNALED(status) ? std::string(": ") + strsignal(WTERMSIG(status)) : ""));
 }
 
 }  // namespace shears
