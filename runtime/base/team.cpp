@@ -5,15 +5,63 @@
 #include <omp.h>
 #endif
 
+#include <algorithm>
 #include <array>
+#include <cctype>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <string_view>
 
+#include "runtime/base/checked.h"
 #include "runtime/base/limits.h"
 
 namespace shears {
 namespace {
+
+// OpenMP spells a size as a number and then B, K, M or G. Without one it is K.
+std::optional<size_t> size_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  if (text == nullptr) return std::nullopt;
+  char* end = nullptr;
+  const uint64_t number = std::strtoull(text, &end, 10);
+  const auto after_blanks = [](const char* rest) { return rest + std::strspn(rest, " \t\n"); };
+  const char* unit = after_blanks(end);
+  if (end == text || (*unit != '\0' && *after_blanks(unit + 1) != '\0')) return std::nullopt;
+  const auto letter = static_cast<char>(std::toupper(*unit == '\0' ? 'K' : *unit & 0xff));
+  const size_t power = std::string_view("BKMG").find(letter);
+  if (power == std::string_view::npos) return std::nullopt;
+  const Checked bytes = Checked(number) * (uint64_t{1} << 10 * power);
+  if (!bytes.at_most(SIZE_MAX)) return std::nullopt;
+  return static_cast<size_t>(bytes.value());
+}
+
+// Those that OpenMP starts its threads with.
+struct ThreadAttributes {
+  ThreadAttributes() {
+    pthread_attr_init(&value);
+    for (const char* variable : {"GOMP_STACKSIZE", "OMP_STACKSIZE"}) {
+      if (const auto bytes = size_in(variable)) pthread_attr_setstacksize(&value, *bytes);
+    }
+  }
+  ThreadAttributes(const ThreadAttributes&) = delete;
+  ThreadAttributes& operator=(const ThreadAttributes&) = delete;
+  ~ThreadAttributes() { pthread_attr_destroy(&value); }
+
+  pthread_attr_t value{};
+};
+
+// OpenMP's settings may allow fewer threads, as they do by default within the caller's own region.
+size_t allowed_of([[maybe_unused]] size_t threads) {
+#ifdef _OPENMP
+  if (omp_get_active_level() < omp_get_max_active_levels()) {
+    return std::min(threads, static_cast<size_t>(omp_get_thread_limit()));
+  }
+#endif
+  return 1;
+}
 
 // OpenMP ends the process when it cannot start a thread, so we find that out first.
 Status probe_threads(size_t threads) {
@@ -23,11 +71,12 @@ Status probe_threads(size_t threads) {
     return nullptr;
   };
   std::array<pthread_t, limits::kThreads> probes{};
+  const ThreadAttributes attributes;
   size_t started = 0;
   int error = 0;
   gate.lock();
   while (started + 1 < threads && error == 0) {
-    error = pthread_create(&probes[started], nullptr, pass, &gate);
+    error = pthread_create(&probes[started], &attributes.value, pass, &gate);
     if (error == 0) ++started;
   }
   gate.unlock();
@@ -43,7 +92,7 @@ Team::Team(Arena& arena, size_t threads)
     : stretches_(arena.take<Worker::Stretch>(threads)), done_(arena.take<SharedCount>(1)) {}
 
 Status Team::start() {
-  SHEARS_TRY(probe_threads(stretches_.size()));
+  SHEARS_TRY(probe_threads(allowed_of(stretches_.size())));
   // libgomp allocates until it has a finished team of this size to use again.
   for (int i = 0; i < 2; ++i) run([](Worker&) {});
   return {};
@@ -52,8 +101,8 @@ Status Team::start() {
 void Team::run(void (*work)(void*, Worker&), void* context) {
   std::uninitialized_default_construct(stretches_.begin(), stretches_.end());
   std::uninitialized_default_construct(done_.begin(), done_.end());
-  if (stretches_.size() == 1) {  // libgomp allocates for every region of one thread.
-    Worker worker(0, stretches_, done_[0]);
+  if (allowed_of(stretches_.size()) == 1) {  // libgomp allocates for every region of one thread.
+    Worker worker(0, stretches_.first(1), done_[0]);
     return work(context, worker);
   }
 #ifdef _OPENMP
@@ -74,13 +123,12 @@ SerialScope::~SerialScope() { omp_set_num_threads(threads_); }
 size_t most_threads() { return 1; }
 #endif
 
-size_t stack_address_bytes(size_t threads) {
-  pthread_attr_t attributes;
+uint64_t stack_address_bytes(size_t threads) {
+  const ThreadAttributes attributes;
   size_t bytes = 0;
-  pthread_attr_init(&attributes);
-  pthread_attr_getstacksize(&attributes, &bytes);
-  pthread_attr_destroy(&attributes);
-  return (threads - 1) * bytes;
+  pthread_attr_getstacksize(&attributes.value, &bytes);
+  // No address space is larger, and the caller adds to it.
+  return (allowed_of(threads) - 1) * std::min<uint64_t>(bytes, uint64_t{1} << 48);
 }
 
 }  // namespace shears

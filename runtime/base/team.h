@@ -108,6 +108,6 @@ class SerialScope {
 };
 
 // The address space, not the resident memory, that the stacks of a team's threads reserve.
-size_t stack_address_bytes(size_t threads);
+uint64_t stack_address_bytes(size_t threads);
 
 }  // namespace shears
