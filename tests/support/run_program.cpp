@@ -87,6 +87,9 @@ void launch(const Invocation& invocation, const std::array<int, 4>& streams) {
   const pid_t launcher = or_throw(fork(), "fork");
   if (launcher == 0) {
     for (int i = 0; i < std::ssize(streams); ++i) dup2(streams[i], i);
+    for (const auto& [stream, path] : invocation.redirections) {
+      path ? dup2(open(path->c_str(), O_RDWR | O_NOCTTY | O_CLOEXEC), stream) : close(stream);
+    }
     std::signal(SIGPIPE, SIG_DFL);
     for (const auto& [resource, most] : invocation.limits) {
       const rlimit limit{most, most};

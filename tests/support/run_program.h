@@ -27,6 +27,8 @@ struct Invocation {
   std::map<int, rlim_t> limits{};      // Such as {{RLIMIT_AS, 64 << 20}}.
   size_t output_limit = SIZE_MAX;      // Standard output is closed after this many bytes.
   std::filesystem::path directory = ".";
+  // Standard streams that are opened on a file instead, or closed if there is none.
+  std::map<int, std::optional<std::string>> redirections{};
 };
 
 struct Outcome {

@@ -168,8 +168,9 @@ bool may_pass(const Attempt& attempt) {
 
 double seconds_before_retry(const Attempt& attempt, int failures) {
   if (const auto seconds = leading_number(attempt.header("retry-after"))) return *seconds;
-  // The hub's own form is `RateLimit: "api";r=0;t=55`.
-  const std::string limit = attempt.header("ratelimit");
+  // The hub's own form is `RateLimit: "api";r=0;t=55`, perhaps with spaces.
+  std::string limit = attempt.header("ratelimit");
+  std::erase(limit, ' ');
   if (const size_t at = limit.find(";t="); attempt.status() == 429 && at != std::string::npos) {
     if (const auto seconds = leading_number(limit.substr(at + 3))) return *seconds;
   }
@@ -181,9 +182,15 @@ const char* advice(const Attempt& attempt, bool has_token) {
       attempt.result() == CURLE_SSL_CACERT_BADFILE) {
     return "Install ca-certificates, or set SSL_CERT_FILE to the certificates to trust.";
   }
+  if (attempt.result() == CURLE_TOO_MANY_REDIRECTS) {
+    return "Check HF_ENDPOINT, and whether this network wants a login first.";
+  }
   if (attempt.header("x-error-code") == "GatedRepo") {
     return "The model is gated: accept its terms on its page, and set HF_TOKEN to a token of that "
            "account.";
+  }
+  if (has_token && attempt.header("x-error-code") == "RepoNotFound") {
+    return "No model has that name, or the account of HF_TOKEN may not read it.";
   }
   switch (attempt.status()) {
     case 0:

@@ -1,5 +1,6 @@
 #include "tools/hub/repository.h"
 
+#include <cctype>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
@@ -47,6 +48,21 @@ std::string next_query(const std::string& link) {
   const size_t end = link.find(">; rel=\"next\"");
   const size_t start = end == std::string::npos ? end : link.rfind('?', end);
   return start == std::string::npos ? "" : link.substr(start, end - start);
+}
+
+// Some servers would read a + as a space.
+std::string url_encoded(const std::string& path) {
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  std::string encoded;
+  for (const char c : path) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (std::isalnum(byte) != 0 || std::string_view("-_./").find(c) != std::string_view::npos) {
+      encoded += c;
+    } else {
+      encoded += {'%', kDigits[byte >> 4], kDigits[byte & 15]};
+    }
+  }
+  return encoded;
 }
 
 void require_space(const fs::path& folder, uint64_t bytes) {
@@ -121,7 +137,8 @@ void Repository::append_missing(const std::string& path, const fs::path& target)
     progress.show(held, size, "%s of %s, %s/s, %s", SizeText(held).c_str(), SizeText(size).c_str(),
                   SizeText(rate).c_str(), path.c_str());
   };
-  connection_.get("/" + name_ + "/resolve/" + commit_ + "/" + path, {[&] { return held; }, append});
+  connection_.get("/" + name_ + "/resolve/" + commit_ + "/" + url_encoded(path),
+                  {[&] { return held; }, append});
 }
 
 void Repository::download(const std::string& path, const fs::path& target) {

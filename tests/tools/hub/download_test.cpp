@@ -5,6 +5,7 @@
 #include <csignal>
 #include <thread>
 
+#include "runtime/base/limits.h"
 #include "tests/tools/hub/puller.h"
 #include "tools/cli/console.h"
 #include "tools/cli/late_library.h"
@@ -70,6 +71,50 @@ TEST_CASE_FIXTURE(Puller, "the token goes to the endpoint, and to no other serve
   }
 }
 
+TEST_CASE_FIXTURE(Puller, "a redirect keeps the token on the endpoint, and drops it elsewhere") {
+  MockHub other;
+  other.publish({{"m.gguf", model}});
+  environment["HF_TOKEN"] = "hf_made_up";
+  const std::string newest = "/api/models/owner/name/revision/main";
+  const auto redirect = [](const std::string& url) {
+    return Fault{.status = 307, .headers = {{"Location", url}}};
+  };
+  hub.inject("/revision/", redirect(newest));  // As for a repository that was renamed.
+  hub.inject("/revision/", redirect(other.endpoint() + newest));
+  SUBCASE("the other server answers") { check_pulled(pull()); }
+  SUBCASE("it asks for the token") {
+    other.inject("/revision/", {.status = 401, .headers = {{"WWW-Authenticate", "Bearer"}}});
+    check_refused(pull(), "401");
+  }
+  CHECK(hub.requests("/revision/").at(1).authorization == "Bearer hf_made_up");
+  REQUIRE(other.requests().size() == 1);
+  CHECK(other.requests()[0].authorization.empty());
+}
+
+TEST_CASE_FIXTURE(Puller, "redirects and lists of files come to an end") {
+  constexpr int kEndless = 1000;
+  SUBCASE("redirects") {
+    hub.inject("/resolve/",
+               {.status = 302, .headers = {{"Location", "/resolve/again"}}, .times = kEndless});
+    check_refused(pull(), "redirects followed\nCheck HF_ENDPOINT");
+    CHECK(hub.requests("/resolve/").size() == 1 + limits::kHubRedirects);
+  }
+  SUBCASE("pages") {
+    hub.inject("/tree/", {.status = 200,
+                          .headers = {{"Link", "</?cursor=a>; rel=\"next\""}},
+                          .text = "[]",
+                          .times = kEndless});
+    check_refused(pull(), "its list of files has no end");
+    CHECK(hub.requests("/tree/").size() == limits::kHubPages);
+  }
+}
+
+TEST_CASE_FIXTURE(Puller, "a file's name is escaped in its URL") {
+  hub.publish({{"a+b@(1).gguf", model}});
+  check_pulled(pull({"owner/name:a+b@(1).gguf"}));
+  CHECK(hub.requests("/resolve/").at(0).target.ends_with("/a%2Bb%40%281%29.gguf"));
+}
+
 TEST_CASE_FIXTURE(Puller, "cuts are resumed for as long as bytes arrive") {
   hub.inject("/cdn/", {.body = Body::cut, .times = 8});
   check_pulled(pull());
@@ -107,7 +152,9 @@ TEST_CASE_FIXTURE(Puller, "retries come to an end") {
   check_refused(pull(), "HTTP status 503\nTry again");
   hub.inject("/cdn/", {.status = 429, .headers = {{"Retry-After", "86400"}}});
   check_refused(pull(), "The hub limits requests");
-  CHECK(hub.requests("/cdn/").size() == 8);
+  hub.inject("/cdn/", {.status = 429, .headers = {{"RateLimit", "\"api\"; r = 0; t = 86400"}}});
+  check_refused(pull(), "The hub limits requests");
+  CHECK(hub.requests("/cdn/").size() == 9);
   CHECK(files_under(cache).empty());
 }
 
@@ -139,6 +186,7 @@ TEST_CASE_FIXTURE(Puller, "each refusal says what to do, and is not tried again"
   check_status({.status = 200, .text = std::string(5 << 20, ' ')}, "it is too long");
   environment["HF_TOKEN"] = "hf_made_up";
   check_status({.status = 401}, "Check HF_TOKEN");
+  check_status({.status = 401, .headers = {{"X-Error-Code", "RepoNotFound"}}}, "No model has that");
   CHECK(files_under(cache).empty());
 }
 
@@ -213,6 +261,10 @@ TEST_CASE_FIXTURE(Puller, "a stopped pull leaves no model and no lock, and the n
     process.send(SIGINT);
     CHECK(process.finish().status == 130);
   }
+  SUBCASE("SIGTERM") {
+    process.send(SIGTERM);
+    CHECK(process.finish().status == 130);
+  }
   SUBCASE("a kill") {
     process.send(SIGKILL);
     CHECK(process.finish().status == -SIGKILL);
@@ -244,6 +296,24 @@ TEST_CASE_FIXTURE(Puller, "two pulls at once download once") {
   check_pulled(first.finish());
   check_pulled(waited);
   CHECK(hub.requests("/cdn/").size() == 1);
+}
+
+TEST_CASE_FIXTURE(Puller, "a pull that waited takes over from one that is killed") {
+  hub.inject("/cdn/", {Body::stalled});
+  Process first(invocation());
+  wait_for_stall(*this);
+  Process second(invocation());
+  second.wait_for_error_output();
+  first.send(SIGKILL);
+  check_pulled(second.finish());
+  CHECK(hub.requests("/cdn/").back().range == "bytes=1000-");
+}
+
+TEST_CASE_FIXTURE(Puller, "with standard error closed, no message gets into a copy") {
+  Invocation silent = invocation({kGguf, "-o", "copy.gguf"});
+  silent.redirections[STDERR_FILENO] = std::nullopt;
+  CHECK(run_program(silent).status == 0);
+  CHECK((read_file(home / "copy.gguf") == model));
 }
 
 TEST_CASE_FIXTURE(Puller, "a large download is not held in memory") {
