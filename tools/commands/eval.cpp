@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <memory>
 
+#include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/commands/commands.h"
 #include "tools/engine/engine_flags.h"
@@ -34,6 +35,11 @@ void report(const EvalFlags& given, const Parts&... parts) {
 }
 
 void evaluate_choices(const EvalFlags& given, const Task& task) {
+  if (given.recall != RecallOptions() || given.skip_bytes != 0) {
+    warn(
+        "only recall heeds --facts, --lengths, --cases, --distractors, --ask, --no-full and "
+        "--skip-bytes");
+  }
   const std::vector<Item> items = task.read(given.paths);
   if (items.size() <= given.choices.shots) {
     throw Failure(given.paths.items + " has " + std::to_string(items.size()) + " items; --shots " +
@@ -46,6 +52,7 @@ void evaluate_choices(const EvalFlags& given, const Task& task) {
 }
 
 void evaluate_recall(const EvalFlags& given) {
+  if (given.choices != ChoiceOptions()) warn("recall does not heed --items or --shots");
   TextInput book(given.paths.items, {.skip_bytes = given.skip_bytes});
   const Model model = given.engine.open_model();
   report(given, given.recall, run_recall(given.setting_for(model), book, given.recall));

@@ -13,6 +13,8 @@ namespace shears {
 struct ChoiceOptions {
   size_t items = 500;  // The first of the file, or all if it has fewer.
   size_t shots = 5;
+
+  bool operator==(const ChoiceOptions&) const = default;
 };
 
 struct ChoiceResult {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "runtime/text/utf8.h"
+#include "tools/eval/task_file.h"
 
 namespace shears {
 namespace {
@@ -15,7 +16,7 @@ constexpr size_t kBreakSearch = 64;
 
 Haystack::Haystack(TextCoder& coder, TextInput& book) : coder_(coder), name_(book.name()) {
   std::string all;
-  for (std::string_view piece; !(piece = book.read()).empty();) all += piece;
+  for (std::string_view piece; !(piece = read_within_limit(book)).empty();) all += piece;
   // The text is put together again, since a byte that has no token is left out.
   for (const Token token : coder.encode(all)) {
     offsets_.push_back(text_.size());

@@ -26,7 +26,7 @@ struct RecallCase {
 
 class Haystack {
  public:
-  // Reads all of `book`. The coder must outlive it.
+  // Reads all of `book`, up to limits::kTaskBytes. The coder must outlive it.
   Haystack(TextCoder& coder, TextInput& book);
 
   // Throws Failure unless the book has so many tokens.

@@ -19,6 +19,8 @@ struct RecallOptions {
   size_t distractors = 0;
   bool in_passing = true;  // If not, the question comes only after the document.
   bool no_full = false;
+
+  bool operator==(const RecallOptions&) const = default;
 };
 
 struct Answer {

@@ -1,51 +1,105 @@
 #include "tools/eval/task_file.h"
 
-#include <sstream>
-
+#include "runtime/base/limits.h"
+#include "tools/cli/console.h"
 #include "tools/cli/failure.h"
-#include "tools/text/text_input.h"
 
 namespace shears {
+namespace {
+
+constexpr std::string_view kSpace = " \t\n\v\f\r";
+
+[[noreturn]] void refuse_length(const std::string& what, size_t limit) {
+  throw Failure(what + " is longer than the limit of " + SizeText(limit).c_str());
+}
+
+}  // namespace
 
 std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\n\v\f\r";
   const size_t first = text.find_first_not_of(kSpace);
   if (first == std::string_view::npos) return {};
   return text.substr(first, text.find_last_not_of(kSpace) + 1 - first);
 }
 
-TaskFile::TaskFile(const std::string& path) {
-  TextInput input(path);
-  name_ = input.name();
-  for (std::string_view piece; !(piece = input.read()).empty();) text_ += piece;
-  if (trimmed(text_).empty()) throw Failure(name_ + " is empty");
+std::string_view read_within_limit(TextInput& input) {
+  const std::string_view piece = input.read();
+  if (input.bytes_read() > limits::kTaskBytes) refuse_length(input.name(), limits::kTaskBytes);
+  return piece;
 }
 
-bool TaskFile::is_json() const {
-  const std::string_view text = trimmed(text_);
-  return text.starts_with('{') || text.starts_with('[');
+TaskFile::TaskFile(const std::string& path) : input_(path) {
+  skip_blanks();
+  if (peek() == kEnd) throw Failure(name() + " is empty");
+  is_json_ = peek() == '{' || peek() == '[';
 }
 
-std::vector<TaskFile::Line> TaskFile::lines() const {
-  std::vector<Line> lines;
-  std::istringstream stream(text_);
-  size_t number = 1;
-  for (std::string line; std::getline(stream, line); ++number) {
-    if (!trimmed(line).empty()) lines.push_back({name_ + ":" + std::to_string(number), line});
+char TaskFile::peek() {
+  if (piece_.empty()) piece_ = read_within_limit(input_);
+  return piece_.empty() ? kEnd : piece_.front();
+}
+
+char TaskFile::take() {
+  const char byte = peek();
+  if (byte != kEnd) piece_.remove_prefix(1);
+  if (byte == '\n') ++line_number_;
+  return byte;
+}
+
+void TaskFile::take_into(Line& line) {
+  if (line.text.size() == limits::kItemBytes) {
+    refuse_length(line.place + ": this item", limits::kItemBytes);
   }
-  return lines;
+  if (peek() != kEnd) line.text += take();
 }
 
-std::vector<JsonValue> TaskFile::records() const {
-  std::vector<JsonValue> records;
-  if (trimmed(text_).starts_with('[')) {
-    // A document must be an object. Messages then name a field as "items[3].options".
-    records = JsonValue::parse(R"({"items":)" + text_ + "}", name_)["items"].elements();
-  } else {
-    for (const Line& line : lines()) records.push_back(JsonValue::parse(line.text, line.place));
+void TaskFile::skip_blanks() {
+  while (kSpace.find(peek()) != std::string_view::npos) take();
+}
+
+bool TaskFile::skip(char wanted) {
+  skip_blanks();
+  return peek() == wanted && take() == wanted;
+}
+
+std::optional<TaskFile::Line> TaskFile::next_line() {
+  if (skip(kEnd)) return std::nullopt;
+  Line line{place(), ""};
+  while (peek() != kEnd && peek() != '\n') take_into(line);
+  return line;
+}
+
+// It only finds the end: the parser says what is wrong on the way there.
+TaskFile::Line TaskFile::read_object() {
+  Line object{place(), ""};
+  bool in_string = false;
+  for (int depth = 0; peek() != kEnd && (depth > 0 || object.text.empty());) {
+    const char byte = peek();
+    take_into(object);
+    if (byte == '"') in_string = !in_string;
+    if (in_string && byte == '\n') break;
+    if (in_string && byte == '\\') take_into(object);
+    if (!in_string) depth += (byte == '{' ? 1 : 0) - (byte == '}' ? 1 : 0);
   }
-  if (records.empty()) throw Failure(name_ + " has no items");
-  return records;
+  return object;
+}
+
+std::optional<JsonValue> TaskFile::next_record() {
+  in_array_ = in_array_ || skip('[');
+  skip(',');
+  in_array_ = in_array_ && !skip(']');
+  if (skip(kEnd)) {
+    if (in_array_) throw Failure(name() + " is cut off: its array has no end");
+    if (records_ == 0) throw Failure(name() + " has no items");
+    return std::nullopt;
+  }
+  ++records_;
+  if (peek() != '{') {
+    const Line line = *next_line();
+    throw Failure(line.place + ": found '" + Printable(line.text).c_str() +
+                  "'; expected a JSON object");
+  }
+  const Line object = read_object();
+  return JsonValue::parse(object.text, object.place);
 }
 
 }  // namespace shears

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <filesystem>
 
 #include "runtime/base/limits.h"
@@ -35,10 +36,14 @@ struct Labels {
     throw Failure(line.place + ": found '" + Printable(line.text).c_str() + "'; " + expected());
   }
   size_t read(const JsonValue& label) const {
-    if (label.is_null()) label.refuse(expected());
-    const auto index = find(label.is_string() ? label.string() : std::to_string(label.integer()));
-    if (!index) label.refuse(expected());
-    return *index;
+    if (label.is_string()) {
+      if (const auto index = find(label.string())) return *index;
+    } else if (const double number = label.real(-1); number >= 0 && number < 10) {
+      // A table that had a gap in it saves 1 as 1.0.
+      const auto index = find(std::to_string(static_cast<int>(number)));
+      if (index && number == std::floor(number)) return *index;
+    }
+    label.refuse(expected());
   }
 };
 
@@ -62,31 +67,42 @@ std::string as_question(const JsonValue& text) {
   return "Question: " + text.string() + "\nAnswer:";
 }
 
-template <Item (*read_item)(const JsonValue&)>
-std::vector<Item> read_records(const TaskFile& file) {
+void add(std::vector<Item>& items, Item item) {
+  if (items.size() == limits::kTaskItems) {
+    throw Failure(item.place + ": there are more items than the limit of " +
+                  std::to_string(limits::kTaskItems));
+  }
+  items.push_back(std::move(item));
+}
+
+template <class ReadItem>
+std::vector<Item> read_records(TaskFile& file, ReadItem read_item) {
   std::vector<Item> items;
-  for (const JsonValue& record : file.records()) items.push_back(read_item(record));
+  while (const auto record = file.next_record()) add(items, read_item(*record));
   return items;
 }
 
 // HellaSwag
 
-void replace_all(std::string& text, std::string_view from, std::string_view to) {
-  for (size_t at = 0; (at = text.find(from, at)) != kNowhere; at += to.size()) {
-    text.erase(at, from.size()).insert(at, to);  // With replace(), GCC 12 warns falsely.
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = 0; (at = text.find(from)) != kNowhere; text.remove_prefix(at + from.size())) {
+    result.append(text.substr(0, at)).append(to);
   }
+  return result.append(text);
 }
 
 // The items from WikiHow have tags such as [title] and [step].
 std::string without_tags(std::string_view tagged) {
-  std::string text(trimmed(tagged));
-  replace_all(text, " [title]", ". ");
+  const std::string text = replaced(trimmed(tagged), " [title]", ". ");
+  std::string bare;
+  std::string_view rest = text;
   for (size_t open = 0, close = 0;
-       (open = text.find('[', open)) != kNowhere && (close = text.find(']', open)) != kNowhere;) {
-    text.erase(open, close + 1 - open);
+       (open = rest.find('[')) != kNowhere && (close = rest.find(']', open)) != kNowhere;
+       rest.remove_prefix(close + 1)) {
+    bare += rest.substr(0, open);
   }
-  replace_all(text, "  ", " ");
-  return text;
+  return replaced(bare.append(rest), "  ", " ");
 }
 
 // As Python's str.capitalize(), for ASCII.
@@ -120,24 +136,29 @@ std::string with_capital_ctx_b(std::string_view context) {
          capitalized(std::string(context.substr(stop + 2)));
 }
 
-std::vector<Item> read_hellaswag(const TaskPaths& paths) {
-  const TaskFile file(paths.items);
-  if (file.is_json()) return read_records<read_hellaswag_record>(file);
-
+Item read_hellaswag_lines(const TaskFile::Line& context, TaskFile& file) {
   constexpr size_t kEndings = 4;
-  constexpr size_t kLines = 2 + kEndings;
-  const std::vector<TaskFile::Line> all = file.lines();
-  std::vector<Item> items;
-  for (std::span lines(all); !lines.empty(); lines = lines.subspan(kLines)) {
-    if (lines.size() < kLines) {
-      throw Failure(lines[0].place + ": this item has " + std::to_string(lines.size()) +
+  size_t lines = 1;
+  const auto next_line = [&] {
+    std::optional<TaskFile::Line> line = file.next_line();
+    if (!line) {
+      throw Failure(context.place + ": this item has " + std::to_string(lines) +
                     " lines; expected a context, a label and four endings");
     }
-    Texts endings;
-    for (const TaskFile::Line& line : lines.subspan(2, kEndings)) endings.push_back(line.text);
-    items.push_back(hellaswag_item(lines[0].place, with_capital_ctx_b(lines[0].text), endings,
-                                   Labels{'0', kEndings}.read(lines[1])));
-  }
+    ++lines;
+    return std::move(*line);
+  };
+  const size_t answer = Labels{'0', kEndings}.read(next_line());
+  Texts endings(kEndings);
+  for (std::string& ending : endings) ending = next_line().text;
+  return hellaswag_item(context.place, with_capital_ctx_b(context.text), endings, answer);
+}
+
+std::vector<Item> read_hellaswag(const TaskPaths& paths) {
+  TaskFile file(paths.items);
+  if (file.is_json()) return read_records(file, read_hellaswag_record);
+  std::vector<Item> items;
+  while (const auto context = file.next_line()) add(items, read_hellaswag_lines(*context, file));
   return items;
 }
 
@@ -150,29 +171,32 @@ std::string labels_beside(const std::string& items) {
   throw Failure(items + " has no labels, and there is no " + path + "; give --labels FILE");
 }
 
-std::vector<Item> read_piqa(const TaskPaths& paths) {
-  const TaskFile file(paths.items);
-  const std::vector<JsonValue> records = file.records();
-  std::vector<Item> items;
-  items.reserve(records.size());
-  for (const JsonValue& record : records) {
-    const std::string context = as_question(record["goal"]);
-    items.push_back(with_endings(record.source(), context,
-                                 {record["sol1"].string(), record["sol2"].string()}, 0));
-  }
+constexpr Labels kPiqaLabels{'0', 2};
 
-  constexpr Labels kLabels{'0', 2};
-  if (!paths.labels && !records[0]["label"].is_null()) {
-    for (size_t i = 0; i < items.size(); ++i) items[i].answer = kLabels.read(records[i]["label"]);
-    return items;
+void read_labels(const std::string& path, const std::string& items_name, std::span<Item> items) {
+  TaskFile file(path);
+  size_t count = 0;
+  for (; const auto line = file.next_line(); ++count) {
+    const size_t answer = kPiqaLabels.read(*line);
+    if (count < items.size()) items[count].answer = answer;
   }
-  const TaskFile labels(paths.labels ? *paths.labels : labels_beside(paths.items));
-  const std::vector<TaskFile::Line> lines = labels.lines();
-  if (lines.size() != items.size()) {
-    throw Failure(labels.name() + " has " + std::to_string(lines.size()) + " labels; " +
-                  file.name() + " has " + std::to_string(items.size()) + " items");
-  }
-  for (size_t i = 0; i < items.size(); ++i) items[i].answer = kLabels.read(lines[i]);
+  if (count == items.size()) return;
+  throw Failure(file.name() + " has " + std::to_string(count) + " labels; " + items_name + " has " +
+                std::to_string(items.size()) + " items");
+}
+
+std::vector<Item> read_piqa(const TaskPaths& paths) {
+  TaskFile file(paths.items);
+  std::optional<bool> labelled;  // The first record decides.
+  std::vector<Item> items = read_records(file, [&](const JsonValue& record) {
+    if (!labelled) labelled = !paths.labels && !record["label"].is_null();
+    const std::string context = as_question(record["goal"]);
+    const Texts endings = {record["sol1"].string(), record["sol2"].string()};
+    return with_endings(record.source(), context, endings,
+                        *labelled ? kPiqaLabels.read(record["label"]) : 0);
+  });
+  if (labelled == true) return items;
+  read_labels(paths.labels ? *paths.labels : labels_beside(paths.items), file.name(), items);
   return items;
 }
 
@@ -204,17 +228,22 @@ Item read_winogrande_record(const JsonValue& record) {
 Texts read_mathqa_options(const JsonValue& options) {
   constexpr std::string_view kMark = " ) ";
   const std::string& text = options.string();
+  const size_t last_comma = text.rfind(", ");
   Texts texts;
   for (size_t mark = 1; (mark = text.find(kMark, mark)) != kNowhere; ++mark) {
     const char letter = text[mark - 1];
     const size_t start = mark + kMark.size();
+    const bool ends = letter == 'e' || (last_comma != kNowhere && start <= last_comma);
+    if (letter < 'a' || letter > 'e' || !ends) continue;
     const size_t end = letter == 'e' ? text.size() : text.find(", ", start);
-    if (letter < 'a' || letter > 'e' || end == kNowhere) continue;
     texts.push_back(text.substr(start, end - start));
     texts.back().erase(texts.back().find_last_not_of(" ,") + 1);
     mark = end;
   }
-  if (texts.size() < 2) options.refuse("expected options such as 'a ) 24 , b ) 120 , ...'");
+  if (texts.size() < 2 || texts.size() > limits::kChoices) {
+    options.refuse("expected from 2 to " + std::to_string(limits::kChoices) +
+                   " options, such as 'a ) 24 , b ) 120 , ...'");
+  }
   return texts;
 }
 
@@ -232,7 +261,8 @@ Item read_mathqa_record(const JsonValue& record) {
 
 template <Item (*read_item)(const JsonValue&)>
 std::vector<Item> read_json(const TaskPaths& paths) {
-  return read_records<read_item>(TaskFile(paths.items));
+  TaskFile file(paths.items);
+  return read_records(file, read_item);
 }
 
 constexpr Task kTasks[] = {

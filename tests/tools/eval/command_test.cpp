@@ -110,6 +110,16 @@ TEST_CASE_FIXTURE(Eval,
   check_mentions(run(words).out, "0/2       -     0/1       -     0/1       -");
 }
 
+TEST_CASE_FIXTURE(Eval, "a flag of another task gets a warning, and changes nothing") {
+  const Outcome plain = run(piqa);
+  const Outcome flagged = run(with(piqa, {"--cases", "3"}));
+  CHECK(plain.err.find("warning") == std::string::npos);
+  CHECK(flagged.out == plain.out);
+  check_mentions(flagged.err, "warning: only recall heeds");
+  check_mentions(run(with(recall, {"--lengths", "200", "--shots", "1"})).err,
+                 "warning: recall does");
+}
+
 TEST_CASE_FIXTURE(Eval, "eval refuses what it cannot measure, and says what to change") {
   check_refuses({"eval", "-f", "dev.jsonl"}, 2, "hellaswag, piqa, winogrande, mathqa, recall");
   check_refuses({"eval", "--task", "piqa"}, 2, "-f FILE");

@@ -123,6 +123,25 @@ TEST_CASE_FIXTURE(Files, "MathQA's options are split, from lines or from one arr
   CHECK(lettered.answer == 1);
 }
 
+TEST_CASE_FIXTURE(Files, "records read the same as jq, pandas or an editor saves them") {
+  const std::string record = R"({"query": "{ \"Q\\", "choices": ["}", "]"], "gold": 1})";
+  const std::string spread =
+      "{\r\n"
+      R"( "query": "{ \"Q\\",)"
+      "\r\n"
+      R"( "choices": ["}", "]"], "gold": 1.0, "more": {})"
+      "\r\n}";
+  for (const std::string& text : {record + "\n" + record, spread + "\n" + spread + "\n",
+                                  "\ufeff [" + record + "," + spread + ",\n]\n"}) {
+    const auto items = read("mathqa", text);
+    REQUIRE(items.size() == 2);
+    for (const Item& item : items) {
+      CHECK(item.choices == Choices{{"{ \"Q\\", "}"}, {"{ \"Q\\", "]"}});
+      CHECK(item.answer == 1);
+    }
+  }
+}
+
 TEST_CASE_FIXTURE(Files, "a bad record is refused with its line, field and value") {
   const std::string good = R"({"query": "Q", "choices": ["A", "B"], "gold": 1})";
   check_refuses("mathqa", " \n", "dev.txt is empty");
@@ -132,7 +151,11 @@ TEST_CASE_FIXTURE(Files, "a bad record is refused with its line, field and value
                 "dev.txt:1: gold is 2; expected a label from 0 to 1");
   check_refuses("mathqa", R"({"query": "Q", "choices": ["A"], "gold": 0})", "from 2 to 10 choices");
   check_refuses("mathqa", R"({"Problem": "Q", "options": "1 or 2"})", "options is \"1 or 2\"");
-  check_refuses("mathqa", "[" + good + R"(, {"query": 7}])", "items[1].choices is missing");
+  check_refuses("mathqa", "[" + good + R"(, {"query": 7}])", "dev.txt:1: choices is missing");
+  check_refuses("mathqa", "[" + good + ",\n", "dev.txt is cut off");
+  check_refuses("mathqa", "```json\n" + good, "dev.txt:1: found '```json'; expected a JSON object");
+  check_refuses("mathqa", "{\"query\": \"Q\n" + good, "dev.txt:1: this is not valid JSON");
+  check_refuses("mathqa", R"({"query": "Q", "choices": ["A", "B"], "gold": 0.5})", "gold is 0.5");
   check_refuses("piqa", good, "dev.txt:1: goal is missing");
 }
 
