@@ -246,7 +246,8 @@ if(runs_program)
   shears_test(calibrate tools/calibrate/calibration_test.cpp tools/commands/calibrate_test.cpp
               LINK run_program shears_tools)
   if(unsanitized)
-    shears_test(memory tools/commands/memory_test.cpp LINK run_program nlohmann_json::nlohmann_json)
+    shears_test(memory tools/commands/faults_test.cpp tools/commands/limits_test.cpp
+                tools/commands/memory_test.cpp LINK run_program nlohmann_json::nlohmann_json)
     target_compile_definitions(memory_test
                                PRIVATE SHEARS_ALLOCATION_COUNTER="$<TARGET_FILE:allocation_counter>")
     add_dependencies(memory_test allocation_counter)
@@ -279,6 +280,7 @@ if(runs_program)
              ${CMAKE_CURRENT_SOURCE_DIR}/runtime/text/templates_test.py $<TARGET_FILE:write_chat>
              ${SHEARS_TEMPLATES})
 
+  add_test(NAME manual COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/manual_test.py)
   add_test(NAME layering COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.py)
   add_test(NAME compare
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/compare_test.py)

@@ -67,6 +67,11 @@ struct Written {
   Storage values;
 };
 
+// Half a step of the type's levels, and a little for the rounding of the scale.
+double half_step_of(SlotType type) {
+  return std::ldexp(1.0, -std::min<int>(8, static_cast<int>(format_of(type).bits))) + 0.004;
+}
+
 std::vector<TileMask> random_masks(Numbers& numbers, size_t tiles) {
   std::vector<TileMask> masks(tiles);
   for (TileMask& mask : masks) {
@@ -89,9 +94,7 @@ TEST_CASE("writing, scoring and mixing match the reference, and stay near exact 
         CHECK(actual.keys.scales.copy() == expected.keys.scales.copy());
         const size_t last = kFirst / kTileSlots + tiles - 1;
         CHECK(actual.keys_of(last) == expected.keys_of(last));
-        // Half a step of the type's levels, and a little for the rounding of the scale.
-        const double half_step =
-            std::ldexp(1.0, -std::min<int>(8, static_cast<int>(format_of(type).bits))) + 0.004;
+        const double half_step = half_step_of(type);
         CHECK(relative_error(actual.keys_of(last), exact.keys_of(last)) < half_step);
 
         for (const size_t rows : {1, 2, 3, 4, 7, 18}) {
@@ -156,6 +159,18 @@ TEST_CASE("huge keys give finite scores, and a NaN key gives a NaN score") {
     CHECK(scores[0] > 65504);
     CHECK(std::isnan(scores[1]));
     CHECK(scores[2] == doctest::Approx(800).epsilon(format_of(type).bits < 8 ? 0.07 : 0.01));
+  }
+}
+
+TEST_CASE("scores far above the largest half stay near those of exact floats") {
+  Numbers numbers(6);
+  const std::vector<float> vectors = numbers.reals((kFirst + kTileSlots) * 64, 300);
+  const std::vector<float> query = numbers.reals(64, 3000);
+  const std::vector<float> exact = Written(kScalarKernels, SlotType::f32, vectors, 64).score(query, 1);
+  REQUIRE(std::ranges::max(exact) > 65504);
+  for (const SlotType type : kTypes) {
+    CHECK(relative_error(Written(tested_kernels(), type, vectors, 64).score(query, 1), exact) <
+          2 * half_step_of(type));
   }
 }
 

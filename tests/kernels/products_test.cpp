@@ -85,10 +85,10 @@ TEST_CASE("products match the reference at the widths of real models") {
 
 TEST_CASE("a token's product is the same bits among any number of tokens") {
   for (const WeightType type : kTypes) {
-    const Operands operands = random_operands(type, 288, 45);
-    const std::vector<float> all = operands.multiply(tested_kernels(), 45);
-    CHECK(relative_error(all, operands.multiply(kScalarKernels, 45)) < 1e-5);
-    for (size_t tokens = 1; tokens < 45; ++tokens) {
+    const Operands operands = random_operands(type, 288, 70);
+    const std::vector<float> all = operands.multiply(tested_kernels(), 70);
+    CHECK(relative_error(all, operands.multiply(kScalarKernels, 70)) < 1e-5);
+    for (size_t tokens = 1; tokens < 70; ++tokens) {
       INFO(std::string(format_of(type).name), " with ", tokens, " tokens");
       CHECK(same_bits(operands.multiply(tested_kernels(), tokens),
                       std::span(all).first(tokens * kPanelRows)));

@@ -94,6 +94,18 @@ TEST_CASE("a call with bad arguments changes nothing") {
   CHECK(conversation.cache().room() == 0);
 }
 
+// Whether every head has those tokens in its first slots.
+bool holds_first(Cache& cache, size_t tokens) {
+  for (size_t layer = 0; layer < kTinyShape.layers; ++layer) {
+    for (const Head& head : cache.layer(layer)) {
+      for (size_t slot = 0; slot < tokens; ++slot) {
+        if (!head.is_live(slot) || head.age(slot, slot) != 0) return false;
+      }
+    }
+  }
+  return true;
+}
+
 TEST_CASE("pinned tokens stay in every head through many turns, and late or large pins fail") {
   const TestEngine engine(TinyModel(), {.cache = {.budget = 128}});
   Cache& cache = engine.conversation().cache();
@@ -108,14 +120,21 @@ TEST_CASE("pinned tokens stay in every head through many turns, and late or larg
   CHECK(cache.pinned() == 40);
   CHECK(cache.evicted() == divide_up<uint64_t>(cache.position() - 128, kStep) * kStep);
 
-  size_t held = 0;
-  for (size_t layer = 0; layer < kTinyShape.layers; ++layer) {
-    for (const Head& head : cache.layer(layer)) {
-      for (size_t slot = 0; slot < 40; ++slot)
-        held += head.is_live(slot) && head.age(slot, slot) == 0;
-    }
+  CHECK(holds_first(cache, 40));
+}
+
+TEST_CASE("400 pinned tokens stay in every head of the default cache through 50 turns" * kSlow) {
+  Shape shape = kTinyShape;
+  shape.trained_context = 2048;
+  const TestEngine engine(TinyModel({.shape = shape}), {});
+  Cache& cache = engine.conversation().cache();
+  REQUIRE(cache.pin(400).ok());
+  Numbers numbers(2);
+  for (int turn = 0; turn < 50; ++turn) {
+    REQUIRE(engine->feed(engine.conversation(), numbers.tokens(27, kVocabulary)).ok());
   }
-  CHECK(held == 40 * kTinyShape.layers * kTinyShape.kv_heads);
+  CHECK(cache.evicted() > 300);
+  CHECK(holds_first(cache, 400));
 }
 
 TEST_CASE("logits across positions 2^16, 2^24, 2^31 and 2^32 are those near the start") {

@@ -1,4 +1,9 @@
 // What the program takes from the system, seen from outside it.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
 #include <regex>
 
 #include "tests/tools/commands/tiny_program.h"
@@ -22,10 +27,14 @@ std::string find_in(const std::string& text, const char* pattern) {
 
 TEST_CASE("a long run allocates no more often than one that only reads a word") {
   const TinyProgram tiny;
+  Environment openmp;
+  SUBCASE("with two threads") {}
+  SUBCASE("where OpenMP allows one") { openmp["OMP_THREAD_LIMIT"] = "1"; }
   const auto allocations = [&](const std::string& input, const char* tokens) {
     Invocation invocation = tiny.invocation({"run", "-c", "64", "-t", "2", "--ignore-eos", "--json",
                                              "-n", tokens, "-f", "-", "-p", "who?", "-p", "why?"},
                                             input);
+    invocation.environment.insert(openmp.begin(), openmp.end());
     invocation.environment["LD_PRELOAD"] = SHEARS_ALLOCATION_COUNTER;
     invocation.environment["SHEARS_REPORT_ALLOCATIONS"] = "1";
     const Outcome outcome = run_program(invocation);
@@ -84,6 +93,65 @@ TEST_CASE("too little memory is refused with the bytes needed and a budget that 
   check_mentions(refused.err, "ulimit");
   CHECK(std::stoll(find_in(refused.err, "needs (\\d+) bytes")) > 256 << 20);
   CHECK(run_limited(find_in(refused.err, "-c (\\d+) would fit")).status == 0);
+}
+
+TEST_CASE("a cache beyond the machine's memory is refused with a budget that would fit") {
+  Shape shape = kTinyShape;
+  shape.layers = 256;
+  shape.head_size = 256;
+  const Outcome outcome = TinyProgram(TinyModel({.shape = shape, .type = WeightType::q4_0}))
+                              .run({"run", "-p", "hi", "--policy", "none", "-c", "16777216"});
+  CHECK(outcome.status == 1);
+  CHECK(std::stoll(find_in(outcome.err, "needs (\\d+) bytes")) > int64_t{1} << 42);
+  CHECK(std::stoll(find_in(outcome.err, "-c (\\d+) would fit")) >= 32);
+}
+
+TEST_CASE("the stacks that OpenMP is told to make count toward the memory needed") {
+  const TinyProgram tiny;
+  const auto run_with = [&](const char* variable, const char* size) {
+    Invocation invocation = tiny.invocation({"run", "-p", "hi", "-n", "1", "-t", "2"});
+    invocation.environment[variable] = size;
+    invocation.limits = {{RLIMIT_AS, 256 << 20}};
+    return run_program(invocation);
+  };
+  for (const char* size : {"1G", " 1024 m ", "1048576", "1073741824B"}) {
+    check_mentions(run_with("OMP_STACKSIZE", size).err, "(1.0 GiB) of further address space");
+  }
+  check_mentions(run_with("GOMP_STACKSIZE", "1048576").err, "(1.0 GiB) of further address space");
+  for (const char* size : {"1M", "1 GB", "many"}) CHECK(run_with("OMP_STACKSIZE", size).status == 0);
+}
+
+TEST_CASE("3 MB from a pipe are all read, in flat memory, and counted at the end") {
+  Shape shape = kTinyShape;
+  shape.layers = shape.kv_heads = 1;
+  shape.heads = 2;
+  shape.width = shape.feed_forward = 32;
+  const TinyProgram tiny(TinyModel({.shape = shape}));
+  const auto read_words = [&](size_t words) {
+    std::string text;
+    for (size_t i = 0; i < words; ++i) text += " the";
+    const Outcome outcome = tiny.run({"run", "-no-cnv", "-c", "256", "-n", "0", "-t", "1"}, text);
+    CHECK(std::stoul(find_in(outcome.err, "read (\\d+) tokens")) == words);
+    CHECK(std::stoul(find_in(outcome.err, "(\\d+) evicted")) >= words - 256);
+    return outcome.peak_resident_bytes;
+  };
+  CHECK(read_words(750'000) < read_words(300) + (1 << 20));
+}
+
+TEST_CASE("a long reading shows its progress on a terminal, and Ctrl-C ends it") {
+  const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+  REQUIRE((grantpt(terminal) == 0 && unlockpt(terminal) == 0));
+  const TinyProgram tiny;
+  Invocation endless = tiny.invocation({"run", "-t", "1", "--binary-file", "/dev/zero"});
+  endless.redirections[STDERR_FILENO] = ptsname(terminal);
+  endless.limits[RLIMIT_CPU] = 10;
+  Process process(endless);
+  std::string shown;
+  for (char byte = 0; !shown.ends_with("a second") && read(terminal, &byte, 1) == 1;) shown += byte;
+  CHECK(std::stoi(find_in(shown, "\r\x1b\\[K(\\d+) tokens read, \\d+ evicted")) > 0);
+  process.send(SIGINT);
+  CHECK(process.finish().status == 130);
+  close(terminal);
 }
 
 }  // namespace
