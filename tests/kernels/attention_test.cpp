@@ -166,7 +166,8 @@ TEST_CASE("scores far above the largest half stay near those of exact floats") {
   Numbers numbers(6);
   const std::vector<float> vectors = numbers.reals((kFirst + kTileSlots) * 64, 300);
   const std::vector<float> query = numbers.reals(64, 3000);
-  const std::vector<float> exact = Written(kScalarKernels, SlotType::f32, vectors, 64).score(query, 1);
+  const std::vector<float> exact =
+      Written(kScalarKernels, SlotType::f32, vectors, 64).score(query, 1);
   REQUIRE(std::ranges::max(exact) > 65504);
   for (const SlotType type : kTypes) {
     CHECK(relative_error(Written(tested_kernels(), type, vectors, 64).score(query, 1), exact) <

@@ -1,11 +1,11 @@
 """Turns the results of the suite into the tables and sentences of the page."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
-from runner import Json, Runner
-from suite import EQUAL, POLICIES, RATIOS, Losses, Suite, fewer_bytes, fewer_slots
+from comparison.report import table
+from quality.runner import Json, Runner
+from quality.suite import EQUAL, POLICIES, RATIOS, Losses, Suite, fewer_bytes, fewer_slots
 
 TASK_NAMES = {
     "hellaswag": "HellaSwag",
@@ -13,10 +13,6 @@ TASK_NAMES = {
     "winogrande": "Winogrande",
     "mathqa": "MathQA",
 }
-
-
-def table(heads: list[str], rows: Iterable[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [heads, ["---"] * len(heads), *rows])
 
 
 @dataclass(frozen=True)

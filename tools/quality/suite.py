@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner import Run
+from quality.runner import Run
 
 BOOKS = ("4047", "9931", "3754", "5962")  # None of them is used for tuning or calibration.
 # Of f16 keys and values.

@@ -25,7 +25,9 @@ struct Faults : TinyProgram {
     CHECK((read_file(folder / "out/file") == earlier));
     CHECK(files_in_out() == 1);
   }
-  ptrdiff_t files_in_out() const { return std::distance(fs::directory_iterator(folder / "out"), {}); }
+  ptrdiff_t files_in_out() const {
+    return std::distance(fs::directory_iterator(folder / "out"), {});
+  }
 
   // calibrate replaces nothing but a profile.
   std::string earlier = read_file(SHEARS_FIXTURES "/tiny-v1.profile") + "earlier";
@@ -85,14 +87,16 @@ TEST_CASE_FIXTURE(Faults, "a full disk leaves the earlier file, and nothing besi
   }
 }
 
-TEST_CASE_FIXTURE(Faults, "a signal leaves the earlier profile, and what a kill left is used again") {
+TEST_CASE_FIXTURE(Faults,
+                  "a signal leaves the earlier profile, and what a kill left is used again") {
   // It waits for its text, with its output open.
   REQUIRE(mkfifo((folder / "pipe").c_str(), 0600) == 0);
   Invocation waiting = invocation(to_file({"calibrate", "-f", "-", "-t", "1", "-o"}));
   waiting.redirections[STDIN_FILENO] = folder / "pipe";
   for (const int signal : {SIGINT, SIGTERM, SIGKILL}) {
     CAPTURE(signal);
-    const std::unique_ptr<FILE, int (*)(FILE*)> pipe(std::fopen((folder / "pipe").c_str(), "r+e"), std::fclose);
+    const std::unique_ptr<FILE, int (*)(FILE*)> pipe(std::fopen((folder / "pipe").c_str(), "r+e"),
+                                                     std::fclose);
     std::fputs("the start", pipe.get());
     std::fflush(pipe.get());
     Process process(waiting);
@@ -119,7 +123,8 @@ TEST_CASE_FIXTURE(Faults, "under any cap on memory a command works, or fails wit
   // With less, the program is not even loaded.
   rlim_t least = 64 << 20;
   for (rlim_t step = 16 << 20; step >= kStep; step /= 2) {
-    while (least > step + (4 << 20) && run_within({"--version"}, least - step).status == 0) least -= step;
+    while (least > step + (4 << 20) && run_within({"--version"}, least - step).status == 0)
+      least -= step;
   }
 
   std::vector<Words> commands = printers;

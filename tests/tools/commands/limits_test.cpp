@@ -42,7 +42,8 @@ struct Capped : TinyProgram {
     const auto writer = std::async(std::launch::async, [&] {
       const int descriptor = open(pipe.c_str(), O_WRONLY | O_CLOEXEC);
       const std::string parts = repeated(part, 1 << 16);
-      for (const std::string* bytes = &start; write(descriptor, bytes->data(), bytes->size()) >= 0;) {
+      for (const std::string* bytes = &start;
+           write(descriptor, bytes->data(), bytes->size()) >= 0;) {
         bytes = &parts;
       }
       close(descriptor);

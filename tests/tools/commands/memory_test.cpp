@@ -118,7 +118,8 @@ TEST_CASE("the stacks that OpenMP is told to make count toward the memory needed
     check_mentions(run_with("OMP_STACKSIZE", size).err, "(1.0 GiB) of further address space");
   }
   check_mentions(run_with("GOMP_STACKSIZE", "1048576").err, "(1.0 GiB) of further address space");
-  for (const char* size : {"1M", "1 GB", "many"}) CHECK(run_with("OMP_STACKSIZE", size).status == 0);
+  for (const char* size : {"1M", "1 GB", "many"})
+    CHECK(run_with("OMP_STACKSIZE", size).status == 0);
 }
 
 TEST_CASE("3 MB from a pipe are all read, in flat memory, and counted at the end") {

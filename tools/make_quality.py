@@ -13,12 +13,12 @@ import sys
 from pathlib import Path
 from string import Template
 
-from figures import Figures
-from plot import plot_policies
-from runner import RunError, Runner
-from suite import Suite
+from quality.figures import Figures
+from quality.plot import plot_policies
+from quality.runner import RunError, Runner
+from quality.suite import Suite
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 
 
 def parse_options() -> argparse.Namespace:
@@ -48,7 +48,7 @@ def main() -> None:
 
     figures = Figures(suite, runner)
     plot_policies(figures.curves(), ROOT / "docs/quality/policies.svg")
-    page = Template((Path(__file__).parent / "page.md").read_text())
+    page = Template((ROOT / "tools/quality/page.md").read_text())
     (ROOT / "docs/quality.md").write_text(page.substitute(figures.parts()))
 
 
