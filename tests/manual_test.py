@@ -1,0 +1,66 @@
+"""Holds docs/limits.md to limits.h, and docs/reliability.md to the tests that it names."""
+
+import math
+import re
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+UNITS = {"": 1, "bytes": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
+
+
+def value_of(expression):
+    """Of the forms that the header uses: N, A * B, A << B and (A << B) - C."""
+    found = re.fullmatch(r"\(?([\d *]+)(?: << (\d+))?\)?(?: - (\d+))?", expression.replace("'", ""))
+    if found is None:
+        raise ValueError(f"cannot work out {expression}")
+    return (math.prod(map(int, found[1].split("*"))) << int(found[2] or 0)) - int(found[3] or 0)
+
+
+def limits_in_header():
+    text = (ROOT / "runtime/base/limits.h").read_text()
+    return {name: value_of(value) for name, value in re.findall(r"(k\w+) =\s+([^;]+);", text)}
+
+
+def limits_on_page():
+    text = (ROOT / "docs/limits.md").read_text()
+    rows = re.findall(r"\| ([\d,]+) ?(\w*) \| `(k\w+)` \|$", text, re.MULTILINE)
+    return [(name, int(number.replace(",", "")) * UNITS[unit]) for number, unit, name in rows]
+
+
+def promises():
+    """The rows of each table that has a column of proofs, as their promise and their proofs."""
+    text = (ROOT / "docs/reliability.md").read_text()
+    tables = re.findall(r"^\| Promise \| Proof \|\n.*\n((?:\|.*\n)+)", text, re.MULTILINE)
+    return [row.strip("| ").rsplit(" | ", 1) for table in tables for row in table.splitlines()]
+
+
+def cases_in(path):
+    text = re.sub(r'"\s+"', "", path.read_text())
+    doctests = re.findall(r'TEST_CASE\w*\(\s*(?:\w+,\s*)?"([^"]+)"', text)
+    return doctests + re.findall(r"def (test_\w+)", text)
+
+
+class ManualTest(unittest.TestCase):
+    maxDiff = None
+
+    def test_the_page_of_limits_has_each_limit_once_with_its_value(self):
+        self.assertEqual(limits_in_header()["kReach"], 65520)
+        self.assertCountEqual(limits_in_header().items(), limits_on_page())
+
+    def test_each_promise_names_tests_that_exist(self):
+        self.assertTrue(promises())
+        for promise, proofs in promises():
+            for proof in proofs.split("<br>"):
+                with self.subTest(promise=promise, proof=proof):
+                    # A script or a fuzzer is one case, and needs no name.
+                    found = re.fullmatch(r'`([^`]+)`((?:[:,] "[^"]+")*)', proof)
+                    self.assertIsNotNone(found)
+                    cases = cases_in(ROOT / "tests" / found[1])
+                    named = re.findall(r'"([^"]+)"', found[2])
+                    self.assertEqual(bool(named), bool(cases))
+                    self.assertEqual([name for name in named if name not in cases], [])
+
+
+if __name__ == "__main__":
+    unittest.main()
