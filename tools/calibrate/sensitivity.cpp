@@ -6,6 +6,7 @@
 #include "tools/calibrate/error_meter.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
+#include "tools/engine/footprint.h"
 #include "tools/measure/prediction.h"
 #include "tools/measure/sample.h"
 
@@ -88,6 +89,8 @@ double run_trials(const Workbench& bench, std::span<const Token> text, std::span
                   const std::function<void()>& on_trial) {
   CacheOptions trifle = full_cache(text.size());
   trifle.value_type = SlotType::q8;
+  require_further_room(uint64_t{text.size()} * bench.shape.vocabulary * sizeof(float),
+                       "calibration");
   std::vector<Truth> truths;
   Disturber(bench, trifle).read(text, {0, 0, bench.shape.kv_heads}, [&](const Prediction& truth) {
     truths.emplace_back(truth);
