@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "tests/support/naive_decoder.h"
 #include "tests/support/numbers.h"
 #include "tests/support/test_engine.h"
 

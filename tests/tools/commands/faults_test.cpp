@@ -12,12 +12,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Commands that write do so to a file in the folder `out`, which already has an earlier one.
+// Commands that write do so in the folder `out`.
 struct Faults : TinyProgram {
   Faults() {
     write_file(folder / "text", text_of(300));
     write_file(folder / "schema", R"({"type": "object"})");
     write_file(folder / "items", R"({"query": "Q", "choices": ["A", "B"], "gold": 1})");
+  }
+
+  // calibrate replaces nothing but a profile.
+  void put_earlier_file_for(const std::string& command) {
+    earlier = command == "calibrate" ? read_file(SHEARS_FIXTURES "/tiny-v1.profile") : "";
+    earlier += "earlier";
     write_file(folder / "out/file", earlier);
   }
 
@@ -29,8 +35,7 @@ struct Faults : TinyProgram {
     return std::distance(fs::directory_iterator(folder / "out"), {});
   }
 
-  // calibrate replaces nothing but a profile.
-  std::string earlier = read_file(SHEARS_FIXTURES "/tiny-v1.profile") + "earlier";
+  std::string earlier;
   std::vector<Words> printers = {
       {"run", "-f", "text", "-n", "9", "--ignore-eos", "--json", "-t", "2"},
       {"plan"},
@@ -78,6 +83,7 @@ TEST_CASE_FIXTURE(Faults, "a full disk leaves the earlier file, and nothing besi
   for (const Words& words : kWriters) commands.push_back(to_file(words));
   for (const Words& words : commands) {
     CAPTURE(words[0]);
+    put_earlier_file_for(words[0]);
     Invocation cramped = invocation(words);
     cramped.limits[RLIMIT_FSIZE] = 100;
     const Outcome outcome = run_program(cramped);
@@ -89,6 +95,7 @@ TEST_CASE_FIXTURE(Faults, "a full disk leaves the earlier file, and nothing besi
 
 TEST_CASE_FIXTURE(Faults,
                   "a signal leaves the earlier profile, and what a kill left is used again") {
+  put_earlier_file_for("calibrate");
   // It waits for its text, with its output open.
   REQUIRE(mkfifo((folder / "pipe").c_str(), 0600) == 0);
   Invocation waiting = invocation(to_file({"calibrate", "-f", "-", "-t", "1", "-o"}));
@@ -131,7 +138,7 @@ TEST_CASE_FIXTURE(Faults, "under any cap on memory a command works, or fails wit
   for (const Words& words : kWriters) commands.push_back(to_file(words));
   for (const Words& words : commands) {
     CAPTURE(words[0]);
-    write_file(folder / "out/file", earlier);
+    put_earlier_file_for(words[0]);
     for (rlim_t bytes = least;; bytes += kStep) {
       const Outcome outcome = run_within(words, bytes);
       if (outcome.status == 0) break;
