@@ -35,6 +35,21 @@ Result<T> read_scalar(const Gguf& gguf, std::string_view key, std::optional<T> f
   return wrong_type(*entry, expected);
 }
 
+Result<GgufEntry> find_array(const Gguf& gguf, std::string_view key,
+                             std::initializer_list<GgufType> types, const char* expected) {
+  const std::optional<GgufEntry> entry = gguf.find_entry(key);
+  if (!entry) return missing("key", key);
+  if (entry->is_array && std::ranges::count(types, entry->type) > 0) return *entry;
+  return wrong_type(*entry, expected);
+}
+
+template <class T>
+Result<GgufNumbers<T>> read_numbers(const Gguf& gguf, std::string_view key,
+                                    std::initializer_list<GgufType> types, const char* expected) {
+  SHEARS_LET(array, find_array(gguf, key, types, expected));
+  return GgufNumbers<T>(array.elements.take(Checked(array.count) * sizeof(T)));
+}
+
 Status unsupported_type(const GgufTensor& tensor) {
   const WeightFormat* format = tensor.format();
   return fail(
@@ -75,30 +90,17 @@ Result<std::string_view> Gguf::string(std::string_view key,
 }
 
 Result<GgufStrings> Gguf::strings(std::string_view key) const {
-  const std::optional<GgufEntry> found = find_entry(key);
-  if (!found) return missing("key", key);
-  if (!found->is_array || found->type != GgufType::string) {
-    return wrong_type(*found, "an array of strings");
-  }
-  return GgufStrings(found->elements.rest(), static_cast<size_t>(found->count));
+  SHEARS_LET(array, find_array(*this, key, {GgufType::string}, "an array of strings"));
+  return GgufStrings(array.elements.rest(), static_cast<size_t>(array.count));
 }
 
 Result<GgufIntegers> Gguf::integers(std::string_view key) const {
-  std::optional<GgufEntry> found = find_entry(key);
-  if (!found) return missing("key", key);
-  if (!found->is_array || (found->type != GgufType::i32 && found->type != GgufType::u32)) {
-    return wrong_type(*found, "an array of 32-bit integers");
-  }
-  return GgufIntegers(found->elements.take(Checked(found->count) * sizeof(int32_t)));
+  return read_numbers<int32_t>(*this, key, {GgufType::i32, GgufType::u32},
+                               "an array of 32-bit integers");
 }
 
 Result<GgufFloats> Gguf::floats(std::string_view key) const {
-  std::optional<GgufEntry> found = find_entry(key);
-  if (!found) return missing("key", key);
-  if (!found->is_array || found->type != GgufType::f32) {
-    return wrong_type(*found, "an array of 32-bit floats");
-  }
-  return GgufFloats(found->elements.take(Checked(found->count) * sizeof(float)));
+  return read_numbers<float>(*this, key, {GgufType::f32}, "an array of 32-bit floats");
 }
 
 Result<Tensor> Gguf::tensor(std::string_view name) const {

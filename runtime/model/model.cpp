@@ -100,10 +100,7 @@ Result<Model> Model::view(std::span<const std::byte> file) {
 }
 
 Status Model::load_parts(const PartName& name) {
-  if (name.parts > limits::kParts) {
-    return fail(Code::unsupported, "the model is split into %zu parts; the limit is %zu",
-                name.parts, limits::kParts);
-  }
+  SHEARS_TRY(name.check_count());
   std::array<MappedFile, limits::kParts> files;
   for (size_t i = 0; i < name.parts; ++i) {
     Result<MappedFile> file = MappedFile::open(name.path_of(i).data());

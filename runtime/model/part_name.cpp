@@ -3,6 +3,8 @@
 #include <charconv>
 #include <cstdio>
 
+#include "runtime/base/limits.h"
+
 namespace shears {
 
 std::optional<PartName> PartName::parse(std::string_view path) {
@@ -16,6 +18,12 @@ std::optional<PartName> PartName::parse(std::string_view path) {
   }
   std::from_chars(&ending[kEnding.rfind('-') + 1], &ending.back(), name.parts);
   return name.parts > 1 ? std::optional(name) : std::nullopt;
+}
+
+Status PartName::check_count() const {
+  if (parts <= limits::kParts) return {};
+  return fail(Code::unsupported, "the model is split into %zu parts; the limit is %zu", parts,
+              limits::kParts);
 }
 
 PartName::Path PartName::path_of(size_t index) const {

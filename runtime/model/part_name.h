@@ -6,6 +6,8 @@
 #include <optional>
 #include <string_view>
 
+#include "runtime/base/status.h"
+
 namespace shears {
 
 struct PartName {
@@ -13,6 +15,7 @@ struct PartName {
 
   // Empty unless `path` ends so. The result points into it.
   static std::optional<PartName> parse(std::string_view path);
+  Status check_count() const;
   // `index` counts from 0.
   Path path_of(size_t index) const;
 

@@ -150,10 +150,7 @@ fs::path cached_file(const HubName& name, WeightType type) {
 fs::path model_from_hub(const HubName& name, WeightType type) {
   const std::optional<PartName> split = PartName::parse(name.file);
   if (!split) return cached_file(name, type);
-  if (split->parts > limits::kParts) {
-    throw Failure("cannot pull " + name.text() + ": the limit is " +
-                  std::to_string(limits::kParts) + " parts");
-  }
+  check(split->check_count(), "cannot pull " + name.text());
   const auto part = [&](size_t i) {
     return cached_file({name.repository, split->path_of(i).data()}, type);
   };

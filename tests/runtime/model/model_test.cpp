@@ -142,6 +142,15 @@ TEST_CASE("a split model opens by any of its parts, and says which one is wrong"
   check_mentions(error(), "part 2 of 3 of the model: No such file");
 }
 
+TEST_CASE("a model in too many parts is refused before the others are looked for") {
+  const TempFolder folder;
+  TinyModel tiny;
+  tiny.metadata["split.count"] = 17U;
+  tiny.save(folder / "m-00001-of-00017.gguf");
+  check_mentions(Model::open((folder / "m-00001-of-00017.gguf").c_str()).status().message(),
+                 "17 parts; the limit is 16");
+}
+
 TEST_CASE("keys that older files leave out have their defaults") {
   Shape shape = kTinyShape;
   shape.kv_heads = shape.heads;
