@@ -75,10 +75,18 @@ Status check_entry(const GgufEntry& entry) {
   return {};
 }
 
+Status check_bools(std::string_view key, std::span<const std::byte> bools) {
+  const auto bad = std::ranges::find_if(bools, [](std::byte byte) { return byte > std::byte{1}; });
+  if (bad == bools.end()) return {};
+  return fail(Code::bad_file, "%s has a bool of %d; expected 0 or 1", Printable(key).c_str(),
+              static_cast<int>(*bad));
+}
+
 Status skip_elements(const GgufEntry& entry, Cursor& cursor) {
   if (entry.type != GgufType::string) {
-    cursor.take(Checked(entry.count) * size_of(entry.type));
-    return {};
+    const std::span<const std::byte> bytes =
+        cursor.take(Checked(entry.count) * size_of(entry.type));
+    return entry.type == GgufType::boolean ? check_bools(entry.key, bytes) : Status();
   }
   for (uint64_t i = 0; i < entry.count && !cursor.overran(); ++i) {
     const auto bytes = cursor.read<uint64_t>();

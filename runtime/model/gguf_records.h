@@ -16,6 +16,7 @@ namespace shears {
 
 inline constexpr uint32_t kGgufMagic = 0x46554747;  // "GGUF"
 inline constexpr uint32_t kGgufVersion = 3;
+inline constexpr uint32_t kGgufBlocksVersion = 2;  // As general.quantization_version states it.
 inline constexpr size_t kGgufAlignment = 32;  // Of tensor data, unless general.alignment is set.
 inline constexpr size_t kGgufRank = 4;
 

@@ -16,6 +16,7 @@ LayerSet all_but_every_nth_layer(size_t period, size_t layers) {
 namespace keys = shape_keys;
 
 constexpr double kDefaultRopeBase = 10000;
+constexpr const char* kDataLayout = "tensor_data_layout";
 constexpr const char* kOldRopeScale = "rope.scale_linear";
 
 // Keys that are read here, or that mean nothing while the features below are off.
@@ -44,7 +45,7 @@ constexpr std::string_view kUnderstoodKeys[] = {
     kOldRopeScale,
     "rope.scaling.original_context_length",
     "rope.scaling.finetuned",
-    "tensor_data_layout",
+    kDataLayout,
 };
 
 // A feature that the forward pass lacks, and the value with which a file says that it is unused.
@@ -72,6 +73,14 @@ Status check_features(const Gguf& gguf, const Architecture& architecture) {
     }
   }
   return {};
+}
+
+// Files of Llama give either name to the usual order of rows.
+Status check_data_layout(const Gguf& gguf, const Architecture& architecture) {
+  SHEARS_LET(layout, gguf.string(GgufName(architecture, kDataLayout), "reference"));
+  if (layout == "reference" || layout == "Meta AI original pth") return {};
+  return fail(Code::unsupported, "the model's tensors have the layout '%s', which Shears lacks",
+              Printable(layout).c_str());
 }
 
 bool is_known(std::string_view key) {
@@ -196,6 +205,7 @@ Result<const Architecture*> read_architecture(const Gguf& gguf) {
 
 Result<Shape> read_shape(const Gguf& gguf, const Architecture& architecture) {
   SHEARS_TRY(check_features(gguf, architecture));
+  SHEARS_TRY(check_data_layout(gguf, architecture));
   SHEARS_TRY(check_no_unknown_key(gguf, architecture));
   const auto key = [&](const char* suffix) { return GgufName(architecture, suffix); };
   const bool rotary = architecture.positions != Positions::learned;

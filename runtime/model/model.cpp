@@ -19,6 +19,15 @@ Status check_dimensions(const GgufTensor& found, const TensorSpec& spec, const S
               DimensionsText(found).c_str(), DimensionsText(expected).c_str());
 }
 
+// Earlier versions ended before GGUF began, so a file that states one has only mislabelled itself.
+Status check_blocks_version(const Gguf& gguf) {
+  SHEARS_LET(version, gguf.integer("general.quantization_version", kGgufBlocksVersion));
+  if (version <= kGgufBlocksVersion) return {};
+  return fail(Code::unsupported,
+              "the weights are quantized in version %" PRIu64 "; Shears reads version %" PRIu32,
+              version, kGgufBlocksVersion);
+}
+
 // Returns the tensor's index in the file.
 Result<size_t> check_tensor(const Model& model, const TensorPlace& place) {
   const GgufName name(place);
@@ -27,6 +36,7 @@ Result<size_t> check_tensor(const Model& model, const TensorPlace& place) {
     return fail(Code::unsupported, "%s has the type %s; a norm or a bias must be f32", name.c_str(),
                 format_of(tensor.type).name);
   }
+  if (is_quantized(tensor.type)) SHEARS_TRY(check_blocks_version(model.gguf()));
   const size_t index = *model.gguf().find_tensor(name);
   SHEARS_TRY(check_dimensions(model.gguf().tensor_record(index), place.spec(), model.shape()));
   return index;

@@ -5,9 +5,6 @@
 namespace shears {
 namespace {
 
-// The version of the block layouts, which readers expect to find.
-constexpr uint32_t kQuantizationVersion = 2;
-
 // The value of general.file_type, which has a numbering of its own.
 uint32_t file_type(WeightType type) {
   // clang-format off
@@ -120,7 +117,7 @@ Metadata describe_model(const Architecture& architecture, const Shape& shape, We
   metadata["general.architecture"] = std::string(architecture.gguf_name);
   metadata["general.type"] = std::string("model");
   metadata["general.file_type"] = file_type(type);
-  metadata["general.quantization_version"] = kQuantizationVersion;
+  metadata["general.quantization_version"] = kGgufBlocksVersion;
   const ShapeKeys keys(metadata, architecture);
   add_sizes(keys, shape);
   keys.set(shape_keys::epsilon_of(architecture), shape.norm_epsilon);

@@ -115,6 +115,7 @@ TEST_CASE("a fallback serves a missing key, but not one of the wrong type") {
   check_mentions(gguf->string("x", "").status().message(), "expected a string");
   check_mentions(gguf->strings("list").status().message(), "expected an array of strings");
   check_mentions(gguf->integers("list").status().message(), "expected an array of 32-bit");
+  check_mentions(gguf->floats("x").status().message(), "expected an array of 32-bit floats");
 }
 
 TEST_CASE("a file that is not GGUF is told for what it is") {
@@ -151,6 +152,8 @@ TEST_CASE("each rule for metadata is checked") {
   check_mentions(entry_error(entry(std::string(257, 'k'), GgufType::u8, "1")), "has 257 bytes");
   check_mentions(entry_error(text("k") + u32(13)), "k has the type tag 13");
   check_mentions(entry_error(entry("k", GgufType::array, u32(99) + u64(0))), "type tag 99");
+  check_mentions(entry_error(entry("k", GgufType::boolean, "\x02")), "k has a bool of 2");
+  check_mentions(entry_error(array("k", GgufType::boolean, 2, "\x01\xff")), "a bool of 255");
   check_mentions(entry_error(array("k", GgufType::array, 1, "")), "array of arrays");
   check_mentions(entry_error(array("k", GgufType::u64, 1ULL << 61, "")), "elements; the limit");
   check_mentions(entry_error(array("k", GgufType::u64, 1000, "")), "cut off");
@@ -205,6 +208,8 @@ TEST_CASE("a type that the kernels lack parses, and is named when it is asked fo
   check_mentions(gguf->tensor("k").status().message(), "q3_K");
   check_mentions(gguf->tensor("k").status().message(), "q4_K, q5_K, q6_K. Get");
   check_mentions(gguf->tensor("new").status().message(), "number 1000");
+  check_mentions(parse(file_of({}, {record("arm", {32}, 31)}))->tensor("arm").status().message(),
+                 "q4_0_4_4");
 }
 
 TEST_CASE("a header at both limits is indexed in full") {

@@ -220,6 +220,7 @@ TEST_CASE("a feature that the forward pass lacks is refused, never ignored") {
   check_mentions(error_with("llama.expert_count", 8U), "experts");
   check_mentions(error_with("llama.attention.sliding_window", 65'536U), "sliding window is 65536");
   check_mentions(error_with("llama.attention.causal", false), "later tokens");
+  check_mentions(error_with("llama.tensor_data_layout", "tiled"s), "the layout 'tiled'");
   check_mentions(error_with("llama.logit_scale", 0.5F), "llama.logit_scale");
   check_mentions(error_with_tensor("rope_freqs.weight"), "rope_freqs.weight");
   check_mentions(error_with_tensor("rope_factors_long.weight"), "rope_factors_long.weight");
@@ -231,8 +232,16 @@ TEST_CASE("a feature that is switched off is no obstacle") {
   CHECK(error_with("llama.rope.scaling.type", "none"s).empty());
   CHECK(error_with("llama.rope.scaling.factor", 1.0F).empty());
   CHECK(error_with("llama.expert_count", 0U).empty());
+  CHECK(error_with("llama.tensor_data_layout", "Meta AI original pth"s).empty());
   CHECK(error_with("split.count", 0U).empty());
   CHECK(error_with("general.license", "mit"s).empty());
+}
+
+TEST_CASE("blocks of a later version are refused, and floats are read whatever it is") {
+  TinyModel quantized({.type = WeightType::q8_0});
+  quantized.metadata["general.quantization_version"] = 3U;
+  check_mentions(error_of(quantized), "quantized in version 3");
+  CHECK(error_with("general.quantization_version", 3U).empty());
 }
 
 TEST_CASE("each tensor must be there, with the shape that the sizes imply") {
