@@ -9,13 +9,16 @@
 namespace shears {
 namespace {
 
-// Printing and comparing recurse, so the bounds are checked before anything is built.
-void check_bounds(std::string_view text, const std::string& source, size_t most_members) {
+// Printing and comparing recurse, so the bounds are checked before anything is built. Returns
+// the number of members that the outermost object spells out.
+size_t check_bounds(std::string_view text, const std::string& source, size_t most_members) {
   std::array<size_t, limits::kJsonDepth + 1> members{};  // Of each object that is open.
   size_t depth = 0;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
+    // The parser would take it for the end.
+    if (c == '\0') throw Failure(source + ": this is not valid JSON: it has a NUL byte");
     if (c == '"') in_string = !in_string;
     if (in_string) {
       if (c == '\\') ++i;
@@ -32,6 +35,7 @@ void check_bounds(std::string_view text, const std::string& source, size_t most_
                     std::to_string(most_members));
     }
   }
+  return members[1];
 }
 
 // The parser's message, without its code in front or the raw input that it quotes.
@@ -60,5 +64,7 @@ nlohmann::json parse_json(std::string_view text, const std::string& source) {
 nlohmann::ordered_json parse_ordered_json(std::string_view text, const std::string& source) {
   return parse<nlohmann::ordered_json>(text, source, limits::kOrderedMembers);
 }
+
+size_t count_members(std::string_view object) { return check_bounds(object, "", SIZE_MAX); }
 
 }  // namespace shears

@@ -12,4 +12,7 @@ nlohmann::json parse_json(std::string_view text, const std::string& source);
 // Objects keep their order. They are searched from end to end, so their size is bounded too.
 nlohmann::ordered_json parse_ordered_json(std::string_view text, const std::string& source);
 
+// Of an object that was parsed. A name that it repeats counts each time.
+size_t count_members(std::string_view object);
+
 }  // namespace shears

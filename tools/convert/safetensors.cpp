@@ -7,6 +7,7 @@
 #include "runtime/base/checked.h"
 #include "runtime/base/limits.h"
 #include "runtime/base/status.h"
+#include "tools/convert/json_text.h"
 #include "tools/convert/json_value.h"
 
 namespace shears {
@@ -36,19 +37,10 @@ WeightType read_type(const JsonValue& dtype) {
   dtype.refuse("Shears converts F32, F16 and BF16");
 }
 
-void read_record(const JsonValue& record, uint64_t data_start, StoredTensor& tensor) {
-  tensor.type = read_type(record["dtype"]);
-  Checked bytes = format_of(tensor.type).block_bytes;
-  for (const JsonValue& dimension : record["shape"].elements()) {
-    tensor.shape.push_back(dimension.integer());
-    bytes = bytes * tensor.shape.back();
-  }
-  if (bytes.overflowed()) record["shape"].refuse("its size overflows 64 bits");
-
-  const JsonValue span = record["data_offsets"];
+void read_place(const JsonValue& span, uint64_t data_start, StoredTensor& tensor) {
   const std::vector<JsonValue> offsets = span.elements();
-  if (offsets.size() != 2 || (bytes + offsets[0].integer()).value() != offsets[1].integer()) {
-    span.refuse("its shape and type need a span of " + to_string(bytes.value()) + " bytes");
+  if (offsets.size() != 2 || offsets[0].integer() > offsets[1].integer()) {
+    span.refuse("expected a start and an end");
   }
   const Checked end = Checked(data_start) + offsets[1].integer();
   if (!end.at_most(tensor.file->size())) {
@@ -60,11 +52,32 @@ void read_record(const JsonValue& record, uint64_t data_start, StoredTensor& ten
   tensor.end = end.value();
 }
 
-void check_apart(std::vector<StoredTensor>& tensors) {
+void read_type_and_shape(const JsonValue& record, StoredTensor& tensor) {
+  tensor.type = read_type(record["dtype"]);
+  Checked bytes = format_of(tensor.type).block_bytes;
+  for (const JsonValue& dimension : record["shape"].elements()) {
+    tensor.shape.push_back(dimension.integer());
+    bytes = bytes * tensor.shape.back();
+  }
+  if (bytes.overflowed()) record["shape"].refuse("its size overflows 64 bits");
+  if (bytes.value() == tensor.end - tensor.begin) return;
+  record["data_offsets"].refuse("its shape and type need a span of " + to_string(bytes.value()) +
+                                " bytes");
+}
+
+// Each byte of the data belongs to exactly one tensor.
+void check_cover(std::vector<StoredTensor>& tensors, uint64_t data_start, const InputFile& file) {
   std::ranges::sort(tensors, {}, [](const StoredTensor& t) { return std::pair(t.begin, t.end); });
-  for (size_t i = 1; i < tensors.size(); ++i) {
-    if (tensors[i].begin >= tensors[i - 1].end) continue;
-    tensors[i].refuse(std::string("overlaps ") + Printable(tensors[i - 1].name).c_str());
+  uint64_t covered = 0;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (i > 0 && tensors[i].begin < tensors[i - 1].end) {
+      tensors[i].refuse(std::string("overlaps ") + Printable(tensors[i - 1].name).c_str());
+    }
+    covered += tensors[i].end - tensors[i].begin;
+  }
+  if (const uint64_t stray = file.size() - data_start - covered; stray > 0) {
+    file.refuse(to_string(stray) +
+                " bytes belong to no tensor: the file is damaged; download it again");
   }
 }
 
@@ -85,16 +98,21 @@ std::vector<StoredTensor> read_safetensors(const std::filesystem::path& path,
   const auto file = std::make_shared<const InputFile>(path);
   const std::string text = read_header(*file);
   const JsonValue header = JsonValue::parse(text, file->name());
+  const std::vector<std::string> names = header.keys();
+  if (names.size() != count_members(text)) file->refuse("its header names a tensor twice");
 
+  const uint64_t data_start = kLengthBytes + text.size();
   std::vector<StoredTensor> tensors;
-  for (const std::string& name : header.keys()) {
-    if (name == "__metadata__" || !wanted(name)) continue;
+  for (const std::string& name : names) {
+    if (name == "__metadata__") continue;
     StoredTensor& tensor = tensors.emplace_back();
     tensor.file = file;
     tensor.name = name;
-    read_record(header[name], kLengthBytes + text.size(), tensor);
+    read_place(header[name]["data_offsets"], data_start, tensor);
+    if (wanted(name)) read_type_and_shape(header[name], tensor);
   }
-  check_apart(tensors);
+  check_cover(tensors, data_start, *file);
+  std::erase_if(tensors, [&](const StoredTensor& tensor) { return !wanted(tensor.name); });
   return tensors;
 }
 

@@ -27,7 +27,7 @@ struct StoredTensor {
   uint64_t end = 0;
 };
 
-// Each tensor lies inside the file, apart from the others, and is as long as its shape implies.
+// The tensors fill the file's data with no overlap, and each is as long as its shape implies.
 // Those that are not `wanted` are left out, and may be of any type.
 std::vector<StoredTensor> read_safetensors(const std::filesystem::path& path,
                                            bool (*wanted)(const std::string& name));

@@ -132,10 +132,15 @@ TEST_CASE("each rule for safetensors is checked") {
   check_norm(R"({"dtype": "F8_E4M3"})", "F8_E4M3");
   check_norm(R"({"dtype": "F16"})", "a span of 128 bytes");
   check_norm(R"({"shape": [4294967296, 4294967296]})", "overflows");
-  check_norm(R"({"data_offsets": [256, 0]})", "a span of 256 bytes");
-  check_norm(R"({"data_offsets": [0]})", "a span of 256 bytes");
+  check_norm(R"({"data_offsets": [256, 0]})", "a start and an end");
+  check_norm(R"({"data_offsets": [0]})", "a start and an end");
   check_norm(R"({"data_offsets": [18446744073709551500, 18446744073709551615]})", "cut off");
   check_norm(R"({"data_offsets": [4, 260]})", "overlaps");
+  check_norm("null", "256 bytes belong to no tensor");
+  check_contents(kWeights, read_file(TinyFolder() / kWeights) + "more", "4 bytes belong to no");
+  check_contents(kWeights, "\x0f\0\0\0\0\0\0\0"s + R"({"a":{},"a":{}})", "a tensor twice");
+  check_contents(kWeights, "\x04\0\0\0\0\0\0\0{}\0!"s, "a NUL byte");
+  check_patch(kWeights, R"({"h.0.attn.bias": {"data_offsets": [0, 99999999]}})", "cut off");
   check_contents(kWeights, "\xff\xff\xff\xff\0\0\0\0{}"s, "the limit is");
   check_contents(kWeights, "\x40\0\0\0\0\0\0\0"s + std::string(64, '['), "nested deeper");
 }
