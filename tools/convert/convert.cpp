@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "runtime/text/utf8.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
@@ -13,6 +14,11 @@
 
 namespace shears {
 namespace {
+
+// A folder's name may be any bytes, and GGUF's strings are UTF-8.
+void add_name(Metadata& metadata, const std::string& name) {
+  if (valid_utf8_size(name) == name.size()) metadata["general.name"] = name;
+}
 
 void write_with_progress(const Metadata& metadata, std::span<const TensorSource> tensors,
                          OutputFile& file) {
@@ -31,13 +37,13 @@ void write_with_progress(const Metadata& metadata, std::span<const TensorSource>
 }  // namespace
 
 void convert_folder(const std::filesystem::path& folder, const std::filesystem::path& output,
-                    WeightType type) {
+                    WeightType type, const std::string& name) {
   check_model_folder(folder);
   const JsonValue config_json = JsonValue::read(folder / "config.json");
   const ModelConfig config = read_config(config_json);
-  const Metadata metadata =
-      describe_model(*config.architecture, config.shape, type,
-                     read_tokenizer(folder, config_json, config.shape.vocabulary));
+  Metadata metadata = describe_model(*config.architecture, config.shape, type,
+                                     read_tokenizer(folder, config_json, config.shape.vocabulary));
+  add_name(metadata, name.empty() ? std::filesystem::canonical(folder).filename().string() : name);
   const std::vector<TensorSource> tensors = take_tensors(Checkpoint(folder), config, type);
 
   OutputFile file(output);

@@ -2,16 +2,17 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 #include "kernels/weight_types.h"
 
 namespace shears {
 
 // Matrices get `type`, except that q4_0 leaves the embedding and the output in q8_0, and GPT-2
-// keeps them in f16. It shows its
-// progress, and throws Failure or Interrupted. `output` is replaced only by a whole file that has
-// been checked and synced; after any failure it is as it was.
+// keeps them in f16. An empty `name` means the folder's own. It shows its progress, and throws
+// Failure or Interrupted. `output` is replaced only by a whole file that has been checked and
+// synced; after any failure it is as it was.
 void convert_folder(const std::filesystem::path& folder, const std::filesystem::path& output,
-                    WeightType type);
+                    WeightType type, const std::string& name = "");
 
 }  // namespace shears

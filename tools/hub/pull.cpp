@@ -119,7 +119,7 @@ fs::path pull_safetensors(Repository& repository, WeightType type, const fs::pat
   const Names weights = weight_files(repository, folder);
   announce(repository, weights);
   for (const std::string& name : weights) repository.download(name, folder / name);
-  convert_folder(folder, folder / "model.gguf", type);
+  convert_folder(folder, folder / "model.gguf", type, fs::path(repository.name()).filename());
   return folder / "model.gguf";
 }
 

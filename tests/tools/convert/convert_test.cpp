@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/panels.h"
+#include "runtime/model/model.h"
 #include "tests/tools/convert/tiny_folder.h"
 #include "tools/convert/quantize.h"
 
@@ -14,10 +15,10 @@ namespace {
 
 using namespace std::string_literals;
 
-bool converts_to(const TinyFolder& folder, const TinyModel& expected,
-                 WeightType type = WeightType::f32) {
+bool converts_to(const TinyFolder& folder, TinyModel expected, WeightType type = WeightType::f32) {
   const TempFolder out;
   convert_folder(folder.path(), out / "converted.gguf", type);
+  expected.metadata["general.name"] = folder.path().filename().string();
   expected.save(out / "expected.gguf");
   return read_file(out / "converted.gguf") == read_file(out / "expected.gguf");
 }
@@ -73,6 +74,19 @@ TEST_CASE("the ways in which versions of transformers spell a config mean the sa
 
   folder.patch("config.json", R"({"tie_word_embeddings": true})");
   CHECK_MESSAGE(converts_to(folder, model), "a stored output matrix is kept");
+}
+
+TEST_CASE("a model is named for its folder, however that is spelled, if the name is UTF-8") {
+  const auto name_from = [](const std::string& name, const char* ending) {
+    const TempFolder parent;
+    std::filesystem::copy(TinyFolder().path(), parent / name);
+    convert_folder(parent / (name + ending), parent / "out.gguf", WeightType::q8_0);
+    const Result<Model> model = Model::open((parent / "out.gguf").c_str());
+    return std::string(*model->gguf().string("general.name", "none"));
+  };
+  CHECK(name_from("Tiny-1.5B", "/") == "Tiny-1.5B");
+  CHECK(name_from("mod\u00e8le", "/.") == "mod\u00e8le");
+  CHECK(name_from("mod\xe8le", "") == "none");
 }
 
 TEST_CASE("JSON saved on Windows reads the same") {

@@ -19,9 +19,10 @@ void publish(MockHub& hub, const TinyFolder& folder) {
   hub.publish(files);
 }
 
-std::string converted(const TinyFolder& folder, WeightType type = WeightType::q8_0) {
+std::string converted(const TinyFolder& folder, WeightType type = WeightType::q8_0,
+                      const std::string& name = "name") {
   const TempFolder scratch;
-  convert_folder(folder.path(), scratch / "model.gguf", type);
+  convert_folder(folder.path(), scratch / "model.gguf", type, name);
   return read_file(scratch / "model.gguf");
 }
 
@@ -79,7 +80,7 @@ TEST_CASE_FIXTURE(Puller, "weights that do not convert leave no model") {
 
 TEST_CASE_FIXTURE(Puller, "a folder is converted once, and again when its files change") {
   const TinyFolder folder;
-  model = converted(folder);
+  model = converted(folder, WeightType::q8_0, folder.path().filename());
   const Outcome first = pull({folder.path()});
   check_pulled(first);
   const auto written = last_write_time(path_from(first));
@@ -91,7 +92,7 @@ TEST_CASE_FIXTURE(Puller, "a folder is converted once, and again when its files 
 
   const TinyFolder retrained(TinyModel({.seed = 2}));
   write_file(folder / "model.safetensors", read_file(retrained / "model.safetensors"));
-  model = converted(retrained);
+  model = converted(retrained, WeightType::q8_0, folder.path().filename());
   check_pulled(pull({folder.path()}));
   CHECK(hub.requests().empty());
 }
