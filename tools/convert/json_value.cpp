@@ -1,5 +1,6 @@
 #include "tools/convert/json_value.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "tools/cli/failure.h"
@@ -68,8 +69,12 @@ const std::string& JsonValue::string() const {
 }
 
 uint64_t JsonValue::integer() const {
-  if (is_null() || !node_->is_number_unsigned()) refuse("expected a whole number of at least 0");
-  return node_->get<uint64_t>();
+  if (!is_null() && node_->is_number_unsigned()) return node_->get<uint64_t>();
+  // Python writes one that came from a division as 4096.0.
+  const double value = !is_null() && node_->is_number_float() ? node_->get<double>() : -1;
+  if (value >= 0 && value < 0x1p53 && value == std::floor(value))
+    return static_cast<uint64_t>(value);
+  refuse("expected a whole number of at least 0");
 }
 
 double JsonValue::real(double fallback) const {

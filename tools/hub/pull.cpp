@@ -5,7 +5,6 @@
 #include <set>
 #include <string>
 
-#include "runtime/base/limits.h"
 #include "runtime/model/part_name.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"

@@ -67,6 +67,7 @@ TEST_CASE("the ways in which versions of transformers spell a config mean the sa
   const TinyFolder folder(model);
   folder.patch("config.json", R"({"head_dim": null, "num_key_value_heads": null, "rope_theta": null,
       "tie_word_embeddings": null, "hidden_act": "silu", "attention_bias": false,
+      "max_position_embeddings": 256.0, "hidden_size": 6.4e1,
       "rope_parameters": {"rope_type": "default", "rope_theta": 500000}})");
   folder.patch("model.safetensors", R"({"model.layers.0.self_attn.rotary_emb.inv_freq":
       {"dtype": "F32", "shape": [0], "data_offsets": [0, 0]}})");

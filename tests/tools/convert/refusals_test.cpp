@@ -85,6 +85,8 @@ TEST_CASE("bad JSON is refused with its place") {
   check_contents("config.json", "{\"a\":" + std::string(100000, '['), "nested deeper");
   check_patch("config.json", R"({"hidden_size": "64\u001b"})", R"(hidden_size is "64\u001b")");
   check_patch("config.json", R"({"hidden_size": -64})", "hidden_size is -64");
+  check_patch("config.json", R"({"hidden_size": 64.5})", "hidden_size is 64.5");
+  check_patch("config.json", R"({"hidden_size": 1e30})", "hidden_size is 1e+30");
   check_patch("config.json", R"({"vocab_size": null})", "vocab_size is missing");
   check_patch("config.json", R"({"rope_scaling": 2})", "expected an object");
 
