@@ -43,12 +43,14 @@ Result<shears_engine*> create_with_handles(const Model& model, const EngineOptio
   Arena arena(*block);
   const Handles handles(arena, options);
   const std::span<std::byte> taken = arena.since(0);
+  GapGuard gaps(taken);
   SHEARS_LET(core, Engine::create(model, options, block->subspan(taken.size())));
   touch_for_writing(taken);
   PageLock lock;
   if (options.lock) SHEARS_TRY(lock.hold(taken));
 
   auto* engine = new (handles.engine) shears_engine{.own_block = std::move(own_block),
+                                                    .gaps = std::move(gaps),
                                                     .lock = std::move(lock),
                                                     .core = std::move(core),
                                                     .model = &model,

@@ -43,7 +43,8 @@ struct shears_conversation {
 
 struct shears_engine {
   std::optional<shears::Block> own_block;
-  shears::PageLock lock;  // On the handles.
+  shears::GapGuard gaps;  // Both are for the handles.
+  shears::PageLock lock;
   shears::Engine::Handle core;
   const shears::Model* model = nullptr;
   const shears::Kernels* kernels = nullptr;

@@ -2,6 +2,8 @@
 //
 // Each part of the runtime has one layout function that takes its spans from an arena. It runs
 // twice: on a measuring arena, which yields the plan, and then on the real block.
+//
+// Under ASan a poisoned gap follows each span, so that an overrun into the next one is caught.
 #pragma once
 
 #include <array>
@@ -10,8 +12,17 @@
 #include <new>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 #include "runtime/base/checked.h"
+
+#if defined(__SANITIZE_ADDRESS__)
+#define SHEARS_ASAN
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define SHEARS_ASAN
+#endif
+#endif
 
 namespace shears {
 
@@ -23,6 +34,11 @@ class Arena {
  public:
   // Spans start on cache lines, so that no two threads share one by accident.
   static constexpr size_t kAlignment = 64;
+#ifdef SHEARS_ASAN
+  static constexpr size_t kGap = kAlignment;
+#else
+  static constexpr size_t kGap = 0;
+#endif
 
   // A measuring arena: every span that it returns is empty.
   Arena() = default;
@@ -65,12 +81,33 @@ class Arena {
   Checked used(Category category) const { return by_category_[static_cast<size_t>(category)]; }
 
  private:
+  void charge(Category category, Checked bytes);
   std::byte* take_bytes(Checked bytes);
 
   std::span<std::byte> block_;
   Category category_ = Category::scratch;
   Checked used_;
   std::array<Checked, kCategories> by_category_{};
+};
+
+// For bytes that hold several spans, such as those of Arena::since(). ASan lets these cross gaps.
+void copy_spans(std::span<const std::byte> from, std::span<std::byte> to);
+void fill_spans(std::span<std::byte> spans, std::byte value);
+
+// When it ends, the block's owner may use the gaps again.
+class GapGuard {
+ public:
+  GapGuard() = default;
+  explicit GapGuard(std::span<std::byte> block) : block_(block) {}
+  GapGuard(GapGuard&& other) noexcept : block_(std::exchange(other.block_, {})) {}
+  GapGuard& operator=(GapGuard&& other) noexcept {
+    std::swap(block_, other.block_);
+    return *this;
+  }
+  ~GapGuard();
+
+ private:
+  std::span<std::byte> block_;
 };
 
 }  // namespace shears

@@ -29,9 +29,11 @@ void touch_for_writing(std::span<std::byte> bytes) {
   // A plain read would first fault in a page of zeros, only to replace it. Clang drops an atomic
   // operation if it can see that it changes nothing.
   const volatile unsigned char zero = 0;
-  for_each_page(bytes, [&](std::byte& byte) {
-    __atomic_fetch_or(reinterpret_cast<unsigned char*>(&byte), zero, __ATOMIC_RELAXED);
-  });
+  // The byte may lie in one of an arena's gaps.
+  for_each_page(
+      bytes, [&](std::byte & byte) __attribute__((no_sanitize_address)) {
+        __atomic_fetch_or(reinterpret_cast<unsigned char*>(&byte), zero, __ATOMIC_RELAXED);
+      });
 }
 
 Status lock_pages(std::span<const std::byte> bytes) {

@@ -19,8 +19,8 @@ SlotVectors take_vectors(Arena& arena, const HeadLayout& layout, SlotType type) 
 
 uint64_t HeadLayout::bytes() const {
   Arena arena;
-  const Head head(arena, *this);
-  return arena.used().value();
+  const Head head(arena.charge_to(Category::kv), *this);
+  return arena.used(Category::kv).value();
 }
 
 Head::Head(Arena& arena, const HeadLayout& layout)
@@ -44,12 +44,12 @@ Head::Head(Arena& arena, const HeadLayout& layout)
 }
 
 void Head::clear() {
-  std::ranges::fill(bytes_, std::byte{0});
+  fill_spans(bytes_, std::byte{0});
   live_slots_ = 0;
 }
 
 void Head::copy_from(const Head& other) {
-  std::ranges::copy(other.bytes_, bytes_.begin());
+  copy_spans(other.bytes_, bytes_);
   live_slots_ = other.live_slots_;
 }
 

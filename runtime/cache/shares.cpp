@@ -68,8 +68,8 @@ size_t key_reach_of(const Shape& shape) {
 
 uint64_t table_bytes(size_t heads) {
   Arena arena;
-  arena.take<Head>(heads);
-  return arena.used().value();
+  arena.charge_to(Category::kv).take<Head>(heads);
+  return arena.used(Category::kv).value();
 }
 
 size_t least_slots_for(const CacheOptions& options) {

@@ -35,7 +35,7 @@ void Conversation::copy_from(const Conversation& other) {
   if (&other == this) return;
   cache_.copy_from(other.cache_);
   questions_.copy_from(other.questions_);
-  std::ranges::copy(other.state_, state_.begin());
+  copy_spans(other.state_, state_);
   logits_position_ = other.logits_position_;
 }
 

@@ -35,6 +35,7 @@ class Engine {
  public:
   struct Destroy {
     void operator()(Engine* engine) const { engine->~Engine(); }
+    GapGuard gaps;
   };
   using Handle = std::unique_ptr<Engine, Destroy>;
 

@@ -108,7 +108,7 @@ Result<Engine::Handle> Engine::create(const Model& model, const EngineOptions& o
   Arena arena(block);
   void* place = take_engine(arena);
   const uint64_t weights_end = arena.used().value() + needs.bytes(Category::weights);
-  Handle engine(new (place) Engine(arena, inputs));
+  Handle engine(new (place) Engine(arena, inputs), Destroy{GapGuard(block)});
   SHEARS_TRY(engine->build(inputs));
 
   // From here on, resident memory does not change. Loading has touched the weights.

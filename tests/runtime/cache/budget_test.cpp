@@ -59,9 +59,9 @@ struct Heads {
   uint64_t bytes(const CacheOptions& options) const {
     Arena arena;
     const Budget budget = unwrap(Budget::split(shape, options));
-    const Cache cache(arena, shape, budget);
-    CHECK(budget.bytes() == arena.used().value());
-    return arena.used().value();
+    const Cache cache(arena.charge_to(Category::kv), shape, budget);
+    CHECK(budget.bytes() == arena.used(Category::kv).value());
+    return budget.bytes();
   }
   std::string types(const CacheOptions& options, size_t head = 0) const {
     const HeadLayout layout = unwrap(Budget::split(shape, options)).layout(head / 2, head % 2);

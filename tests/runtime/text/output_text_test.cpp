@@ -21,7 +21,7 @@ using Stops = std::vector<std::string_view>;
 // What each piece lets out, and then what the flush does.
 Strings outputs(const Strings& pieces, const Stops& stops = {}) {
   LaidOut<OutputText> text;
-  std::ranges::fill(text.bytes(), std::byte{0xa5});
+  fill_spans(text.bytes(), std::byte{0xa5});
   REQUIRE(text->reset(stops).ok());
   Strings given;
   for (const std::string& piece : pieces) given.emplace_back(text->push(piece));
@@ -83,7 +83,7 @@ TEST_CASE("a copy of its bytes carries on where it was") {
   LaidOut<OutputText> copy;
   REQUIRE(original->reset(Stops{"END"}).ok());
   CHECK(original->push("xEN") == "x");
-  std::ranges::copy(original.bytes(), copy.bytes().begin());
+  copy_spans(original.bytes(), copy.bytes());
   CHECK(copy->push("D").empty());
   CHECK(copy->stopped());
   CHECK(original->push("d") == "ENd");

@@ -23,7 +23,7 @@ constexpr SamplerOptions kUnfiltered = {.temperature = 1, .top_k = 0, .top_p = 1
 
 struct Sampling {
   explicit Sampling(const SamplerOptions& options, const Tokens& history = {}) {
-    std::ranges::fill(sampler.bytes(), std::byte{0xa5});
+    fill_spans(sampler.bytes(), std::byte{0xa5});
     REQUIRE(sampler->reset(options).ok());
     for (const Token token : history) sampler->remember(token);
   }
@@ -154,7 +154,7 @@ TEST_CASE("a seed, or a copy of the sampler's bytes, repeats the draws") {
   Sampling original(options);
   for (const Token token : original.draw(logits, 10)) original.sampler->remember(token);
   Sampling copy(kUnfiltered);
-  std::ranges::copy(original.sampler.bytes(), copy.sampler.bytes().begin());
+  copy_spans(original.sampler.bytes(), copy.sampler.bytes());
   CHECK(copy.draw(logits, 30) == original.draw(logits, 30));
 }
 

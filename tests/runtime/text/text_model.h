@@ -63,8 +63,8 @@ class TextModel {
       : file_(std::move(file)),
         vocabulary_(require_ok(Vocabulary::read(require_ok(Gguf::parse(file_))))),
         tokenizer_(vocabulary_) {
-    std::ranges::fill(tokenizer_.bytes(), std::byte{0xa5});
-    std::ranges::fill(encoder_.bytes(), std::byte{0xa5});
+    fill_spans(tokenizer_.bytes(), std::byte{0xa5});
+    fill_spans(encoder_.bytes(), std::byte{0xa5});
     REQUIRE(tokenizer_->build(vocabulary_).ok());
     REQUIRE(encoder_->build(*tokenizer_).ok());
     std::ranges::fill(file_, std::byte{0});
