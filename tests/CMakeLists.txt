@@ -38,6 +38,7 @@ add_library(test_support STATIC
   support/temp_folder.cpp
   support/test_engine.cpp
   support/tiny_model.cpp
+  support/trial.cpp
 )
 target_include_directories(test_support SYSTEM PUBLIC ${DOCTEST_INCLUDE_DIR})
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
@@ -131,8 +132,8 @@ endif()
 
 shears_test(base runtime/base/arena_test.cpp runtime/base/status_test.cpp runtime/base/team_test.cpp)
 shears_test(host runtime/base/host_test.cpp)
-shears_test(model runtime/model/gguf_test.cpp runtime/model/model_test.cpp
-            tools/convert/quantize_test.cpp)
+shears_test(model runtime/model/damage_test.cpp runtime/model/gguf_test.cpp
+            runtime/model/model_test.cpp tools/convert/quantize_test.cpp)
 
 shears_test(text runtime/text/automaton_test.cpp
             runtime/text/chat_test.cpp runtime/text/encoder_test.cpp runtime/text/nfc_test.cpp

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 
+#include "tests/support/least_model.h"
 #include "tests/support/mentions.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tiny_model.h"
@@ -266,19 +267,8 @@ TEST_CASE("each tensor must be there, with the shape that the sizes imply") {
   }
 }
 
-TEST_CASE("a model cut at any byte of its header, or in its data, says so") {
-  const std::vector<std::byte> file = TinyModel({.type = WeightType::q4_0}).bytes();
-  const size_t header = header_bytes(file);
-  for (size_t size = 4; size < file.size(); size += size <= header ? 1 : 997) {
-    CAPTURE(size);
-    // A copy, so that a sanitizer sees any read past the cut.
-    const std::vector<std::byte> cut(file.data(), file.data() + size);
-    check_mentions(Model::view(cut).status().message(), "cut off");
-  }
-}
-
 TEST_CASE("damage to any byte of the header gives an error or a usable model") {
-  std::vector<std::byte> file = TinyModel({.type = WeightType::q8_0}).bytes();
+  std::vector<std::byte> file = least_model({.type = WeightType::q8_0}).bytes();
   const size_t header = header_bytes(file);
   size_t refused = 0;
   for (size_t i = 0; i < header; ++i) {
