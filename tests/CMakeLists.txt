@@ -280,6 +280,8 @@ if(runs_program)
              ${CMAKE_CURRENT_SOURCE_DIR}/runtime/text/templates_test.py $<TARGET_FILE:write_chat>
              ${SHEARS_TEMPLATES})
 
+  add_subdirectory(fuzz)
+
   add_test(NAME layering COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.py)
   add_test(NAME compare
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/compare_test.py)

@@ -79,6 +79,12 @@ install_build_packages() {
   install_packages "${packages[@]}" "$@"
 }
 
+# The same for the tests, and the compiler, libraries and symbolizer of the sanitize preset.
+install_test_packages() {
+  install_build_packages doctest-dev python3 clang-14 libclang-rt-14-dev libomp-14-dev lld-14 \
+    llvm-14 "$@"
+}
+
 # Prints why the libraries of a Debian architecture cannot be installed here, if they cannot.
 why_no_libraries_for() {
   if ! have dpkg-query; then

@@ -6,7 +6,7 @@ source "$(dirname "$(realpath "$0")")/common.sh"
 cd "$root"
 
 usage="Usage: tools/test.sh [--full]
-  --full  Also run the tests labelled 'full', the other ARM builds, and ASan and UBSan"
+  --full  Also run the tests labelled 'full', and the other ARM builds, and fuzz for longer"
 
 full=false
 case $* in
@@ -64,21 +64,23 @@ if $full; then
   selection=()
   cross_target=all
 else
-  skipped+=("slow tests, armv7 and sanitizers: use --full")
+  skipped+=("slow tests, armv7 and longer fuzzing: use --full")
 fi
 
-install_build_packages doctest-dev dpkg-dev file python3 python3-jsonschema qemu-user
+install_test_packages dpkg-dev file python3-jsonschema qemu-user
 install_python_package openai 2.29.0 "$root/build/openai"
-if $full; then install_packages clang-14 git llvm-19; fi
+if $full; then install_packages git llvm-19; fi
 
 run_preset test all "${selection[@]}"
+run_preset sanitize all "${quick[@]}"
 if can_cross_build aarch64 arm64; then
   run_preset aarch64-test "$cross_target" "${selection[@]}"
 fi
 if $full; then
   if can_cross_build armv7 armhf; then run_preset armv7-test all; fi
   if can_cross_build arm64 arm64; then build_preset arm64 --target package; fi
-  run_preset sanitize all "${quick[@]}"
+  heading Fuzzing
+  tools/fuzz.sh
 fi
 
 heading Lint

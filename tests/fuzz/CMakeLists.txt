@@ -1,0 +1,16 @@
+# Other builds only list it, for the linter.
+add_executable(fuzzer EXCLUDE_FROM_ALL main.cpp gguf_mutator.cpp json_mutator.cpp convert.cpp gguf.cpp
+               profile.cpp schema.cpp state.cpp text.cpp ../tools/convert/tiny_folder.cpp)
+target_link_libraries(fuzzer PRIVATE test_support shears_tools)
+if(NOT SHEARS_FUZZ)
+  return()
+endif()
+set_target_properties(fuzzer PROPERTIES EXCLUDE_FROM_ALL OFF)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+
+# A few seconds of each, from the seeds. tools/fuzz.sh runs them for longer.
+set(targets convert gguf profile schema state text)
+set(counts 500 3000 3000 1000 1000 1000)
+foreach(target runs IN ZIP_LISTS targets counts)
+  shears_run(fuzz.${target} COMMAND fuzzer ${target} -seed=1 -runs=${runs} -verbosity=0)
+endforeach()

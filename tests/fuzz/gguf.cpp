@@ -1,0 +1,39 @@
+// A GGUF file gives a clear error, or a model that can be planned and generates a token.
+#include "runtime/base/hash.h"
+#include "tests/fuzz/gguf_mutator.h"
+#include "tests/support/least_model.h"
+
+namespace shears::fuzz {
+namespace {
+
+std::vector<std::string> seeds() {
+  std::vector<std::string> files;
+  const std::array types = {WeightType::q4_0, WeightType::q8_0, WeightType::f16};
+  for (TinyOptions options : tiny_families()) {
+    options.type = types[files.size() % types.size()];
+    options.tied = files.size() % 2 == 0;
+    TinyModel model = least_model(options);
+    model.metadata["general.alignment"] = uint32_t{32};
+    model.metadata["split.count"] = uint32_t{1};
+    model.metadata["tokenizer.ggml.add_bos_token"] = options.tied;
+    model.metadata["tokenizer.ggml.eot_token_id"] = kTinyEndOfText;
+    files.push_back(text_of(model.bytes()));
+  }
+  return files;
+}
+
+void run(std::string_view file) {
+  Hash hash;
+  hash.add(file.substr(0, 1024));
+  Random random(hash.value());
+  shears_engine_options options = trial_options();
+  options.flags = below(2, random) == 0 ? SHEARS_NO_REPACK : 0;
+  options.key_type = options.value_type = one_of(std::array{"f16", "q8", "q4"}, random);
+  try_model(bytes_of(file), options);
+}
+
+}  // namespace
+
+const Target kGguf = {"gguf", seeds, run, mutate_gguf, 1 << 15};
+
+}  // namespace shears::fuzz

@@ -1,0 +1,34 @@
+# Makes one build serve both the fuzzer and the tests under sanitizers, in the least time. Only code
+# that loops over weights or bytes is optimized, and the rest shares precompiled headers.
+foreach(target shears_runtime shears_writer shears_tools)
+  target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link
+                         -fsanitize-coverage-allowlist=${CMAKE_CURRENT_LIST_DIR}/covered.txt)
+endforeach()
+
+# The tools compare strings, which libFuzzer sees anyway.
+target_compile_options(shears_tools PRIVATE -fno-sanitize-coverage=trace-cmp)
+
+# Unrolled tiles would take twice as long to compile.
+target_compile_options(shears_isa PRIVATE -O1 -fno-unroll-loops -Wno-pass-failed
+                       "SHELL:-mllvm -pragma-unroll-threshold=0" "SHELL:-mllvm -unroll-threshold=0")
+target_compile_options(shears_runtime PRIVATE -O1)
+target_compile_options(shears_writer PRIVATE -O1)
+get_target_property(busy shears_tools SOURCES)
+list(FILTER busy INCLUDE REGEX "^text/|^convert/(json_text|tensor_sources)")
+list(TRANSFORM busy PREPEND ${PROJECT_SOURCE_DIR}/tools/)
+set_source_files_properties(${busy} TARGET_DIRECTORY shears_tools
+                            PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+
+set(headers <algorithm> <array> <atomic> <bitset> <chrono> <cmath> <memory> <optional> <span> <variant>)
+target_precompile_headers(shears_runtime PRIVATE ${headers})
+list(APPEND headers <filesystem> <functional> <map> <random> <set> <sstream> <thread>
+     <nlohmann/json.hpp>)
+target_precompile_headers(shears_tools PRIVATE ${headers})
+target_precompile_headers(shears-serve PRIVATE ${headers})
+target_precompile_headers(test_support PRIVATE ${headers})
+get_property(targets DIRECTORY ${PROJECT_SOURCE_DIR}/tests PROPERTY BUILDSYSTEM_TARGETS)
+list(FILTER targets INCLUDE REGEX "_test$")
+list(FILTER targets EXCLUDE REGEX "^abi_") # They are in C.
+foreach(target IN LISTS targets ITEMS fuzzer)
+  target_precompile_headers(${target} REUSE_FROM test_support)
+endforeach()

@@ -1,0 +1,157 @@
+// A saved state is refused and changes nothing, or goes on generating and can be saved again.
+//
+// An input is a byte that chooses the engine, and then a state without its checksum.
+#include <algorithm>
+#include <deque>
+
+#include "runtime/base/hash.h"
+#include "tests/fuzz/target.h"
+#include "tests/support/least_model.h"
+#include "tests/support/temp_folder.h"
+
+namespace shears::fuzz {
+namespace {
+
+struct Setting {
+  const Architecture* architecture;
+  const char* policy;
+  const char* slot_type;
+};
+
+constexpr std::array<Setting, 4> kSettings = {{{&kQwen2, "scissorhands", "q4"},
+                                               {&kGemma3, "h2o", "q8"},
+                                               {&kSmolLm3, "paper", "f16"},
+                                               {&kGpt2, "none", "q6"}}};
+
+struct Bench {
+  explicit Bench(const Setting& setting) {
+    TinyOptions tiny = tiny_family(*setting.architecture);
+    tiny.type = WeightType::q4_0;
+    file = least_model(tiny).bytes();
+    model = try_opening(file);
+    shears_engine_options options = trial_options();
+    options.budget = 64;
+    options.policy = setting.policy;
+    options.key_type = options.value_type = setting.slot_type;
+    options.pinned_tokens = 16;
+    options.question_tokens = &setting == kSettings.data() ? 16 : 0;
+    engine = try_creating(model.get(), options);
+    expect(engine != nullptr, "a sound model runs", setting.policy);
+    conversation = shears_engine_conversation(engine.get(), 0);
+  }
+
+  std::vector<std::byte> file;
+  ModelHandle model{nullptr, nullptr};
+  EngineHandle engine{nullptr, nullptr};
+  shears_conversation* conversation;
+};
+
+shears_conversation* conversation_at(size_t index) {
+  static const std::deque<Bench> benches(kSettings.begin(), kSettings.end());
+  return benches[index].conversation;
+}
+
+const char* path() {
+  static const TempFolder folder;
+  static const std::string name = folder / "state";
+  return name.c_str();
+}
+
+// Empty if the conversation cannot read what waits.
+std::string saved(shears_conversation* conversation) {
+  if (!attempt(shears_save_state, conversation, path(), "note", size_t{4})) return "";
+  const std::string file = read_file(path());
+  return file.substr(0, file.size() - sizeof(uint64_t));
+}
+
+bool load(shears_conversation* conversation, std::string_view state) {
+  Hash hash;
+  hash.add(state);
+  const uint64_t checksum = hash.value();
+  write_file(path(), std::string(state) + text_of(std::as_bytes(std::span(&checksum, 1))));
+  return attempt(shears_load_state, conversation, path());
+}
+
+void feed(shears_conversation* conversation, const char* text) {
+  attempt(shears_feed_text, conversation, text, SHEARS_TERMINATED, 0U);
+}
+
+// Stop strings and penalties, so that a state has them. Every seed and every run starts here.
+void start(shears_conversation* conversation) {
+  constexpr std::array kStops = {"hehe", " te"};
+  shears_sampler_options sampler;
+  shears_sampler_defaults(&sampler, sizeof(sampler));
+  sampler.stops = kStops.data();
+  sampler.stop_count = kStops.size();
+  sampler.repeat_penalty = 1.1F;
+  sampler.repeat_last_n = 8;
+  sampler.ignore_eos = 1;
+  expect(attempt(shears_clear, conversation) && attempt(shears_set_sampler, conversation, &sampler),
+         "any conversation can be cleared");
+}
+
+// A state after each step of a chat that pins, asks a question and evicts.
+std::vector<std::string> seeds() {
+  std::vector<std::string> inputs;
+  for (size_t i = 0; i < kSettings.size(); ++i) {
+    shears_conversation* conversation = conversation_at(i);
+    const auto keep = [&] { inputs.push_back(static_cast<char>(i) + saved(conversation)); };
+    start(conversation);
+    attempt(shears_begin_turn, conversation, SHEARS_SYSTEM);
+    feed(conversation, "he ");
+    keep();
+    attempt(shears_begin_turn, conversation, SHEARS_USER);
+    attempt(shears_add_question, conversation, " the", SHEARS_TERMINATED, 0U);
+    for (size_t line = 0; line < (i == kSettings.size() - 1 ? 1 : 12); ++line) {
+      feed(conversation, "teeth the thee");
+    }
+    keep();
+    attempt(shears_end_questions, conversation);
+    attempt(shears_pin_text, conversation, "t", SHEARS_TERMINATED, 0U);
+    attempt(shears_begin_turn, conversation, SHEARS_ASSISTANT);
+    try_generating(conversation, 2);
+    keep();
+  }
+  return inputs;
+}
+
+// Most changes of length are refused at once. The counts and positions lie at the two ends.
+void mutate(std::string& input, Random& random) {
+  if (input.empty()) return;
+  const size_t near_end = below(std::min<size_t>(input.size(), 300), random);
+  const size_t at = one_of(
+      std::array{near_end, input.size() - 1 - near_end, below(input.size(), random)}, random);
+  std::string field = input.substr(at, size_t{1} << below(4, random));
+  mutate_bytes(field, 0);
+  if (below(4, random) == 0) std::ranges::fill(field, below(2, random) == 0 ? '\0' : '\xff');
+  input.replace(at, field.size(), field);
+}
+
+void go_on(shears_conversation* conversation) {
+  shears_piece piece{};
+  piece.size = sizeof(piece);
+  attempt(shears_generate, conversation, &piece);
+  feed(conversation, "the teeth the teeth the teeth");
+  attempt(shears_begin_turn, conversation, SHEARS_ASSISTANT);
+  if (!try_generating(conversation, 2)) return;
+  attempt(shears_pin_text, conversation, "t", SHEARS_TERMINATED, 0U);
+  const std::string state = saved(conversation);
+  expect(state.empty() || load(conversation, state), "a state that was saved can be loaded");
+  attempt(shears_reset, conversation);
+  try_generating(conversation, 1);
+}
+
+void run(std::string_view input) {
+  shears_conversation* conversation = conversation_at(pop_choice(input, kSettings.size()));
+  start(conversation);
+  feed(conversation, "the");
+  const std::string before = saved(conversation);
+  if (load(conversation, input)) return go_on(conversation);
+  expect(saved(conversation) == before, "a refused state changes nothing");
+}
+
+}  // namespace
+
+const Target kState = {"state", seeds, run, mutate, 1 << 14};
+
+}  // namespace shears::fuzz

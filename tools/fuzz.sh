@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Installs what is missing, then builds the fuzzer and runs it on each target in turn.
+set -euo pipefail
+# shellcheck source=tools/common.sh
+source "$(dirname "$(realpath "$0")")/common.sh"
+cd "$root"
+
+targets=(convert gguf profile schema state text)
+fuzzer=build/sanitize/tests/fuzz/fuzzer
+work=build/fuzz
+usage="Usage: tools/fuzz.sh [SECONDS] [TARGET...]
+  SECONDS  For each target (default: 60)
+  TARGET   Any of: ${targets[*]} (default: all)
+Each goes on from its corpus in $work."
+
+seconds=60
+if [[ ${1-} =~ ^[1-9][0-9]*$ ]]; then seconds=$1 && shift; fi
+for target in "$@"; do
+  [[ $target != -h && $target != --help ]] || { echo "$usage" && exit; }
+  [[ " ${targets[*]} " == *" $target "* ]] || { say "$usage" && exit 2; }
+done
+(($# == 0)) || targets=("$@")
+
+# shellcheck disable=SC2119 # It needs no further packages.
+install_test_packages
+configure sanitize
+quietly cmake --build --preset sanitize --target fuzzer --parallel "$(job_count)"
+
+# Three targets write and sync files for every input.
+if [[ -w /dev/shm ]]; then export TMPDIR=/dev/shm; fi
+for target in "${targets[@]}"; do
+  mkdir -p "$work/$target"
+  log=$work/$target.log
+  if ! "$fuzzer" "$target" -max_total_time="$seconds" -entropic_scale_per_exec_time=1 \
+    -artifact_prefix="$work/$target-" "$work/$target" >"$log" 2>&1; then
+    tail -n 60 "$log" >&2
+    die "$target has a finding. To repeat it, run: $fuzzer $target FILE"
+  fi
+  echo "$target: $(grep -a DONE "$log")"
+done
