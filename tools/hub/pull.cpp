@@ -5,7 +5,6 @@
 #include <set>
 #include <string>
 
-#include "runtime/base/limits.h"
 #include "runtime/model/part_name.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
@@ -119,7 +118,7 @@ fs::path pull_safetensors(Repository& repository, WeightType type, const fs::pat
   const Names weights = weight_files(repository, folder);
   announce(repository, weights);
   for (const std::string& name : weights) repository.download(name, folder / name);
-  convert_folder(folder, folder / "model.gguf", type);
+  convert_folder(folder, folder / "model.gguf", type, fs::path(repository.name()).filename());
   return folder / "model.gguf";
 }
 
@@ -150,10 +149,7 @@ fs::path cached_file(const HubName& name, WeightType type) {
 fs::path model_from_hub(const HubName& name, WeightType type) {
   const std::optional<PartName> split = PartName::parse(name.file);
   if (!split) return cached_file(name, type);
-  if (split->parts > limits::kParts) {
-    throw Failure("cannot pull " + name.text() + ": the limit is " +
-                  std::to_string(limits::kParts) + " parts");
-  }
+  check(split->check_count(), "cannot pull " + name.text());
   const auto part = [&](size_t i) {
     return cached_file({name.repository, split->path_of(i).data()}, type);
   };

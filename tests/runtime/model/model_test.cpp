@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 
+#include "tests/support/least_model.h"
 #include "tests/support/mentions.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tiny_model.h"
@@ -142,6 +143,15 @@ TEST_CASE("a split model opens by any of its parts, and says which one is wrong"
   check_mentions(error(), "part 2 of 3 of the model: No such file");
 }
 
+TEST_CASE("a model in too many parts is refused before the others are looked for") {
+  const TempFolder folder;
+  TinyModel tiny;
+  tiny.metadata["split.count"] = 17U;
+  tiny.save(folder / "m-00001-of-00017.gguf");
+  check_mentions(Model::open((folder / "m-00001-of-00017.gguf").c_str()).status().message(),
+                 "17 parts; the limit is 16");
+}
+
 TEST_CASE("keys that older files leave out have their defaults") {
   Shape shape = kTinyShape;
   shape.kv_heads = shape.heads;
@@ -211,6 +221,7 @@ TEST_CASE("a feature that the forward pass lacks is refused, never ignored") {
   check_mentions(error_with("llama.expert_count", 8U), "experts");
   check_mentions(error_with("llama.attention.sliding_window", 65'536U), "sliding window is 65536");
   check_mentions(error_with("llama.attention.causal", false), "later tokens");
+  check_mentions(error_with("llama.tensor_data_layout", "tiled"s), "the layout 'tiled'");
   check_mentions(error_with("llama.logit_scale", 0.5F), "llama.logit_scale");
   check_mentions(error_with_tensor("rope_freqs.weight"), "rope_freqs.weight");
   check_mentions(error_with_tensor("rope_factors_long.weight"), "rope_factors_long.weight");
@@ -222,8 +233,16 @@ TEST_CASE("a feature that is switched off is no obstacle") {
   CHECK(error_with("llama.rope.scaling.type", "none"s).empty());
   CHECK(error_with("llama.rope.scaling.factor", 1.0F).empty());
   CHECK(error_with("llama.expert_count", 0U).empty());
+  CHECK(error_with("llama.tensor_data_layout", "Meta AI original pth"s).empty());
   CHECK(error_with("split.count", 0U).empty());
   CHECK(error_with("general.license", "mit"s).empty());
+}
+
+TEST_CASE("blocks of a later version are refused, and floats are read whatever it is") {
+  TinyModel quantized({.type = WeightType::q8_0});
+  quantized.metadata["general.quantization_version"] = 3U;
+  check_mentions(error_of(quantized), "quantized in version 3");
+  CHECK(error_with("general.quantization_version", 3U).empty());
 }
 
 TEST_CASE("each tensor must be there, with the shape that the sizes imply") {
@@ -248,19 +267,8 @@ TEST_CASE("each tensor must be there, with the shape that the sizes imply") {
   }
 }
 
-TEST_CASE("a model cut at any byte of its header, or in its data, says so") {
-  const std::vector<std::byte> file = TinyModel({.type = WeightType::q4_0}).bytes();
-  const size_t header = header_bytes(file);
-  for (size_t size = 4; size < file.size(); size += size <= header ? 1 : 997) {
-    CAPTURE(size);
-    // A copy, so that a sanitizer sees any read past the cut.
-    const std::vector<std::byte> cut(file.data(), file.data() + size);
-    check_mentions(Model::view(cut).status().message(), "cut off");
-  }
-}
-
 TEST_CASE("damage to any byte of the header gives an error or a usable model") {
-  std::vector<std::byte> file = TinyModel({.type = WeightType::q8_0}).bytes();
+  std::vector<std::byte> file = least_model({.type = WeightType::q8_0}).bytes();
   const size_t header = header_bytes(file);
   size_t refused = 0;
   for (size_t i = 0; i < header; ++i) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/panels.h"
+#include "runtime/model/model.h"
 #include "tests/tools/convert/tiny_folder.h"
 #include "tools/convert/quantize.h"
 
@@ -14,10 +15,10 @@ namespace {
 
 using namespace std::string_literals;
 
-bool converts_to(const TinyFolder& folder, const TinyModel& expected,
-                 WeightType type = WeightType::f32) {
+bool converts_to(const TinyFolder& folder, TinyModel expected, WeightType type = WeightType::f32) {
   const TempFolder out;
   convert_folder(folder.path(), out / "converted.gguf", type);
+  expected.metadata["general.name"] = folder.path().filename().string();
   expected.save(out / "expected.gguf");
   return read_file(out / "converted.gguf") == read_file(out / "expected.gguf");
 }
@@ -66,6 +67,7 @@ TEST_CASE("the ways in which versions of transformers spell a config mean the sa
   const TinyFolder folder(model);
   folder.patch("config.json", R"({"head_dim": null, "num_key_value_heads": null, "rope_theta": null,
       "tie_word_embeddings": null, "hidden_act": "silu", "attention_bias": false,
+      "max_position_embeddings": 256.0, "hidden_size": 6.4e1,
       "rope_parameters": {"rope_type": "default", "rope_theta": 500000}})");
   folder.patch("model.safetensors", R"({"model.layers.0.self_attn.rotary_emb.inv_freq":
       {"dtype": "F32", "shape": [0], "data_offsets": [0, 0]}})");
@@ -73,6 +75,19 @@ TEST_CASE("the ways in which versions of transformers spell a config mean the sa
 
   folder.patch("config.json", R"({"tie_word_embeddings": true})");
   CHECK_MESSAGE(converts_to(folder, model), "a stored output matrix is kept");
+}
+
+TEST_CASE("a model is named for its folder, however that is spelled, if the name is UTF-8") {
+  const auto name_from = [](const std::string& name, const char* ending) {
+    const TempFolder parent;
+    std::filesystem::copy(TinyFolder().path(), parent / name);
+    convert_folder(parent / (name + ending), parent / "out.gguf", WeightType::q8_0);
+    const Result<Model> model = Model::open((parent / "out.gguf").c_str());
+    return std::string(*model->gguf().string("general.name", "none"));
+  };
+  CHECK(name_from("Tiny-1.5B", "/") == "Tiny-1.5B");
+  CHECK(name_from("mod\u00e8le", "/.") == "mod\u00e8le");
+  CHECK(name_from("mod\xe8le", "") == "none");
 }
 
 TEST_CASE("JSON saved on Windows reads the same") {
