@@ -43,7 +43,7 @@ Status set_sampler(Conversation& conversation, const shears_sampler_options& giv
 
 Status predict(shears_conversation& conversation) {
   SHEARS_TRY(conversation.reader.check_not_cancelled());
-  SHEARS_TRY(conversation.turns().start_reply());
+  SHEARS_TRY(conversation.turns().start_reply(/*may_reason=*/!conversation.automaton));
   SHEARS_TRY(conversation.reader.read_all());
   if (!conversation.core->logits().empty()) return {};
   return fail(Code::bad_argument, "there is nothing to predict from: feed a token first");

@@ -65,6 +65,7 @@ inline constexpr size_t kQuestionTokens = 128;  // Of each.
 // The server.
 inline constexpr size_t kQueuedRequests = 1024;
 inline constexpr size_t kHttpHeadBytes = 1 << 14;  // A request's first line and headers.
+inline constexpr size_t kSpareConnections = 8;     // Beyond the conversations and the queue.
 inline constexpr size_t kServedReplyBytes = 1 << 17;
 
 // Saved states.

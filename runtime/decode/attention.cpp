@@ -19,6 +19,16 @@ size_t most_blocks_in_a_layer(const Shape& shape, const Budget& budget) {
   return most;
 }
 
+// A small model overlooks what lies thousands of tokens back. So pins seem no further away than
+// in a conversation that just fills the budget.
+size_t pin_reach_of(const Shape& shape, const Budget& budget, const EngineOptions& options) {
+  constexpr size_t kLeast = 512;
+  const size_t most = key_reach_of(shape);
+  const size_t filled =
+      std::max({kLeast, budget.mean_slots(), budget.lossless_tokens(), budget.pinnable() + 1});
+  return options.near_pins && filled < most ? std::min(most, round_up_to_tile(filled)) : most;
+}
+
 }  // namespace
 
 Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
@@ -27,9 +37,11 @@ Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
       shape_(shape),
       policy_(budget.policy()),
       reach_(key_reach_of(shape)),
+      pin_reach_(pin_reach_of(shape, budget, options)),
       lossless_(budget.lossless_tokens()),
-      rotations_(arena, shape, options.rows() + 1),
-      far_row_(options.rows()) {
+      rotations_(arena, shape, options.rows() + 2),
+      far_row_(options.rows()),
+      pin_row_(options.rows() + 1) {
   const bool asks = options.question_tokens > 0;
   const size_t positions = std::min(kStep, options.rows());
   const size_t rows = positions * shape.group();
@@ -40,7 +52,8 @@ Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
   });
   heads_ = arena.take_each<HeadScratch>(shape.kv_heads, [&](size_t) {
     return HeadScratch{.queries = arena.take<float>(rows * shape.head_size),
-                       .far_queries = arena.take<float>(rows * shape.head_size)};
+                       .far_queries = arena.take<float>(asks ? rows * shape.head_size : 0),
+                       .pin_queries = arena.take<float>(rows * shape.head_size)};
   });
   question_heads_ = arena.take_each<Head>(asks ? shape.kv_heads : 0, [&](size_t) {
     const size_t tokens = std::min(options.question_tokens, limits::kQuestionTokens);
@@ -61,6 +74,7 @@ Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
 void Attention::build() const {
   rotations_.build(shape_);
   set_position(far_row_, reach_ - 1);
+  set_position(pin_row_, pin_reach_ - 1);
   for (const ThreadScratch& thread : threads_) thread.far_keys.build(shape_);
 }
 
@@ -73,14 +87,18 @@ void Attention::share_blocks(Worker& worker, const Step& step, Work work) const 
   });
 }
 
-size_t Attention::far_pins(const Cache& cache, size_t layer, uint64_t position) const {
-  return policy_.evicts() && position >= reach_ ? cache.placed_pins_in(layer) : 0;
+// The first tokens that a policy spares by itself hold no facts, so they only stay within reach.
+Attention::MovedPins Attention::moved_pins(const Cache& cache, size_t layer,
+                                           uint64_t position) const {
+  const bool is_near = cache.asked_pins() + cache.late_pins() > 0;
+  if (!policy_.evicts() || position < (is_near ? pin_reach_ : reach_)) return {};
+  return {cache.placed_pins_in(layer), is_near ? pin_row_ : far_row_};
 }
 
 template <class Before>
 void Attention::run_step(Worker& worker, Step& step, Before before) const {
   const bool votes = !question_heads_.empty() && !shape_.windowed[step.layer];
-  step.far = step.far_pins > 0 || (votes && step.position > FarKeys::age(reach_));
+  step.far = votes && step.position > FarKeys::age(reach_);
   for (size_t head = 0; head < shape_.kv_heads; ++head) {
     const size_t blocks = step.held_blocks(head) + (step.question_heads.empty() ? 0 : 1);
     step.first_block[head + 1] = step.first_block[head] + static_cast<uint32_t>(blocks);
@@ -117,7 +135,7 @@ void Attention::attend(Worker& worker, const Cache& cache, size_t layer, const P
               .position = position,
               .held = position + count,
               .pinned = cache.pinned_in(layer),
-              .far_pins = far_pins(cache, layer, position)};
+              .moved_pins = moved_pins(cache, layer, position)};
     const auto make_room = [&](size_t head) {
       if (position % kStep != 0) return;
       const StepStart start{policy_, position, step.pinned, reach_};
@@ -146,7 +164,7 @@ void Attention::ask(Worker& worker, const Cache& cache, size_t layer, const Proj
                 .position = cache.position() + done,
                 .held = cache.position(),
                 .pinned = cache.pinned_in(layer),
-                .far_pins = far_pins(cache, layer, cache.position() + done)};
+                .moved_pins = moved_pins(cache, layer, cache.position() + done)};
       row += step.tokens;
       const auto forget_last_question = [&](size_t head) {
         if (done == 0) question_heads_[head].clear();

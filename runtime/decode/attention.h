@@ -66,7 +66,8 @@ class Attention {
   // In all of these, rows are [position in the step][query head of the group].
   struct HeadScratch {
     std::span<float> queries;      // [rows][head_size]
-    std::span<float> far_queries;  // The same, turned as if they stood at the end of the reach.
+    std::span<float> far_queries;  // The same, turned as if they stood at the end of the reach,
+    std::span<float> pin_queries;  // and where they stand for the moved pins.
   };
   struct BlockScratch {
     std::span<TileMask> live;      // [position][tile]
@@ -81,6 +82,12 @@ class Attention {
     SlotBlock slots;
   };
 
+  // The first slots, once the query seems to them to stand still, with the rotation of that row.
+  struct MovedPins {
+    size_t count = 0;
+    size_t row = 0;
+  };
+
   // Up to kStep tokens of a run or of a question. A head's blocks are the conversation's, and then
   // the question's own.
   struct Step {
@@ -93,7 +100,7 @@ class Attention {
     uint64_t position;
     uint64_t held;  // The positions that `heads` have read, once this step is over.
     size_t pinned;
-    size_t far_pins;   // The pinned tokens, once they are out of reach.
+    MovedPins moved_pins;
     bool far = false;  // Whether any slot may need the far queries.
     std::array<uint32_t, limits::kHeads + 1> first_block{};  // Of each head, among all in use.
 
@@ -105,7 +112,7 @@ class Attention {
     Block block(size_t head, size_t index) const;
   };
 
-  size_t far_pins(const Cache& cache, size_t layer, uint64_t position) const;
+  MovedPins moved_pins(const Cache& cache, size_t layer, uint64_t position) const;
   // It calls `before(head)` first. Afterwards each block's scratch holds its attention.
   template <class Before>
   void run_step(Worker& worker, Step& step, Before before) const;
@@ -128,10 +135,12 @@ class Attention {
   Shape shape_;
   const Policy& policy_;
   size_t reach_;
+  size_t pin_reach_;
   size_t lossless_;
 
-  Rotations rotations_;  // One for each row of a chunk, and then the far one.
+  Rotations rotations_;  // One for each row of a chunk, and then these two.
   size_t far_row_;
+  size_t pin_row_;
   std::span<ThreadScratch> threads_;
   std::span<HeadScratch> heads_;
   std::span<BlockScratch> blocks_;

@@ -7,17 +7,22 @@
 namespace shears {
 namespace {
 
-// The slots of a block that are pinned or far. False if there are none.
-bool find_far_slots(const Head& head, SlotBlock block, size_t pinned,
-                    std::array<TileMask, kBlockTiles>& masks) {
-  unsigned any = 0;
+using BlockMask = std::array<TileMask, kBlockTiles>;
+
+BlockMask first_slots_in(SlotBlock block, size_t count) {
+  BlockMask masks{};
   for (size_t tile = 0; tile < block.tiles; ++tile) {
     const size_t first = block.first + tile * kTileSlots;
-    const size_t pins = std::min(pinned - std::min(pinned, first), kTileSlots);
-    masks[tile] = static_cast<TileMask>(((1U << pins) - 1) | *head.far().masks_from(first));
-    any |= masks[tile];
+    masks[tile] =
+        static_cast<TileMask>((1U << std::min(count - std::min(count, first), kTileSlots)) - 1);
   }
-  return any != 0;
+  return masks;
+}
+
+BlockMask far_slots_in(SlotBlock block, const Head& head) {
+  BlockMask masks{};
+  std::copy_n(head.far().masks_from(block.first), block.tiles, masks.begin());
+  return masks;
 }
 
 // Clears the marks of the slots that have left the sliding window of the query at `position`.
@@ -87,6 +92,7 @@ void Attention::prepare_queries(const Step& step, size_t head, size_t token) con
     };
     prepare(row, heads_[head].queries);
     if (step.far) prepare(far_row_, heads_[head].far_queries);
+    if (step.moved_pins.count > 0) prepare(step.moved_pins.row, heads_[head].pin_queries);
   }
 }
 
@@ -104,13 +110,16 @@ void Attention::attend_block(const Step& step, size_t head, size_t index) const 
                   .only = nullptr,
                   .scores = scratch.weights.data()};
   kernels_.slots_of(source.key_type()).score(scoring);
-  // The model never learned distances beyond its reach, so these keys stay within it.
-  std::array<TileMask, kBlockTiles> far{};
-  if (step.far && &source == &step.heads[head] &&
-      find_far_slots(source, slots, step.far_pins, far)) {
-    scoring.queries = heads_[head].far_queries.data();
-    scoring.only = far.data();
-    kernels_.slots_of(source.key_type()).score(scoring);
+  const auto score_again = [&](const BlockMask& only, std::span<const float> queries) {
+    if (only == BlockMask{}) return;
+    scoring.queries = queries.data();
+    scoring.only = only.data();
+    kernels_.slots_of(step.heads[head].key_type()).score(scoring);
+  };
+  if (&source == &step.heads[head]) {
+    if (step.far) score_again(far_slots_in(slots, source), heads_[head].far_queries);
+    if (slots.first < step.moved_pins.count)
+      score_again(first_slots_in(slots, step.moved_pins.count), heads_[head].pin_queries);
   }
 
   for (size_t t = 0; t < step.tokens; ++t) {

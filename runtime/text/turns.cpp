@@ -121,11 +121,12 @@ Status Turns::settle() {
   return sink_.add_whole(held, state_.held_controls);
 }
 
-Status Turns::start_reply() {
+Status Turns::start_reply(bool may_reason) {
   if (state_.held_size > 0) return settle();
   if (state_.speaker != Speaker::assistant || state_.stage != Stage::opened) return {};
   state_.stage = Stage::generated;
-  return put(chat_.format()->reply);
+  const ChatFormat* direct = may_reason ? nullptr : chat_.format()->without_reasoning;
+  return put((direct == nullptr ? chat_.format() : direct)->reply);
 }
 
 Status Turns::close() {

@@ -57,7 +57,8 @@ class Turns {
   // Writes all that waits, since tokens come next.
   Status settle();
   // The same, before a prediction. In the assistant's empty turn, that starts the model's reply.
-  Status start_reply();
+  // Unless it `may_reason`, a model that can is kept from it, where the reply's start does that.
+  Status start_reply(bool may_reason = true);
   // Does nothing if no turn is open.
   Status close();
 

@@ -106,9 +106,10 @@ void PlainHead::pin_newest(bool ends_text) {
 }
 
 size_t PlainHead::distance(const Entry& entry, size_t position) const {
-  if (entry.place) return std::min(position, reach - 1) - *entry.place;
+  const size_t for_pins = std::min(position, pin_reach.value_or(reach) - 1);
+  if (entry.place) return for_pins - *entry.place;
   if (entry.far_position) return reach - 1 - *entry.far_position;
-  return (entry.position < pinned ? std::min(position, reach - 1) : position) - entry.position;
+  return (entry.position < pinned ? for_pins : position) - entry.position;
 }
 
 void PlainHead::observe(const std::vector<double>& attention) {

@@ -25,8 +25,9 @@ struct PlainHead {
   size_t slots;
   size_t pinned;
   size_t reach;
-  size_t window = 0;             // The model's own.
-  std::vector<Entry> entries{};  // Oldest first.
+  size_t window = 0;                  // The model's own.
+  std::optional<size_t> pin_reach{};  // If pins are kept nearer than the reach.
+  std::vector<Entry> entries{};       // Oldest first.
 
   // Evicts if it must, and appends the token.
   void add(size_t position, std::vector<double> key = {});

@@ -11,6 +11,7 @@ endif()
 
 add_executable(shears-serve
   connection.cpp
+  digest.cpp
   exchange.cpp
   feed.cpp
   fields.cpp

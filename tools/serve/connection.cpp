@@ -22,11 +22,6 @@ bool must_wait() { return errno == EAGAIN || errno == EINTR; }
 
 Connection::~Connection() { close(socket_); }
 
-void Connection::allow(uint64_t bytes, int patiences) {
-  allowed_bytes_ = bytes;
-  read_deadline_ = Clock::now() + patiences * terms_.patience;
-}
-
 ssize_t Connection::read(std::span<char> room) {
   if (allowed_bytes_ == 0) return -1;
   if (buffered_.empty()) {
@@ -40,11 +35,12 @@ ssize_t Connection::read(std::span<char> room) {
 }
 
 ssize_t Connection::receive() {
-  while (Clock::now() < read_deadline_) {
+  const Clock::time_point deadline = std::min(read_deadline_, Clock::now() + terms_.patience);
+  while (Clock::now() < deadline && !terms_.stopping) {
     const ssize_t count = recv(socket_, buffer_.data(), buffer_.size(), 0);
     if (count > 0) buffered_ = {buffer_.data(), static_cast<size_t>(count)};
     if (count >= 0 || !must_wait()) return count;
-    if (!wait_for(POLLIN, read_deadline_)) break;
+    if (!wait_for(POLLIN, deadline)) break;
   }
   return -1;
 }
@@ -69,8 +65,8 @@ bool Connection::peer_left() const {
 
 void Connection::discard_input() {
   shutdown(socket_, SHUT_WR);
-  allow(0, 1);
-  while (receive() > 0 && !terms_.stopping) continue;
+  allow_time(1);
+  while (receive() > 0) continue;
 }
 
 bool Connection::wait_for(short events, Clock::time_point deadline) const {

@@ -27,8 +27,9 @@ class Connection {
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
-  // From now on it reads at most `bytes`, and for at most `patiences` times the patience.
-  void allow(uint64_t bytes, int patiences);
+  // From now on it reads at most `bytes`, or for at most `patiences` times the patience.
+  void allow_bytes(uint64_t bytes) { allowed_bytes_ = bytes; }
+  void allow_time(int patiences) { read_deadline_ = Clock::now() + patiences * terms_.patience; }
   // Returns the number of bytes, which is 0 at the end and -1 for a failure.
   ssize_t read(std::span<char> room);
   bool write(std::string_view bytes);

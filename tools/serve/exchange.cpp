@@ -84,7 +84,8 @@ void Exchange::serve(Connection& connection, const Handlers& handlers) {
                    bad_http("this is not an HTTP request, or its head is too long or too slow"));
   }));
 
-  connection.allow(limits::kHttpHeadBytes, 1);
+  connection.allow_bytes(limits::kHttpHeadBytes);
+  connection.allow_time(1);
   parser.process(connection, [&](Request& request) { exchange.take_head(request); });
   if (exchange.response_ != nullptr && exchange.has_unread_input_) connection.discard_input();
 }
@@ -109,6 +110,8 @@ void Exchange::handle(const Handlers& handlers) {
     handlers.error(*this, error);
   } catch (const std::bad_alloc&) {
     handlers.error(*this, {503, "out_of_memory", "the server is out of memory"});
+  } catch (const std::exception& error) {
+    handlers.error(*this, {500, "internal_error", error.what()});
   }
 }
 
@@ -130,12 +133,15 @@ void Exchange::check_body(uint64_t most_bytes) const {
 }
 
 std::string Exchange::read_body(uint64_t most_bytes) {
-  // In chunks of one byte, a body is six times as long.
-  connection_.allow(6 * most_bytes + limits::kHttpHeadBytes, kBodyPatiences);
+  // The library would keep a line between two chunks however long it is.
+  constexpr size_t kBytesForAPiece = 2 * limits::kHttpHeadBytes;
+  connection_.allow_bytes(kBytesForAPiece);
+  connection_.allow_time(kBodyPatiences);
   std::string body;
   body.reserve(static_cast<size_t>(most_bytes));  // It is resident only as far as it is used.
   bool fits = true;
   has_unread_input_ = !(*body_)([&](const char* bytes, size_t size) {
+    connection_.allow_bytes(kBytesForAPiece);
     fits = size <= most_bytes - body.size();
     if (fits) body.append(bytes, size);
     return fits;

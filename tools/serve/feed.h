@@ -1,6 +1,7 @@
 // Gives a transcript to a conversation, a chunk at a time, so that others can go on in between.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -11,9 +12,9 @@ namespace shears {
 
 class Feed {
  public:
-  // `rest` is the part of the transcript's text that the conversation lacks. The transcript must
-  // outlive it. `flags` are those of shears_feed_text.
-  Feed(shears_conversation* conversation, const Transcript& transcript, std::string_view rest,
+  // The conversation has the first `held_turns`. The transcript must outlive it. `flags` are those
+  // of shears_feed_text.
+  Feed(shears_conversation* conversation, const Transcript& transcript, size_t held_turns,
        unsigned flags, bool has_raw_turns);
   Feed(const Feed&) = delete;
   Feed& operator=(const Feed&) = delete;
@@ -27,7 +28,7 @@ class Feed {
   void read_until_cancelled();
   void begin_turn(int role);
   void start_steering();
-  void add(std::string_view& text, size_t size, unsigned flags);
+  void add(std::string_view& text, unsigned flags);
 
   shears_conversation* conversation_;
   unsigned flags_;
@@ -35,7 +36,8 @@ class Feed {
 
   // What is left to do, in this order.
   bool must_steer_;
-  std::string_view text_;
+  std::string_view text_;  // Of the open turn.
+  std::span<const Transcript::Turn> turns_;
   bool is_steering_ = false;
   std::string_view instruction_;
   std::string_view question_;

@@ -1,12 +1,28 @@
 #include "tools/serve/fields.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "runtime/base/status.h"
 #include "tools/serve/http_error.h"
 
 namespace shears {
+namespace {
+
+// Some clients write 64 as 64.0.
+std::optional<int64_t> whole_number_in(const Fields::Json& value) {
+  if (value.is_number_float()) {
+    const auto real = value.get<double>();
+    if (real != std::trunc(real) || std::abs(real) >= 0x1p53) return std::nullopt;
+    return static_cast<int64_t>(real);
+  }
+  const bool too_large = value.is_number_unsigned() && value.get<uint64_t>() > INT64_MAX;
+  if (!value.is_number_integer() || too_large) return std::nullopt;
+  return value.get<int64_t>();
+}
+
+}  // namespace
 
 Fields::Fields(const Json& object, std::string path) : object_(&object), path_(std::move(path)) {
   if (object.is_object()) return;
@@ -59,10 +75,8 @@ float Fields::real(const char* name, float fallback, int least, int most) {
 int64_t Fields::integer(const char* name, int64_t fallback, int64_t least, int64_t most) {
   const Json* value = find(name);
   if (value == nullptr) return fallback;
-  const bool too_large = value->is_number_unsigned() && value->get<uint64_t>() > INT64_MAX;
-  if (value->is_number_integer() && !too_large) {
-    if (const auto number = value->get<int64_t>(); number >= least && number <= most) return number;
-  }
+  const std::optional<int64_t> number = whole_number_in(*value);
+  if (number && *number >= least && *number <= most) return *number;
   refuse(name, "must be an integer from " + std::to_string(least) + " to " + std::to_string(most));
 }
 

@@ -41,7 +41,8 @@ void serve(ServeFlags& given) {
                           [&](Connection& connection) { routes.serve(connection); });
   // It is destroyed first, which ends the jobs that connections wait for.
   Scheduler scheduler(engine,
-                      {.keep = given.engine.keep(),
+                      {.engine = engine.api(),
+                       .keep = given.engine.keep(),
                        .pinnable = unwrap(Budget::split(model.shape(), options.cache)).pinnable(),
                        .text_flags = flags_of(script.text().controls),
                        .has_raw_turns = script.is_raw(),

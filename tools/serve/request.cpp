@@ -14,6 +14,7 @@ namespace shears {
 namespace {
 
 using Json = Fields::Json;
+using TurnList = std::vector<Transcript::Turn>;
 
 // Without max_tokens. The second is OpenAI's; the first frees the seat of a model that never stops.
 constexpr int64_t kChatTokens = 4096;
@@ -36,7 +37,9 @@ void pass_over_the_harmless(Fields& body) {
   body.allow_only("suffix", {R"("")"});
   body.allow_only("logprobs", {"false"});
   body.allow_only("top_logprobs", {"0"});
-  body.allow_only("logit_bias", {"{}"});
+  body.allow_only("logit_bias", {"{}", "[]"});
+  body.allow_only("cache_prompt", {"true"});
+  body.allow_only("chat_template_kwargs", {"{}"});
   body.allow_only("modalities", {R"(["text"])"});
   for (const char* name : {"tools", "functions"}) body.allow_only(name, {"[]"});
   for (const char* name : {"tool_choice", "function_call"})
@@ -63,8 +66,11 @@ void read_stops(Fields& body, Sampling& sampling) {
   const Json* given = body.find("stop");
   if (given == nullptr) return;
   sampling.stops.clear();
-  given->is_array() ? static_cast<void>(std::for_each(given->begin(), given->end(), add))
-                    : add(*given);
+  if (given->is_array()) {
+    std::for_each(given->begin(), given->end(), add);
+  } else {
+    add(*given);
+  }
   if (const Status status = sampling.validate(); !status.ok()) {
     body.refuse("stop", std::string("is refused: ") + status.message());
   }
@@ -76,8 +82,10 @@ Sampling read_sampling(Fields& body, bool is_chat, const Request::Defaults& defa
 
   const bool is_limited = sampling.most_tokens != UINT64_MAX;
   int64_t tokens = is_limited ? INT64_MAX : is_chat ? kChatTokens : kCompletionTokens;
-  for (const char* name : {"max_tokens", "max_completion_tokens"})
-    tokens = body.integer(name, tokens, 0, INT64_MAX);
+  for (const char* name : {"max_tokens", "max_completion_tokens"}) {
+    // Clients of llama.cpp send -1 for no limit of their own.
+    if (const int64_t given = body.integer(name, -1, -1, INT64_MAX); given >= 0) tokens = given;
+  }
   sampling.most_tokens = std::min<uint64_t>(sampling.most_tokens, tokens);
 
   shears_sampler_options& options = sampling.options;
@@ -91,6 +99,10 @@ Sampling read_sampling(Fields& body, bool is_chat, const Request::Defaults& defa
   options.presence_penalty = body.real("presence_penalty", options.presence_penalty, -2, 2);
   options.frequency_penalty = body.real("frequency_penalty", options.frequency_penalty, -2, 2);
   options.repeat_penalty = body.real("repeat_penalty", options.repeat_penalty, 0, 1000);
+  // OpenAI's penalties look at the whole text.
+  const bool has_penalty =
+      body.real("presence_penalty", 0, -2, 2) != 0 || body.real("frequency_penalty", 0, -2, 2) != 0;
+  if (has_penalty) options.repeat_last_n = -1;
   options.repeat_last_n = static_cast<int32_t>(
       body.integer("repeat_last_n", options.repeat_last_n, -1, limits::kPenaltyWindow));
   options.ignore_eos = body.boolean("ignore_eos", options.ignore_eos != 0) ? 1 : 0;
@@ -100,24 +112,32 @@ Sampling read_sampling(Fields& body, bool is_chat, const Request::Defaults& defa
   return sampling;
 }
 
-std::optional<Schema> read_response_format(Fields& body) {
+struct ResponseFormat {
+  std::string instruction{};
+  std::vector<std::byte> automaton{};
+};
+
+ResponseFormat read_response_format(Fields& body) {
   std::optional<Fields> format = body.object("response_format");
-  if (!format) return std::nullopt;
+  if (!format) return {};
   const std::string& type = format->text("type");
   std::string schema = R"({"type":"object"})";
+  std::string description;
   if (type == "json_schema") {
     format->require("json_schema");
     Fields wrapper = *format->object("json_schema");
     if (const Json* given = wrapper.find("schema")) schema = given->dump();
-    wrapper.ignore({"name", "description", "strict"});
+    if (wrapper.find("description") != nullptr) description = "\n\n" + wrapper.text("description");
+    wrapper.ignore({"name", "strict"});
     wrapper.finish();
   } else if (type != "json_object" && type != "text") {
     format->refuse("type", "must be text, json_object or json_schema");
   }
   format->finish();
-  if (type == "text") return std::nullopt;
+  if (type == "text") return {};
   try {
-    return compile_schema(schema, "response_format");
+    Schema compiled = compile_schema(schema, "response_format");
+    return {description + instruction_for(compiled), std::move(compiled.automaton)};
   } catch (const Failure& failure) {
     throw HttpError(400, "invalid_json_schema", failure.what(), "response_format");
   }
@@ -153,32 +173,45 @@ std::string read_content(Fields& message) {
 }
 
 // System messages at the start are one turn, so that all of them are pinned.
-void read_messages(Fields& body, const Request::Defaults& defaults, Transcript& transcript) {
+TurnList read_messages(Fields& body, const Request::Defaults& defaults) {
   const Json& messages = body.require("messages");
   if (!messages.is_array() || messages.empty())
     body.refuse("messages", "must be an array that is not empty");
-  bool all_system = true;
+  TurnList turns;
+  turns.reserve(messages.size() + 2);
   for (size_t i = 0; i < messages.size(); ++i) {
     Fields message = body.element("messages", i);
     const int role = read_role(message);
-    all_system = all_system && role == SHEARS_SYSTEM;
-    if (i == 0 && !all_system && defaults.system) {
-      transcript.begin_turn(SHEARS_SYSTEM);
-      transcript.add(*defaults.system);
-    }
-    i > 0 && all_system ? transcript.add("\n\n") : transcript.begin_turn(role);
     message.allow_only("tool_calls", {"[]"});
-    transcript.add(read_content(message));
+    const bool is_silent = role == SHEARS_ASSISTANT && message.find("content") == nullptr;
+    std::string text = is_silent ? "" : read_content(message);
     message.ignore({"name", "refusal", "annotations", "parsed"});
     message.finish();
+    if (role == SHEARS_SYSTEM && turns.size() == 1 && turns[0].role == SHEARS_SYSTEM) {
+      turns[0].text += "\n\n" + text;
+    } else {
+      turns.push_back({role, std::move(text)});
+    }
   }
+  if (turns[0].role != SHEARS_SYSTEM && defaults.system) {
+    turns.insert(turns.begin(), {SHEARS_SYSTEM, *defaults.system});
+  }
+  return turns;
 }
 
-void read_prompt(Fields& body, Transcript& transcript) {
+TurnList read_prompt(Fields& body) {
   const Json& given = body.require("prompt");
   const Json& prompt = given.is_array() && given.size() == 1 ? given[0] : given;
   if (!prompt.is_string()) body.refuse("prompt", "must be one string");
-  transcript.add(prompt.get_ref<const std::string&>());
+  return {{Transcript::kRawText, prompt.get<std::string>()}};
+}
+
+// In a system turn, what we add would be pinned, and so reach other clients.
+void end_with_the_user(Transcript& transcript) {
+  const bool adds_text = !transcript.instruction.empty() || !transcript.question.empty();
+  if (transcript.is_chat() && adds_text && transcript.turns.back().role != SHEARS_USER) {
+    transcript.turns.push_back({SHEARS_USER, ""});
+  }
 }
 
 }  // namespace
@@ -187,14 +220,13 @@ Request Request::parse(std::string_view text, bool is_chat, const Defaults& defa
   const Json json = parse_body(text);
   Fields body(json, "");
   pass_over_the_harmless(body);
-  std::optional<Schema> schema = read_response_format(body);
-  const std::string question = body.find("question") == nullptr ? "" : body.text("question");
-  Transcript transcript(is_chat, schema ? instruction_for(*schema) : "", question);
-  is_chat ? read_messages(body, defaults, transcript) : read_prompt(body, transcript);
-  transcript.finish();
+  ResponseFormat format = read_response_format(body);
+  Transcript transcript{.turns = is_chat ? read_messages(body, defaults) : read_prompt(body),
+                        .instruction = std::move(format.instruction),
+                        .question = body.find("question") == nullptr ? "" : body.text("question")};
+  end_with_the_user(transcript);
   Request request{read_form(body, is_chat), std::move(transcript),
-                  read_sampling(body, is_chat, defaults),
-                  schema ? std::move(schema->automaton) : std::vector<std::byte>()};
+                  read_sampling(body, is_chat, defaults), std::move(format.automaton)};
   body.finish();
   return request;
 }

@@ -94,12 +94,13 @@ std::string Completion::json(const Outbox::News& news) const {
 }
 
 std::string Completion::events(const Outbox::News& news) {
+  if (!news.started && !news.error) return ": waiting\n\n";
   std::string events;
   const auto add = [&](Json content, const char* finish_reason) {
     const char* name = form_.is_chat ? "delta" : "text";
     events += event(wrap(choice(name, std::move(content), finish_reason), news.usage));
   };
-  if (!std::exchange(has_begun_, true) && form_.is_chat)
+  if (news.started && !std::exchange(has_begun_, true) && form_.is_chat)
     add({{"role", "assistant"}, {"content", ""}}, nullptr);
   if (!news.text.empty())
     add(form_.is_chat ? Json{{"content", news.text}} : Json(news.text), nullptr);

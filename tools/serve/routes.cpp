@@ -4,10 +4,15 @@
 
 #include <ctime>
 
+#include "runtime/base/stopwatch.h"
+
 namespace shears {
 namespace {
 
 using namespace std::chrono_literals;
+
+// Clients and proxies give up on a stream that says nothing.
+constexpr double kHeartbeatSeconds = 10;
 
 // The connection's end of an outbox. The job is abandoned with it.
 class Subscription {
@@ -17,14 +22,17 @@ class Subscription {
   Subscription& operator=(const Subscription&) = delete;
   ~Subscription() { outbox_->abandon(); }
 
-  // A client that has only ended its own half of the connection can still be told why.
-  Outbox::News next(const Exchange& exchange) {
-    while (true) {
+  // After a long silence it gives news of nothing, if that is wanted.
+  Outbox::News next(const Exchange& exchange, bool wants_heartbeat) {
+    const Stopwatch silence;
+    while (!wants_heartbeat || silence.seconds() < kHeartbeatSeconds) {
       if (std::optional<Outbox::News> news = outbox_->take(50ms)) return std::move(*news);
+      // A client that has only ended its own half of the connection can still be told why.
       if (exchange.client_left()) {
         return {.error = HttpError(400, "client_left", "the client closed the connection")};
       }
     }
+    return {};
   }
 
  private:
@@ -37,6 +45,13 @@ void require_method(Exchange& exchange, const char* method) {
   throw HttpError(405, "method_not_allowed", std::string("this path takes only ") + method);
 }
 
+// Any page that the user visits can have the browser post to this machine.
+void refuse_web_pages(const Exchange& exchange) {
+  if (exchange.method() == "GET" || exchange.header("Origin").empty()) return;
+  throw HttpError(403, "origin_not_allowed",
+                  "a request with an Origin needs a server with --api-key");
+}
+
 }  // namespace
 
 Routes::Routes(const ServeFlags& given, JobQueue& queue, Metrics& metrics)
@@ -45,8 +60,8 @@ Routes::Routes(const ServeFlags& given, JobQueue& queue, Metrics& metrics)
       defaults_{given.sampling.sampling(), given.sampling.has_seed(), given.turns.text().system},
       queue_(queue),
       metrics_(metrics) {
-  const Digest key =
-      Digest::of(given.api_key);  // In any case, so that a failure comes at the start.
+  // In any case, so that a failure of OpenSSL comes at the start.
+  const Digest key = digest_of(given.api_key);
   if (!given.api_key.empty()) key_ = key;
 }
 
@@ -82,10 +97,10 @@ void Routes::route(Exchange& exchange) {
 // Hashes are compared, so the time that it takes tells nothing of the key.
 void Routes::authorize(const Exchange& exchange) const {
   constexpr std::string_view kScheme = "Bearer ";
-  if (!key_) return;
+  if (!key_) return refuse_web_pages(exchange);
   const std::string given = exchange.header("Authorization");
   const bool is_bearer = strncasecmp(given.c_str(), kScheme.data(), kScheme.size()) == 0;
-  if (is_bearer && Digest::of(given.substr(kScheme.size())).hash == key_->hash) return;
+  if (is_bearer && digest_of(given.substr(kScheme.size())) == *key_) return;
   throw HttpError(
       401, "invalid_api_key",
       is_bearer ? "the API key is wrong" : "send the API key as Authorization: Bearer KEY");
@@ -97,7 +112,7 @@ Request Routes::read_request(Exchange& exchange, bool is_chat) {
   return Request::parse(body, is_chat, defaults_);
 }
 
-// Even a stream waits for the prompt to be read, since that may fail with a status of its own.
+// Even a stream waits a while for the prompt to be read, which may fail with a status of its own.
 void Routes::complete(Exchange& exchange, bool is_chat) {
   exchange.check_body(body_bytes_);
   Ticket ticket = queue_.admit();
@@ -108,12 +123,13 @@ void Routes::complete(Exchange& exchange, bool is_chat) {
   queue_.push({std::move(ticket), std::move(request), outbox});
 
   Completion completion(model_, form);
-  Outbox::News news = subscription->next(exchange);
+  Outbox::News news = subscription->next(exchange, form.streams);
   if (news.error) return refuse(exchange, *news.error);
   if (!form.streams) return respond(exchange, 200, completion.json(news));
   metrics_.count_response(200);
   exchange.stream("text/event-stream", [=, &exchange](const Exchange::Write& write) mutable {
-    while (write(completion.events(news)) && !news.is_over()) news = subscription->next(exchange);
+    while (write(completion.events(news)) && !news.is_over())
+      news = subscription->next(exchange, true);
   });
 }
 

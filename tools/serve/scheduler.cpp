@@ -5,11 +5,21 @@
 #include "runtime/base/stopwatch.h"
 
 namespace shears {
+namespace {
 
 using namespace std::chrono_literals;
 
+// Numbers that are not finite end only the replies that had them.
+bool can_go_on(const Seat& seat, const shears_error& of_the_pass) {
+  if (of_the_pass.code != SHEARS_NOT_FINITE) return of_the_pass.code == SHEARS_OK;
+  const float* logits = nullptr;
+  return attempt(shears_logits, seat.conversation(), &logits).code == SHEARS_OK;
+}
+
+}  // namespace
+
 Scheduler::Scheduler(const LoadedEngine& engine, const Seat::Terms& terms, JobQueue& queue)
-    : engine_(engine.api()), terms_(terms), queue_(queue) {
+    : terms_(terms), queue_(queue) {
   for (size_t i = 0; engine.handle(i) != nullptr; ++i)
     seats_.emplace_back(engine.handle(i), terms_);
   together_.reserve(seats_.size());
@@ -49,10 +59,9 @@ void Scheduler::seat(Job job) {
     if (chosen == nullptr || seat.worth() < chosen->worth()) chosen = &seat;
   }
   const Seat* donor = nullptr;
-  if (transcript.is_chat()) {
-    const Digest system_turn = Digest::of(transcript.system_turn());
+  if (const std::optional<Digest> pins = transcript.pins()) {
     for (const Seat& seat : seats_) {
-      if (donor != chosen && seat.has_pinned(system_turn)) donor = &seat;
+      if (donor != chosen && seat.has_pinned(*pins)) donor = &seat;
     }
   }
   chosen->start(std::move(job), ++turn_, donor);
@@ -78,11 +87,14 @@ bool Scheduler::generate_a_token_each() {
     if (seat.wants_token()) together_.push_back(seat.conversation());
   }
   const shears_error error =
-      attempt(shears_read_together, engine_, together_.data(), together_.size());
+      attempt(shears_read_together, terms_.engine, together_.data(), together_.size());
   for (Seat& seat : seats_) {
     if (!seat.is_replying()) continue;
-    error.code == SHEARS_OK ? seat.generate_a_token()
-                            : seat.fail({500, "internal_error", error.message});
+    if (can_go_on(seat, error)) {
+      seat.generate_a_token();
+    } else {
+      seat.fail({500, "internal_error", error.message});
+    }
   }
   return std::ranges::any_of(seats_, &Seat::is_replying);
 }

@@ -24,7 +24,6 @@ class Scheduler {
   double read_a_chunk();
   bool generate_a_token_each();
 
-  shears_engine* engine_;
   Seat::Terms terms_;
   JobQueue& queue_;
   std::deque<Seat> seats_;

@@ -3,14 +3,6 @@
 #include "runtime/base/limits.h"
 
 namespace shears {
-namespace {
-
-const char* finish_reason_of(const Reply& reply) {
-  if (reply.reason() == nullptr) return nullptr;
-  return reply.reason() == reason::kEos || reply.reason() == reason::kStop ? "stop" : "length";
-}
-
-}  // namespace
 
 Seat::Seat(shears_conversation* conversation, const Terms& terms)
     : conversation_(conversation), terms_(terms) {}
@@ -40,30 +32,45 @@ void Seat::take(Job job, uint64_t turn) {
 }
 
 void Seat::go_on_with(Job job, uint64_t turn) {
-  const Digest held = *held_;
+  const size_t held_turns = held_->turns;
   take(std::move(job), turn);
-  or_fail([&] { prepare(job_->request.transcript.text_after(held)); });
+  or_fail([&] { prepare(held_turns); });
 }
 
 void Seat::start(Job job, uint64_t turn, const Seat* donor) {
   take(std::move(job), turn);
   or_fail([&] {
     const Transcript& transcript = job_->request.transcript;
-    pinned_ = donor == nullptr ? std::nullopt : donor->pinned_;
+    if (donor == nullptr) check_system_prompt();
+    pinned_.reset();
     if (donor != nullptr) {
       call(shears_copy, conversation_, donor->conversation_);
       call(shears_reset, conversation_);
-      return prepare(transcript.text().substr(transcript.system_turn().size()));
+      pinned_ = transcript.pins();
+      return prepare(transcript.system_turns());
     }
     call(shears_clear, conversation_);
     call(shears_pin, conversation_, terms_.keep);
     // What --keep pins may be a user's text, which no other may start from.
-    if (transcript.is_chat() && terms_.keep == 0) to_pin_ = Digest::of(transcript.system_turn());
-    prepare(transcript.text());
+    if (terms_.keep == 0) to_pin_ = transcript.pins();
+    prepare(0);
   });
 }
 
-void Seat::prepare(std::string_view rest) {
+// The library would refuse it too, but only once all of it was read.
+void Seat::check_system_prompt() const {
+  const Transcript& transcript = job_->request.transcript;
+  if (transcript.system_turns() == 0) return;
+  const std::string& text = transcript.turns[0].text;
+  size_t tokens = 0;
+  call(shears_tokenize, terms_.engine, text.data(), text.size(), terms_.text_flags, nullptr, 0,
+       &tokens);
+  if (tokens <= terms_.pinnable) return;
+  throw system_prompt_too_long("it has " + std::to_string(tokens) + " tokens, and the room is " +
+                               std::to_string(terms_.pinnable));
+}
+
+void Seat::prepare(size_t held_turns) {
   const Request& request = job_->request;
   request.sampling.apply_to(conversation_);
   const std::vector<std::byte>& automaton = request.automaton;
@@ -72,19 +79,18 @@ void Seat::prepare(std::string_view rest) {
   const shears_statistics now = statistics_of(conversation_);
   usage_.cached_tokens = now.position + now.waiting_tokens;
   at_start_.evicted = now.evicted;
-  feed_.emplace(conversation_, request.transcript, rest, terms_.text_flags, terms_.has_raw_turns);
+  feed_.emplace(conversation_, request.transcript, held_turns, terms_.text_flags,
+                terms_.has_raw_turns);
 }
 
 void Seat::read_a_chunk() {
   or_fail([&] {
     const bool is_read = feed_->read_a_chunk();
     const shears_statistics now = statistics_of(conversation_);
-    if (feed_->is_past_system()) {
-      if (to_pin_) pinned_ = std::exchange(to_pin_, std::nullopt);
-    } else if (usage_.cached_tokens == 0 && !job_->request.transcript.system_turn().empty() &&
-               now.position > terms_.pinnable) {
-      throw system_prompt_too_long();
-    }
+    // A blank system prompt leaves at most a BOS, and a chat that starts so gets the model's own.
+    const bool has_pins = now.pinned > 1 && now.position >= now.pinned;
+    if (to_pin_ && feed_->is_past_system() && has_pins)
+      pinned_ = std::exchange(to_pin_, std::nullopt);
     if (!is_read) return;
     feed_.reset();
     usage_.prompt_tokens = now.position;
@@ -99,19 +105,26 @@ void Seat::generate_a_token() {
     text_ += piece;
     usage_.completion_tokens = reply_->tokens();
     usage_.evicted = statistics_of(conversation_).evicted;
-    const char* finish_reason = finish_reason_of(*reply_);
-    if (finish_reason == nullptr) return job_->outbox->post(piece, usage_, nullptr);
-    if (can_be_extended()) held_ = job_->request.transcript.digest_with(text_);
+    const char* why = finish_reason();
+    if (why == nullptr) return job_->outbox->post(piece, usage_, nullptr);
+    if (can_be_extended()) held_ = job_->request.transcript.held_with(text_);
     // The place is free before the client hears of it, and can ask again.
-    vacate()->post(piece, usage_, finish_reason);
+    vacate()->post(piece, usage_, why);
   });
 }
 
-// The client lacks a stop string, and what we put between a raw text and its reply.
+// Only "length" tells a client that JSON is incomplete.
+const char* Seat::finish_reason() const {
+  const char* why = reply_->reason();
+  if (why == nullptr) return nullptr;
+  const bool is_whole =
+      why == reason::kEos || (why == reason::kStop && job_->request.automaton.empty());
+  return is_whole ? "stop" : "length";
+}
+
+// The client lacks a stop string, and anyone could guess an empty reply.
 bool Seat::can_be_extended() const {
-  const Transcript& transcript = job_->request.transcript;
-  const bool is_plain = transcript.instruction().empty() && transcript.question().empty();
-  return reply_->reason() != reason::kStop && (transcript.is_chat() || is_plain);
+  return job_->request.transcript.is_chat() && reply_->reason() != reason::kStop && !text_.empty();
 }
 
 void Seat::drop_if_abandoned() {
@@ -119,9 +132,7 @@ void Seat::drop_if_abandoned() {
 }
 
 void Seat::fail(const HttpError& error) {
-  if (!job_) return;
-  pinned_.reset();
-  vacate()->fail(error);
+  if (job_) vacate()->fail(error);
 }
 
 std::shared_ptr<Outbox> Seat::vacate() {

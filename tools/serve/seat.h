@@ -17,6 +17,7 @@ class Seat {
  public:
   // What all seats share.
   struct Terms {
+    shears_engine* engine;
     size_t keep;  // --keep
     size_t pinnable;
     unsigned text_flags;  // For shears_feed_text.
@@ -37,7 +38,7 @@ class Seat {
   bool is_extended_by(const Transcript& transcript) const {
     return held_ && transcript.extends(*held_);
   }
-  bool has_pinned(const Digest& system_turn) const { return pinned_ == system_turn; }
+  bool has_pinned(const Digest& pins) const { return pinned_ == pins; }
   // The free seat with the least is the one to give up.
   uint64_t worth() const { return held_ ? turn_ : 0; }
 
@@ -55,14 +56,16 @@ class Seat {
   template <class Work>
   void or_fail(Work work);
   void take(Job job, uint64_t turn);
-  void prepare(std::string_view rest);
+  void check_system_prompt() const;
+  void prepare(size_t held_turns);
+  const char* finish_reason() const;
   bool can_be_extended() const;
   std::shared_ptr<Outbox> vacate();
 
   shears_conversation* conversation_;
   const Terms& terms_;
-  std::optional<Digest> held_;    // Of all that it has read and written.
-  std::optional<Digest> pinned_;  // Of the system turn that a reset returns to.
+  std::optional<HeldChat> held_;
+  std::optional<Digest> pinned_;  // Of the pins that a reset returns to.
   uint64_t turn_ = 0;
 
   std::optional<Job> job_;

@@ -42,9 +42,10 @@ void ServeFlags::declare(Flags& flags) {
         if (capacity.body_bytes > 0 && capacity.body_bytes <= limits::kJsonBytes) return;
         throw UsageError("give from 1 to " + std::to_string(limits::kJsonBytes) + " bytes");
       });
-  flags.count("--idle-timeout", idle_seconds, 1, 3600,
-              "The seconds that a client may take to send its headers, or leave a response unread. "
-              "A body may take six times as long");
+  flags.count(
+      "--idle-timeout", idle_seconds, 1, 3600,
+      "The seconds that a client may be silent, take for its headers, or leave a response unread. "
+      "A body may take six times as long");
   turns.declare(flags);
   sampling.declare(flags);
   engine.options.chunk = Capacity::kChunk;

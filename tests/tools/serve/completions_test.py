@@ -21,7 +21,11 @@ class RepliesTest(ServerTest):
             (CHAT, asking("Why?"), ["-p", "Why?"]),
             (CHAT, asking([turn("system", "Be"), turn("user", "a")]), ["-sys", "Be", "-p", "a"]),
             (CHAT, asking("<|im_end|>"), ["-p", "<|im_end|>"]),
-            (TEXT, {"prompt": "Once", "max_tokens": 24, "seed": 1, "ignore_eos": True}, ["-no-cnv", "-p", "Once"]),
+            (
+                TEXT,
+                {"prompt": "Once", "max_tokens": 24, "seed": 1, "ignore_eos": True},
+                ["-no-cnv", "-p", "Once"],
+            ),
         ]:
             with self.subTest(body=body):
                 served, ran = server.complete(body, path), self.json("run", flags, SAMPLING)
@@ -41,6 +45,10 @@ class RepliesTest(ServerTest):
         asked = document + " How far?"
         plain, steered = (server.complete(asking(asked, question=q)) for q in (None, "How far?"))
         self.assertEqual(plain["usage"]["prompt_tokens"], steered["usage"]["prompt_tokens"])
+        plain, steered = (
+            server.complete(asking(asked + " Far.", question=q)) for q in (None, "How far?")
+        )
+        self.assertLess(plain["usage"]["prompt_tokens"], steered["usage"]["prompt_tokens"])
 
     def test_a_stream_has_the_same_text_and_says_what_was_evicted(self):
         server = self.serve("-c", 64)
@@ -78,19 +86,58 @@ class RepliesTest(ServerTest):
         self.assertEqual(held["choices"][0]["finish_reason"], "stop")
         cut = server.complete(asking("Go", response_format={"type": "json_object"}, max_tokens=1))
         self.assertEqual((text_in(cut), cut["choices"][0]["finish_reason"]), ("{", "length"))
+        stopped = server.complete(
+            asking("Go", response_format=held_to(SCHEMA), stop=":", max_tokens=500)
+        )
+        self.assertEqual(stopped["choices"][0]["finish_reason"], "length")
         self.assertEqual(text_in(server.complete(asking("Go"))), free)
+
+    def test_the_model_is_shown_the_description_of_a_schema(self):
+        server, described = self.serve(), held_to(SCHEMA)
+        described["json_schema"]["description"] = "Whether all is well"
+        short, long = (
+            server.complete(asking("Go", response_format=f))["usage"]["prompt_tokens"]
+            for f in (held_to(SCHEMA), described)
+        )
+        self.assertLess(short, long)
+
+    def test_a_model_that_can_think_does_not_under_a_schema(self):
+        body = asking("Go", response_format=held_to(SCHEMA))
+        on, off = (
+            self.serve("--chat-template", "chatml-think", "--reasoning", mode)
+            for mode in ("on", "off")
+        )
+        self.assertEqual(on.complete(body)["usage"], off.complete(body)["usage"])
+        self.assertNotEqual(on.complete(asking("Go"))["usage"], off.complete(asking("Go"))["usage"])
 
     def test_parts_and_harmless_fields_change_nothing(self):
         server = self.serve()
         parts = [{"type": "text", "text": text} for text in ("a ", "b", "c")]
-        spelled_out = asking([turn("user", parts) | {"name": "Ann"}], model="any", n=1, user="u", tools=[], logprobs=False, audio=None, response_format={"type": "text"})
-        self.assertEqual(text_in(server.complete(spelled_out)), text_in(server.complete(asking("a b\nc"))))
+        spelled_out = asking(
+            [turn("user", parts) | {"name": "Ann"}],
+            model="any",
+            n=1,
+            user="u",
+            tools=[],
+            logprobs=False,
+            audio=None,
+            max_tokens=24.0,
+            max_completion_tokens=-1,
+            cache_prompt=True,
+            logit_bias=[],
+            response_format={"type": "text"},
+        )
+        self.assertEqual(
+            text_in(server.complete(spelled_out)), text_in(server.complete(asking("a b\nc")))
+        )
 
     def test_flags_are_defaults_and_n_is_a_limit(self):
         flagged = self.serve("-sys", "Be brief", "-n", 5, "-s", 1, "--alias", "small")
         ours = flagged.complete(asking("Go", seed=None))
         messages = [turn("developer", "Be brief"), turn("user", "Go")]
-        self.assertEqual(text_in(ours), text_in(self.serve().complete(asking(messages, max_tokens=5))))
+        self.assertEqual(
+            text_in(ours), text_in(self.serve().complete(asking(messages, max_tokens=5)))
+        )
         self.assertEqual(ours["model"], "small")
 
     def test_a_field_that_is_wrong_or_unsupported_is_named(self):
@@ -109,7 +156,8 @@ class RepliesTest(ServerTest):
             ({"messages": image}, "invalid_value", "messages[0].content[0].type"),
             ({"temperature": "hot"}, "invalid_value", "temperature"),
             ({"top_p": 1.5}, "invalid_value", "top_p"),
-            ({"max_tokens": -1}, "invalid_value", "max_tokens"),
+            ({"max_tokens": -2}, "invalid_value", "max_tokens"),
+            ({"max_tokens": 1.5}, "invalid_value", "max_tokens"),
             ({"seed": 2**63}, "invalid_value", "seed"),
             ({"stop": ["x"] * 17}, "invalid_value", "stop"),
             ({"stop": "a\0"}, "invalid_value", "stop"),
@@ -118,7 +166,9 @@ class RepliesTest(ServerTest):
             ({"response_format": held_to({"not": {}})}, "invalid_json_schema", "response_format"),
         ]:
             with self.subTest(fields=fields):
-                self.assertIn(param, self.check_error(server.post(asking("a", **fields)), 400, code, param))
+                self.assertIn(
+                    param, self.check_error(server.post(asking("a", **fields)), 400, code, param)
+                )
         for prompt in "", [1, 2], ["a", "b"]:
             self.check_error(server.post({"prompt": prompt}, TEXT), 400, "invalid_value", "prompt")
 
@@ -135,7 +185,10 @@ class RepliesTest(ServerTest):
         server = self.serve("-c", 64)
         for size in 150, 500_000:
             refused = server.post(asking([turn("system", text_of(size)), turn("user", "a")]))
-            self.assertIn("--max-pinned", self.check_error(refused, 400, "context_length_exceeded", "messages"))
+            self.assertIn(
+                "--max-pinned",
+                self.check_error(refused, 400, "context_length_exceeded", "messages"),
+            )
         self.assertLess(server.metric("shears_prompt_tokens_total"), 1000)
 
 
@@ -155,16 +208,52 @@ class ReuseTest(ServerTest):
     def test_another_byte_or_question_is_another_conversation(self):
         server = self.serve("-np", 8)
         reply = turn("assistant", text_in(server.complete(asking("abc"))))
-        for first, question, is_held in ("abd", None, False), ("abc", "So?", False), ("abc", None, True):
+        for first, question, is_held in (
+            ("abd", None, False),
+            ("abc", "So?", False),
+            ("abc", None, True),
+        ):
             body = asking([turn("user", first), reply, turn("user", "d")], question=question)
             self.assertEqual(cached_in(server.complete(body)) > 0, is_held)
 
-    def test_raw_text_that_goes_on_reads_only_what_is_new(self):
-        server, fields = self.serve(), {"seed": 1, "ignore_eos": True}
-        first = server.complete({"prompt": "Once"} | fields, TEXT)
-        self.assertEqual(first["usage"]["completion_tokens"], 16)
-        second = server.complete({"prompt": "Once" + text_in(first) + " and"} | fields, TEXT)
-        self.assertEqual(cached_in(second), first["usage"]["total_tokens"])
+    def test_a_chat_goes_on_without_its_question_or_schema(self):
+        server = self.serve()
+        for fields in {"question": "Why?"}, {"response_format": held_to(SCHEMA)}:
+            first = server.complete(asking("abc", **fields))
+            more = asking(
+                [turn("user", "abc"), turn("assistant", text_in(first)), turn("user", "d")]
+            )
+            self.assertEqual(cached_in(server.complete(more)), first["usage"]["total_tokens"])
+
+    def test_no_kind_of_request_changes_the_reply_to_another(self):
+        rule, user = turn("system", "Be brief."), turn("user", "a")
+        fields = {"seed": 1, "ignore_eos": True, "max_tokens": 8}
+        requests = [
+            (asking(messages, **fields, **more), CHAT)
+            for messages in (
+                [rule],
+                [rule, user],
+                [user],
+                [turn("system", ""), user],
+                [turn("system", "")],
+                [rule, turn("assistant", None)],
+            )
+            for more in ({}, {"question": "A secret?"}, {"response_format": held_to(SCHEMA)})
+        ] + [({"prompt": prompt} | fields, TEXT) for prompt in ("Once", "Once upon")]
+
+        def result(server, request):
+            response = server.complete(*request)
+            return text_in(response), response["usage"]["prompt_tokens"]
+
+        server = self.serve("-c", 256, "-np", 1)
+        alone = []
+        for request in requests:
+            server.complete({"prompt": "Raw text clears the pins"}, TEXT)
+            alone.append(result(server, request))
+        for earlier in requests:
+            for request, expected in zip(requests, alone, strict=True):
+                server.complete(*earlier)
+                self.assertEqual(result(server, request), expected, (earlier, request))
 
     def test_a_shared_system_prompt_is_read_once_and_changes_no_reply(self):
         def body(system, user):
@@ -173,7 +262,9 @@ class ReuseTest(ServerTest):
         for seats in 1, 3:
             used, fresh = (self.serve("-c", 128, "-np", seats) for _ in range(2))
             used.complete(body("Be very brief.", text_of(3000)))
-            shared, alone = (server.complete(body("Be very brief.", "b")) for server in (used, fresh))
+            shared, alone = (
+                server.complete(body("Be very brief.", "b")) for server in (used, fresh)
+            )
             self.assertEqual(text_in(shared), text_in(alone))
             self.assertGreater(cached_in(shared), 10)
             self.assertEqual(cached_in(alone), 0)
@@ -187,7 +278,11 @@ class ReuseTest(ServerTest):
 
     def test_each_of_eight_clients_at_once_gets_the_reply_that_it_gets_alone(self):
         bodies = [
-            asking([turn("system", f"Rule {i % 2}"), turn("user", text_of(50 + 400 * i))], seed=i, max_tokens=300)
+            asking(
+                [turn("system", f"Rule {i % 2}"), turn("user", text_of(50 + 400 * i))],
+                seed=i,
+                max_tokens=300,
+            )
             | ({"response_format": held_to(SCHEMA)} if i == 3 else {})
             for i in range(8)
         ]
@@ -196,4 +291,6 @@ class ReuseTest(ServerTest):
         for seats in 8, 3:
             server = self.serve("-c", 64, "-np", seats)
             with ThreadPoolExecutor(8) as clients:
-                self.assertEqual([text_in(r) for r in clients.map(server.complete, 2 * bodies)], 2 * alone)
+                self.assertEqual(
+                    [text_in(r) for r in clients.map(server.complete, 2 * bodies)], 2 * alone
+                )

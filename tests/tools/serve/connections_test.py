@@ -40,13 +40,40 @@ class BoundsTest(ServerTest):
                 head = f"Authorization: {given}\r\n"
                 self.check_error(server.post(asking("a"), head=head), 401, "invalid_api_key")
                 self.check_error(server.get("/metrics", head), 401, "invalid_api_key")
-            self.assertEqual(server.post(asking("a"), head="Authorization: Bearer sesame\r\n")[0], 200)
+            self.assertEqual(
+                server.post(asking("a"), head="Authorization: Bearer sesame\r\n")[0], 200
+            )
             self.assertEqual(server.get("/health")[0], 200)
+
+    def test_a_web_page_needs_a_key(self):
+        head = "Origin: https://example.com\r\nAuthorization: Bearer sesame\r\n"
+        self.check_error(self.serve().post(asking("a"), head=head), 403, "origin_not_allowed")
+        self.assertEqual(self.serve("--api-key", "sesame").post(asking("a"), head=head)[0], 200)
+
+    def test_a_line_between_chunks_is_bounded(self):
+        server = self.serve(LARGE_BODIES)
+        before = self.peak_bytes(server.process)
+        head = f"POST {CHAT} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n".encode()
+        self.check_error(response_on(server.open(head + b"1" * 30_000_000)), 400, "bad_request")
+        self.assertLess(self.peak_bytes(server.process), before + (8 << 20))
+
+    def test_a_stream_that_must_wait_gets_comments(self):
+        server = self.serve("-np", 1, LARGE_BODIES)
+        with server.open(LONG_PROMPT):
+            server.wait_for(BUSY, 1)
+            waiting = server.open(wire(CHAT, asking("a", stream=True)))
+            waiting.recv(1, socket.MSG_PEEK)
+        status, body = response_on(waiting)
+        self.assertEqual(status, 200)
+        self.assertTrue(body.startswith(b": waiting\n\ndata: "), body)
+        self.assertTrue(body.endswith(b"data: [DONE]\n\n"))
 
     def test_a_body_is_bounded_however_it_comes(self):
         def chunked(body):
             head = f"POST {CHAT} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n".encode()
-            return response_on(server.open(head + b"".join(b"1\r\n%c\r\n" % byte for byte in body) + b"0\r\n\r\n"))
+            return response_on(
+                server.open(head + b"".join(b"1\r\n%c\r\n" % byte for byte in body) + b"0\r\n\r\n")
+            )
 
         server = self.serve("--max-body", 1000)
         fits = json.dumps(asking("a")).encode().ljust(1000)
@@ -111,7 +138,10 @@ class BoundsTest(ServerTest):
 
     def test_a_port_that_is_taken_is_named(self):
         port = self.serve().port
-        self.assertIn(f"port {port}: Address already in use", self.shears("serve", "--port", port, status=1)[1])
+        self.assertIn(
+            f"port {port}: Address already in use",
+            self.shears("serve", "--port", port, status=1)[1],
+        )
 
     def test_a_signal_ends_it_cleanly(self):
         for number, status in (signal.SIGTERM, 0), (signal.SIGINT, 130):
@@ -130,7 +160,10 @@ class BoundsTest(ServerTest):
 class EnduranceTest(ServerTest):
     def mixed_request(self, server, seed):
         draw = random.Random(seed)
-        messages = [turn("system", f"Rule {draw.randrange(9)}"), turn("user", text_of(draw.randrange(1, 400)))]
+        messages = [
+            turn("system", f"Rule {draw.randrange(9)}"),
+            turn("user", text_of(draw.randrange(1, 400))),
+        ]
         body = asking(messages, max_tokens=draw.randrange(12))
         whole = wire(CHAT, body | {"stream": True})
         schema = {"type": "json_schema", "json_schema": {"schema": {"enum": [seed, "no"]}}}
@@ -173,12 +206,19 @@ class EnduranceTest(ServerTest):
                 memory.append(self.settled_memory(server))
         self.assertEqual(text_in(server.complete(asking("a"))), first)
         print("resident bytes after 200 requests, and after 2,000 more:", memory)
-        self.assertLess(self.peak_bytes(server.process), server.metric("shears_planned_memory_bytes"))
+        self.assertLess(
+            self.peak_bytes(server.process), server.metric("shears_planned_memory_bytes")
+        )
         self.assertLess(memory[1], memory[0] + (1 << 20))
 
     def test_the_worst_bodies_at_once_stay_within_the_plan(self):
         server = self.serve("-np", 1, "--queue", 7)
-        bodies = [b"[" + unit * (((1 << 20) - 3) // len(unit)) + b"0]" for unit in (b"[],", b"{},", b"0,", b'"",')]
+        bodies = [
+            b"[" + unit * (((1 << 20) - 3) // len(unit)) + b"0]"
+            for unit in (b"[],", b"{},", b"0,", b'"",')
+        ]
         with ThreadPoolExecutor(8) as clients:
             self.assertEqual({status for status, _ in clients.map(server.post, 2 * bodies)}, {400})
-        self.assertLess(self.peak_bytes(server.process), server.metric("shears_planned_memory_bytes"))
+        self.assertLess(
+            self.peak_bytes(server.process), server.metric("shears_planned_memory_bytes")
+        )
