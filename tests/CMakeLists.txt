@@ -260,6 +260,9 @@ if(runs_program)
     set_tests_properties(real_books PROPERTIES LABELS full)
     shears_run(long_chat FULL ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models COMMAND
                Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/real/long_chat_test.py $<TARGET_FILE:shears>)
+    # It takes too long even for the full tests. docs/reliability.md says how to run it.
+    add_executable(million_tokens real/million_tokens.cpp)
+    target_link_libraries(million_tokens PRIVATE shears_tools allocation_counter)
     foreach(test real_model_test real_books_test)
       target_compile_definitions(${test} PRIVATE SHEARS_TEST_CACHE="${PROJECT_BINARY_DIR}/models"
                                                  SHEARS_BOOKS="${SHEARS_BOOKS}")
