@@ -73,7 +73,7 @@ install_build_packages() {
   local packages=(
     ca-certificates cmake g++ ninja-build
     libcli11-dev libcpp-httplib-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libedit-dev
-    libpcre2-dev libssl-dev libxsimd-dev nlohmann-json3-dev pkg-config
+    libpcre2-dev libssl-dev libxsimd-dev nlohmann-json3-dev pkg-config python3
   )
   if on_x86; then packages+=(libdnnl-dev); fi
   install_packages "${packages[@]}" "$@"
@@ -81,8 +81,7 @@ install_build_packages() {
 
 # The same for the tests, and the compiler, libraries and symbolizer of the sanitize preset.
 install_test_packages() {
-  install_build_packages doctest-dev python3 clang-14 libclang-rt-14-dev libomp-14-dev lld-14 \
-    llvm-14 "$@"
+  install_build_packages doctest-dev clang-14 libclang-rt-14-dev libomp-14-dev lld-14 llvm-14 "$@"
 }
 
 # Prints why the libraries of a Debian architecture cannot be installed here, if they cannot.

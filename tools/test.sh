@@ -67,7 +67,7 @@ else
   skipped+=("slow tests, armv7 and longer fuzzing: use --full")
 fi
 
-install_test_packages dpkg-dev file python3-jsonschema qemu-user
+install_test_packages dpkg-dev file man-db python3-jsonschema qemu-user zsh
 install_python_package openai 2.29.0 "$root/build/openai"
 if $full; then install_packages git llvm-19; fi
 

@@ -20,12 +20,16 @@ generates() { "$@" "$model" hello | cmp - expected; }
 dpkg-deb --extract packages/*.deb root
 [[ $(dpkg-deb --field packages/*.deb Depends) == *libpcre2-8-0* ]]
 root/usr/bin/shears --version
+zcmp root/usr/share/man/man1/shears.1.gz "$build/manual/shears.1"
+cmp root/usr/share/bash-completion/completions/shears "$build/manual/shears.bash"
+cmp root/usr/share/zsh/vendor-completions/_shears "$build/manual/_shears"
 cmake -S examples -B from-deb -G Ninja -DCMAKE_PREFIX_PATH="$work/root/usr"
 cmake --build from-deb
 generates from-deb/generate
 
 mkdir archive
 tar -xf packages/*.tar.gz -C archive --strip-components 1
+ls archive/share/{man/man1/shears.1,bash-completion/completions/shears,zsh/site-functions/_shears}
 lib=$(dirname "$(find "$work/archive" -name libshears.so.0)")
 export PKG_CONFIG_PATH=$lib/pkgconfig
 # shellcheck disable=SC2046 # They are several words.

@@ -99,7 +99,7 @@ void declare_recall(Flags& flags, EvalFlags& given) {
   flags.count("--distractors", recall.distractors, 0, limits::kDistractors,
               "Also plant N facts that read like the one asked for");
   flags.custom("--ask", "WHEN",
-               "passing asks while reading, as run does (the default); after asks only at the end",
+               "passing (while reading, as run does; the default) or after (only at the end)",
                [&recall](const std::string& value) {
                  if (value != "passing" && value != "after") {
                    throw UsageError("give passing or after");
