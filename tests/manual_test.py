@@ -1,4 +1,4 @@
-"""Holds docs/limits.md to limits.h, and docs/reliability.md to the tests that it names."""
+"""Holds the README and the pages to the limits, tests, commands and files that they name."""
 
 import math
 import re
@@ -43,6 +43,20 @@ def cases_in(path):
 
 class ManualTest(unittest.TestCase):
     maxDiff = None
+
+    def test_the_readme_has_each_command_and_each_page_in_a_table(self):
+        rows = "".join(re.findall(r"^\| [^|]+", (ROOT / "README.md").read_text(), re.MULTILINE))
+        commands = [path.stem for path in (ROOT / "tools/commands").glob("*.cpp")]
+        self.assertCountEqual(re.findall(r"`(\w+)`", rows), commands)
+        pages = [path.name for path in (ROOT / "docs").glob("*.md")]
+        self.assertCountEqual(re.findall(r"\(docs/(.+?)\)", rows), pages)
+
+    def test_the_architecture_names_files_that_exist(self):
+        text = (ROOT / "docs/architecture.md").read_text()
+        names = re.findall(r"`([\w/]+\.(?:cpp|h|py|sh))`", text)
+        self.assertTrue(names)
+        folders = [ROOT / folder for folder in ("", "kernels", "runtime", "tools/serve")]
+        self.assertEqual([n for n in names if not any((f / n).exists() for f in folders)], [])
 
     def test_the_page_of_limits_has_each_limit_once_with_its_value(self):
         self.assertEqual(limits_in_header()["kReach"], 65520)
