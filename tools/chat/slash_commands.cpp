@@ -7,11 +7,10 @@
 #include <cstdlib>
 
 #include "tools/cli/console.h"
+#include "tools/text/characters.h"
 
 namespace shears {
 namespace {
-
-constexpr std::string_view kSpaces = " \t\n";
 
 constexpr const char* kHelp =
     R"(/read FILE [QUESTION]  Read a file of any length. A question steers what is kept of it
@@ -25,11 +24,6 @@ constexpr const char* kHelp =
 A message of several lines can be pasted, or put between """ and """.
 )";
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
-}
-
 // Takes one word off the front of `text`, with a shell's quotes, escaped spaces and tilde.
 std::string take_path(std::string_view& text) {
   std::string path;
@@ -41,7 +35,8 @@ std::string take_path(std::string_view& text) {
   const char quote = text.starts_with('"') || text.starts_with('\'') ? text[0] : '\0';
   size_t at = quote == '\0' ? 0 : 1;
   for (; at < text.size(); ++at) {
-    if (quote != '\0' ? text[at] == quote : kSpaces.find(text[at]) != std::string_view::npos) break;
+    if (quote != '\0' ? text[at] == quote : kAsciiSpaces.find(text[at]) != std::string_view::npos)
+      break;
     if (quote == '\0' && text.substr(at).starts_with("\\ ")) ++at;
     path += text[at];
   }
@@ -78,7 +73,7 @@ void save_as(const std::string& path, Dialogue& dialogue) {
 }  // namespace
 
 bool is_slash_command(std::string_view message) {
-  const std::string_view word = message.substr(0, message.find_first_of(kSpaces));
+  const std::string_view word = message.substr(0, message.find_first_of(kAsciiSpaces));
   const auto is_letter = [](char letter) {
     return (letter >= 'a' && letter <= 'z') || letter == '?';
   };
@@ -86,7 +81,7 @@ bool is_slash_command(std::string_view message) {
 }
 
 bool obey(std::string_view command, Dialogue& dialogue, const PromptCacheFlags& cache) {
-  const std::string_view name = command.substr(0, command.find_first_of(kSpaces));
+  const std::string_view name = command.substr(0, command.find_first_of(kAsciiSpaces));
   std::string_view rest = trimmed(command.substr(name.size()));
   const bool leaves = name == "/exit" || name == "/quit" || name == "/bye";
   if ((leaves || name == "/clear") && !rest.empty()) {

@@ -1,14 +1,13 @@
 #include "tools/eval/choices.h"
 
 #include <algorithm>
-#include <functional>
 
-#include "runtime/text/utf8.h"
 #include "tools/cli/console.h"
 #include "tools/cli/interrupt.h"
 #include "tools/engine/loaded_engine.h"
 #include "tools/eval/likelihood.h"
 #include "tools/measure/sample.h"
+#include "tools/text/characters.h"
 
 namespace shears {
 namespace {
@@ -83,8 +82,7 @@ size_t best(const std::vector<double>& scores) {
 
 std::vector<double> by_character(std::vector<double> scores, const Item& item) {
   for (size_t i = 0; i < scores.size(); ++i) {
-    scores[i] /= static_cast<double>(
-        std::ranges::count_if(item.choices[i].ending, std::not_fn(is_utf8_continuation)));
+    scores[i] /= static_cast<double>(count_characters(item.choices[i].ending));
   }
   return scores;
 }

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+
+#include "tools/text/characters.h"
 
 namespace shears {
 namespace {
@@ -46,12 +47,6 @@ constexpr FactKind kKinds[] = {
     {"phrases", "secret phrase for", kWords* kWords* kWords,
      combination<kAdjectives, kAnimals, kVerbs>},
 };
-
-std::string lower_case(std::string_view text) {
-  std::string lower;
-  for (const char c : text) lower += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
 
 Fact make_fact(const FactKind& kind, std::string_view subject, const std::string& answer) {
   const std::string topic = std::string(kind.attribute) + " the " + std::string(subject);

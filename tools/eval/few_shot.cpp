@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tools/eval/draws.h"
+#include "tools/text/characters.h"
 
 namespace shears {
 namespace {
@@ -13,7 +14,7 @@ ChoicePrompt::Branch encode_choice(TextCoder& coder, const std::string& examples
                                    const Choice& choice) {
   std::string context = examples + choice.context;
   const std::vector<Token> whole = coder.encode(context + " " + choice.ending);
-  context.erase(context.find_last_not_of(" \t\n\v\f\r") + 1);
+  context.erase(context.find_last_not_of(kAsciiSpaces) + 1);
   std::vector<Token> tokens = coder.encode(context);
   const size_t ending = whole.size() - std::min(whole.size(), tokens.size());
 

@@ -3,23 +3,16 @@
 #include "runtime/base/limits.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
+#include "tools/text/characters.h"
 
 namespace shears {
 namespace {
-
-constexpr std::string_view kSpace = " \t\n\v\f\r";
 
 [[noreturn]] void refuse_length(const std::string& what, size_t limit) {
   throw Failure(what + " is longer than the limit of " + SizeText(limit).c_str());
 }
 
 }  // namespace
-
-std::string_view trimmed(std::string_view text) {
-  const size_t first = text.find_first_not_of(kSpace);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(kSpace) + 1 - first);
-}
 
 std::string_view read_within_limit(TextInput& input) {
   const std::string_view piece = input.read();
@@ -53,7 +46,7 @@ void TaskFile::take_into(Line& line) {
 }
 
 void TaskFile::skip_blanks() {
-  while (kSpace.find(peek()) != std::string_view::npos) take();
+  while (kAsciiSpaces.find(peek()) != std::string_view::npos) take();
 }
 
 bool TaskFile::skip(char wanted) {

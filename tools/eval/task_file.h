@@ -10,9 +10,6 @@
 
 namespace shears {
 
-// Without the white space at its ends.
-std::string_view trimmed(std::string_view text);
-
 // The next piece of a task's file or of a book. It throws Failure past limits::kTaskBytes.
 std::string_view read_within_limit(TextInput& input);
 

@@ -8,6 +8,7 @@
 #include "runtime/base/limits.h"
 #include "tools/cli/failure.h"
 #include "tools/eval/task_file.h"
+#include "tools/text/characters.h"
 
 namespace shears {
 namespace {

@@ -17,6 +17,7 @@
 #include "tools/cli/late_library.h"
 #include "tools/hub/environment.h"
 #include "tools/hub/pause.h"
+#include "tools/text/characters.h"
 
 namespace shears {
 namespace {
@@ -39,17 +40,6 @@ struct Libcurl {
 const Libcurl& libcurl() {
   static const Libcurl functions;
   return functions;
-}
-
-std::string trimmed(std::string_view text) {
-  constexpr const char* kBlank = " \t\r\n";
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kBlank)));
-  return std::string(text.substr(0, text.find_last_not_of(kBlank) + 1));
-}
-
-std::string lower_case(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
 }
 
 std::optional<uint32_t> leading_number(std::string_view text) {
@@ -210,7 +200,7 @@ const char* advice(const Attempt& attempt, bool has_token) {
 }
 
 std::string endpoint_setting() {
-  std::string endpoint = trimmed(setting("HF_ENDPOINT", "https://huggingface.co"));
+  std::string endpoint(trimmed(setting("HF_ENDPOINT", "https://huggingface.co")));
   if (!endpoint.starts_with("https://") && !endpoint.starts_with("http://")) {
     throw Failure(std::string("HF_ENDPOINT is '") + Printable(endpoint).c_str() +
                   "'; it must start with https:// or http://");
@@ -220,7 +210,7 @@ std::string endpoint_setting() {
 }
 
 std::string token_setting() {
-  std::string token = trimmed(setting("HF_TOKEN"));
+  std::string token(trimmed(setting("HF_TOKEN")));
   if (!std::ranges::all_of(token, [](unsigned char c) { return std::isgraph(c) != 0; })) {
     throw Failure("HF_TOKEN holds a space or a control character, so it is no token");
   }

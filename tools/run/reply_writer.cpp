@@ -3,12 +3,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cinttypes>
 #include <cstdio>
 #include <utility>
 
 #include "tools/cli/console.h"
+#include "tools/text/characters.h"
 
 namespace shears {
 namespace {
@@ -54,7 +54,7 @@ void ReplyWriter::make_way_for_errors() {
 
 void ReplyWriter::write(std::string_view text) {
   if (text.empty()) return;
-  characters_ += std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+  characters_ += count_characters(text);
   json_ ? out_.put_in_json_string(text) : out_.put_text(text);
   mid_line_ = !json_ && text.back() != '\n';
   out_.flush();

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "runtime/text/utf8.h"
 #include "tools/schema/containers.h"
 #include "tools/schema/demands.h"
 #include "tools/schema/numbers.h"
 #include "tools/schema/one_of.h"
 #include "tools/schema/strings.h"
+#include "tools/text/characters.h"
 
 namespace shears::schema {
 namespace {
@@ -23,10 +23,6 @@ struct Place {
 uint64_t identity(const Json* json) { return reinterpret_cast<uintptr_t>(json); }
 bool holds(Length length, size_t size) { return length.least <= size && size <= length.most; }
 std::string as_json(std::string_view name) { return Json(std::string(name)).dump(); }
-
-size_t code_points(const std::string& text) {
-  return text.size() - std::ranges::count_if(text, is_utf8_continuation);
-}
 
 // A schema that refers to itself ends at limits::kValueDepth, where no array or object fits.
 class Translator {
@@ -204,7 +200,7 @@ class Translator {
     if (const auto names = demands.all("format"); !names.empty()) {
       document_.refuse(*names[0], "is not supported with const or enum");
     }
-    return holds(demands.length("minLength", "maxLength"), code_points(text));
+    return holds(demands.length("minLength", "maxLength"), count_characters(text));
   }
 
   Node fixed_array(const Demands& demands, Place place) {
