@@ -3,19 +3,19 @@
 #include <array>
 #include <cmath>
 
+#include "runtime/cache/head.h"
+
 namespace shears {
 namespace {
 
 using HeadVector = std::array<float, limits::kHeadSize>;
-
-size_t whole_tiles(size_t tokens) { return divide_up(tokens, kTileSlots) * kTileSlots; }
 
 }  // namespace
 
 ExactAttention::ExactAttention(const Shape& shape, const EngineOptions& options, size_t tokens)
     : kernels_(*options.kernels),
       shape_(shape),
-      slots_(whole_tiles(tokens)),
+      slots_(round_up_to_tile(tokens)),
       rotations_(shape, options.chunk),
       keys_(shape.layers * shape.kv_heads * slots_ * shape.head_size),
       values_(keys_.size()) {
@@ -28,7 +28,7 @@ ExactAttention::ExactAttention(const Shape& shape, const EngineOptions& options,
 }
 
 uint64_t ExactAttention::bytes(const Shape& shape, size_t tokens) {
-  return uint64_t{2} * shape.layers * shape.kv_heads * whole_tiles(tokens) * shape.head_size *
+  return uint64_t{2} * shape.layers * shape.kv_heads * round_up_to_tile(tokens) * shape.head_size *
          sizeof(float);
 }
 
@@ -106,7 +106,7 @@ std::span<const float> ExactAttention::softmax(size_t row, size_t tokens, size_t
   float sum = 0;
   for (const SoftmaxPart& part : parts) sum += scale_of(part) * part.sum;
 
-  const auto attention = std::span(scratch.attention).first(whole_tiles(tokens));
+  const auto attention = std::span(scratch.attention).first(round_up_to_tile(tokens));
   std::ranges::fill(attention, 0.0F);
   for_each_block(tokens, [&](SlotBlock block) {
     kernels_.add_scaled(weights_of(block), scale_of(parts[block.first / kBlockSlots]) / sum,

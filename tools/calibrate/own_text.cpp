@@ -37,12 +37,11 @@ std::vector<Token> write_own_text(Engine& engine, size_t tokens) {
   const size_t length = divide_up(tokens, kOwnTexts);
   std::vector<std::vector<Token>> texts(kOwnTexts);
   for (size_t i = 0; i < kOwnTexts; ++i) {
-    std::string_view opening = kOpenings[i];
     if (engine.tokenizer().leading_bos() != kNoToken) {
       texts[i].push_back(engine.tokenizer().leading_bos());
     }
-    while (const auto token = engine.encoder().next(opening)) texts[i].push_back(*token);
-    while (const auto token = engine.encoder().flush()) texts[i].push_back(*token);
+    engine.encoder().encode({{kOpenings[i], Controls::as_text}},
+                            [&](Token token) { texts[i].push_back(token); });
     // Sampled freely, since a small model that keeps to its likeliest words soon repeats itself.
     check(conversations[i].sampler().reset(
         {.temperature = 1, .top_k = 200, .top_p = 1, .min_p = 0, .ignore_eos = true, .seed = i}));

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <memory>
 
+#include "runtime/model/name_list.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/commands/commands.h"
@@ -79,8 +80,8 @@ void evaluate(EvalFlags& given) {
 const FactKind* parse_kind(const std::string& name) {
   const auto found = std::ranges::find(fact_kinds(), name, &FactKind::name);
   if (found != fact_kinds().end()) return &*found;
-  throw UsageError(std::string("'") + Printable(name).c_str() +
-                   "' is not one of numbers, names, phrases");
+  const NameList names(fact_kinds(), [](const FactKind& kind) { return kind.name.data(); });
+  throw UsageError(std::string("'") + Printable(name).c_str() + "' is not one of " + names.c_str());
 }
 
 size_t parse_length(const std::string& text) {

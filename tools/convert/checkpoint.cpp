@@ -13,8 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kConfig = "config.json";
-constexpr const char* kWeights = "model.safetensors";
-constexpr const char* kShardIndex = "model.safetensors.index.json";
 
 // The name of a file in `folder` with one of the extensions, made printable; empty if there is
 // none.
@@ -31,7 +29,7 @@ std::string explain_missing_weights(const fs::path& folder) {
     return "it holds GGUF, which needs no conversion; give the file itself, such as " + name;
   }
   if (const std::string name = any_file(folder, {".safetensors"}); !name.empty()) {
-    return "it has " + name + ", but a whole model has " + kWeights + " or " + kShardIndex +
+    return "it has " + name + ", but a whole model has " + kWeightsFile + " or " + kShardIndexFile +
            "; download the rest";
   }
   if (const std::string name = any_file(folder, {".bin", ".pt", ".pth"}); !name.empty()) {
@@ -40,7 +38,7 @@ std::string explain_missing_weights(const fs::path& folder) {
            "make them with save_pretrained() in transformers";
   }
   return std::string("there is no model in this folder; expected ") + kConfig +
-         ", tokenizer.json and " + kWeights;
+         ", tokenizer.json and " + kWeightsFile;
 }
 
 bool is_plain_name(const std::string& name) {
@@ -49,8 +47,8 @@ bool is_plain_name(const std::string& name) {
 }
 
 std::set<std::string> list_shards(const fs::path& folder) {
-  if (is_present(folder / kWeights)) return {kWeights};
-  const JsonValue places = JsonValue::read(folder / kShardIndex)["weight_map"];
+  if (is_present(folder / kWeightsFile)) return {kWeightsFile};
+  const JsonValue places = JsonValue::read(folder / kShardIndexFile)["weight_map"];
   std::set<std::string> shards;
   for (const std::string& tensor : places.keys()) {
     const JsonValue shard = places[tensor];
@@ -92,7 +90,7 @@ void check_model_folder(const fs::path& folder) {
   if (!fs::is_directory(folder, error)) {
     refuse(error ? error.message() : "this is a file; give the folder that holds the model");
   }
-  if (!is_present(folder / kWeights) && !is_present(folder / kShardIndex)) {
+  if (!is_present(folder / kWeightsFile) && !is_present(folder / kShardIndexFile)) {
     refuse(explain_missing_weights(folder));
   }
   if (!is_present(folder / kConfig)) {

@@ -11,6 +11,9 @@
 
 namespace shears {
 
+inline constexpr const char* kWeightsFile = "model.safetensors";
+inline constexpr const char* kShardIndexFile = "model.safetensors.index.json";
+
 // Unless `folder` has a config.json and safetensors, throws a Failure that says what it has
 // instead.
 void check_model_folder(const std::filesystem::path& folder);

@@ -12,6 +12,7 @@
 #include <cstring>
 #include <string>
 
+#include "runtime/base/hash.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
 #include "tools/hub/child_process.h"
@@ -110,12 +111,12 @@ fs::path cache_folder() {
   throw Failure("there is nowhere to keep models: set SHEARS_CACHE or HOME");
 }
 
-// FNV-1a, because starting OpenSSL would cost every run of a cached model megabytes of memory.
+// Not a SHA, because starting OpenSSL would cost every run of a cached model megabytes of memory.
 std::string short_hash(const std::string& text) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001b3;
+  Hash hash;
+  hash.add(text);
   std::array<char, 17> digits{};
-  std::snprintf(digits.data(), digits.size(), "%016" PRIx64, hash);
+  std::snprintf(digits.data(), digits.size(), "%016" PRIx64, hash.value());
   return digits.data();
 }
 

@@ -8,6 +8,7 @@
 #include "runtime/model/part_name.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
+#include "tools/convert/checkpoint.h"
 #include "tools/convert/config.h"
 #include "tools/convert/convert.h"
 #include "tools/hub/cache.h"
@@ -18,9 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Names = std::set<std::string>;
-
-constexpr const char* kWeights = "model.safetensors";
-constexpr const char* kShardIndex = "model.safetensors.index.json";
 
 // What the converter reads beside the weights, if it is there.
 constexpr const char* kSettings[] = {"generation_config.json", "tokenizer_config.json",
@@ -50,7 +48,7 @@ std::string gguf_choices(const Repository& repository) {
         "its weights are only in a PyTorch pickle, which can run code and so is never read\n"
         "Look for a safetensors or GGUF copy, or make one with transformers' save_pretrained().");
   }
-  throw Failure(std::string("this repository has no ") + kWeights + " and no GGUF file");
+  throw Failure(std::string("this repository has no ") + kWeightsFile + " and no GGUF file");
 }
 
 void announce(const Repository& repository, const Names& names) {
@@ -96,9 +94,9 @@ void refuse_if_unsupported(const fs::path& folder) {
 }
 
 Names weight_files(Repository& repository, const fs::path& folder) {
-  if (repository.files().contains(kWeights)) return {kWeights};
-  repository.download(kShardIndex, folder / kShardIndex);
-  const JsonValue places = JsonValue::read(folder / kShardIndex)["weight_map"];
+  if (repository.files().contains(kWeightsFile)) return {kWeightsFile};
+  repository.download(kShardIndexFile, folder / kShardIndexFile);
+  const JsonValue places = JsonValue::read(folder / kShardIndexFile)["weight_map"];
   Names shards;
   for (const std::string& tensor : places.keys()) {
     const JsonValue shard = places[tensor];
@@ -110,7 +108,7 @@ Names weight_files(Repository& repository, const fs::path& folder) {
 
 fs::path pull_safetensors(Repository& repository, WeightType type, const fs::path& folder) {
   const auto& files = repository.files();
-  if (!files.contains(kWeights) && !files.contains(kShardIndex)) {
+  if (!files.contains(kWeightsFile) && !files.contains(kShardIndexFile)) {
     refuse_without_safetensors(repository);
   }
   download_settings(repository, folder);
