@@ -48,10 +48,6 @@ Result<Engine::Inputs> Engine::check(const Model& model, const EngineOptions& op
   if (options.onednn) SHEARS_TRY(check_built_with_onednn());
   SHEARS_LET(budget, Budget::split(model.shape(), options.cache));
   SHEARS_LET(vocabulary, Vocabulary::read(model.gguf()));
-  if (vocabulary.size() > model.shape().vocabulary) {
-    return fail(Code::bad_file, "the tokenizer has %zu tokens; the embedding has only %zu rows",
-                vocabulary.size(), model.shape().vocabulary);
-  }
   SHEARS_LET(chat_format, choose_chat_format(vocabulary.chat_template(), options.chat));
   return Inputs{model, options, budget, vocabulary, chat_format};
 }
