@@ -172,10 +172,13 @@ Status read_window(const Gguf& gguf, const Architecture& architecture, Shape& sh
   return {};
 }
 
-// Its scores have a scale of their own, which its files do not state. Readers know it by its depth.
-Status check_not_gemma_27b(const Architecture& architecture, const Shape& shape) {
-  if (&architecture != &kGemma3 || shape.layers != 62) return {};
-  return fail(Code::unsupported, "this is Gemma 3 27B; Shears runs Gemma 3 from 270M to 12B");
+Status check_not_odd(const Architecture& architecture, const Shape& shape) {
+  for (const OddModel& odd : kOddModels) {
+    if (odd.family == &architecture && odd.layers == shape.layers) {
+      return fail(Code::unsupported, "%s", odd.refusal);
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -232,7 +235,7 @@ Result<Shape> read_shape(const Gguf& gguf, const Architecture& architecture) {
   if (rotary) SHEARS_TRY(read_rope(gguf, architecture, shape));
   SHEARS_TRY(read_window(gguf, architecture, shape));
   SHEARS_TRY(check_shape(shape, architecture));
-  SHEARS_TRY(check_not_gemma_27b(architecture, shape));
+  SHEARS_TRY(check_not_odd(architecture, shape));
   SHEARS_TRY(check_whole_head(gguf, key(keys::kValueSize), shape.head_size,
                               "values that differ in size from keys"));
   return shape;

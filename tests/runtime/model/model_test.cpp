@@ -229,6 +229,17 @@ TEST_CASE("a feature that the forward pass lacks is refused, never ignored") {
   check_mentions(error_with_tensor("blk.2.attn_norm.weight"), "blk.2.attn_norm.weight");
 }
 
+TEST_CASE("Gemma 3 27B is known by its depth and refused, and no other model with it") {
+  const auto error_at = [](const Architecture& architecture, size_t layers) {
+    TinyOptions options = {.architecture = &architecture};
+    options.shape.layers = layers;
+    return error_of(TinyModel(options));
+  };
+  check_mentions(error_at(kGemma3, 62), "this is Gemma 3 27B");
+  CHECK(error_at(kGemma3, 48).empty());
+  CHECK(error_at(kLlama, 62).empty());
+}
+
 TEST_CASE("a feature that is switched off is no obstacle") {
   CHECK(error_with("llama.rope.scaling.type", "none"s).empty());
   CHECK(error_with("llama.rope.scaling.factor", 1.0F).empty());
