@@ -31,8 +31,8 @@ struct PerplexityFlags {
 };
 
 // One cache, and its sums over the scored tokens.
-struct Reader {
-  Reader(const Model& model, const EngineOptions& options)
+struct Reading {
+  Reading(const Model& model, const EngineOptions& options)
       : engine(model, options),
         budget(unwrap(Budget::split(model.shape(), options.cache))),
         vocabulary(model.shape().vocabulary) {}
@@ -55,9 +55,9 @@ struct Reader {
   double agreements = 0;
 };
 
-struct Readers {
-  std::list<Reader> cases;
-  std::optional<Reader> full;
+struct Readings {
+  std::list<Reading> cases;
+  std::optional<Reading> full;
 };
 
 // The flags as they are, or else as each --case changes them.
@@ -76,35 +76,35 @@ std::list<EngineFlags> flags_of_cases(const PerplexityFlags& given) {
   return all;
 }
 
-void score_row(Readers& readers, size_t row, Token next) {
-  const auto add_loss = [&](Reader& reader) {
-    const Prediction prediction(reader.engine->logits(row));
-    reader.loss -= prediction.log_probability(next);
-    ++reader.scored;
+void score_row(Readings& readings, size_t row, Token next) {
+  const auto add_loss = [&](Reading& reading) {
+    const Prediction prediction(reading.engine->logits(row));
+    reading.loss -= prediction.log_probability(next);
+    ++reading.scored;
     return prediction;
   };
-  if (!readers.full) return static_cast<void>(std::ranges::for_each(readers.cases, add_loss));
-  const Prediction full = add_loss(*readers.full);
+  if (!readings.full) return static_cast<void>(std::ranges::for_each(readings.cases, add_loss));
+  const Prediction full = add_loss(*readings.full);
   const Truth truth(full);
-  for (Reader& reader : readers.cases) {
-    const Prediction prediction = add_loss(reader);
-    reader.divergence += truth.divergence_to(prediction);
-    reader.agreements += prediction.likeliest() == full.likeliest() ? 1 : 0;
+  for (Reading& reading : readings.cases) {
+    const Prediction prediction = add_loss(reading);
+    reading.divergence += truth.divergence_to(prediction);
+    reading.agreements += prediction.likeliest() == full.likeliest() ? 1 : 0;
   }
 }
 
 // Scores the predictions of tokens[first..].
-void score(std::span<const Token> tokens, size_t first, Readers& readers) {
+void score(std::span<const Token> tokens, size_t first, Readings& readings) {
   Progress progress;
-  const size_t chunk = readers.cases.front().engine->chunk();
+  const size_t chunk = readings.cases.front().engine->chunk();
   for (size_t read = 0; read + 1 < tokens.size();) {
     const bool scoring = read + 1 >= first;
     const size_t count = std::min(chunk, (scoring ? tokens.size() : first) - 1 - read);
     const Logits logits = scoring ? Logits::all : Logits::none;
-    for (const Reader& reader : readers.cases) reader.read(tokens.subspan(read, count), logits);
-    if (readers.full) readers.full->read(tokens.subspan(read, count), logits);
+    for (const Reading& reading : readings.cases) reading.read(tokens.subspan(read, count), logits);
+    if (readings.full) readings.full->read(tokens.subspan(read, count), logits);
     for (size_t row = 0; scoring && row < count; ++row) {
-      score_row(readers, row, tokens[read + row + 1]);
+      score_row(readings, row, tokens[read + row + 1]);
     }
     read += count;
     progress.show(read, tokens.size(), "%zu of %zu tokens", read, tokens.size());
@@ -112,24 +112,24 @@ void score(std::span<const Token> tokens, size_t first, Readers& readers) {
   }
 }
 
-nlohmann::ordered_json json_of(const Reader& reader, const std::optional<Reader>& full) {
-  nlohmann::ordered_json json = {{"perplexity", reader.perplexity()},
-                                 {"scored", reader.scored},
-                                 {"kv_bytes", reader.kv_bytes()},
-                                 {"mean_slots", reader.budget.mean_slots()},
-                                 {"evicted", reader.engine.conversation().cache().evicted()}};
+nlohmann::ordered_json json_of(const Reading& reading, const std::optional<Reading>& full) {
+  nlohmann::ordered_json json = {{"perplexity", reading.perplexity()},
+                                 {"scored", reading.scored},
+                                 {"kv_bytes", reading.kv_bytes()},
+                                 {"mean_slots", reading.budget.mean_slots()},
+                                 {"evicted", reading.engine.conversation().cache().evicted()}};
   if (full) {
     json["full_perplexity"] = full->perplexity();
-    json["kl"] = reader.mean(reader.divergence);
-    json["top1_agreement"] = reader.mean(reader.agreements);
+    json["kl"] = reading.mean(reading.divergence);
+    json["top1_agreement"] = reading.mean(reading.agreements);
   }
   return json;
 }
 
-void print_json(const PerplexityFlags& given, const Readers& readers, const char* weights) {
+void print_json(const PerplexityFlags& given, const Readings& readings, const char* weights) {
   nlohmann::ordered_json json;
-  for (const Reader& reader : readers.cases) {
-    (given.cases.empty() ? json : json["cases"].emplace_back()) = json_of(reader, readers.full);
+  for (const Reading& reading : readings.cases) {
+    (given.cases.empty() ? json : json["cases"].emplace_back()) = json_of(reading, readings.full);
   }
   json["weights"] = weights;
   json["isa"] = given.engine.options.kernels->isa;
@@ -137,52 +137,52 @@ void print_json(const PerplexityFlags& given, const Readers& readers, const char
   std::puts(json.dump().c_str());
 }
 
-void print_text(const PerplexityFlags& given, const Readers& readers, const char* weights) {
-  for (const Reader& reader : readers.cases) {
-    if (!given.cases.empty()) std::printf("%s: ", Printable(reader.name).c_str());
-    std::printf("Perplexity %.4f with a cache of %s", reader.perplexity(),
-                SizeText(reader.kv_bytes()).c_str());
-    if (readers.full) {
+void print_text(const PerplexityFlags& given, const Readings& readings, const char* weights) {
+  for (const Reading& reading : readings.cases) {
+    if (!given.cases.empty()) std::printf("%s: ", Printable(reading.name).c_str());
+    std::printf("Perplexity %.4f with a cache of %s", reading.perplexity(),
+                SizeText(reading.kv_bytes()).c_str());
+    if (readings.full) {
       std::printf("; KL %.5f; the same likeliest token %.1f%% of the time",
-                  reader.mean(reader.divergence), 100 * reader.mean(reader.agreements));
+                  reading.mean(reading.divergence), 100 * reading.mean(reading.agreements));
     }
     std::puts("");
   }
-  if (readers.full) {
-    std::printf("Perplexity %.4f with a full f16 cache%s\n", readers.full->perplexity(),
+  if (readings.full) {
+    std::printf("Perplexity %.4f with a full f16 cache%s\n", readings.full->perplexity(),
                 given.kl_model ? " and the weights of --kl-model" : "");
   }
-  std::printf("Over %zu tokens, with %s weights and %s kernels\n", readers.cases.front().scored,
+  std::printf("Over %zu tokens, with %s weights and %s kernels\n", readings.cases.front().scored,
               weights, given.engine.options.kernels->name);
 }
 
-void require_same_vocabulary(const Reader& reader, const Reader& full) {
+void require_same_vocabulary(const Reading& reading, const Reading& full) {
   const auto differs = [](const std::string& how) {
     return Failure("--kl-model has another vocabulary: " + how + "; give a file of the same model");
   };
-  if (reader.vocabulary != full.vocabulary) {
+  if (reading.vocabulary != full.vocabulary) {
     throw differs(std::to_string(full.vocabulary) + " tokens, not " +
-                  std::to_string(reader.vocabulary));
+                  std::to_string(reading.vocabulary));
   }
-  for (Token token = 0; token < static_cast<Token>(reader.vocabulary); ++token) {
-    if (reader.engine->tokenizer().piece(token) == full.engine->tokenizer().piece(token)) continue;
+  for (Token token = 0; token < static_cast<Token>(reading.vocabulary); ++token) {
+    if (reading.engine->tokenizer().piece(token) == full.engine->tokenizer().piece(token)) continue;
     throw differs("token " + std::to_string(token) + " differs");
   }
 }
 
-void add_full_cache(Readers& readers, const Model& model, EngineOptions options, size_t tokens) {
+void add_full_cache(Readings& readings, const Model& model, EngineOptions options, size_t tokens) {
   if (tokens > model.shape().trained_context) {
     warn("the full cache is no fair reference beyond the %zu tokens that the model was trained on",
          model.shape().trained_context);
   }
   options.cache = full_cache(tokens);
   try {
-    readers.full.emplace(model, options);
+    readings.full.emplace(model, options);
   } catch (const Failure& failure) {
     throw Failure(std::string("for the full cache of --kl, where -c stands for --tokens, ") +
                   failure.what());
   }
-  require_same_vocabulary(readers.cases.front(), *readers.full);
+  require_same_vocabulary(readings.cases.front(), *readings.full);
 }
 
 void measure(PerplexityFlags& given) {
@@ -203,26 +203,26 @@ void measure(PerplexityFlags& given) {
   std::optional<Model> reference;
   if (given.kl_model) reference.emplace(open_model(*given.kl_model));
 
-  Readers readers;
+  Readings readings;
   for (const EngineFlags& flags : cases) {
-    Reader& reader = readers.cases.emplace_back(model, flags.options_for(model));
-    if (!given.cases.empty()) reader.name = given.cases[readers.cases.size() - 1];
-    check(reader.engine.conversation().cache().pin(flags.keep()), "--keep");
+    Reading& reading = readings.cases.emplace_back(model, flags.options_for(model));
+    if (!given.cases.empty()) reading.name = given.cases[readings.cases.size() - 1];
+    check(reading.engine.conversation().cache().pin(flags.keep()), "--keep");
   }
   const std::vector<Token> tokens =
-      given.sample.read(*readers.cases.front().engine, given.score_from.value_or(1) + 1);
-  for (const Reader& reader : readers.cases) {
-    if (tokens.size() - 1 <= reader.engine.conversation().cache().room()) continue;
+      given.sample.read(*readings.cases.front().engine, given.score_from.value_or(1) + 1);
+  for (const Reading& reading : readings.cases) {
+    if (tokens.size() - 1 <= reading.engine.conversation().cache().room()) continue;
     throw Failure("with --policy none, " + std::to_string(tokens.size()) + " tokens need -c " +
                   std::to_string(tokens.size()));
   }
   if (given.kl) {
-    add_full_cache(readers, reference ? *reference : model, given.engine.options, tokens.size());
+    add_full_cache(readings, reference ? *reference : model, given.engine.options, tokens.size());
   }
 
-  score(tokens, given.score_from.value_or(tokens.size() / 2), readers);
+  score(tokens, given.score_from.value_or(tokens.size() / 2), readings);
   const char* weights = format_of(model.tensor(Role::query).type).name;
-  (given.json ? print_json : print_text)(given, readers, weights);
+  (given.json ? print_json : print_text)(given, readings, weights);
 }
 
 Action declare(Flags& flags) {
