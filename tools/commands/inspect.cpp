@@ -161,9 +161,9 @@ const Command kInspectCommand = {
     .name = "inspect",
     .summary = "Show what a GGUF file holds, and whether Shears can run it",
     .description =
-        "Lists the metadata and tensors of a GGUF file of any architecture and weight type, and "
-        "says\n"
-        "whether Shears can run it, or why not. It fails only if the file is not sound GGUF.\n\n"
+        "Lists the metadata and tensors of a GGUF file of any architecture and weight type, and\n"
+        "says whether Shears can run it, or why not. It fails only if the file is not sound GGUF.\n"
+        "\n"
         "Examples:\n"
         "  shears inspect model.gguf\n"
         "  shears inspect model.gguf --json | jq -r '.metadata[\"tokenizer.chat_template\"]'",

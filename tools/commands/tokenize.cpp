@@ -102,8 +102,8 @@ const Command kTokenizeCommand = {
     .name = "tokenize",
     .summary = "Print the token ids of a text",
     .description =
-        "Prints the token ids of a text as a JSON array. Without -p or -f it reads standard "
-        "input.\n"
+        "Prints the token ids of a text as a JSON array. "
+        "Without -p or -f it reads standard input.\n"
         "A file is read as run reads a prompt: line ends become LF, and a byte order mark and one\n"
         "final newline are dropped. No chat format is applied.\n\n"
         "Examples:\n"

@@ -89,9 +89,8 @@ void EngineFlags::declare_cache(Flags& flags) {
   CacheOptions& cache = options.cache;
   flags.count("-c,--ctx-size,--budget", cache.budget, kLeastBudget, limits::kBudget,
               "Slots for a KV head, on average. This limits memory, not length: a longer text is "
-              "still read "
-              "whole, and its least important tokens are evicted (default: 1024, or the trained "
-              "context if that is smaller)");
+              "still read whole, and its least important tokens are evicted (default: 1024, or "
+              "the trained context if that is smaller)");
   flags.custom("--kv-memory", "SIZE",
                "Take the largest budget whose cache fits in SIZE, such as 64M or 1.5G, up to -c",
                [&cache](const std::string& value) { cache.kv_bytes = parse_bytes(value); });
