@@ -2,6 +2,7 @@
 #include "tools/schema/schema.h"
 
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,6 +21,10 @@ struct Options {
 
 void compile(const Options& options) {
   if (!options.file) throw UsageError("name a file with a JSON Schema, or - for a pipe");
+  if (std::error_code absent;
+      options.output && std::filesystem::equivalent(*options.file, *options.output, absent)) {
+    throw UsageError("-o would replace the schema itself");
+  }
   const Schema schema = read_schema(*options.file);
   if (!options.output) {
     std::printf("The schema is supported. Its automaton has %zu bytes.\n", schema.automaton.size());

@@ -35,6 +35,16 @@ TEST_CASE("shears schema writes the automaton of a file, even one from Windows")
   check_mentions(outcome.out, std::to_string(file.size()) + " bytes");
 }
 
+TEST_CASE("shears schema does not write over the schema that it reads") {
+  const TempFolder folder;
+  write_file(folder / "any.json", "{}");
+  const Outcome outcome = run_program(
+      {.arguments = {"schema", "any.json", "-o", "./any.json"}, .directory = folder.path()});
+  CHECK(outcome.status == 2);
+  check_mentions(outcome.err, "-o would replace the schema");
+  CHECK(read_file(folder / "any.json") == "{}");
+}
+
 TEST_CASE("shears schema checks a piped schema, and writes nothing for a bad one") {
   const Outcome good = run_program({.arguments = {"schema", "-"}, .input = "{}"});
   CHECK(good.status == 0);
