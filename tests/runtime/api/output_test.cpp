@@ -73,6 +73,32 @@ TEST_CASE_FIXTURE(Output, "the model ends a reply, and so does a cache that neve
   fails(SHEARS_CACHE_FULL, "never evicts", shears_generate, full.first, &piece);
 }
 
+TEST_CASE("<end_of_turn> ends a reply and is not shown, though the metadata names another EOS") {
+  constexpr shears_token kEndOfTurn = kTinyFirstByte + 'z';
+  TinyModel tiny;
+  tiny.metadata["tokenizer.ggml.eos_token_id"] = uint32_t{1};
+  std::get<std::vector<std::string>>(tiny.metadata["tokenizer.ggml.tokens"])[kEndOfTurn] =
+      "<end_of_turn>";
+  const ApiModel file(tiny);
+  const ApiEngine api(file.model, small_options());
+  shears_sampler_options sampler = wild_sampler();
+  sampler.ignore_eos = 0;
+  succeeds(shears_set_sampler, api.first, &sampler);
+  feed(api.first, "the thing");
+
+  // A copy draws the token that the reply is about to get.
+  shears_token drawn = SHEARS_NO_TOKEN;
+  auto piece = sized<shears_piece>();
+  for (int i = 0; i < 5000 && drawn != kEndOfTurn; ++i) {
+    succeeds(shears_copy, api.second, api.first);
+    succeeds(shears_sample, api.second, &drawn);
+    succeeds(shears_generate, api.first, &piece);
+  }
+  REQUIRE(drawn == kEndOfTurn);
+  CHECK(piece.stop == SHEARS_STOP_EOS);
+  CHECK(std::string_view(piece.text, piece.length).find("end_of_turn") == std::string_view::npos);
+}
+
 TEST_CASE_FIXTURE(Output, "a copy goes on as the original does, with waiting text or mid-reply") {
   start(first);
   succeeds(shears_copy, second, first);

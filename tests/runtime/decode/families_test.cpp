@@ -85,6 +85,20 @@ TEST_CASE("each family runs on quantized weights in the file, and on every slot 
   }
 }
 
+TEST_CASE("short and long blocks match side by side, as a published Q4_K_M file has them") {
+  Shape shape = kTinyShape;
+  shape.feed_forward = kLongBlockColumns;  // Only the rows of `down` can take the K types.
+  for (const WeightType down : {WeightType::q4_k, WeightType::q6_k}) {
+    CAPTURE(std::string(format_of(down).name));
+    const TinyModel tiny({.shape = shape,
+                          .type = WeightType::q5_0,
+                          .role_types = {{Role::embedding, WeightType::q8_0},
+                                         {Role::value, WeightType::q8_0},
+                                         {Role::down, down}}});
+    CHECK(error_against_naive(tiny, exact_cache("none", 48), 24) < 0.05);
+  }
+}
+
 TEST_CASE("each family gives the same bits in any chunks, on any threads, beside questions" *
           kSlow) {
   for (const TinyOptions& family : tiny_families()) {

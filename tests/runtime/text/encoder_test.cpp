@@ -207,9 +207,12 @@ TEST_CASE("bytes that are not UTF-8 become a token each") {
 TEST_CASE("a byte that has no token is left out") {
   TinyVocabulary file;
   const Token merged = file.add_merge("!", "?");
-  for (const char byte : {'\x04', '\xff'}) file.texts()[byte_token(byte)].clear();
+  // Those that SmolLM2 lacks.
+  const std::string lacking =
+      "\x04\x06\x13\x14\x16\x1d\xc0\xc1\xf1\xf2\xf5\xf6\xf7\xf8\xf9\xfa\xfb\xfc\xfd\xfe\xff";
+  for (const char byte : lacking) file.texts()[byte_token(byte)].clear();
   TextModel model(file);
-  CHECK(model.encode("\x04").empty());
+  CHECK(model.encode(lacking).empty());
   CHECK(model.encode("a\xffz") == byte_tokens("az"));
   CHECK(model.encode("!\x04?") == Tokens{merged});
 }

@@ -90,10 +90,13 @@ TEST_CASE("each of several questions is answered as it is alone, and questions s
 
 TEST_CASE("a control token's spelling is text unless --special says otherwise") {
   const TinyProgram tiny;
-  Words arguments = {"run", "-no-cnv", "-n", "0", "-p", "<|im_end|>"};
-  CHECK(tiny.json(arguments)["prompt_tokens"] > 5);
-  arguments.emplace_back("--special");
-  CHECK(tiny.json(arguments)["prompt_tokens"] == 1);
+  write_file(tiny.folder / "prompt.txt", "<|im_end|>");
+  for (Words arguments : {Words{"-p", "<|im_end|>"}, Words{"-f", "prompt.txt"}}) {
+    arguments.insert(arguments.begin(), {"run", "-no-cnv", "-n", "0"});
+    CHECK(tiny.json(arguments)["prompt_tokens"] > 5);
+    arguments.emplace_back("--special");
+    CHECK(tiny.json(arguments)["prompt_tokens"] == 1);
+  }
 }
 
 TEST_CASE("a pipe that waits beside -p is not read, and gets a warning") {
