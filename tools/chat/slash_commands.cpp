@@ -35,8 +35,8 @@ std::string take_path(std::string_view& text) {
   const char quote = text.starts_with('"') || text.starts_with('\'') ? text[0] : '\0';
   size_t at = quote == '\0' ? 0 : 1;
   for (; at < text.size(); ++at) {
-    if (quote != '\0' ? text[at] == quote : kAsciiSpaces.find(text[at]) != std::string_view::npos)
-      break;
+    const bool is_space = kAsciiSpaces.find(text[at]) != std::string_view::npos;
+    if (quote != '\0' ? text[at] == quote : is_space) break;
     if (quote == '\0' && text.substr(at).starts_with("\\ ")) ++at;
     path += text[at];
   }

@@ -47,9 +47,9 @@ const Command kConvertCommand = {
     .name = "convert",
     .summary = "Write a Hugging Face folder as a GGUF file",
     .description =
-        "Writes a Hugging Face folder as a standard GGUF file, which llama.cpp runs too. It needs\n"
-        "no Python and little memory. FILE is replaced only by a new file that is whole and "
-        "sound.\n"
+        "Writes a Hugging Face folder as a standard GGUF file, which llama.cpp runs too.\n"
+        "It needs no Python and little memory. FILE is replaced only once the new file is\n"
+        "whole and checked.\n"
         "\n"
         "q8_0 loses almost nothing. q4_0 is smaller and faster, but small models feel the loss.\n"
         "\n"
