@@ -73,7 +73,7 @@ TEST_CASE_FIXTURE(Output, "the model ends a reply, and so does a cache that neve
   fails(SHEARS_CACHE_FULL, "never evicts", shears_generate, full.first, &piece);
 }
 
-TEST_CASE("<end_of_turn> ends a reply and is not shown, though the metadata names another EOS") {
+TEST_CASE("an end of turn ends a reply and is not shown, though the metadata names another EOS") {
   constexpr shears_token kEndOfTurn = kTinyFirstByte + 'z';
   TinyModel tiny;
   tiny.metadata["tokenizer.ggml.eos_token_id"] = uint32_t{1};
