@@ -73,9 +73,6 @@ add_library(shears_tools STATIC
   convert/config.cpp
   convert/config_positions.cpp
   convert/convert.cpp
-  convert/input_file.cpp
-  convert/json_text.cpp
-  convert/json_value.cpp
   convert/runnable.cpp
   convert/safetensors.cpp
   convert/tensor_sources.cpp
@@ -93,6 +90,10 @@ add_library(shears_tools STATIC
   eval/share.cpp
   eval/task_file.cpp
   eval/tasks.cpp
+
+  files/input_file.cpp
+  files/json_text.cpp
+  files/json_value.cpp
 
   hub/cache.cpp
   hub/child_process.cpp

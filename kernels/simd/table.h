@@ -4,7 +4,7 @@
 #include "kernels/simd/block_product.h"
 #include "kernels/simd/float_product.h"
 #include "kernels/simd/importance.h"
-#include "kernels/simd/limits.h"
+#include "kernels/simd/peaks.h"
 #include "kernels/simd/slots.h"
 #include "kernels/simd/vectors.h"
 #include "kernels/tables.h"

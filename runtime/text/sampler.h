@@ -47,7 +47,6 @@ class Sampler {
   void restart();
   // Starts again from the seed, and remembers the tokens.
   Status set_options(const SamplerOptions& options);
-  const SamplerOptions& options() const;
 
   // Adds a token, of the prompt or of the reply, to those that penalties look at.
   void remember(Token token);

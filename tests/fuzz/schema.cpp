@@ -11,7 +11,7 @@
 #include "tests/fuzz/json_mutator.h"
 #include "tests/support/temp_folder.h"
 #include "tools/cli/failure.h"
-#include "tools/convert/json_text.h"
+#include "tools/files/json_text.h"
 
 namespace shears::fuzz {
 namespace {

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "tools/analyze/page.h"
-#include "tools/convert/output_file.h"
+#include "tools/files/output_file.h"
 
 namespace shears {
 

@@ -8,9 +8,9 @@
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
 #include "tools/commands/commands.h"
-#include "tools/convert/output_file.h"
 #include "tools/engine/engine_flags.h"
 #include "tools/engine/loaded_engine.h"
+#include "tools/files/output_file.h"
 #include "tools/measure/sample.h"
 
 namespace shears {

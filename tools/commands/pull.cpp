@@ -10,8 +10,8 @@
 #include "tools/cli/interrupt.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/type_flag.h"
-#include "tools/convert/input_file.h"
-#include "tools/convert/output_file.h"
+#include "tools/files/input_file.h"
+#include "tools/files/output_file.h"
 #include "tools/hub/resolve.h"
 
 namespace shears {

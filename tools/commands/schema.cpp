@@ -9,7 +9,7 @@
 
 #include "tools/cli/failure.h"
 #include "tools/commands/commands.h"
-#include "tools/convert/output_file.h"
+#include "tools/files/output_file.h"
 
 namespace shears {
 namespace {

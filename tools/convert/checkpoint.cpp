@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "tools/cli/failure.h"
-#include "tools/convert/json_value.h"
+#include "tools/files/json_value.h"
 
 namespace shears {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "models/architecture.h"
 #include "runtime/model/shape.h"
-#include "tools/convert/json_value.h"
+#include "tools/files/json_value.h"
 
 namespace shears {
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "runtime/model/shape.h"
-#include "tools/convert/json_value.h"
+#include "tools/files/json_value.h"
 
 namespace shears {
 

@@ -7,10 +7,10 @@
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
 #include "tools/convert/describe.h"
-#include "tools/convert/output_file.h"
 #include "tools/convert/runnable.h"
 #include "tools/convert/tensor_sources.h"
 #include "tools/convert/tokenizer_json.h"
+#include "tools/files/output_file.h"
 
 namespace shears {
 namespace {

@@ -7,8 +7,8 @@
 #include "runtime/base/checked.h"
 #include "runtime/base/limits.h"
 #include "runtime/base/status.h"
-#include "tools/convert/json_text.h"
-#include "tools/convert/json_value.h"
+#include "tools/files/json_text.h"
+#include "tools/files/json_value.h"
 
 namespace shears {
 namespace {

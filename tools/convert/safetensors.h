@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "kernels/weight_types.h"
-#include "tools/convert/input_file.h"
+#include "tools/files/input_file.h"
 
 namespace shears {
 

@@ -10,8 +10,8 @@
 
 #include "runtime/text/spelling.h"
 #include "tools/cli/failure.h"
-#include "tools/convert/input_file.h"
 #include "tools/convert/tokenizer_steps.h"
+#include "tools/files/input_file.h"
 
 namespace shears {
 namespace {

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "tools/convert/describe.h"
-#include "tools/convert/json_value.h"
+#include "tools/files/json_value.h"
 
 namespace shears {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/convert/json_value.h"
+#include "tools/files/json_value.h"
 
 namespace shears {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/convert/json_value.h"
+#include "tools/files/json_value.h"
 #include "tools/text/text_input.h"
 
 namespace shears {

@@ -9,7 +9,7 @@
 #include "runtime/base/limits.h"
 #include "tools/cli/console.h"
 #include "tools/cli/failure.h"
-#include "tools/convert/json_value.h"
+#include "tools/files/json_value.h"
 #include "tools/hub/hub_name.h"
 
 namespace shears {

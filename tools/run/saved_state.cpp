@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "tools/convert/output_file.h"
+#include "tools/files/output_file.h"
 
 namespace shears {
 namespace {

@@ -1,6 +1,6 @@
 #include "tools/schema/schema.h"
 
-#include "tools/convert/json_text.h"
+#include "tools/files/json_text.h"
 #include "tools/schema/assembler.h"
 #include "tools/schema/keywords.h"
 #include "tools/schema/translator.h"

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "tools/convert/json_text.h"
+#include "tools/files/json_text.h"
 #include "tools/run/schema_flag.h"
 #include "tools/serve/fields.h"
 #include "tools/serve/http_error.h"

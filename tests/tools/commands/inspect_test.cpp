@@ -7,7 +7,7 @@
 #include "tests/support/run_program.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tiny_model.h"
-#include "tools/convert/json_value.h"
+#include "tools/files/json_value.h"
 
 namespace shears {
 namespace {

@@ -1,11 +1,11 @@
-#include "tools/convert/json_value.h"
+#include "tools/files/json_value.h"
 
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "tools/cli/failure.h"
-#include "tools/convert/input_file.h"
-#include "tools/convert/json_text.h"
+#include "tools/files/input_file.h"
+#include "tools/files/json_text.h"
 
 namespace shears {
 

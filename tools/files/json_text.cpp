@@ -1,4 +1,4 @@
-#include "tools/convert/json_text.h"
+#include "tools/files/json_text.h"
 
 #include <array>
 #include <nlohmann/json.hpp>

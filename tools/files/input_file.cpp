@@ -1,4 +1,4 @@
-#include "tools/convert/input_file.h"
+#include "tools/files/input_file.h"
 
 #include <unistd.h>
 
