@@ -147,16 +147,21 @@ else()
   message(STATUS "This build leaves out libedit, so shears chat has no line editing")
   target_sources(shears_tools PRIVATE chat/no_line_editor.cpp)
 endif()
-# The time goes into the library, so a binary for a device has the rest small.
-if(SHEARS_STATIC)
-  target_compile_options(shears_tools PRIVATE $<$<CONFIG:Release>:-Os>)
-endif()
 
 add_executable(shears main.cpp)
 target_link_libraries(shears PRIVATE shears_tools)
 set_target_properties(shears PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-if(NOT SHEARS_STATIC)
+if(SHEARS_STATIC)
+  # The time goes into the library, so a binary for a device has the rest small.
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT has_lto LANGUAGES CXX)
+  foreach(target shears_tools shears)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Os>)
+    set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${has_lto})
+  endforeach()
+  target_link_options(shears PRIVATE $<$<CONFIG:Release>:-Os>)
+else()
   add_subdirectory(serve)
 endif()
 
