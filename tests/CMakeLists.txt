@@ -224,7 +224,7 @@ if(runs_program)
                SHEARS_UNSANITIZED=${unsanitized} PYTHONPATH=${tools}/commands:${tools}/${folder}
                COMMAND ${python} -B -m unittest --verbose ${name}_test)
   endfunction()
-  foreach(name chat lines prompt_cache)
+  foreach(name chat lines prompt_cache slow_reader stored_states)
     shears_script(${name} Python3::Interpreter commands)
   endforeach()
   shears_script(completions Python3::Interpreter serve)

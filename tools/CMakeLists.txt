@@ -94,6 +94,7 @@ add_library(shears_tools STATIC
   files/input_file.cpp
   files/json_text.cpp
   files/json_value.cpp
+  files/replacing.cpp
 
   hub/cache.cpp
   hub/child_process.cpp

@@ -17,6 +17,7 @@ inline constexpr size_t kParts = 16;  // Of a split model.
 // Hugging Face folders: each JSON file, and the header of each safetensors file.
 inline constexpr size_t kJsonBytes = 1 << 26;
 inline constexpr size_t kJsonDepth = 32;
+inline constexpr size_t kJsonElements = 256;  // Of a list, other than of tokens or merges.
 
 // Models.
 inline constexpr size_t kLayers = 256;
@@ -91,7 +92,8 @@ inline constexpr size_t kRepetitions = 1'000'000;
 // The hub.
 inline constexpr size_t kHubNameBytes = 255;  // Of each part of a path.
 inline constexpr size_t kHubAnswerBytes = 4 << 20;
-inline constexpr size_t kHubPages = 50;  // Of a list of files. Each has 1,000.
+inline constexpr size_t kHubPages = 50;           // Of a list of files.
+inline constexpr size_t kHubPageFiles = 1 << 16;  // The hub sends 1,000.
 inline constexpr size_t kHubHeaders = 200;
 inline constexpr size_t kHubRedirects = 10;
 inline constexpr size_t kHubPauseSeconds = 300;  // Its rate limits last five minutes.

@@ -57,6 +57,7 @@ Status NewFile::find_target(const char* path) {
     return fail(Code::io, "it is a folder or a device; name a file");
   }
   if (exists) return realpath(path, path_.data()) != nullptr ? Status() : fail_with(errno);
+  if (lstat(path, &info) == 0) return fail(Code::io, "it is a link to no file; create that file");
   if (name.size() >= path_.size()) return fail_with(ENAMETOOLONG);
   name.copy(path_.data(), name.size());
   return {};
@@ -64,6 +65,8 @@ Status NewFile::find_target(const char* path) {
 
 Status NewFile::open(const char* path, mode_t permissions) {
   SHEARS_TRY(find_target(path));
+  // A private file stays private.
+  if (struct stat old{}; stat(path, &old) == 0) permissions &= old.st_mode | S_IRUSR | S_IWUSR;
   int error = EBUSY;
   for (int number = 0; number < kMostWriters; ++number) {
     std::snprintf(temporary_.data(), temporary_.size(), "%s.%d.part", path_.data(), number);

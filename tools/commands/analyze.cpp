@@ -15,6 +15,7 @@
 #include "tools/commands/commands.h"
 #include "tools/engine/engine_flags.h"
 #include "tools/engine/loaded_engine.h"
+#include "tools/files/replacing.h"
 #include "tools/measure/sample.h"
 
 namespace shears {
@@ -43,14 +44,6 @@ void check_usage(const AnalyzeFlags& given) {
   }
 }
 
-// So that a slip of -o costs nobody a model.
-void require_replaceable(const std::string& page) {
-  const Result<MappedFile> file = MappedFile::open(page.c_str());
-  if (file.ok() && Gguf::parse(file->bytes()).ok()) {
-    throw Failure(page + " is a GGUF file, so it is not replaced by a page");
-  }
-}
-
 void read_through(std::span<const Token> tokens, const LoadedEngine& engine, Analyzer& analyzer) {
   Progress progress;
   for (size_t read = 0; read < tokens.size();) {
@@ -75,7 +68,7 @@ std::string name_of(const Model& model) {
 
 void analyze(AnalyzeFlags& given) {
   check_usage(given);
-  require_replaceable(given.page);
+  require_replaceable(given.page, FileKind::other);
   given.engine.choose_kernels();
   given.sample.open();
   const Model model = given.engine.open_model();

@@ -11,6 +11,7 @@
 #include "tools/engine/engine_flags.h"
 #include "tools/engine/loaded_engine.h"
 #include "tools/files/output_file.h"
+#include "tools/files/replacing.h"
 #include "tools/measure/sample.h"
 
 namespace shears {
@@ -28,18 +29,9 @@ struct CalibrateFlags {
   EngineFlags engine;
 };
 
-// So that a slip of -o costs nobody a model or a text.
-void require_replaceable(const std::string& path) {
-  const Result<MappedFile> file = MappedFile::open(path.c_str());
-  if (!file.ok() || file->bytes().empty()) return;
-  const Result<Gguf> gguf = Gguf::parse(file->bytes());
-  if (gguf.ok() && gguf->has(profile_format::kVersionKey)) return;
-  throw Failure(path + " exists and is not a profile, so it is not replaced");
-}
-
 std::filesystem::path output_path(const CalibrateFlags& given, const Model& model) {
   if (given.output) {
-    require_replaceable(*given.output);
+    require_replaceable(*given.output, FileKind::profile);
     return *given.output;
   }
   const std::optional<std::filesystem::path> cached = cached_profile_path(model);

@@ -8,6 +8,7 @@
 #include "tools/cli/failure.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/type_flag.h"
+#include "tools/files/replacing.h"
 
 namespace shears {
 namespace {
@@ -22,10 +23,7 @@ void convert(const Options& options) {
   if (options.folder.empty()) throw UsageError("name the folder to convert");
   if (options.output.empty()) throw UsageError("name the file to write, with -o FILE");
   const std::filesystem::path output = options.output;
-  if (output.extension() == ".safetensors" || output.extension() == ".json") {
-    throw UsageError("-o " + options.output +
-                     " could replace the model's own files; use a name that ends in .gguf");
-  }
+  require_replaceable(output, FileKind::model);
   const WeightType type = options.type.value_or(kDefaultWeightType);
   convert_folder(options.folder, output, type);
   std::fprintf(stderr, "wrote %s (%s, %s)\n", output.c_str(), format_of(type).name,

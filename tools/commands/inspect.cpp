@@ -162,7 +162,8 @@ const Command kInspectCommand = {
     .summary = "Show what a GGUF file holds, and whether Shears can run it",
     .description =
         "Lists the metadata and tensors of a GGUF file of any architecture and weight type, and\n"
-        "says whether Shears can run it, or why not. It fails only if the file is not sound GGUF.\n"
+        "says whether Shears can run it, or why not. It fails if the file is not sound GGUF,\n"
+        "or has an array of arrays.\n"
         "\n"
         "Examples:\n"
         "  shears inspect model.gguf\n"

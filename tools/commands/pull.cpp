@@ -5,6 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/base/mapped_file.h"
+#include "runtime/model/gguf.h"
 #include "runtime/model/part_name.h"
 #include "tools/cli/failure.h"
 #include "tools/cli/interrupt.h"
@@ -12,6 +14,7 @@
 #include "tools/commands/type_flag.h"
 #include "tools/files/input_file.h"
 #include "tools/files/output_file.h"
+#include "tools/files/replacing.h"
 #include "tools/hub/resolve.h"
 
 namespace shears {
@@ -33,7 +36,8 @@ void copy(const InputFile& from, OutputFile& to) {
     from.read(offset, piece);
     to.write(piece);
   }
-  to.sync();
+  const MappedFile copied = unwrap(MappedFile::open(to.sync().c_str()), from.name());
+  unwrap(Gguf::parse(copied.bytes()), from.name());
   to.commit();
 }
 
@@ -43,7 +47,10 @@ void pull(const PullOptions& options) {
   }
   // It is opened first, so that a bad path is found before a long download.
   std::optional<OutputFile> output;
-  if (!options.output.empty()) output.emplace(options.output);
+  if (!options.output.empty()) {
+    require_replaceable(options.output, FileKind::model);
+    output.emplace(options.output);
+  }
 
   const std::filesystem::path model =
       resolve_model(options.name.empty() ? options.model_flag : options.name, options.type);

@@ -10,6 +10,7 @@
 #include "tools/cli/failure.h"
 #include "tools/commands/commands.h"
 #include "tools/files/output_file.h"
+#include "tools/files/replacing.h"
 
 namespace shears {
 namespace {
@@ -30,6 +31,7 @@ void compile(const Options& options) {
     std::printf("The schema is supported. Its automaton has %zu bytes.\n", schema.automaton.size());
     return;
   }
+  require_replaceable(*options.output, FileKind::other);
   OutputFile output(*options.output);
   output.write(schema.automaton);
   output.sync();

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <cinttypes>
-#include <cstdio>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,8 +10,10 @@
 #include "runtime/model/part_name.h"
 #include "runtime/text/encoder.h"
 #include "tools/cli/failure.h"
+#include "tools/cli/interrupt.h"
 #include "tools/commands/commands.h"
 #include "tools/hub/resolve.h"
+#include "tools/run/output.h"
 #include "tools/text/text_coder.h"
 #include "tools/text/text_input.h"
 
@@ -32,12 +33,17 @@ struct Options {
 class IdPrinter {
  public:
   void print(Token token) {
-    std::printf("%s%" PRId32, empty_ ? "[" : ", ", token);
+    output_.print("%s%" PRId32, empty_ ? "[" : ", ", token);
     empty_ = false;
   }
-  void finish() const { std::puts(empty_ ? "[]" : "]"); }
+  void finish() {
+    output_.put(empty_ ? "[]\n" : "]\n");
+    output_.flush();
+  }
+  bool is_read() const { return !output_.closed(); }
 
  private:
+  Output output_;
   bool empty_ = true;
 };
 
@@ -59,7 +65,7 @@ void print_ids(const Options& options, std::optional<TextInput>& input, Token bo
   if (bos != kNoToken && !options.no_bos) ids.print(bos);
   while (!piece.empty()) {
     while (const auto token = encoder.next(piece, controls)) ids.print(*token);
-    if (std::ferror(stdout) != 0) return;
+    if (!ids.is_read()) return;
     if (input) piece = input->read();
   }
   while (const auto token = encoder.flush()) ids.print(*token);
@@ -82,6 +88,7 @@ void tokenize(const Options& options) {
   const Gguf gguf = unwrap(Gguf::parse(file.bytes()), path);
   TextCoder coder(unwrap(Vocabulary::read(gguf), path));
   print_ids(options, input, coder.tokenizer().leading_bos(), coder.encoder());
+  throw_if_interrupted();
 }
 
 Action declare(Flags& flags) {

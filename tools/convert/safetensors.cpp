@@ -108,6 +108,10 @@ std::vector<StoredTensor> read_safetensors(const std::filesystem::path& path,
     StoredTensor& tensor = tensors.emplace_back();
     tensor.file = file;
     tensor.name = name;
+    if (name.size() > limits::kNameBytes) {
+      tensor.refuse("has a longer name than the limit of " + to_string(limits::kNameBytes) +
+                    " bytes");
+    }
     read_place(header[name]["data_offsets"], data_start, tensor);
     if (wanted(name)) read_type_and_shape(header[name], tensor);
   }

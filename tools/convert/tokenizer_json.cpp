@@ -35,7 +35,7 @@ void read_tokens(const JsonValue& ids, VocabularySpec& vocabulary) {
 
 void read_added_tokens(const JsonValue& added, VocabularySpec& vocabulary) {
   if (added.is_null()) return;
-  for (const JsonValue& token : added.elements()) {
+  for (const JsonValue& token : added.elements(limits::kVocabulary)) {
     // The model has no row for such a one, as Gemma's text model has none for an image.
     if (token["id"].integer() >= vocabulary.tokens.size()) continue;
     for (const char* option : {"lstrip", "rstrip", "single_word"}) {
@@ -88,7 +88,7 @@ void read_tokenizer_json(const JsonValue& tokenizer, VocabularySpec& vocabulary)
   vocabulary.add_space = kind.add_space;
   read_tokens(tokenizer["model"]["vocab"], vocabulary);
   read_added_tokens(tokenizer["added_tokens"], vocabulary);
-  for (const JsonValue& merge : tokenizer["model"]["merges"].elements()) {
+  for (const JsonValue& merge : tokenizer["model"]["merges"].elements(limits::kMerges)) {
     vocabulary.merges.push_back(read_merge(merge));
   }
   if (kind.sentence_piece) turn_merges_into_scores(vocabulary);

@@ -45,8 +45,9 @@ JsonValue JsonValue::operator[](const std::string& key) const {
   return {document_, child, field_.empty() ? key : field_ + "." + key};
 }
 
-std::vector<JsonValue> JsonValue::elements() const {
+std::vector<JsonValue> JsonValue::elements(size_t most) const {
   if (!is_array()) refuse("expected an array");
+  if (node_->size() > most) refuse("the limit is " + std::to_string(most) + " elements");
   std::vector<JsonValue> list;
   list.reserve(node_->size());
   for (const nlohmann::json& element : *node_) {

@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/limits.h"
+
 namespace shears {
 
 // A value in a document, which it keeps alive. A field that is missing reads as null, and so does
@@ -29,7 +31,7 @@ class JsonValue {
 
   JsonValue operator[](const std::string& key) const;
   JsonValue otherwise(const JsonValue& fallback) const { return is_null() ? fallback : *this; }
-  std::vector<JsonValue> elements() const;
+  std::vector<JsonValue> elements(size_t most = limits::kJsonElements) const;
   std::vector<std::string> keys() const;
 
   const std::string& string() const;

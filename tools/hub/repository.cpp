@@ -108,7 +108,7 @@ void Repository::list_files() {
   for (size_t page = 0; !query.empty(); ++page) {
     if (page == limits::kHubPages) refuse_answer("its list of files has no end");
     Answer answer = ask("/tree/" + commit_ + query);
-    for (const JsonValue& entry : parse_answer(answer.text).elements()) {
+    for (const JsonValue& entry : parse_answer(answer.text).elements(limits::kHubPageFiles)) {
       const std::string path = entry["path"].string();
       if (entry["type"].string() == "file" && is_safe_path(path)) files_[path] = read_entry(entry);
     }

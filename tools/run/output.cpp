@@ -1,5 +1,6 @@
 #include "tools/run/output.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -53,8 +54,11 @@ void Output::flush() {
     const ssize_t written = ::write(STDOUT_FILENO, &buffer_[done], used_ - done);
     if (written >= 0) {
       done += static_cast<size_t>(written);
-    } else if (errno == EPIPE || (errno == EINTR && interrupted())) {
+    } else if (errno == EPIPE || ((errno == EINTR || errno == EAGAIN) && interrupted())) {
       closed_ = true;
+    } else if (errno == EAGAIN) {
+      pollfd room{STDOUT_FILENO, POLLOUT, 0};
+      poll(&room, 1, -1);
     } else if (errno != EINTR) {
       throw Failure(std::string("cannot write the output: ") + std::strerror(errno));
     }

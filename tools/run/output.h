@@ -1,4 +1,4 @@
-// Standard output, for text that a model wrote. Nothing allocates.
+// Standard output, for text of any length. Nothing allocates.
 #pragma once
 
 #include <array>

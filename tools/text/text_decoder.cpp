@@ -97,7 +97,7 @@ std::optional<char32_t> TextDecoder::next() {
   if (character.code == 0) {
     refuse(
         "is NUL, so this is binary data, or UTF-16 without a byte order mark (convert that with: "
-        "iconv -f UTF-16LE -t UTF-8); --binary-file keeps every byte");
+        "iconv -f UTF-16LE -t UTF-8); for a prompt, --binary-file keeps every byte");
   }
   input_.advance(character.size);
   return character.code;

@@ -2,10 +2,13 @@
 
 #include <doctest/doctest.h>
 
+#include <fstream>
 #include <string>
 #include <vector>
 
+#include "runtime/base/mapped_file.h"
 #include "tests/support/mentions.h"
+#include "tests/support/temp_folder.h"
 
 namespace shears {
 namespace {
@@ -54,6 +57,21 @@ std::string error_of(const std::string& file) { return parse(file).status().mess
 std::string entry_error(const std::string& entry) { return error_of(file_of({entry})); }
 std::string tensor_error(const std::vector<std::string>& tensors) {
   return error_of(file_of({}, tensors));
+}
+
+TEST_CASE("a header that is longer than the limit is refused, though the file holds it") {
+  const TempFolder folder;
+  const uint64_t count = limits::kArrayElements;
+  // Each array is a hole of half the limit.
+  static_assert(2 * count * sizeof(uint64_t) >= limits::kHeaderBytes);
+  write_file(folder / "file", "GGUF" + u32(3) + u64(0) + u64(2));
+  for (const char* key : {"a", "b"}) {
+    std::ofstream(folder / "file", std::ios::app) << array(key, GgufType::u64, count, "");
+    resize_file(folder / "file", file_size(folder / "file") + count * sizeof(uint64_t));
+  }
+  const Result<MappedFile> file = MappedFile::open((folder / "file").c_str());
+  REQUIRE(file.ok());
+  check_mentions(Gguf::parse(file->bytes()).status().message(), "longer than the limit");
 }
 
 TEST_CASE("values of every type are read, at any alignment") {

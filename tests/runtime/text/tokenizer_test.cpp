@@ -36,6 +36,10 @@ TEST_CASE("a bad vocabulary is refused with its fault") {
     file.metadata.erase("tokenizer.ggml.merges");
     check_refused(file, "tokenizer.ggml.merges");
   }
+  SUBCASE("too many merges") {
+    file.merges().resize(limits::kMerges + 1);
+    check_refused(file, "has 2097153 merges; the limit is");
+  }
   SUBCASE("no tokens") {
     file.texts().clear();
     check_refused(file, "has 0 tokens");

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <cstring>
 #include <iterator>
 #include <string>
 #include <thread>
@@ -32,7 +33,10 @@ void inflate_embedding(const TinyFolder& folder, const std::string& shard) {
   folder.patch("config.json", R"({"vocab_size": 65536})");
   folder.patch(shard, tensor + R"({"shape": [65536, 4096], "data_offsets": [0, )" +
                           std::to_string(kBytes) + "]}}");
-  fs::resize_file(folder / shard, fs::file_size(folder / shard) + kBytes);
+  const std::string bytes = read_file(folder / shard);
+  uint64_t header_bytes = 0;
+  std::memcpy(&header_bytes, bytes.data(), sizeof(header_bytes));
+  fs::resize_file(folder / shard, sizeof(header_bytes) + header_bytes + kBytes);
 }
 
 TEST_CASE("convert writes a model that loads, through a link too") {
@@ -105,7 +109,7 @@ TEST_CASE("a large tensor is converted in little memory, and Ctrl-C leaves nothi
   }
   process.send(SIGINT);
   const Outcome outcome = process.finish();
-  CHECK(outcome.status == 130);
+  CHECK_MESSAGE(outcome.status == 130, outcome.err);
   CHECK(outcome.peak_resident_bytes < small_peak + kWritten / 2);
   CHECK(files_in(out) == 0);
 }

@@ -93,6 +93,34 @@ TEST_CASE_FIXTURE(Faults, "a full disk leaves the earlier file, and nothing besi
   }
 }
 
+TEST_CASE_FIXTURE(Faults, "a slip of -o costs nobody a model") {
+  const std::string model = read_file(folder / "tiny.gguf");
+  write_file(folder / "model.safetensors", "weights");
+  for (Words words : kWriters) {
+    CAPTURE(words[0]);
+    words.emplace_back("model.safetensors");
+    check_refuses(words, 2, "could replace a model's own files");
+    words.back() = "tiny.gguf";
+    if (words[0] != "pull" && words[0] != "convert") check_refuses(words, 1, "is not replaced");
+  }
+  check_refuses({"pull", "text", "-o", "tiny.gguf"}, 1, "GGUF");
+  CHECK(read_file(folder / "model.safetensors") == "weights");
+  CHECK((read_file(folder / "tiny.gguf") == model));
+}
+
+TEST_CASE_FIXTURE(Faults, "a link stays a link, and a private file private") {
+  const Words words = {"schema", "schema", "-o", "link"};
+  const fs::perms owners = fs::perms::owner_read | fs::perms::owner_write;
+  fs::create_symlink("target", folder / "link");
+  check_refuses(words, 1, "a link to no file");
+  write_file(folder / "target", "");
+  fs::permissions(folder / "target", owners);
+  CHECK(run(words).status == 0);
+  CHECK(fs::is_symlink(folder / "link"));
+  CHECK(fs::file_size(folder / "target") > 0);
+  CHECK(fs::status(folder / "target").permissions() == owners);
+}
+
 TEST_CASE_FIXTURE(Faults,
                   "a signal leaves the earlier profile, and what a kill left is used again") {
   put_earlier_file_for("calibrate");

@@ -70,6 +70,18 @@ TEST_CASE_FIXTURE(Capped, "a device or a pipe is no model, profile or state, and
   }
 }
 
+TEST_CASE_FIXTURE(Capped, "a folder's JSON takes at most 40 times its size") {
+  constexpr size_t kBytes = 4'000'000;
+  for (const char* element : {"0,", "{},", "[],", R"("",)"}) {
+    CAPTURE(element);
+    write_file(folder / "model/model.safetensors", "");
+    write_file(folder / "model/config.json", R"({"a": [)" + repeated(element, kBytes) + "0]}");
+    const Outcome outcome = run_program(capped({"convert", "model", "-o", "model.gguf"}));
+    check_refused(outcome, "model_type");
+    CHECK(outcome.peak_resident_bytes < 40 * kBytes + (16 << 20));
+  }
+}
+
 TEST_CASE_FIXTURE(Capped, "endless zeros are no prompt, task or schema") {
   for (const Words& words : {Words{"run", "-t", "1", "-f", "/dev/zero"},
                              {"perplexity", "-t", "1", "-f", "/dev/zero"},

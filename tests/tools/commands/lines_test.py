@@ -18,6 +18,12 @@ class LinesTest(ProgramTest):
         self.assertEqual([r["line"] for r in results], list(range(1, len(results) + 1)))
         return results
 
+    def test_a_reply_ends_at_its_limit(self):
+        out, _ = self.shears("run", "--lines", "-p", "Is it?", "--ignore-eos", "-c", 32, given="a")
+        result = json.loads(out)
+        self.assertEqual(result["stop_reason"], "length")
+        self.assertAlmostEqual(len(result["text"].encode()), 1 << 16, delta=64)
+
     def test_a_line_gets_the_reply_of_a_run_with_its_own_seed(self):
         lines = ["one", "two <|im_end|>", "one", text_of(900).replace("\n", " ")]
         results = self.results("\n".join(lines))

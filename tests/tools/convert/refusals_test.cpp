@@ -147,6 +147,26 @@ TEST_CASE("each rule for safetensors is checked") {
   check_contents(kWeights, "\x40\0\0\0\0\0\0\0"s + std::string(64, '['), "nested deeper");
 }
 
+TEST_CASE("a file, a name or a list past its limit is refused") {
+  const auto zeros = [](size_t count) {
+    std::string list = "[0";
+    while (--count > 0) list += ",0";
+    return list + "]";
+  };
+  const std::string too_many = zeros(limits::kJsonElements + 1);
+  check_patch(kWeights, R"({"model.norm.weight": {"shape": )" + too_many + "}}", "256 elements");
+  check_patch("config.json", R"({"eos_token_id": )" + too_many + "}", "256 elements");
+  check_patch("tokenizer.json",
+              R"({"post_processor": {"type": "Sequence", "processors": )" + too_many + "}}",
+              "256 elements");
+  check_patch(kWeights, "{\"" + std::string(limits::kNameBytes + 1, 'a') + "\": {}}",
+              "a longer name than the limit of 256 bytes");
+
+  const TinyFolder folder;
+  fs::resize_file(folder / "config.json", limits::kJsonBytes + 1);
+  check_mentions(error_of(folder.path()), std::to_string(limits::kJsonBytes));
+}
+
 TEST_CASE("shards stay inside the folder, and hold each tensor once") {
   for (const std::string name :
        {"../a.safetensors", "/a.safetensors", "..", "a\\u0000.safetensors"}) {

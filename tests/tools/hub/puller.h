@@ -67,7 +67,8 @@ struct Puller {
   TempFolder home;
   std::filesystem::path cache = home / "cache";
   MockHub hub;
-  std::string model = random_bytes(100'000, 1);
+  // It begins as a GGUF file with no keys and no tensors.
+  std::string model = random_bytes(100'000, 1).replace(0, 24, "GGUF\3" + std::string(19, '\0'));
   Environment environment = {
       {"SHEARS_CACHE", cache},          {"HF_ENDPOINT", hub.endpoint()},
       {"HF_HUB_OFFLINE", std::nullopt}, {"HF_HUB_DOWNLOAD_TIMEOUT", std::nullopt},

@@ -34,6 +34,12 @@ class RepliesTest(ServerTest):
                 self.assertEqual(served["usage"]["total_tokens"], ran["prompt_tokens"] + 24)
                 self.assertEqual(served["choices"][0]["finish_reason"], "length")
 
+    def test_a_reply_ends_at_its_limit(self):
+        body = {"prompt": "Once", "max_tokens": 1 << 20, "ignore_eos": True}
+        served = self.serve("-c", 32).complete(body, TEXT)
+        self.assertEqual(served["choices"][0]["finish_reason"], "length")
+        self.assertAlmostEqual(len(text_in(served).encode()), 1 << 17, delta=64)
+
     def test_a_question_steers_as_in_run(self):
         cache = ["-c", 128, "--max-pinned", 16]
         server, document = self.serve(cache), text_of(3000).strip()
