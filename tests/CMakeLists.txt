@@ -81,6 +81,7 @@ endfunction()
 # shears_test(NAME SOURCES... [LINK LIBRARIES...] [EACH_ISA [HAS_SLOW]]) adds one doctest program to
 # ctest. With EACH_ISA it runs natively once for each table of kernels, where it is skipped for those
 # that the CPU lacks, and on each emulated CPU. There, HAS_SLOW labels its suite "slow" as full.
+# Under sanitizers it labels so every table but the first.
 function(shears_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "EACH_ISA;HAS_SLOW" "" LINK)
   add_executable(${name}_test ${arg_UNPARSED_ARGUMENTS})
@@ -96,8 +97,12 @@ function(shears_test name)
   set(emulated ${name}_test)
   if(NOT CMAKE_CROSSCOMPILING)
     set(emulated ${QEMU_X86} $<TARGET_FILE:${name}_test>)
-    foreach(kernels scalar ${SHEARS_VECTOR_KERNELS})
-      shears_run(${name}.${kernels} ENVIRONMENT SHEARS_TEST_KERNELS=${kernels} COMMAND ${name}_test)
+    foreach(kernels ${SHEARS_VECTOR_KERNELS} scalar)
+      shears_run(${name}.${kernels} ${full} ENVIRONMENT SHEARS_TEST_KERNELS=${kernels}
+                 COMMAND ${name}_test)
+      if(arg_HAS_SLOW AND NOT unsanitized)
+        set(full FULL)
+      endif()
     endforeach()
   endif()
   if(arg_HAS_SLOW)

@@ -57,8 +57,7 @@ can_cross_build() {
   quietly toolchains/install.sh "$1" || die "cannot install what $1 needs"
 }
 
-quick=(--label-exclude '^full$')
-selection=("${quick[@]}")
+selection=(--label-exclude '^full$')
 cross_target=emulated_tests
 if $full; then
   selection=()
@@ -72,7 +71,7 @@ install_python_package openai 2.29.0 "$root/build/openai"
 if $full; then install_packages git llvm-19; fi
 
 run_preset test all "${selection[@]}"
-run_preset sanitize all "${quick[@]}"
+run_preset sanitize all "${selection[@]}"
 if can_cross_build aarch64 arm64; then
   run_preset aarch64-test "$cross_target" "${selection[@]}"
 fi

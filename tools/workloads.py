@@ -92,7 +92,9 @@ def together(options: argparse.Namespace) -> None:
             found = (re.match(r"listening on (\S+)", line) for line in server.stderr or ())
             if (url := next(filter(None, found), None)) is None:
                 raise CompareError("the server did not start")
-            rounds = [[served_speed(url[1], n) for n in (1, CLIENTS)] for _ in range(options.rounds)]
+            rounds = [
+                [served_speed(url[1], n) for n in (1, CLIENTS)] for _ in range(options.rounds)
+            ]
         finally:
             server.terminate()
     print("One client:", summary([one for one, _ in rounds], 1))

@@ -135,6 +135,8 @@ Cpus allowed_cpus() {
     allowed[cpu] = CPU_ISSET_S(cpu, sizeof(mask), mask.data());
   }
 #ifdef _OPENMP
+  // LLVM's OpenMP has places even if it binds nothing.
+  if (omp_get_proc_bind() == omp_proc_bind_false) return allowed;
   // With OMP_PROC_BIND or OMP_PLACES, OpenMP has already bound this thread to its first place.
   for (int place = 0; place < omp_get_num_places(); ++place) {
     std::array<int, kCpus> cpus{};

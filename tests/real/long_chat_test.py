@@ -43,7 +43,8 @@ class Chat:
         raise AssertionError("the chat ended")
 
     def resident_kib(self):
-        return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmRSS:\s*(\d+)", status)[1])
 
 
 def main():

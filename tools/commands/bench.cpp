@@ -119,10 +119,10 @@ class Bench {
     test.multiply_adds = multiply_adds_;
   }
 
-  // Reading is timed on the very memory that decoding reads.
+  // Reading is timed on the very memory that decoding reads, unless ASan has put gaps in it.
   void raise(Peaks& peaks, const Test& test) const {
     const std::span<const std::byte> bytes =
-        options_.repack ? engine_.block() : model_.file().bytes();
+        options_.repack && Arena::kGap == 0 ? engine_.block() : model_.file().bytes();
     peaks.read_bytes = std::max(peaks.read_bytes, peak_read_bytes(bytes, options_));
     if (test.prompt == 0 || multiply_adds_ == 0) return;
     peaks.multiply_adds = std::max(peaks.multiply_adds, peak_multiply_adds(options_));

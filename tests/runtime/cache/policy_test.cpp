@@ -74,6 +74,7 @@ class Simulation {
   PlainHead plain_;
   const Policy& policy_;
   Block block_;
+  GapGuard gaps_{block_.bytes()};
   Arena arena_;
   Head head_;
   Evictor evictor_;

@@ -46,14 +46,18 @@ class ClientTest(ServerTest):
         completions = self.connect().chat.completions
         first = completions.create(**HELLO, **NOISE)
         for reply in first.choices[0].message, first.choices[0].message.model_dump():
-            second = completions.create(**HELLO | {"messages": [*HELLO["messages"], reply, turn("user", "And?")]}, **NOISE)
+            second = completions.create(
+                **HELLO | {"messages": [*HELLO["messages"], reply, turn("user", "And?")]}, **NOISE
+            )
             self.assertEqual(second.usage.completion_tokens, 20)
 
     def test_text_whole_and_streamed(self):
         client = self.connect()
         client._strict_response_validation = False  # Its type has no null for finish_reason.
         asked = {"model": "any", "prompt": "Once", "seed": 1, **NOISE}
-        pieces = [chunk.choices[0].text for chunk in client.completions.create(**asked, stream=True)]
+        pieces = [
+            chunk.choices[0].text for chunk in client.completions.create(**asked, stream=True)
+        ]
         self.assertEqual("".join(pieces), client.completions.create(**asked).choices[0].text)
 
     def test_parse_gives_a_pydantic_model(self):
