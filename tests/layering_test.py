@@ -36,6 +36,7 @@ HOMES = {
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
+DEFINED_CLASS = re.compile(r"^(?:class|struct) (\w+) (?:final )?[:{]", re.M)
 OPENMP_PRAGMA = re.compile(r'\s*#\s*pragma\s+omp\b|.*_Pragma\s*\(\s*"omp\b')
 
 
@@ -78,6 +79,15 @@ class LayeringTest(unittest.TestCase):
         self.assertIn("runtime/base/arena.cpp", sources)
         found = [line for path, text in sources.items() for line in violations(path, text)]
         self.assertFalse(found, "\n".join(["these break the layering:", *found]))
+
+    def test_no_two_headers_define_a_class_of_one_name(self) -> None:
+        """The linker would silently take the inline functions of one for the other."""
+        homes: dict[str, Path] = {}
+        for top in ("models", "runtime", "tools", "tests/support", "tests/runtime", "tests/tools"):
+            for path in (ROOT / top).rglob("*.h"):
+                for name in DEFINED_CLASS.findall(path.read_text()):
+                    self.assertEqual(homes.setdefault(name, path), path, name)
+        self.assertIn("Arena", homes)
 
     def test_each_kind_of_violation_is_caught(self) -> None:
         for path, line in [

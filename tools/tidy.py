@@ -29,7 +29,8 @@ DECLARED_NAME = re.compile(
     r"^(?!\s|namespace|using namespace|TEST_|//|#|}).*?([\w:]+)(?:\(|\[| ?\{| =| :|;)", re.M
 )
 
-GCC_FLAGS = ("-fno-schedule-insns", "-fvect-cost-model", "-mfp16-format")  # Clang refuses them.
+# Clang refuses these.
+GCC_FLAGS = ("-fno-schedule-insns", "-fvect-cost-model", "-mfp16-format", "-flto", "-fno-fat-lto")
 # Files may be joined though they differ in these: the batch gets those of all its files.
 LOOSE_FLAGS = ("-D", "-O", "-fPIC", "-fvisibility")
 

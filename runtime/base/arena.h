@@ -104,7 +104,7 @@ class GapGuard {
     std::swap(block_, other.block_);
     return *this;
   }
-  ~GapGuard();
+  ~GapGuard();  // NOLINT(performance-trivially-destructible): under ASan it has work.
 
  private:
   std::span<std::byte> block_;

@@ -22,7 +22,6 @@ Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
 }
 
 uint64_t Cache::evicted() const {
-  if (holds_all_windows_) return position_ - std::min<uint64_t>(position_, heads_[0].window());
   uint64_t live = 0;
   size_t heads = 0;
   for (const Head& head : heads_) {
@@ -30,6 +29,7 @@ uint64_t Cache::evicted() const {
     live += head.live_slots();
     ++heads;
   }
+  if (heads == 0) return position_ - std::min<uint64_t>(position_, heads_[0].window());
   return position_ - live / heads;
 }
 

@@ -59,7 +59,7 @@ const char* path() {
 
 // Empty if the conversation cannot read what waits.
 std::string saved(shears_conversation* conversation) {
-  if (!attempt(shears_save_state, conversation, path(), "note", size_t{4})) return "";
+  if (!try_calling(shears_save_state, conversation, path(), "note", size_t{4})) return "";
   const std::string file = read_file(path());
   return file.substr(0, file.size() - sizeof(uint64_t));
 }
@@ -69,11 +69,11 @@ bool load(shears_conversation* conversation, std::string_view state) {
   hash.add(state);
   const uint64_t checksum = hash.value();
   write_file(path(), std::string(state) + text_of(std::as_bytes(std::span(&checksum, 1))));
-  return attempt(shears_load_state, conversation, path());
+  return try_calling(shears_load_state, conversation, path());
 }
 
 void feed(shears_conversation* conversation, const char* text) {
-  attempt(shears_feed_text, conversation, text, SHEARS_TERMINATED, 0U);
+  try_calling(shears_feed_text, conversation, text, SHEARS_TERMINATED, 0U);
 }
 
 // Stop strings and penalties, so that a state has them. Every seed and every run starts here.
@@ -86,7 +86,8 @@ void start(shears_conversation* conversation) {
   sampler.repeat_penalty = 1.1F;
   sampler.repeat_last_n = 8;
   sampler.ignore_eos = 1;
-  expect(attempt(shears_clear, conversation) && attempt(shears_set_sampler, conversation, &sampler),
+  expect(try_calling(shears_clear, conversation) &&
+             try_calling(shears_set_sampler, conversation, &sampler),
          "any conversation can be cleared");
 }
 
@@ -97,18 +98,18 @@ std::vector<std::string> seeds() {
     shears_conversation* conversation = conversation_at(i);
     const auto keep = [&] { inputs.push_back(static_cast<char>(i) + saved(conversation)); };
     start(conversation);
-    attempt(shears_begin_turn, conversation, SHEARS_SYSTEM);
+    try_calling(shears_begin_turn, conversation, SHEARS_SYSTEM);
     feed(conversation, "he ");
     keep();
-    attempt(shears_begin_turn, conversation, SHEARS_USER);
-    attempt(shears_add_question, conversation, " the", SHEARS_TERMINATED, 0U);
+    try_calling(shears_begin_turn, conversation, SHEARS_USER);
+    try_calling(shears_add_question, conversation, " the", SHEARS_TERMINATED, 0U);
     for (size_t line = 0; line < (i == kSettings.size() - 1 ? 1 : 12); ++line) {
       feed(conversation, "teeth the thee");
     }
     keep();
-    attempt(shears_end_questions, conversation);
-    attempt(shears_pin_text, conversation, "t", SHEARS_TERMINATED, 0U);
-    attempt(shears_begin_turn, conversation, SHEARS_ASSISTANT);
+    try_calling(shears_end_questions, conversation);
+    try_calling(shears_pin_text, conversation, "t", SHEARS_TERMINATED, 0U);
+    try_calling(shears_begin_turn, conversation, SHEARS_ASSISTANT);
     try_generating(conversation, 2);
     keep();
   }
@@ -130,14 +131,14 @@ void mutate(std::string& input, Random& random) {
 void go_on(shears_conversation* conversation) {
   shears_piece piece{};
   piece.size = sizeof(piece);
-  attempt(shears_generate, conversation, &piece);
+  try_calling(shears_generate, conversation, &piece);
   feed(conversation, "the teeth the teeth the teeth");
-  attempt(shears_begin_turn, conversation, SHEARS_ASSISTANT);
+  try_calling(shears_begin_turn, conversation, SHEARS_ASSISTANT);
   if (!try_generating(conversation, 2)) return;
-  attempt(shears_pin_text, conversation, "t", SHEARS_TERMINATED, 0U);
+  try_calling(shears_pin_text, conversation, "t", SHEARS_TERMINATED, 0U);
   const std::string state = saved(conversation);
   expect(state.empty() || load(conversation, state), "a state that was saved can be loaded");
-  attempt(shears_reset, conversation);
+  try_calling(shears_reset, conversation);
   try_generating(conversation, 1);
 }
 

@@ -50,7 +50,7 @@ shears_engine_options trial_options() {
 
 ModelHandle try_opening(std::span<const std::byte> file) {
   shears_model* model = nullptr;
-  attempt(shears_model_open_memory, file.data(), file.size(), &model);
+  try_calling(shears_model_open_memory, file.data(), file.size(), &model);
   return {model, shears_model_close};
 }
 
@@ -58,10 +58,11 @@ EngineHandle try_creating(const shears_model* model, const shears_engine_options
   shears_plan plan{};
   plan.size = sizeof(plan);
   shears_engine* engine = nullptr;
-  if (attempt(shears_engine_plan, model, &options, &plan) && plan.block_bytes <= kMostBlockBytes) {
+  if (try_calling(shears_engine_plan, model, &options, &plan) &&
+      plan.block_bytes <= kMostBlockBytes) {
     expect(options.kv_bytes == 0 || plan.kv_bytes <= options.kv_bytes, "kv_bytes is a bound");
     expect(options.budget == 0 || plan.mean_slots <= options.budget, "the budget is a bound");
-    attempt(shears_engine_create, model, &options, nullptr, size_t{0}, &engine);
+    try_calling(shears_engine_create, model, &options, nullptr, size_t{0}, &engine);
   }
   return {engine, shears_engine_destroy};
 }
@@ -90,7 +91,7 @@ bool try_model(std::span<const std::byte> file, const shears_engine_options& opt
   const EngineHandle engine = try_creating(model.get(), options);
   if (!engine) return false;
   shears_conversation* conversation = shears_engine_conversation(engine.get(), 0);
-  attempt(shears_begin_turn, conversation, SHEARS_USER);  // It may have no chat format.
+  try_calling(shears_begin_turn, conversation, SHEARS_USER);  // It may have no chat format.
   return try_generating(conversation, 1);
 }
 

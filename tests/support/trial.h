@@ -19,7 +19,7 @@ bool went_well(shears_code code, const shears_error& error);
 
 // The arguments are all but the last.
 template <class Function, class... Arguments>
-bool attempt(Function function, Arguments... arguments) {
+bool try_calling(Function function, Arguments... arguments) {
   shears_error error;
   return went_well(function(arguments..., &error), error);
 }

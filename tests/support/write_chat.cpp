@@ -6,7 +6,7 @@
 
 int main(int argc, char** argv) try {
   using namespace shears;
-  std::vector<Message> messages;
+  std::vector<Turn> messages;
   for (int i = 3; i + 1 < argc; i += 2) {
     const std::string role = argv[i];
     messages.push_back({role == "system" ? Speaker::system

@@ -11,7 +11,7 @@
 
 namespace shears {
 
-struct Message {
+struct Turn {
   Speaker speaker;
   std::string text;
 };
@@ -19,7 +19,7 @@ struct Message {
 // BOS is <s> and EOS </s>, the day is 5 March 2025, and a message comes in pieces of `piece` bytes.
 // The chat ends where the model's reply starts. The result is empty if the template is unknown.
 inline std::string written_chat(const std::string& jinja, const ChatChoice& choice,
-                                const std::vector<Message>& messages, size_t piece = SIZE_MAX) {
+                                const std::vector<Turn>& messages, size_t piece = SIZE_MAX) {
   struct Text final : TextSink {
     Status add(std::string_view& more, Controls controls) override {
       return add_whole(std::exchange(more, {}), controls);

@@ -45,7 +45,7 @@ std::string take_path(std::string_view& text) {
 }
 
 std::string only_path(std::string_view text, const std::string& fallback) {
-  const std::string path = text.empty() ? fallback : take_path(text);
+  std::string path = text.empty() ? fallback : take_path(text);
   if (path.empty() || !text.empty())
     throw Failure("give one file, in quotes if its name has spaces");
   return path;

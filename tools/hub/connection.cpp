@@ -248,18 +248,18 @@ void stop_when_stalled_or_interrupted(CURL* curl) {
 
 }  // namespace
 
-Connection::Curl::Curl() {
+HubConnection::Curl::Curl() {
   refuse_if_offline();  // Before libcurl is loaded, which an offline user need not have.
   handle = libcurl().global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? libcurl().init() : nullptr;
   if (handle == nullptr) throw Failure("libcurl cannot start");
 }
 
-Connection::Curl::~Curl() {
+HubConnection::Curl::~Curl() {
   libcurl().cleanup(handle);
   libcurl().global_cleanup();
 }
 
-Connection::Connection() : endpoint_(endpoint_setting()), token_(token_setting()) {
+HubConnection::HubConnection() : endpoint_(endpoint_setting()), token_(token_setting()) {
   CURL* curl = curl_.handle;
   libcurl().setopt(curl, CURLOPT_USERAGENT, "shears/" SHEARS_VERSION);
   libcurl().setopt(curl, CURLOPT_FAILONERROR, 1L);
@@ -274,7 +274,7 @@ Connection::Connection() : endpoint_(endpoint_setting()), token_(token_setting()
   stop_when_stalled_or_interrupted(curl);
 }
 
-Headers Connection::get(const std::string& path, const Receiver& receiver) {
+Headers HubConnection::get(const std::string& path, const Receiver& receiver) {
   libcurl().setopt(curl_.handle, CURLOPT_URL, (endpoint_ + path).c_str());
   uint64_t offset = receiver.resume();
   for (int failures = 1;; ++failures) {

@@ -19,9 +19,9 @@ struct Receiver {
 };
 
 // It takes the endpoint, token, proxy and certificates from the environment (docs/downloads.md).
-class Connection {
+class HubConnection {
  public:
-  Connection();
+  HubConnection();
 
   // Fetches `path` under the endpoint, following redirects, or throws a Failure that says what to
   // do. Returns the headers of the last response.

@@ -42,7 +42,7 @@ class Repository {
   void append_missing(const std::string& path, const std::filesystem::path& target);
 
   std::string name_;
-  Connection connection_;
+  HubConnection connection_;
   std::string commit_;
   std::map<std::string, RemoteFile> files_;
 };

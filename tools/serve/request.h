@@ -27,7 +27,7 @@ struct Request {
   };
 
   // Throws HttpError.
-  static Request parse(std::string_view body, bool is_chat, const Defaults& defaults);
+  static Request parse(std::string_view text, bool is_chat, const Defaults& defaults);
 
   Form form;
   Transcript transcript;

@@ -52,11 +52,11 @@ void Scheduler::seat_waiting_jobs() {
 
 void Scheduler::seat(Job job) {
   const Transcript& transcript = job.request.transcript;
-  Seat* chosen = nullptr;
+  Seat* chosen = &*std::ranges::find_if(seats_, &Seat::is_free);
   for (Seat& seat : seats_) {
     if (!seat.is_free()) continue;
     if (seat.is_extended_by(transcript)) return seat.go_on_with(std::move(job), ++turn_);
-    if (chosen == nullptr || seat.worth() < chosen->worth()) chosen = &seat;
+    if (seat.worth() < chosen->worth()) chosen = &seat;
   }
   const Seat* donor = nullptr;
   if (const std::optional<Digest> pins = transcript.pins()) {

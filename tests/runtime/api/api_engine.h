@@ -11,6 +11,7 @@
 #include "tests/support/mentions.h"
 #include "tests/support/tested_kernels.h"
 #include "tests/support/tiny_model.h"
+#include "tools/run/api_call.h"
 
 namespace shears {
 
@@ -29,13 +30,6 @@ void fails(shears_code code, const std::string& message, Function function,
   CHECK(function(arguments..., &error) == code);
   CHECK(error.code == code);
   check_mentions(error.message, message);
-}
-
-template <class Struct>
-Struct sized() {
-  Struct made{};
-  made.size = sizeof(made);
-  return made;
 }
 
 inline shears_engine_options small_options() {
@@ -82,12 +76,6 @@ inline std::vector<float> logits_of(shears_conversation* conversation) {
   const float* logits = nullptr;
   succeeds(shears_logits, conversation, &logits);
   return {logits, logits + kTinyShape.vocabulary};
-}
-
-inline shears_statistics statistics_of(const shears_conversation* conversation) {
-  auto statistics = sized<shears_statistics>();
-  succeeds(shears_get_statistics, conversation, &statistics);
-  return statistics;
 }
 
 inline std::string prose(size_t bytes) {

@@ -65,7 +65,7 @@ TEST_CASE_FIXTURE(Constrained, "a reply is an accepted text or its start, under 
     sampler.ignore_eos = one_of({0, 1});
     sampler.seed = seed;
     succeeds(shears_set_sampler, first, &sampler);
-    const Reply reply = reply_of(first, one_of({5, 200, 200}));
+    const Generated reply = reply_of(first, one_of({5, 200, 200}));
     INFO(seed, ": ", reply.text);
     Automaton::State state = judge->start();
     CHECK(judge->advance(state, reply.text));
@@ -133,7 +133,7 @@ TEST_CASE_FIXTURE(Constrained, "the start of a stop comes out with the last toke
   sampler.stop_count = 1;
   succeeds(shears_set_sampler, first, &sampler);
   hold_to(spelling("xy"));
-  const Reply reply = reply_of(first, 9);
+  const Generated reply = reply_of(first, 9);
   CHECK(reply.text == "xy");
   CHECK(reply.stop == SHEARS_STOP_EOS);
 }

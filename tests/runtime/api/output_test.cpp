@@ -18,7 +18,7 @@ struct Output : ApiModel, ApiEngine {
 
 TEST_CASE_FIXTURE(Output, "a reply is whole characters, of the tokens that sampling draws") {
   start(first);
-  const Reply reply = reply_of(first, 100);
+  const Generated reply = reply_of(first, 100);
   CHECK(reply.stop == SHEARS_STOP_CALLER);
   CHECK(reply.text.find("\xef\xbf\xbd") != std::string::npos);
   CHECK(statistics_of(first).decoded_tokens == 99);
@@ -35,17 +35,17 @@ TEST_CASE_FIXTURE(Output, "a reply is whole characters, of the tokens that sampl
 
 TEST_CASE_FIXTURE(Output, "a stop ends each reply, and what only began one comes out at the end") {
   start(first);
-  const Reply whole = reply_of(first, 60);
+  const Generated whole = reply_of(first, 60);
   const size_t at = whole.text.find_first_of("abcdefghijklmnopqrstuvwxyz");
   std::string stop = whole.text.substr(at, 1);
   const char* stops[] = {stop.c_str()};
   sampler.stops = stops;
   sampler.stop_count = 1;
   start(first);
-  const Reply cut = reply_of(first, 60);
+  const Generated cut = reply_of(first, 60);
   CHECK(cut.text == whole.text.substr(0, at));
   CHECK(cut.stop == SHEARS_STOP_STRING);
-  const Reply next = reply_of(first, 60 - cut.tokens.size());
+  const Generated next = reply_of(first, 60 - cut.tokens.size());
   CHECK(!next.text.empty());
   CHECK(next.text.find(stop) == std::string::npos);
 
@@ -58,7 +58,7 @@ TEST_CASE_FIXTURE(Output, "a stop ends each reply, and what only began one comes
 TEST_CASE_FIXTURE(Output, "the model ends a reply, and so does a cache that never evicts") {
   sampler.ignore_eos = 0;
   start(first);
-  const Reply ended = reply_of(first, 5000);
+  const Generated ended = reply_of(first, 5000);
   CHECK(ended.stop == SHEARS_STOP_EOS);
   for (const shears_token token : ended.tokens) CHECK(shears_token_ends(engine, token) == 0);
 
@@ -117,7 +117,7 @@ TEST_CASE_FIXTURE(Output, "after a reset, penalties see the pinned tokens as the
   feed(first, "quick brown fox jumps");
   succeeds(shears_pin, first, SHEARS_ALL_FED);
   feed(first, " over");
-  const Reply before = reply_of(first, 60);
+  const Generated before = reply_of(first, 60);
   succeeds(shears_reset, first);
   feed(first, " over");
   CHECK(reply_of(first, 60) == before);

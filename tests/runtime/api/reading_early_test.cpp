@@ -102,7 +102,7 @@ TEST_CASE_FIXTURE(ApiModel, "reading ahead that fails drops all that waits") {
 }
 
 // Each has a text of its own length, so their steps, questions and ends of room fall apart.
-std::vector<Reply> replies_of(const shears_model* model, const char* policy, bool together) {
+std::vector<Generated> replies_of(const shears_model* model, const char* policy, bool together) {
   constexpr size_t kCount = 6;
   shears_engine_options options = small_options();
   options.conversations = kCount;
@@ -121,7 +121,7 @@ std::vector<Reply> replies_of(const shears_model* model, const char* policy, boo
   }
   feed(all[1], "text");
 
-  std::vector<Reply> replies(kCount);
+  std::vector<Generated> replies(kCount);
   for (size_t round = 0; round < 70; ++round) {
     if (together) {
       if (round == 9) shears_cancel(all[2]);
@@ -153,7 +153,7 @@ std::vector<Reply> replies_of(const shears_model* model, const char* policy, boo
 TEST_CASE("reading together changes no token and no bit, while it evicts or until it is full") {
   const ApiModel tiny(TinyModel({.type = WeightType::q8_0}));
   for (const char* policy : {"scissorhands", "none"}) {
-    const std::vector<Reply> alone = replies_of(tiny.model, policy, false);
+    const std::vector<Generated> alone = replies_of(tiny.model, policy, false);
     CHECK(replies_of(tiny.model, policy, true) == alone);
     CHECK((alone[0].stop == SHEARS_STOP_CACHE_FULL) == (policy == std::string("none")));
   }

@@ -7,16 +7,16 @@
 
 namespace shears {
 
-struct Reply {
-  bool operator==(const Reply&) const = default;
+struct Generated {
+  bool operator==(const Generated&) const = default;
 
   std::string text;
   std::vector<shears_token> tokens;
   shears_stop stop = SHEARS_STOP_NONE;
 };
 
-inline Reply reply_of(shears_conversation* conversation, size_t most) {
-  Reply reply;
+inline Generated reply_of(shears_conversation* conversation, size_t most) {
+  Generated reply;
   while (reply.stop == SHEARS_STOP_NONE) {
     auto piece = sized<shears_piece>();
     succeeds(reply.tokens.size() < most ? shears_generate : shears_end_reply, conversation, &piece);

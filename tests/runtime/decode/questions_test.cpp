@@ -14,9 +14,9 @@ EngineOptions asking(size_t budget, SlotType type = SlotType::f32) {
   return {.cache = {.budget = budget, .key_type = type, .value_type = type}, .question_tokens = 40};
 }
 
-std::vector<float> read(const EngineOptions& options,
-                        const std::vector<std::vector<Token>>& questions,
-                        std::span<const Token> text) {
+std::vector<float> logits_after(const EngineOptions& options,
+                                const std::vector<std::vector<Token>>& questions,
+                                std::span<const Token> text) {
   const TestEngine engine(TinyModel(), options);
   for (const std::vector<Token>& question : questions) {
     REQUIRE(engine.conversation().questions().add(question).ok());
@@ -43,8 +43,9 @@ TEST_CASE("votes and far keys match the naive decoder, past the trained context 
     const std::vector<Token> text = numbers.tokens(400, kVocabulary);
     const std::vector<PlainHead> heads(4, {"scissorhands", setting.budget, 4, 256});
     const std::vector<double> expected = naive_logits(*Model::view(file), text, heads, plain);
-    CHECK(relative_error(read(asking(setting.budget), plain.questions, text), expected) < 2e-4);
-    CHECK(relative_error(read(asking(setting.budget), {}, text), expected) > 0.05);
+    CHECK(relative_error(logits_after(asking(setting.budget), plain.questions, text), expected) <
+          2e-4);
+    CHECK(relative_error(logits_after(asking(setting.budget), {}, text), expected) > 0.05);
   }
 }
 
@@ -54,11 +55,11 @@ TEST_CASE("with questions too, the chunk size and the thread count change no bit
                                                      numbers.tokens(7, kVocabulary)};
   const std::vector<Token> text = numbers.tokens(420, kVocabulary);
   EngineOptions options = asking(144, SlotType::q6);
-  const std::vector<float> expected = read(options, questions, text);
+  const std::vector<float> expected = logits_after(options, questions, text);
   for (const size_t chunk : {1, 7, 80}) {
     options.chunk = chunk;
     options.threads = 1 + chunk % 3;
-    CHECK(same_bits(read(options, questions, text), expected));
+    CHECK(same_bits(logits_after(options, questions, text), expected));
   }
 }
 
@@ -67,10 +68,11 @@ TEST_CASE("a question leaves no trace but votes, and none under a policy that ta
   const std::vector<std::vector<Token>> questions = {numbers.tokens(4, kVocabulary)};
   EngineOptions options = asking(160, SlotType::q8);
   const std::vector<Token> short_text = numbers.tokens(160, kVocabulary);
-  CHECK(same_bits(read(options, questions, short_text), read(options, {}, short_text)));
+  CHECK(same_bits(logits_after(options, questions, short_text),
+                  logits_after(options, {}, short_text)));
   options.cache.policy = find_policy("h2o");
   const std::vector<Token> text = numbers.tokens(240, kVocabulary);
-  CHECK(same_bits(read(options, questions, text), read(options, {}, text)));
+  CHECK(same_bits(logits_after(options, questions, text), logits_after(options, {}, text)));
 }
 
 TEST_CASE("a copy goes on asking as the original does") {

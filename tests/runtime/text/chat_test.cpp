@@ -7,10 +7,10 @@
 namespace shears {
 namespace {
 
-const std::vector<Message> kChat = {{Speaker::system, "S "},
-                                    {Speaker::user, " U "},
-                                    {Speaker::assistant, " A "},
-                                    {Speaker::user, "V"}};
+const std::vector<Turn> kChat = {{Speaker::system, "S "},
+                                 {Speaker::user, " U "},
+                                 {Speaker::assistant, " A "},
+                                 {Speaker::user, "V"}};
 
 std::string own_prompt(const std::string& jinja) {
   const std::string text = written_chat(jinja, {}, {{Speaker::user, "U"}});

@@ -27,14 +27,14 @@ constexpr Shape kShape = [] {
 constexpr size_t kSize = kShape.head_size;
 
 // Queries, keys and values as attention meets them, after RoPE: [layer][position][head][channel].
-class Script {
+class AttentionInputs {
  public:
   enum Part { query, key, value };
 
-  explicit Script(size_t length) : tokens(length) {
+  explicit AttentionInputs(size_t length) : tokens(length) {
     for (auto& part : parts_) part.resize(kShape.layers * tokens * kShape.heads, Vector(kSize));
   }
-  Script(size_t length, Numbers numbers) : Script(length) {
+  AttentionInputs(size_t length, Numbers numbers) : AttentionInputs(length) {
     for (auto& part : parts_) {
       for (Vector& vector : part) std::ranges::copy(numbers.reals(kSize, 2), vector.begin());
     }
@@ -142,7 +142,8 @@ double error_of(const Vector& output, const Vector& exact) {
 
 // The errors at one budget and the final holders, from the definitions.
 struct PlainRun {
-  PlainRun(Script& script, const PlainHead& empty, size_t stride = 1) : holders(script.tokens) {
+  PlainRun(AttentionInputs& script, const PlainHead& empty, size_t stride = 1)
+      : holders(script.tokens) {
     const size_t half = script.tokens / 2;
     const double weight = fraction(1, kShape.layers * divide_up(script.tokens - half, stride));
     for (size_t layer = 0; layer < kShape.layers; ++layer) {
@@ -183,7 +184,7 @@ std::vector<size_t> budgets_of(const Findings& findings) {
 }
 
 TEST_CASE("a map is the softmax of its own query, across tiles, blocks and passes") {
-  Script script(203, Numbers(1));
+  AttentionInputs script(203, Numbers(1));
   Study study{.tokens = script.tokens};
   for (const size_t position : {0, 15, 16, 49, 50, 127, 128, 202}) {
     study.maps.push_back({position % 2, position % 4, position});
@@ -202,16 +203,17 @@ TEST_CASE("a map is the softmax of its own query, across tiles, blocks and passe
 TEST_CASE("persistence counts the first half's tokens that both halves look at") {
   // Channel c of a query asks for token kAsked[c].
   constexpr size_t kAsked[kSize] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 100, 150};
-  Script script(200);
+  AttentionInputs script(200);
   const auto look_at = [&](size_t layer, size_t position, const std::set<size_t>& channels) {
     for (size_t head = 0; head < kShape.heads; ++head) {
-      for (const size_t c : channels) script.at(Script::query, layer, position, head)[c] = 8;
+      for (const size_t c : channels)
+        script.at(AttentionInputs::query, layer, position, head)[c] = 8;
     }
   };
   for (size_t layer = 0; layer < kShape.layers; ++layer) {
     for (size_t i = 0; i < kSize * kShape.kv_heads; ++i) {
       const size_t channel = i % kSize;
-      script.at(Script::key, layer, kAsked[channel], i / kSize)[channel] = 8;
+      script.at(AttentionInputs::key, layer, kAsked[channel], i / kSize)[channel] = 8;
     }
     for (size_t position = 0; position < 100; ++position) look_at(layer, position, {0});
     look_at(layer, 99, {1, 2, 3, 4});
@@ -220,7 +222,7 @@ TEST_CASE("persistence counts the first half's tokens that both halves look at")
     look_at(0, position, position == 100 ? std::set<size_t>{0, 1, 2, 9} : std::set<size_t>{0, 15});
     // In layer 1, each head looks at a token of its own.
     for (size_t head = 0; const size_t channel : {0, 7, 8, 14}) {
-      script.at(Script::query, 1, position, head++)[channel] = 8;
+      script.at(AttentionInputs::query, 1, position, head++)[channel] = 8;
     }
   }
 
@@ -234,9 +236,10 @@ TEST_CASE("persistence counts the first half's tokens that both halves look at")
 }
 
 TEST_CASE("a layer that never looks back has no persistence ratio") {
-  Script script(2);
+  AttentionInputs script(2);
   for (size_t head = 0; head < kShape.heads; ++head) {
-    script.at(Script::query, 0, 1, head)[0] = script.at(Script::key, 0, 1, head)[0] = 4;
+    script.at(AttentionInputs::query, 0, 1, head)[0] =
+        script.at(AttentionInputs::key, 0, 1, head)[0] = 4;
   }
   const Findings findings = script.analyze({}, {.tokens = 2});
   CHECK(std::isnan(findings.layers[0].ratio));
@@ -244,7 +247,7 @@ TEST_CASE("a layer that never looks back has no persistence ratio") {
 }
 
 TEST_CASE("errors and holders are those of the policy and the oracle as they are defined") {
-  Script script(203, Numbers(2));
+  AttentionInputs script(203, Numbers(2));
   for (const std::string policy : {"scissorhands", "window", "paper"}) {
     CAPTURE(policy);
     const size_t pins = policy == "paper" ? 0 : 9;
@@ -264,7 +267,7 @@ TEST_CASE("errors and holders are those of the policy and the oracle as they are
 }
 
 TEST_CASE("a long text is sampled at an odd stride") {
-  Script script(520, Numbers(6));
+  AttentionInputs script(520, Numbers(6));
   const OutputError error = script.analyze({}, {.tokens = script.tokens}).errors.front();
   const PlainRun plain(script, {"scissorhands", error.budget, 4, kShape.trained_context}, 3);
   CHECK(error.policy == doctest::Approx(plain.policy).epsilon(1e-5));
@@ -272,7 +275,7 @@ TEST_CASE("a long text is sampled at an odd stride") {
 }
 
 TEST_CASE("a budget that covers the text loses nothing") {
-  Script script(90, Numbers(3));
+  AttentionInputs script(90, Numbers(3));
   const Findings findings = script.analyze({.cache = {.budget = 96}}, {.tokens = 90});
   CHECK(findings.kept_share(findings.errors.back().budget) == 1);
   CHECK(findings.errors.back().policy < 1e-5);
@@ -281,14 +284,14 @@ TEST_CASE("a budget that covers the text loses nothing") {
 }
 
 TEST_CASE("a budget is measured once, and only if it has room for the pins") {
-  Script script(256, Numbers(4));
+  AttentionInputs script(256, Numbers(4));
   const Findings findings =
       script.analyze({.cache = {.budget = 128, .max_pinned = 40}}, {.tokens = 256, .pinned = 40});
   CHECK(budgets_of(findings) == std::vector<size_t>{96, 128, 192});
 }
 
 TEST_CASE("where heads differ in size, the budget is their mean") {
-  Script script(256, Numbers(7));
+  AttentionInputs script(256, Numbers(7));
   const Findings findings =
       script.analyze({.cache = {.budget = 80, .late = true}}, {.tokens = 256});
   CHECK(findings.budget == 80);
@@ -296,7 +299,7 @@ TEST_CASE("where heads differ in size, the budget is their mean") {
 }
 
 TEST_CASE("the findings are the same bits for any threads and chunks") {
-  Script script(150, Numbers(5));
+  AttentionInputs script(150, Numbers(5));
   const auto report = [&](size_t threads, size_t chunk) {
     return json_report(script.analyze({.cache = {.budget = 48}, .threads = threads, .chunk = chunk},
                                       {.tokens = 150, .maps = {{1, 3, 140}}}));

@@ -48,7 +48,7 @@ struct Capped : TinyProgram {
       }
       close(descriptor);
     });
-    const Outcome outcome = process.finish();
+    Outcome outcome = process.finish();
     close(open(pipe.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));  // If it never opened the pipe.
     return outcome;
   }

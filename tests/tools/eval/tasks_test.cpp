@@ -131,8 +131,9 @@ TEST_CASE_FIXTURE(Files, "records read the same as jq, pandas or an editor saves
       "\r\n"
       R"( "choices": ["}", "]"], "gold": 1.0, "more": {})"
       "\r\n}";
-  for (const std::string& text : {record + "\n" + record, spread + "\n" + spread + "\n",
-                                  "\ufeff [" + record + "," + spread + ",\n]\n"}) {
+  const std::vector<std::string> texts = {record + "\n" + record, spread + "\n" + spread + "\n",
+                                          "\ufeff [" + record + "," + spread + ",\n]\n"};
+  for (const std::string& text : texts) {
     const auto items = read("mathqa", text);
     REQUIRE(items.size() == 2);
     for (const Item& item : items) {

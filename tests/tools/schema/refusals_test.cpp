@@ -18,10 +18,13 @@ std::string numbered(const std::string& part, size_t count) {
 }
 
 TEST_CASE("an unsupported keyword is named with its place, wherever it is") {
-  for (const std::string name : {"pattern", "not", "if", "multipleOf", "contains", "minProperties",
-                                 "patternProperties", "propertyNames", "nullable", "x-mine"}) {
+  const auto check_keyword = [](const std::string& name) {
     check_refused(R"({")" + name + R"(": 1})",
                   '"' + name + "\" at #/" + name + " is not supported");
+  };
+  for (const char* name : {"pattern", "not", "if", "multipleOf", "contains", "minProperties",
+                           "patternProperties", "propertyNames", "nullable", "x-mine"}) {
+    check_keyword(name);
   }
   check_refused(R"({"properties": {"a/b": {"anyOf": [{}, {"pattern": "x"}]}}})",
                 R"("pattern" at #/properties/a~1b/anyOf/1/pattern)");
