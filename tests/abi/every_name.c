@@ -210,7 +210,7 @@ static void ends(const shears_model* model, shears_engine_options options, const
 static void damaged_weights(const char* path) {
   static file damaged;
   read_whole(path, &damaged);
-  for (size_t i = damaged.size - 4096; i < damaged.size; ++i) damaged.bytes[i] = 0xff;
+  for (size_t i = damaged.size - 4096; i < damaged.size; ++i) damaged.bytes[i] = '\xff';
   shears_model* model = NULL;
   OK(shears_model_open_memory, damaged.bytes, damaged.size, &model);
   const shears_engine_options options = {.size = sizeof options, .threads = 1};
