@@ -38,14 +38,14 @@ size_t choose(const std::string& value, const Table& table, Name name = {}) {
 
 void add_slot_type_flag(Flags& flags, const char* names, const std::string& of,
                         std::optional<SlotType>& type) {
-  flags.custom(names, "TYPE",
-               "How " + of + " are stored: " + names_of(kSlotFormats, &SlotFormat::name) +
-                   " (default: q8, or the best for a size that is given without -c)",
-               [&type](const std::string& value) {
-                 const std::string name =
-                     value == "q8_0" || value == "q4_0" ? value.substr(0, 2) : value;
-                 type = static_cast<SlotType>(choose(name, kSlotFormats, &SlotFormat::name));
-               });
+  flags.custom(
+      names, "TYPE",
+      "How " + of + " are stored: " + names_of(kSlotFormats, &SlotFormat::name) +
+          " (default: q8, or the best for a size that is given without -c; f16 with --lines)",
+      [&type](const std::string& value) {
+        const std::string name = value == "q8_0" || value == "q4_0" ? value.substr(0, 2) : value;
+        type = static_cast<SlotType>(choose(name, kSlotFormats, &SlotFormat::name));
+      });
 }
 
 std::string too_small(const char* flag, uint64_t given, const CacheOptions& cache, uint64_t least) {
@@ -53,6 +53,15 @@ std::string too_small(const char* flag, uint64_t given, const CacheOptions& cach
   return flag + (" gives " + exact_size(given)) + ", but even the least budget" +
          (slots > kLeastBudget ? " with room for the pins" : "") + ", -c " + std::to_string(slots) +
          ", needs " + exact_size(least);
+}
+
+// Half the usual slots in halves take the usual memory, and lose nothing of a text that fits.
+void suit_short_texts(const Shape& shape, CacheOptions& cache) {
+  constexpr size_t kSlots = kDefaultBudget / 2;
+  if (!cache.budget && shape.trained_context > kSlots) cache.budget = kSlots;
+  cache.horizon = cache.horizon.value_or(cache.budget.value_or(kSlots));
+  cache.key_type = cache.key_type.value_or(SlotType::f16);
+  cache.value_type = cache.value_type.value_or(SlotType::f16);
 }
 
 void require_sound(const Shape& shape, const CacheOptions& cache, size_t caches,
@@ -90,7 +99,7 @@ void EngineFlags::declare_cache(Flags& flags) {
   flags.count("-c,--ctx-size,--budget", cache.budget, kLeastBudget, limits::kBudget,
               "Slots for a KV head, on average. This limits memory, not length: a longer text is "
               "still read whole, and its least important tokens are evicted (default: 1024, or "
-              "the trained context if that is smaller)");
+              "the trained context if that is smaller; 512 with --lines)");
   flags.custom("--kv-memory", "SIZE",
                "Take the largest budget whose cache fits in SIZE, such as 64M or 1.5G, up to -c",
                [&cache](const std::string& value) { cache.kv_bytes = parse_bytes(value); });
@@ -156,6 +165,7 @@ EngineOptions EngineFlags::options_for(const Model& model, const Needs& needs) c
   fitted.chat = needs.chat;
   fitted.conversations += needs.copies;
   CacheOptions& cache = fitted.cache;
+  if (needs.is_short && !memory_ && !cache.kv_bytes) suit_short_texts(model.shape(), cache);
   profile_.apply(model, cache);
   const size_t spare = cache.max_pinned == 0 ? needs.spare_pins : 0;
   cache.max_pinned = std::max({cache.max_pinned, keep_, needs.system_tokens + spare});

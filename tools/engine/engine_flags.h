@@ -37,6 +37,7 @@ class EngineFlags {
     size_t copies = 0;          // Further conversations.
     uint64_t buffer_bytes = 0;  // What the command itself may hold.
     ChatChoice chat{};
+    bool is_short = false;  // Then the default cache has fewer slots, and finer ones.
   };
 
   // The options, with the model's profile, room for pins, and a cache that fits --memory. They are

@@ -23,7 +23,8 @@ class Lines {
 
   static EngineFlags::Needs needs(size_t parallel) {
     return {.copies = parallel,
-            .buffer_bytes = limits::kLineBytes + 2 * limits::kLineReplyBytes * parallel};
+            .buffer_bytes = limits::kLineBytes + 2 * limits::kLineReplyBytes * parallel,
+            .is_short = true};
   }
 
   struct Totals {
