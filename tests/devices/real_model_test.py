@@ -66,8 +66,9 @@ with tempfile.TemporaryDirectory() as device:
     assert "Oswald Pike" in here["text"]
     assert "Oswald Pike" in there["text"]
 
-    # Quantized weights round their activations, which alone parts two ISAs by about 1% here, and
-    # armv7 from AVX2 by 1.2%. Floats are far slower to emulate, and allow a far tighter bound.
+    # Quantized weights round their activations, which alone parts x86's own ISAs by 2% here. So the
+    # reference is the scalar kernels, which every host has. Floats are far slower to emulate, and
+    # allow a far tighter bound.
     bound = 0.01
     if os.environ["QEMU_CPU"] == "cortex-a7":
         shutil.copy(pull("f16"), Path(device, "model.gguf"))
@@ -76,7 +77,7 @@ with tempfile.TemporaryDirectory() as device:
     text = Path(book).read_bytes()[20_000:24_000].decode(errors="ignore").encode()
     ratio = (
         run(emulated, *flags, text=text)["perplexity"]
-        / run([host], *flags, text=text)["perplexity"]
+        / run([host], *flags, "--isa", "scalar", text=text)["perplexity"]
     )
     print(f"The ratio of the perplexities is {ratio:.4f}")
     assert abs(ratio - 1) <= bound
