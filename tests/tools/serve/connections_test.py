@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import select
 import signal
 import socket
 import struct
@@ -20,6 +21,10 @@ LONG_PROMPT = wire(CHAT, asking("#" * 15_000_000))  # It takes minutes to read.
 def reset(connection):
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     connection.close()
+
+
+def readable(connections):
+    return select.select(connections, [], [], 0)[0]
 
 
 class BoundsTest(ServerTest):
@@ -133,8 +138,10 @@ class BoundsTest(ServerTest):
         for connection in silent:
             self.addCleanup(connection.close)
         self.assertEqual(server.post(asking("a"))[0], 200)
-        self.assertEqual(silent[0].recv(1), b"")
-        self.assertLessEqual(len(os.listdir(f"/proc/{server.process.pid}/task")), 2 + 9)
+        # There are nine places, and the request took one. Any of the silent may have given way.
+        wait_until(lambda: len(readable(silent)) >= 14 - 8)
+        self.assertEqual({connection.recv(1) for connection in readable(silent)}, {b""})
+        wait_until(lambda: len(os.listdir(f"/proc/{server.process.pid}/task")) <= 2 + 8)
 
     def test_a_port_that_is_taken_is_named(self):
         port = self.serve().port
