@@ -14,6 +14,7 @@ cmake_dependent_option(SHEARS_ONEDNN "Offer oneDNN for float prompts, on x86 whe
                        ${PROJECT_IS_TOP_LEVEL} "NOT SHEARS_STATIC" OFF)
 cmake_dependent_option(SHEARS_DOWNLOADS "Let the program download models, with libcurl and OpenSSL"
                        ON "NOT SHEARS_STATIC" OFF)
+option(SHEARS_UNITY "Compile each folder as one unit, which takes a third of the time" ON)
 option(SHEARS_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -31,6 +32,8 @@ endforeach()
 # Only an explicit fma is fused, so that rounding never depends on how a loop was compiled.
 add_compile_options(-fno-fast-math -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion
                     -Wno-sign-conversion -Wno-psabi $<$<BOOL:${SHEARS_WERROR}>:-Werror>)
+# GCC takes each file of a unity build for a header.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 add_compile_definitions(SHEARS_VERSION="${PROJECT_VERSION}")
 if(CMAKE_SIZEOF_VOID_P EQUAL 4)
   add_compile_definitions(_FILE_OFFSET_BITS=64)
@@ -49,6 +52,22 @@ function(shears_load_late target macro library headers)
   target_compile_definitions(${target} PRIVATE ${macro}="${CMAKE_MATCH_1}")
   target_include_directories(${target} SYSTEM PRIVATE ${headers})
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
+endfunction()
+
+# shears_add_folders(TARGET FOLDERS... [EXCEPT REGEXES...]) gives a target the sources of folders.
+# Most of a file's time goes into the standard headers, so each folder is compiled as one unit.
+function(shears_add_folders target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" EXCEPT)
+  foreach(folder IN LISTS arg_UNPARSED_ARGUMENTS)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    foreach(pattern IN LISTS arg_EXCEPT)
+      list(FILTER sources EXCLUDE REGEX "(${pattern})\\.cpp$")
+    endforeach()
+    target_sources(${target} PRIVATE ${sources})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${sources} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${SHEARS_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
 
 # The library with its C++ headers, for the program and the tests. Others link shears::static or
@@ -70,7 +89,7 @@ add_subdirectory(models)
 add_subdirectory(runtime)
 include(tools/packaging/libraries.cmake)
 if(SHEARS_TOOLS OR SHEARS_TESTS)
-  add_subdirectory(tools/convert)
+  add_subdirectory(tools/support/convert)
 endif()
 if(SHEARS_TOOLS)
   add_subdirectory(tools)

@@ -2,7 +2,7 @@
 //
 // A block's columns fall into groups, and column i of group g is
 //
-//   scale_of(block, g) * (block.code(i) - zero) + least_of(block, g)
+//   scale_of(block, g) * (block.code(i) - zero) + min_of(block, g)
 #pragma once
 
 #include <cstddef>
@@ -20,7 +20,7 @@ inline constexpr size_t kLongBlockColumns = 256;
 struct Coding {
   int bits;  // Codes of 8 bits are signed, and the others are not.
   int zero = 0;
-  bool has_least = false;
+  bool has_min = false;
   size_t columns = kBlockColumns;
   size_t group = kBlockColumns;
 };
@@ -49,12 +49,12 @@ struct BlockQ4 {
   uint8_t nibbles[16];
 };
 
-struct BlockQ4Least {
-  static constexpr Coding kCoding{.bits = 4, .has_least = true};
+struct BlockQ4_1 {
+  static constexpr Coding kCoding{.bits = 4, .has_min = true};
   constexpr int code(size_t i) const { return field<4, 16>(nibbles, i); }
 
   Half scale;
-  Half least;
+  Half min;
   uint8_t nibbles[16];
 };
 
@@ -69,14 +69,14 @@ struct BlockQ5 {
   uint8_t nibbles[16];
 };
 
-struct BlockQ5Least {
-  static constexpr Coding kCoding{.bits = 5, .has_least = true};
+struct BlockQ5_1 {
+  static constexpr Coding kCoding{.bits = 5, .has_min = true};
   constexpr int code(size_t i) const {
     return field<4, 16>(nibbles, i) | field<1, 1>(fifth_bits, i) << 4;
   }
 
   Half scale;
-  Half least;
+  Half min;
   uint8_t fifth_bits[4];
   uint8_t nibbles[16];
 };
@@ -96,7 +96,7 @@ struct BlockLevels {
 // first four of each have a byte to themselves, and the last four keep their top bits in those.
 struct GroupFactors {
   constexpr int scale(size_t group) const { return get(0, group); }
-  constexpr int least(size_t group) const { return get(1, group); }
+  constexpr int min(size_t group) const { return get(1, group); }
   constexpr int get(size_t kind, size_t group) const {
     const int shared = bytes[kind * 4 + group % 4];
     return group < 4 ? shared & 63
@@ -107,23 +107,23 @@ struct GroupFactors {
 };
 
 struct BlockQ4K {
-  static constexpr Coding kCoding{.bits = 4, .has_least = true, .columns = kLongBlockColumns};
+  static constexpr Coding kCoding{.bits = 4, .has_min = true, .columns = kLongBlockColumns};
   constexpr int code(size_t i) const { return field<4, 32>(nibbles, i); }
 
   Half scale;
-  Half least;
+  Half min;
   GroupFactors factors;
   uint8_t nibbles[128];
 };
 
 struct BlockQ5K {
-  static constexpr Coding kCoding{.bits = 5, .has_least = true, .columns = kLongBlockColumns};
+  static constexpr Coding kCoding{.bits = 5, .has_min = true, .columns = kLongBlockColumns};
   constexpr int code(size_t i) const {
     return field<4, 32>(nibbles, i) | field<1, 32>(top_bits, i) << 4;
   }
 
   Half scale;
-  Half least;
+  Half min;
   GroupFactors factors;
   uint8_t top_bits[32];
   uint8_t nibbles[128];
@@ -158,11 +158,11 @@ constexpr float scale_of(const BlockQ6K& block, size_t group) {
 }
 
 template <class Block>
-constexpr float least_of(const Block& block, size_t group) {
+constexpr float min_of(const Block& block, size_t group) {
   if constexpr (kHasFactors<Block>) {
-    return -to_float(block.least) * static_cast<float>(block.factors.least(group));
-  } else if constexpr (Block::kCoding.has_least) {
-    return to_float(block.least);
+    return -to_float(block.min) * static_cast<float>(block.factors.min(group));
+  } else if constexpr (Block::kCoding.has_min) {
+    return to_float(block.min);
   } else {
     return 0;
   }

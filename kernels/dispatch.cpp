@@ -55,7 +55,7 @@ bool has_i8mm() { return has_dotprod() && (getauxval(AT_HWCAP2) & kI8mmBit) != 0
 Kernels neon_with(const ByteKernels& better, const char* name) {
   Kernels kernels = kNeonKernels;
   kernels.isa = kernels.name = name;
-  kernels.churn = better.churn;
+  kernels.peak_macs = better.peak_macs;
   for (size_t type = 0; type < kWeightTypes; ++type) {
     if (better.multiply[type] != nullptr) kernels.multiply[type] = better.multiply[type];
   }

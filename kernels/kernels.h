@@ -24,7 +24,7 @@ struct InputBlock {
 };
 
 // The scale of a block or a vector comes from at least this magnitude, so it has a reciprocal.
-inline constexpr float kLeastMagnitude = 1e-30F;
+inline constexpr float kMinMagnitude = 1e-30F;
 
 // The scratch that a product with quantized weights needs for each weight of a panel.
 inline constexpr size_t kUnpackedBytes = 2;
@@ -70,7 +70,7 @@ struct Scoring {
 };
 
 // output[row] = the sum over slots of weights[row][slot] * value[block.first + slot]
-struct Mixing {
+struct WeightedSum {
   SlotVectors values;
   SlotBlock block;
   const float* weights;  // [rows][kBlockSlots]
@@ -84,7 +84,7 @@ struct SlotKernels {
   // output[channel][slot], for the slots of one tile.
   void (*read_keys)(const SlotVectors& keys, size_t tile, float* output);
   void (*score)(const Scoring& job);
-  void (*mix)(const Mixing& job);
+  void (*weighted_sum)(const WeightedSum& job);
 };
 
 // What a block contributes to one row's softmax.
@@ -112,7 +112,7 @@ struct Cutoff {
 };
 
 // Few enough to stay in the nearest cache, and a whole number of every ISA's tiles.
-inline constexpr size_t kChurnQuads = 3072;
+inline constexpr size_t kPeakQuads = 3072;
 
 struct Kernels {
   const char* isa;   // The family, as users know it.
@@ -156,11 +156,11 @@ struct Kernels {
 
   // The machine's limits.
   // The bitwise or of `size` words, a multiple of 1024, read as fast as a product reads weights.
-  int32_t (*sweep)(const int32_t* words, size_t size);
-  // sums[row] = the dot products of a panel row's one quad with each of kChurnQuads, all of bytes
+  int32_t (*peak_read)(const int32_t* words, size_t size);
+  // sums[row] = the dot products of a panel row's one quad with each of kPeakQuads, all of bytes
   // that are 0 or 1. These are the multiply-adds of the fastest product, and none of its other
   // work.
-  void (*churn)(const int32_t* rows, const int32_t* quads, int32_t* sums);
+  void (*peak_macs)(const int32_t* rows, const int32_t* quads, int32_t* sums);
 
   const SlotKernels& slots_of(SlotType type) const { return slots[static_cast<size_t>(type)]; }
 };

@@ -27,9 +27,9 @@ void decode(const Block& block, float* values) {
     constexpr Coding kCoding = Block::kCoding;
     for (size_t group = 0; group < kCoding.columns / kCoding.group; ++group) {
       const float scale = scale_of(block, group);
-      const float least = least_of(block, group);
+      const float min = min_of(block, group);
       for (size_t i = group * kCoding.group; i < (group + 1) * kCoding.group; ++i) {
-        values[i] = scale * static_cast<float>(block.code(i) - kCoding.zero) + least;
+        values[i] = scale * static_cast<float>(block.code(i) - kCoding.zero) + min;
       }
     }
   }

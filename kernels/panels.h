@@ -23,16 +23,16 @@ inline constexpr size_t kQuad = 4;
 // each row's block as the file has it, cut into its halves and its quads of other bytes.
 template <class Block>
 struct PanelBlock {
-  static constexpr size_t kHalves = Block::kCoding.has_least ? 2 : 1;
-  static constexpr size_t kQuads = (sizeof(Block) - kHalves * sizeof(Half)) / kQuad;
-  static constexpr size_t kHalvesOffset = offsetof(Block, scale);  // At the start or at the end.
-  static constexpr size_t kQuadsOffset = kHalvesOffset == 0 ? kHalves * sizeof(Half) : 0;
-  static_assert(kHalves * sizeof(Half) + kQuads * kQuad == sizeof(Block));
+  static constexpr size_t kF16Fields = Block::kCoding.has_min ? 2 : 1;
+  static constexpr size_t kQuads = (sizeof(Block) - kF16Fields * sizeof(Half)) / kQuad;
+  static constexpr size_t kF16Offset = offsetof(Block, scale);  // At the start or at the end.
+  static constexpr size_t kQuadsOffset = kF16Offset == 0 ? kF16Fields * sizeof(Half) : 0;
+  static_assert(kF16Fields * sizeof(Half) + kQuads * kQuad == sizeof(Block));
 
   void put(size_t row, const std::byte* file_block);
   Block get(size_t row) const;
 
-  Half halves[kHalves][kPanelRows];
+  Half f16_fields[kF16Fields][kPanelRows];
   int32_t quads[kQuads][kPanelRows];
 };
 
@@ -58,8 +58,8 @@ constexpr int32_t reorder_fifth_bits(int32_t bits) {
 
 template <class Block>
 void PanelBlock<Block>::put(size_t row, const std::byte* file_block) {
-  for (size_t i = 0; i < kHalves; ++i) {
-    std::memcpy(&halves[i][row], file_block + kHalvesOffset + i * sizeof(Half), sizeof(Half));
+  for (size_t i = 0; i < kF16Fields; ++i) {
+    std::memcpy(&f16_fields[i][row], file_block + kF16Offset + i * sizeof(Half), sizeof(Half));
   }
 #pragma GCC unroll 8
   for (size_t i = 0; i < kQuads; ++i) {
@@ -71,8 +71,8 @@ void PanelBlock<Block>::put(size_t row, const std::byte* file_block) {
 template <class Block>
 Block PanelBlock<Block>::get(size_t row) const {
   std::array<std::byte, sizeof(Block)> bytes{};
-  for (size_t i = 0; i < kHalves; ++i) {
-    std::memcpy(&bytes[kHalvesOffset + i * sizeof(Half)], &halves[i][row], sizeof(Half));
+  for (size_t i = 0; i < kF16Fields; ++i) {
+    std::memcpy(&bytes[kF16Offset + i * sizeof(Half)], &f16_fields[i][row], sizeof(Half));
   }
   for (size_t i = 0; i < kQuads; ++i) {
     const bool reordered = kHasFifthBits<Block> && i == 0;

@@ -14,7 +14,7 @@ namespace {
 
 // NaN if any value is not finite.
 float greatest_magnitude(const float* values, size_t size) {
-  float greatest = kLeastMagnitude;
+  float greatest = kMinMagnitude;
   for (size_t i = 0; i < size; ++i) {
     if (!std::isfinite(values[i])) return NAN;
     greatest = std::max(greatest, std::abs(values[i]));
@@ -81,7 +81,7 @@ float multiply_block(const Block& block, const InputBlock* input) {
       total += activations.values[i % kBlockColumns];
     }
     sum += activations.scale * (scale_of(block, group) * static_cast<float>(dot) +
-                                least_of(block, group) * static_cast<float>(total));
+                                min_of(block, group) * static_cast<float>(total));
   }
   return sum;
 }
@@ -191,7 +191,7 @@ void score(const Scoring& job) {
 }
 
 template <class Element>
-void mix(const Mixing& job) {
+void weighted_sum(const WeightedSum& job) {
   const size_t size = job.values.head_size;
   std::fill_n(job.output, job.rows * size, 0.0F);
   for (size_t row = 0; row < job.rows; ++row) {
@@ -315,25 +315,25 @@ void add_scaled(const float* input, float factor, size_t size, float* output) {
   for (size_t i = 0; i < size; ++i) output[i] += factor * input[i];
 }
 
-int32_t sweep(const int32_t* words, size_t size) {
+int32_t peak_read(const int32_t* words, size_t size) {
   int32_t all = 0;
   for (size_t i = 0; i < size; ++i) all |= words[i];
   return all;
 }
 
-void churn(const int32_t* rows, const int32_t* quads, int32_t* sums) {
+void peak_macs(const int32_t* rows, const int32_t* quads, int32_t* sums) {
   const auto* weights = reinterpret_cast<const int8_t*>(rows);
   const auto* input = reinterpret_cast<const int8_t*>(quads);
   for (size_t row = 0; row < kPanelRows; ++row, weights += kQuad) {
     int32_t sum = 0;
-    for (size_t i = 0; i < kChurnQuads * kQuad; ++i) sum += weights[i % kQuad] * input[i];
+    for (size_t i = 0; i < kPeakQuads * kQuad; ++i) sum += weights[i % kQuad] * input[i];
     sums[row] = sum;
   }
 }
 
 template <class Element>
 constexpr SlotKernels kSlotKernels{write<Element, key_cell>, write<Element, value_cell>,
-                                   read_keys<Element>, score<Element>, mix<Element>};
+                                   read_keys<Element>, score<Element>, weighted_sum<Element>};
 
 }  // namespace
 
@@ -364,8 +364,8 @@ constinit const Kernels kScalarKernels{
     .gelu = activate<gelu>,
     .relu = activate<relu>,
     .add_scaled = add_scaled,
-    .sweep = sweep,
-    .churn = churn,
+    .peak_read = peak_read,
+    .peak_macs = peak_macs,
 };
 
 }  // namespace shears

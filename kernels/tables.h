@@ -15,7 +15,7 @@ extern const Kernels kNeonKernels;
 // that a binary for a small device holds that once.
 struct ByteKernels {
   decltype(Kernels::multiply) multiply;  // Null for floats.
-  decltype(Kernels::churn) churn;
+  decltype(Kernels::peak_macs) peak_macs;
 };
 extern const ByteKernels kDotprodKernels;
 extern const ByteKernels kI8mmKernels;

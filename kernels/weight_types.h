@@ -28,8 +28,8 @@ enum class WeightType : uint8_t {
   q5_k,
   q6_k
 };
-using WeightBlocks = std::tuple<float, Half, Bfloat, BlockQ8, BlockQ4, BlockQ4Least, BlockQ5,
-                                BlockQ5Least, BlockLevels, BlockQ4K, BlockQ5K, BlockQ6K>;
+using WeightBlocks = std::tuple<float, Half, Bfloat, BlockQ8, BlockQ4, BlockQ4_1, BlockQ5,
+                                BlockQ5_1, BlockLevels, BlockQ4K, BlockQ5K, BlockQ6K>;
 inline constexpr size_t kWeightTypes = std::tuple_size_v<WeightBlocks>;
 
 struct WeightFormat {

@@ -14,8 +14,8 @@ enum class NormType : uint8_t { rms, layer };
 enum class Activation : uint8_t { silu, gelu, relu };  // GELU is the form with tanh.
 
 enum class Positions : uint8_t {
-  rotary_pairs,   // In a GGUF file, RoPE turns channels 2i and 2i + 1 of a head together,
-  rotary_halves,  // or i and i + head_size / 2, as it does in every checkpoint.
+  rope_interleaved,  // In a GGUF file, RoPE turns channels 2i and 2i + 1 of a head together,
+  rope_neox,         // or i and i + head_size / 2, as it does in every checkpoint.
   learned,
 };
 
@@ -57,7 +57,7 @@ struct Architecture {
 
   NormType norm = NormType::rms;
   Activation activation = Activation::silu;
-  Positions positions = Positions::rotary_pairs;
+  Positions positions = Positions::rope_interleaved;
   bool scales_embedding = false;  // By the square root of the width.
 
   // For files that do not say. Zero means no such layer.

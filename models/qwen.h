@@ -19,7 +19,7 @@ inline constexpr Architecture kQwen2 = {
     .checkpoint = {.model_types = {"qwen2"}, .defaults = kQwen2Defaults},
     .tensors = kQwen2Tensors,
     .also = &kLlama,
-    .positions = Positions::rotary_halves,
+    .positions = Positions::rope_neox,
 };
 
 inline constexpr FamilyTensor kQwen3Tensors[] = {
@@ -35,7 +35,7 @@ inline constexpr Architecture kQwen3 = {
     .checkpoint = {.model_types = {"qwen3"}, .defaults = kQwen3Defaults},
     .tensors = kQwen3Tensors,
     .also = &kLlama,
-    .positions = Positions::rotary_halves,
+    .positions = Positions::rope_neox,
 };
 
 }  // namespace shears

@@ -138,7 +138,7 @@ endif()
 shears_test(base runtime/base/arena_test.cpp runtime/base/status_test.cpp runtime/base/team_test.cpp)
 shears_test(host runtime/base/host_test.cpp)
 shears_test(model runtime/model/damage_test.cpp runtime/model/gguf_test.cpp
-            runtime/model/model_test.cpp tools/convert/quantize_test.cpp)
+            runtime/model/model_test.cpp tools/support/convert/quantize_test.cpp)
 
 shears_test(text runtime/text/automaton_test.cpp
             runtime/text/chat_test.cpp runtime/text/encoder_test.cpp runtime/text/nfc_test.cpp
@@ -205,59 +205,59 @@ endif()
 
 if(runs_program)
   shears_test(run_program support/run_program_test.cpp LINK run_program)
-  shears_test(convert tools/convert/convert_test.cpp tools/convert/families_test.cpp
-              tools/convert/refusals_test.cpp tools/convert/tiny_folder.cpp
-              tools/commands/convert_test.cpp tools/commands/inspect_test.cpp
+  shears_test(convert tools/support/convert/convert_test.cpp tools/support/convert/families_test.cpp
+              tools/support/convert/refusals_test.cpp tools/support/convert/tiny_folder.cpp
+              tools/cli/convert_test.cpp tools/lab/inspect_test.cpp
               LINK shears_tools run_program)
-  shears_test(tokenize tools/commands/tokenize_test.cpp tools/text/text_input_test.cpp
+  shears_test(tokenize tools/lab/tokenize_test.cpp tools/support/files/text_input_test.cpp
               LINK run_program shears_tools)
 
-  shears_test(schema tools/schema/command_test.cpp tools/schema/refusals_test.cpp
-              tools/schema/structures_test.cpp tools/schema/values_test.cpp
+  shears_test(schema tools/support/schema/command_test.cpp tools/support/schema/refusals_test.cpp
+              tools/support/schema/structures_test.cpp tools/support/schema/values_test.cpp
               LINK run_program shears_tools)
   # Debian's packages serve only its own Python, which need not be the first on the path.
   execute_process(COMMAND /usr/bin/python3 -c "import jsonschema" RESULT_VARIABLE failed ERROR_QUIET)
   set(validating_python "$<IF:$<BOOL:${failed}>,${Python3_EXECUTABLE},/usr/bin/python3>")
   set(tiny_file ${CMAKE_CURRENT_BINARY_DIR}/tiny.gguf)
   shears_run(schema_outputs COMMAND ${validating_python}
-             ${CMAKE_CURRENT_SOURCE_DIR}/tools/schema/outputs_test.py $<TARGET_FILE:shears>
+             ${CMAKE_CURRENT_SOURCE_DIR}/tools/support/schema/outputs_test.py $<TARGET_FILE:shears>
              ${tiny_file} -t 1 --temp 1000 --top-k 0 --top-p 1 --min-p 0)
   # shears_script(NAME PYTHON FOLDER) runs FOLDER/NAME_test.py on the program and the tiny model.
   function(shears_script name python folder)
     set(tools ${CMAKE_CURRENT_SOURCE_DIR}/tools)
     shears_run(${name} ENVIRONMENT SHEARS_PROGRAM=$<TARGET_FILE:shears> SHEARS_MODEL=${tiny_file}
-               SHEARS_UNSANITIZED=${unsanitized} PYTHONPATH=${tools}/commands:${tools}/${folder}
+               SHEARS_UNSANITIZED=${unsanitized} PYTHONPATH=${tools}/cli:${tools}/${folder}
                COMMAND ${python} -B -m unittest --verbose ${name}_test)
   endfunction()
   foreach(name chat lines prompt_cache slow_reader stored_states)
-    shears_script(${name} Python3::Interpreter commands)
+    shears_script(${name} Python3::Interpreter cli)
   endforeach()
-  shears_script(completions Python3::Interpreter serve)
-  shears_script(connections Python3::Interpreter serve)
+  shears_script(completions Python3::Interpreter server)
+  shears_script(connections Python3::Interpreter server)
   if(TARGET shears_manual)
-    shears_script(man_page Python3::Interpreter manual)
-    shears_script(shell_completion Python3::Interpreter manual)
+    shears_script(man_page Python3::Interpreter scripts/manual)
+    shears_script(shell_completion Python3::Interpreter scripts/manual)
   endif()
   set(SHEARS_OPENAI_PYTHON ${PROJECT_SOURCE_DIR}/build/openai/bin/python
       CACHE FILEPATH "A Python that has the openai package")
   if(EXISTS ${SHEARS_OPENAI_PYTHON})
-    shears_script(openai ${SHEARS_OPENAI_PYTHON} serve)
+    shears_script(openai ${SHEARS_OPENAI_PYTHON} server)
   else()
     shears_run(openai COMMAND sh -c "echo 'SKIPPED: tools/test.sh installs the client' && exit 77")
   endif()
-  shears_test(eval tools/eval/choices_test.cpp tools/eval/command_test.cpp
-              tools/eval/haystack_test.cpp tools/eval/paired_test.cpp tools/eval/report_test.cpp
-              tools/eval/tasks_test.cpp LINK run_program shears_tools)
-  shears_test(analyze tools/analyze/analyzer_test.cpp tools/analyze/command_test.cpp
-              tools/analyze/page_test.cpp LINK run_program shears_tools)
+  shears_test(eval tools/lab/eval/choices_test.cpp tools/lab/eval/command_test.cpp
+              tools/lab/eval/haystack_test.cpp tools/lab/eval/paired_test.cpp tools/lab/eval/report_test.cpp
+              tools/lab/eval/tasks_test.cpp LINK run_program shears_tools)
+  shears_test(analyze tools/lab/analyze/analyzer_test.cpp tools/lab/analyze/command_test.cpp
+              tools/lab/analyze/page_test.cpp LINK run_program shears_tools)
 
-  shears_test(commands tools/commands/families_test.cpp tools/commands/measuring_test.cpp
-              tools/commands/run_test.cpp LINK run_program nlohmann_json::nlohmann_json)
-  shears_test(calibrate tools/calibrate/calibration_test.cpp tools/commands/calibrate_test.cpp
+  shears_test(commands tools/cli/families_test.cpp tools/lab/measuring_test.cpp
+              tools/cli/run_test.cpp LINK run_program nlohmann_json::nlohmann_json)
+  shears_test(calibrate tools/lab/calibrate/calibration_test.cpp tools/lab/calibrate/command_test.cpp
               LINK run_program shears_tools)
   if(unsanitized)
-    shears_test(memory tools/commands/faults_test.cpp tools/commands/limits_test.cpp
-                tools/commands/memory_test.cpp LINK run_program nlohmann_json::nlohmann_json)
+    shears_test(memory tools/cli/faults_test.cpp tools/cli/limits_test.cpp
+                tools/cli/memory_test.cpp LINK run_program nlohmann_json::nlohmann_json)
     target_compile_definitions(memory_test
                                PRIVATE SHEARS_ALLOCATION_COUNTER="$<TARGET_FILE:allocation_counter>")
     add_dependencies(memory_test allocation_counter)
@@ -281,8 +281,8 @@ if(runs_program)
   find_package(OpenSSL REQUIRED)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
-  shears_test(hub tools/hub/download_test.cpp tools/hub/mock_hub.cpp tools/hub/resolve_test.cpp
-              tools/hub/safetensors_test.cpp tools/convert/tiny_folder.cpp
+  shears_test(hub tools/support/hub/download_test.cpp tools/support/hub/mock_hub.cpp tools/support/hub/resolve_test.cpp
+              tools/support/hub/safetensors_test.cpp tools/support/convert/tiny_folder.cpp
               LINK run_program shears_tools OpenSSL::SSL PkgConfig::httplib)
 
   shears_run(nfc COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/runtime/text/nfc_test.py
@@ -298,5 +298,5 @@ if(runs_program)
   add_test(NAME manual COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/manual_test.py)
   add_test(NAME layering COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.py)
   add_test(NAME compare
-           COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/compare_test.py)
+           COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/scripts/compare_test.py)
 endif()

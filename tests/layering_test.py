@@ -96,7 +96,7 @@ class LayeringTest(unittest.TestCase):
             ("runtime/base/a.h", '#include "runtime/model/gguf.h"'),
             ("runtime/text/a.h", '#include "runtime/cache/b.h"'),
             ("runtime/cache/a.h", "#include <runtime/decode/b.h>"),
-            ("runtime/decode/a.h", '  #  include "tools/cli/flags.h"'),
+            ("runtime/decode/a.h", '  #  include "tools/support/program/flags.h"'),
             ("runtime/base/a.h", '#include "runtime/base/../model/gguf.h"'),
             ("tools/a.cpp", '#include "tests/support/skip.h"'),
             ("runtime/decode/a.cpp", "#include <omp.h>"),

@@ -46,7 +46,8 @@ class ManualTest(unittest.TestCase):
 
     def test_the_readme_has_each_command_and_each_page_in_a_table(self):
         rows = "".join(re.findall(r"^\| [^|]+", (ROOT / "README.md").read_text(), re.MULTILINE))
-        commands = [path.stem for path in (ROOT / "tools/commands").glob("*.cpp")]
+        listed = re.findall(r"&k(\w+)Command", (ROOT / "tools/main.cpp").read_text())
+        commands = [name.lower() for name in listed]
         self.assertCountEqual(re.findall(r"`(\w+)`", rows), commands)
         pages = [path.name for path in (ROOT / "docs").glob("*.md")]
         self.assertCountEqual(re.findall(r"\(docs/(.+?)\)", rows), pages)
@@ -55,7 +56,7 @@ class ManualTest(unittest.TestCase):
         text = (ROOT / "docs/architecture.md").read_text()
         names = re.findall(r"`([\w/]+\.(?:cpp|h|py|sh))`", text)
         self.assertTrue(names)
-        folders = [ROOT / folder for folder in ("", "kernels", "runtime", "tools/serve")]
+        folders = [ROOT / folder for folder in ("", "kernels", "runtime", "tools/server")]
         self.assertEqual([n for n in names if not any((f / n).exists() for f in folders)], [])
 
     def test_the_page_of_limits_has_each_limit_once_with_its_value(self):

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs what a preset for ARM needs, on Debian or Ubuntu.
 set -euo pipefail
-# shellcheck source=tools/common.sh
-source "$(dirname "$(realpath "$0")")/../tools/common.sh"
+# shellcheck source=tools/scripts/common.sh
+source "$(dirname "$(realpath "$0")")/../tools/scripts/common.sh"
 
 usage="Usage: toolchains/install.sh PRESET
   aarch64  A static program for 64-bit ARM

@@ -15,9 +15,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from comparison.process import CompareError, run
-from comparison.report import table
-from comparison.script import exit_on_failure, make_parser
+from scripts.comparison.process import CompareError, run
+from scripts.comparison.report import table
+from scripts.comparison.script import exit_on_failure, make_parser
 
 MOST_RATIO = 1.1
 NEGLIGIBLE_KL = 0.002

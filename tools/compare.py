@@ -15,12 +15,12 @@ import re
 import shlex
 from pathlib import Path
 
-from comparison.process import CompareError
-from comparison.programs import Case, Program
-from comparison.report import cpu_name, tables
-from comparison.rounds import Results, run_rounds
-from comparison.script import exit_on_failure, make_parser
-from comparison.tuning import Tuning
+from scripts.comparison.process import CompareError
+from scripts.comparison.programs import Case, Program
+from scripts.comparison.report import cpu_name, tables
+from scripts.comparison.rounds import Results, run_rounds
+from scripts.comparison.script import exit_on_failure, make_parser
+from scripts.comparison.tuning import Tuning
 
 
 def list_programs(options: argparse.Namespace) -> list[Program]:
@@ -81,7 +81,7 @@ def compare(options: argparse.Namespace) -> None:
             print_report(programs, results, options)
     if options.plot:
         # Only now: a child's peak memory starts from this process's own.
-        from comparison.plot import plot
+        from scripts.comparison.plot import plot
 
         plot(results, options.plot)
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs what is missing, then builds the fuzzer and runs it on each target in turn.
 set -euo pipefail
-# shellcheck source=tools/common.sh
-source "$(dirname "$(realpath "$0")")/common.sh"
+# shellcheck source=tools/scripts/common.sh
+source "$(dirname "$(realpath "$0")")/scripts/common.sh"
 cd "$root"
 
 targets=(convert gguf profile schema state text)

@@ -2,8 +2,8 @@
 # Checks the format and lint of every source file. Any warning is an error.
 # Usage: tools/lint.sh, once the test preset, and if possible each for ARM, is configured.
 set -euo pipefail
-# shellcheck source=tools/common.sh
-source "$(dirname "$(realpath "$0")")/common.sh"
+# shellcheck source=tools/scripts/common.sh
+source "$(dirname "$(realpath "$0")")/scripts/common.sh"
 cd "$root"
 
 # Versions are fixed, because each formats and warns in its own way.
@@ -32,7 +32,7 @@ check_cpp_lint() {
     [[ ! -f build/$preset/compile_commands.json ]] || builds+=(-p "build/$preset")
   done
   (sources '*.c' && sources '*.cpp') |
-    xargs tools/tidy.py --tidy "clang-tidy-$clang_version" --jobs "$(job_count)" "${builds[@]}"
+    xargs tools/scripts/tidy.py --tidy "clang-tidy-$clang_version" --jobs "$(job_count)" "${builds[@]}"
 }
 
 install_packages "clang-format-$clang_version" "clang-tidy-$clang_version" \

@@ -4,8 +4,9 @@
 #include <span>
 #include <string>
 
-#include "tools/cli/failure.h"
-#include "tools/commands/commands.h"
+#include "tools/cli/commands.h"
+#include "tools/lab/commands.h"
+#include "tools/support/program/failure.h"
 
 namespace shears {
 namespace {

@@ -8,8 +8,8 @@ Example:
 import argparse
 from pathlib import Path
 
-from manual import bash, man_page, zsh
-from manual.help_text import HelpError, read_program
+from scripts.manual import bash, man_page, zsh
+from scripts.manual.help_text import HelpError, read_program
 
 
 def main() -> None:

@@ -13,10 +13,10 @@ import sys
 from pathlib import Path
 from string import Template
 
-from quality.figures import Figures
-from quality.plot import plot_policies
-from quality.runner import RunError, Runner
-from quality.suite import Suite
+from scripts.quality.figures import Figures
+from scripts.quality.plot import plot_policies
+from scripts.quality.runner import RunError, Runner
+from scripts.quality.suite import Suite
 
 ROOT = Path(__file__).parents[1]
 
@@ -48,7 +48,7 @@ def main() -> None:
 
     figures = Figures(suite, runner)
     plot_policies(figures.curves(), ROOT / "docs/quality/policies.svg")
-    page = Template((ROOT / "tools/quality/page.md").read_text())
+    page = Template((ROOT / "tools/scripts/quality/page.md").read_text())
     (ROOT / "docs/quality.md").write_text(page.substitute(figures.parts()))
 
 

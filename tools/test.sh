@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs what is missing, then builds and runs the tests and the checks of tools/lint.sh.
 set -euo pipefail
-# shellcheck source=tools/common.sh
-source "$(dirname "$(realpath "$0")")/common.sh"
+# shellcheck source=tools/scripts/common.sh
+source "$(dirname "$(realpath "$0")")/scripts/common.sh"
 cd "$root"
 
 usage="Usage: tools/test.sh [--full]

@@ -2,8 +2,8 @@
 # Installs what is missing, builds Shears and generates text.
 # Usage: tools/try.sh [arguments of shears run]
 set -euo pipefail
-# shellcheck source=tools/common.sh
-source "$(dirname "$(realpath "$0")")/common.sh"
+# shellcheck source=tools/scripts/common.sh
+source "$(dirname "$(realpath "$0")")/scripts/common.sh"
 
 program=$root/build/release/shears
 

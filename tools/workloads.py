@@ -23,14 +23,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from comparison.process import CompareError, run
-from comparison.report import cpu_name, summary
-from comparison.script import exit_on_failure, make_parser
+from scripts.comparison.process import CompareError, run
+from scripts.comparison.report import cpu_name, summary
+from scripts.comparison.script import exit_on_failure, make_parser
 
 T = TypeVar("T")
 
 CLIENTS = 8
-SCHEMAS = Path(__file__).parents[1] / "tests/tools/schema/schemas"
+SCHEMAS = Path(__file__).parents[1] / "tests/tools/support/schema/schemas"
 
 LOG_TASK = "Which topic is the log line below about: disk, network or login?"
 LOG_SCHEMA = {

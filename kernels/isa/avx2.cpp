@@ -58,7 +58,7 @@ struct Avx2 {
   struct Bytes {
     using Vector = __m256i;
 
-    static Vector spread(int32_t quad) { return _mm256_set1_epi32(quad); }
+    static Vector broadcast(int32_t quad) { return _mm256_set1_epi32(quad); }
     static Vector multiply(Vector u8, Vector s8) { return _mm256_maddubs_epi16(u8, s8); }
     static Vector add_words(Vector a, Vector b) { return _mm256_add_epi16(a, b); }
     static Vector widen_pairs(Vector words) {

@@ -59,7 +59,7 @@ struct Avx512 {
 
   struct Bytes {
     using Vector = __m512i;
-    static Vector spread(int32_t quad) { return _mm512_set1_epi32(quad); }
+    static Vector broadcast(int32_t quad) { return _mm512_set1_epi32(quad); }
   };
 };
 

@@ -52,6 +52,6 @@ void multiply(const Product& job) {
 
 constinit const ByteKernels kI8mmKernels{
     .multiply = for_each_quantized_type([]<class Block>(Block) { return multiply<Block>; }),
-    .churn = simd::churn<I8mm>};
+    .peak_macs = simd::peak_macs<I8mm>};
 
 }  // namespace shears

@@ -22,17 +22,18 @@ template <class Bytes>
 struct UnsignedDot {
   using Sum = typename Bytes::Vector;
   struct Input {
-    Input(const int8_t* step, size_t /*stride*/) : first(spread(step)), second(spread(step + 4)) {}
+    Input(const int8_t* step, size_t /*stride*/)
+        : first(broadcast(step)), second(broadcast(step + 4)) {}
     Sum first, second;
   };
   static constexpr size_t kTokens = 1;
 
   static constexpr int excess(int zero) { return zero; }
   static Sum zero() { return Sum{}; }
-  static Sum spread(const int8_t* quad) {
+  static Sum broadcast(const int8_t* quad) {
     int32_t bytes = 0;
     std::memcpy(&bytes, quad, sizeof(bytes));
-    return Bytes::spread(bytes);
+    return Bytes::broadcast(bytes);
   }
 };
 

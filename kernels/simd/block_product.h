@@ -35,7 +35,7 @@ concept OrdersItsTile = requires(typename Dot::Weights (&steps)[2]) {
 };
 
 // The columns that share a scale, in a vector of rows.
-template <class Isa, class IntegerDot, size_t Columns, int Excess, bool HasLeast>
+template <class Isa, class IntegerDot, size_t Columns, int Excess, bool HasMin>
 struct Group {
   using Dot = IntegerDot;
   static constexpr size_t kSteps = Columns / kStepColumns;
@@ -50,7 +50,7 @@ struct Group {
     }
     if constexpr (OrdersItsTile<Dot>) Dot::arrange(steps);
     scale = scales(lanes, index);
-    if constexpr (HasLeast) least = leasts(lanes, index);
+    if constexpr (HasMin) min = leasts(lanes, index);
   }
 
   // `dot` is the product of the steps with the columns of `input` that are its `part`.
@@ -63,18 +63,18 @@ struct Group {
         kOffset == 0 ? whole * input_scale
                      : Isa::fma(whole, input_scale, input_sum * Floats<Isa>(-kOffset));
     sum = Isa::fma(scaled, scale, sum);
-    if constexpr (HasLeast) sum = Isa::fma(input_sum, least, sum);
+    if constexpr (HasMin) sum = Isa::fma(input_sum, min, sum);
     return sum;
   }
 
   typename Dot::Weights steps[kSteps];
   Floats<Isa> scale;
-  [[no_unique_address]] std::conditional_t<HasLeast, Floats<Isa>, std::monostate> least;
+  [[no_unique_address]] std::conditional_t<HasMin, Floats<Isa>, std::monostate> min;
 };
 
 template <class Isa, class Block, class Dot = typename Isa::template Dot<Block::kCoding.bits>>
-using GroupOf = Group<Isa, Dot, Block::kCoding.group, Dot::excess(Block::kCoding.zero),
-                      Block::kCoding.has_least>;
+using GroupOf =
+    Group<Isa, Dot, Block::kCoding.group, Dot::excess(Block::kCoding.zero), Block::kCoding.has_min>;
 
 // Sets `totals`, which is [Tokens][Vectors], to the products of `groups` with each token's columns
 // from `first`.
@@ -157,15 +157,15 @@ void for_each_group(const Product& job, Visit visit) {
 // With up to this many tokens, storing the groups would cost more than it saves.
 inline constexpr size_t kFewTokens = 16;
 
-template <class Isa, class Block, size_t MostTokens>
+template <class Isa, class Block, size_t MaxTokens>
 [[gnu::noinline]] SHEARS_KERNEL void multiply_few(const Product& job) {
   using G = GroupOf<Isa, Block>;
   constexpr size_t kAcross = kPanelVectors<Isa>;
-  const size_t tokens = MostTokens == 1 ? 1 : job.tokens;
+  const size_t tokens = MaxTokens == 1 ? 1 : job.tokens;
   const auto* input = static_cast<const InputBlock*>(job.input);
   // The output may be in another core's cache, and a thread takes no new work until it is stored.
   prefetch<Fetch::to_write, kPanelRows * sizeof(float)>(job.output);
-  Floats<Isa> sums[MostTokens * kAcross];
+  Floats<Isa> sums[MaxTokens * kAcross];
   for (size_t i = 0; i < tokens * kAcross; ++i) sums[i] = Floats<Isa>(0.0F);
   for_each_group<Isa, Block>(job, [&](const G& group, size_t index, size_t v) {
     for (size_t t = 0; t < tokens; ++t) {

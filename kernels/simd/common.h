@@ -84,16 +84,16 @@ Floats<Isa> exp(Floats<Isa> x) {
 
 // Unlike min and max, this keeps NaN on every ISA.
 template <class Isa>
-Floats<Isa> clamp(Floats<Isa> values, float least, float most) {
-  const Floats<Isa> low(least);
-  const Floats<Isa> high(most);
+Floats<Isa> clamp(Floats<Isa> values, float min, float max) {
+  const Floats<Isa> low(min);
+  const Floats<Isa> high(max);
   return xsimd::select(values > high, high, xsimd::select(values < low, low, values));
 }
 
 // In every lane. It may pass over NaN.
 template <class Isa>
 Floats<Isa> greatest_magnitude(const float* values, size_t size) {
-  Floats<Isa> greatest(kLeastMagnitude);
+  Floats<Isa> greatest(kMinMagnitude);
   for (size_t i = 0; i < size; i += kLanes<Isa>) {
     greatest = xsimd::max(greatest, xsimd::abs(load<Isa>(values + i)));
   }
@@ -106,10 +106,10 @@ struct TileShape {
   size_t sums;
 };
 
-// The vectors across a tile of `rows` rows: a power of two, up to `most`.
-constexpr size_t tile_vectors(TileShape shape, size_t rows, size_t most) {
+// The vectors across a tile of `rows` rows: a power of two, up to `max`.
+constexpr size_t tile_vectors(TileShape shape, size_t rows, size_t max) {
   size_t vectors = 1;
-  while (2 * vectors <= most && 2 * vectors * rows <= shape.sums) vectors *= 2;
+  while (2 * vectors <= max && 2 * vectors * rows <= shape.sums) vectors *= 2;
   return vectors;
 }
 

@@ -95,11 +95,11 @@ size_t count_slots(size_t slots, Test test) {
 }
 
 // The greatest value that `holds` for, given that it holds for zero and for all below such a value.
-// It has no more bits than `most`.
+// It has no more bits than `max`.
 template <class Isa, class Holds>
-int32_t greatest_where(uint32_t most, Holds holds) {
+int32_t greatest_where(uint32_t max, Holds holds) {
   int32_t value = 0;
-  for (auto bit = static_cast<int32_t>(std::bit_floor(most)); bit != 0; bit >>= 1) {
+  for (auto bit = static_cast<int32_t>(std::bit_floor(max)); bit != 0; bit >>= 1) {
     if (holds(Ints<Isa>(value | bit))) value |= bit;
   }
   return value;
@@ -121,10 +121,10 @@ SHEARS_KERNEL Cutoff find_cutoff(const int32_t* ranks, const int32_t* ages, size
   for (size_t slot = 0; slot < slots; slot += kLanes<Isa>) {
     age_bits |= Ints<Isa>::load_unaligned(ages + slot);
   }
-  const int32_t age = greatest_where<Isa>(lane_or<Isa>(age_bits), [&](Ints<Isa> least) {
+  const int32_t age = greatest_where<Isa>(lane_or<Isa>(age_bits), [&](Ints<Isa> min) {
     return tied_victims <= count_slots<Isa>(slots, [&](size_t slot) {
              return (rank_at(slot) == Ints<Isa>(rank)) &
-                    (least <= Ints<Isa>::load_unaligned(ages + slot));
+                    (min <= Ints<Isa>::load_unaligned(ages + slot));
            });
   });
   return {rank, age};

@@ -8,7 +8,7 @@
 namespace shears::simd {
 
 template <class Isa>
-SHEARS_KERNEL int32_t sweep(const int32_t* words, size_t size) {
+SHEARS_KERNEL int32_t peak_read(const int32_t* words, size_t size) {
   constexpr size_t kStride = 256;
   Ints<Isa> lanes(0);
   for (size_t i = 0; i < size; i += kStride) {
@@ -23,12 +23,12 @@ SHEARS_KERNEL int32_t sweep(const int32_t* words, size_t size) {
 }
 
 template <class Isa>
-SHEARS_KERNEL void churn(const int32_t* rows, const int32_t* quads, int32_t* sums) {
+SHEARS_KERNEL void peak_macs(const int32_t* rows, const int32_t* quads, int32_t* sums) {
   using Dot = typename Isa::template Dot<4>;
   constexpr size_t kVectors = 2;  // With one, loading the quads would be the limit.
   constexpr size_t kSets = std::max<size_t>(Isa::kIntegerTile.sums / kVectors / Dot::kTokens, 1);
   constexpr size_t kSetBytes = Dot::kTokens * kStepColumns;
-  static_assert(kChurnQuads * kQuad % (kSets * kSetBytes) == 0);
+  static_assert(kPeakQuads * kQuad % (kSets * kSetBytes) == 0);
   const auto* bytes = reinterpret_cast<const int8_t*>(quads);
 
   for (size_t row = 0; row < kPanelRows; row += kVectors * kLanes<Isa>) {
@@ -41,8 +41,7 @@ SHEARS_KERNEL void churn(const int32_t* rows, const int32_t* quads, int32_t* sum
       SHEARS_UNROLL
       for (auto& dot : dots[v]) dot = Dot::zero();
     }
-    for (const int8_t* step = bytes; step < bytes + kChurnQuads * kQuad;
-         step += kSets * kSetBytes) {
+    for (const int8_t* step = bytes; step < bytes + kPeakQuads * kQuad; step += kSets * kSetBytes) {
       SHEARS_UNROLL
       for (size_t set = 0; set < kSets; ++set) {
         const typename Dot::Input input(step + set * kSetBytes, kStepColumns);

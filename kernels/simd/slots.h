@@ -181,7 +181,7 @@ SHEARS_KERNEL void score(const Scoring& job) {
 }
 
 template <class Isa, class Element>
-SHEARS_KERNEL void mix(const Mixing& job) {
+SHEARS_KERNEL void weighted_sum(const WeightedSum& job) {
   const size_t size = job.values.head_size;
   const size_t slots = job.block.tiles * kTileSlots;
   const auto values = all_values<Isa, Element>(job.values).from(job.block.first, 0);

@@ -14,7 +14,7 @@ namespace shears::simd {
 template <class Isa, class Element>
 consteval SlotKernels slot_kernels() {
   return {write_key<Isa, Element>, write_value<Isa, Element>, read_keys<Isa, Element>,
-          score<Isa, Element>, mix<Isa, Element>};
+          score<Isa, Element>, weighted_sum<Isa, Element>};
 }
 
 // `IsaForMany` multiplies quantized weights by many tokens.
@@ -47,15 +47,15 @@ consteval Kernels make_table(const char* isa, const char* name) {
       .gelu = gelu<Isa>,
       .relu = relu<Isa>,
       .add_scaled = add_scaled<Isa>,
-      .sweep = sweep<Isa>,
-      .churn = churn<Isa>,
+      .peak_read = peak_read<Isa>,
+      .peak_macs = peak_macs<Isa>,
   };
 }
 
 template <class Isa>
 consteval ByteKernels make_byte_table() {
   return {for_each_quantized_type([]<class Block>(Block) { return multiply_blocks<Isa, Block>; }),
-          churn<Isa>};
+          peak_macs<Isa>};
 }
 
 }  // namespace shears::simd

@@ -13,7 +13,7 @@ namespace shears::simd {
 // One block of each of a vector of rows.
 template <class Isa, class Block>
 struct Lanes {
-  Floats<Isa> half(size_t index) const { return Isa::load(&block.halves[index][row]); }
+  Floats<Isa> half(size_t index) const { return Isa::load(&block.f16_fields[index][row]); }
 
   // The quad `index` of the array that starts at `offset` in a Block.
   Ints<Isa> quad(size_t offset, size_t index) const {

@@ -61,7 +61,7 @@ Result<shears_engine*> create_with_handles(const Model& model, const EngineOptio
   for (size_t i = 0; i < options.conversations; ++i) {
     shears_conversation& conversation = engine->conversations[i];
     conversation.engine = engine;
-    conversation.core = &engine->core->conversations()[i];
+    conversation.core = &engine->core->sequences()[i];
     conversation.reader.build(*engine->core, *conversation.core);
   }
   return engine;

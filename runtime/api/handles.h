@@ -35,7 +35,7 @@ struct shears_conversation {
   shears::Status clear();
 
   shears_engine* engine = nullptr;
-  shears::Conversation* core = nullptr;
+  shears::Sequence* core = nullptr;
   shears::Reader reader;
   State state;
   std::optional<shears::Automaton> automaton;

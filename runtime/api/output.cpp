@@ -27,7 +27,7 @@ shears_sampler_options default_sampler() {
           .seed = kDefaults.seed};
 }
 
-Status set_sampler(Conversation& conversation, const shears_sampler_options& given) {
+Status set_sampler(Sequence& conversation, const shears_sampler_options& given) {
   const SamplerOptions options = sampler_options(given);
   SHEARS_TRY(options.validate());
   SHEARS_TRY(OutputText::validate_count(given.stop_count));
@@ -87,7 +87,7 @@ bool is_spelled_out(const shears_conversation& conversation) {
 
 Result<shears_piece> generate(shears_conversation& conversation) {
   Engine& engine = *conversation.engine->core;
-  Conversation& core = *conversation.core;
+  Sequence& core = *conversation.core;
   if (conversation.state.replying && conversation.reader.tokens() > core.cache().position() &&
       core.cache().room() == 0) {
     const bool full = core.cache().check_room(1).code() == Code::cache_full;

@@ -9,7 +9,7 @@ namespace shears {
 Reader::Reader(Arena& arena, size_t chunk)
     : text_(arena.take<HeldText>(1).data()), tokens_(arena.take<Token>(chunk)) {}
 
-void Reader::build(Engine& engine, Conversation& conversation) {
+void Reader::build(Engine& engine, Sequence& conversation) {
   engine_ = &engine;
   conversation_ = &conversation;
   drop_waiting();
@@ -109,7 +109,7 @@ std::optional<Run> Reader::last_run() const {
 // A cache that never evicts is filled before it fails, so that its pins are whole.
 size_t Reader::run_size() const {
   const uint64_t room = conversation_->cache().room();
-  return to_size(std::clamp<uint64_t>(room, 1, engine_->most_tokens(*conversation_)));
+  return to_size(std::clamp<uint64_t>(room, 1, engine_->max_tokens(*conversation_)));
 }
 
 Status Reader::read_while_more_than_a_run(size_t coming) {

@@ -25,7 +25,7 @@ class Reader final : public TextSink {
   };
 
   Reader(Arena& arena, size_t chunk);
-  void build(Engine& engine, Conversation& conversation);
+  void build(Engine& engine, Sequence& conversation);
 
   // A text goes on until tokens are added, or end_text() or read_all() is called.
   Status add(std::string_view& text, Controls controls) override;
@@ -83,7 +83,7 @@ class Reader final : public TextSink {
   Status read(size_t count, Logits logits);
 
   Engine* engine_ = nullptr;
-  Conversation* conversation_ = nullptr;
+  Sequence* conversation_ = nullptr;
   HeldText* text_;
   std::span<Token> tokens_;  // [chunk]
   size_t waiting_ = 0;

@@ -40,7 +40,7 @@ Status read_one_pass(shears_engine& engine, Group& group) {
   const Status status = engine.core->forward(engine.runs.first(count));
   const double seconds = watch.seconds();
   for (const Run& run : engine.runs.first(count)) {
-    const auto index = static_cast<size_t>(run.conversation - engine.core->conversations().data());
+    const auto index = static_cast<size_t>(run.sequence - engine.core->sequences().data());
     engine.conversations[index].reader.have_read(run.tokens.size(), seconds);
   }
   return status;

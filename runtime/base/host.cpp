@@ -159,15 +159,15 @@ void for_each_cpu(const char* root, Cpus cpus, const char* file, Visit visit) {
 // The little cores are the slowest kind, if that has under two thirds of the fastest's capacity.
 // Any kind between the two counts as big.
 Cpus without_little_cores(const char* root, Cpus cpus) {
-  uint64_t least = UINT64_MAX;
-  uint64_t most = 0;
+  uint64_t min = UINT64_MAX;
+  uint64_t max = 0;
   for_each_cpu(root, cpus, "cpu_capacity", [&](size_t, Number capacity) {
-    least = std::min(least, capacity.value_or(least));
-    most = std::max(most, capacity.value_or(most));
+    min = std::min(min, capacity.value_or(min));
+    max = std::max(max, capacity.value_or(max));
   });
-  if (least >= most / 3 * 2) return cpus;
+  if (min >= max / 3 * 2) return cpus;
   for_each_cpu(root, cpus, "cpu_capacity",
-               [&](size_t cpu, Number capacity) { cpus[cpu] = capacity != least; });
+               [&](size_t cpu, Number capacity) { cpus[cpu] = capacity != min; });
   return cpus;
 }
 
@@ -240,7 +240,7 @@ size_t default_threads(const char* root) {
   uint64_t threads = count_cores(root, without_little_cores(root, allowed_cpus()));
   for_each_cgroup(root, "cpu",
                   [&](const Cgroup& group) { threads = std::min(threads, cpu_quota(group)); });
-  return static_cast<size_t>(std::clamp<uint64_t>(threads, 1, most_threads()));
+  return static_cast<size_t>(std::clamp<uint64_t>(threads, 1, max_threads()));
 }
 
 MemoryRoom memory_room(const char* root) { return {resident_room(root), address_room(root)}; }

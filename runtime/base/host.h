@@ -10,7 +10,7 @@ namespace shears {
 // A file that is missing or unreadable sets no limit.
 
 // One thread for each physical core in the affinity mask but the little ones of big.LITTLE, within
-// the cgroup's CPU quota. It is from 1 to most_threads().
+// the cgroup's CPU quota. It is from 1 to max_threads().
 size_t default_threads(const char* root = "");
 
 // How many more bytes the process can take.

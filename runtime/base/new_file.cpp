@@ -15,7 +15,7 @@
 namespace shears {
 namespace {
 
-constexpr int kMostWriters = 64;
+constexpr int kMaxWriters = 64;
 
 // The writer that had the lock before may have renamed or removed the file.
 bool take_for_ourselves(int descriptor, const char* path) {
@@ -68,7 +68,7 @@ Status NewFile::open(const char* path, mode_t permissions) {
   // A private file stays private.
   if (struct stat old{}; stat(path, &old) == 0) permissions &= old.st_mode | S_IRUSR | S_IWUSR;
   int error = EBUSY;
-  for (int number = 0; number < kMostWriters; ++number) {
+  for (int number = 0; number < kMaxWriters; ++number) {
     std::snprintf(temporary_.data(), temporary_.size(), "%s.%d.part", path_.data(), number);
     descriptor_ = ::open(temporary_.data(),
                          O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, permissions);

@@ -74,12 +74,12 @@ class StateReader {
     return value;
   }
   template <class T>
-  T get_up_to(uint64_t most, const char* what) {
+  T get_up_to(uint64_t max, const char* what) {
     const T value = get<T>();
-    require(value <= most, what);
+    require(value <= max, what);
     return ok() ? value : 0;
   }
-  size_t get_count(size_t most, const char* what) { return get_up_to<uint32_t>(most, what); }
+  size_t get_count(size_t max, const char* what) { return get_up_to<uint32_t>(max, what); }
   template <class Enum>
   Enum get_enum(Enum last, const char* what) {
     return static_cast<Enum>(get_up_to<uint8_t>(static_cast<uint8_t>(last), what));

@@ -116,11 +116,11 @@ void Team::run(void (*work)(void*, Worker&), void* context) {
 }
 
 #ifdef _OPENMP
-size_t most_threads() { return limits::kThreads; }
+size_t max_threads() { return limits::kThreads; }
 SerialScope::SerialScope() : threads_(omp_get_max_threads()) { omp_set_num_threads(1); }
 SerialScope::~SerialScope() { omp_set_num_threads(threads_); }
 #else
-size_t most_threads() { return 1; }
+size_t max_threads() { return 1; }
 #endif
 
 uint64_t stack_address_bytes(size_t threads) {

@@ -72,7 +72,7 @@ class Worker {
 };
 
 // The largest team: one thread, in a build without OpenMP.
-size_t most_threads();
+size_t max_threads();
 
 class Team {
  public:

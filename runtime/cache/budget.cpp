@@ -20,9 +20,9 @@ Status check(const Shape& shape, const CacheOptions& options) {
   if (options.policy == nullptr) return fail(Code::bad_argument, "the cache has no policy");
   for (const auto& [name, slots] :
        {std::pair("budget", options.budget), std::pair("horizon", options.horizon)}) {
-    if (slots && (*slots < kLeastBudget || *slots > limits::kBudget)) {
+    if (slots && (*slots < kMinBudget || *slots > limits::kBudget)) {
       return fail(Code::bad_argument, "the %s is %zu; it must be from %zu to %zu", name, *slots,
-                  kLeastBudget, limits::kBudget);
+                  kMinBudget, limits::kBudget);
     }
   }
   if (options.profile && options.profile->heads() != shape.layers * shape.kv_heads) {
@@ -70,14 +70,14 @@ Result<Budget> Budget::split(const Shape& shape, CacheOptions options) {
                     .bytes = options.kv_bytes.value_or(UINT64_MAX)};
   if (!budget.totals_at(0).within(room)) {
     return fail(Code::out_of_memory, "the cache is given %" PRIu64 " bytes; the least is %" PRIu64,
-                room.bytes, least_bytes(shape, options));
+                room.bytes, min_bytes(shape, options));
   }
   budget.fill(room);
   budget.summarize(round_down_to_tile(mean_bound(shape, options)));
   return budget;
 }
 
-uint64_t Budget::least_bytes(const Shape& shape, CacheOptions options) {
+uint64_t Budget::min_bytes(const Shape& shape, CacheOptions options) {
   options.kv_bytes = 0;
   return Budget(shape, options).totals_at(0).bytes;
 }
@@ -115,8 +115,8 @@ void Budget::summarize(size_t mean_bound) {
   for (size_t head = 0; head < heads_; ++head) {
     const HeadLayout own = layout(head);
     totals.add(own);
-    least_slots_ = std::min(least_slots_, own.slots);
-    most_slots_ = std::max(most_slots_, own.slots);
+    min_slots_ = std::min(min_slots_, own.slots);
+    max_slots_ = std::max(max_slots_, own.slots);
     if (!own.holds_its_window()) lossless_ = std::min(lossless_, own.slots);
     if (own.window == 0) pinnable_ = std::min(pinnable_, policy().pinnable(own.slots));
   }

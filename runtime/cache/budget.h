@@ -14,10 +14,10 @@ namespace shears {
 
 class Budget {
  public:
-  // Code::out_of_memory means that kv_bytes is less than least_bytes().
+  // Code::out_of_memory means that kv_bytes is less than min_bytes().
   static Result<Budget> split(const Shape& shape, CacheOptions options);
   // The smallest cache that these options allow, whatever their kv_bytes. They are sound.
-  static uint64_t least_bytes(const Shape& shape, CacheOptions options);
+  static uint64_t min_bytes(const Shape& shape, CacheOptions options);
 
   const Policy& policy() const { return *shares_.options().policy; }
   const Shares& shares() const { return shares_; }
@@ -26,8 +26,8 @@ class Budget {
   // does not rounds up, so that a text as long as the budget fits.
   HeadLayout layout(size_t layer, size_t head) const { return layout(layer * kv_heads_ + head); }
   size_t slots(size_t layer, size_t head) const { return layout(layer, head).slots; }
-  size_t least_slots() const { return least_slots_; }
-  size_t most_slots() const { return most_slots_; }
+  size_t min_slots() const { return min_slots_; }
+  size_t max_slots() const { return max_slots_; }
   size_t mean_slots() const { return static_cast<size_t>(all_slots_ / heads_); }
   uint64_t all_slots() const { return all_slots_; }
   // All that a Cache takes from an arena.
@@ -59,8 +59,8 @@ class Budget {
   size_t raised_ = 0;
   size_t spare_slots_ = 0;
 
-  size_t least_slots_ = SIZE_MAX;
-  size_t most_slots_ = 0;
+  size_t min_slots_ = SIZE_MAX;
+  size_t max_slots_ = 0;
   size_t lossless_ = SIZE_MAX;
   uint64_t all_slots_ = 0;
   uint64_t bytes_ = 0;

@@ -13,7 +13,7 @@ Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
       lossless_(budget.lossless_tokens()),
       pinnable_(budget.pinnable()),
       reach_(key_reach_of(shape)),
-      most_positions_(shape.most_positions()),
+      max_positions_(shape.max_positions()),
       has_windows_(shape.windowed.any()),
       holds_all_windows_(budget.holds_all_windows()) {
   heads_ = arena.take_each<Head>(shape.layers * kv_heads_, [&](size_t i) {
@@ -35,7 +35,7 @@ uint64_t Cache::evicted() const {
 
 uint64_t Cache::last_position() const {
   const bool fills = !policy_->evicts() && !holds_all_windows_;
-  return std::min<uint64_t>(most_positions_, fills ? lossless_ : UINT64_MAX);
+  return std::min<uint64_t>(max_positions_, fills ? lossless_ : UINT64_MAX);
 }
 
 uint64_t Cache::room() const {
@@ -44,10 +44,10 @@ uint64_t Cache::room() const {
 
 Status Cache::check_room(size_t tokens) const {
   if (tokens <= room()) return {};
-  if (position_ + room() == most_positions_) {
+  if (position_ + room() == max_positions_) {
     return fail(Code::end_of_positions,
                 "this model has learned only %" PRIu64 " positions, and no budget takes it further",
-                most_positions_);
+                max_positions_);
   }
   return fail(Code::cache_full, "the cache holds %zu tokens, and its policy never evicts",
               lossless_);

@@ -81,7 +81,7 @@ class Cache {
   size_t lossless_;
   size_t pinnable_;
   size_t reach_;
-  uint64_t most_positions_;
+  uint64_t max_positions_;
   bool has_windows_;
   bool holds_all_windows_;
 

@@ -9,8 +9,8 @@
 namespace shears {
 namespace {
 
-constexpr uint8_t kVoted = 1;
-constexpr uint8_t kFar = 2;
+constexpr uint8_t kVotedFlag = 1;
+constexpr uint8_t kFarFlag = 2;
 
 // What eviction relies on in the slots of a head.
 struct SlotRules {
@@ -28,7 +28,7 @@ void save_head(StateWriter& out, const Head& head) {
     record.take_from(head, slot);
     out.put<uint32_t>(static_cast<uint32_t>(slot));
     out.put<uint16_t>(record.position);
-    out.put<uint8_t>((record.voted ? kVoted : 0) | (record.far ? kFar : 0));
+    out.put<uint8_t>((record.voted ? kVotedFlag : 0) | (record.far ? kFarFlag : 0));
     out.put_bytes(record.bytes());
   });
 }
@@ -51,9 +51,9 @@ void load_head(StateReader& in, Head& head, const SlotRules& rules) {
     in.require(filling || i < rules.pinned ? slot == i : slot >= next, "order of slots");
     next = slot + 1;
     record.position = in.get<uint16_t>();
-    const auto flags = in.get_up_to<uint8_t>(kVoted | kFar, "flags");
-    record.voted = (flags & kVoted) != 0;
-    record.far = (flags & kFar) != 0;
+    const auto flags = in.get_up_to<uint8_t>(kVotedFlag | kFarFlag, "flags");
+    record.voted = (flags & kVotedFlag) != 0;
+    record.far = (flags & kFarFlag) != 0;
     in.get_bytes(record.bytes());
 
     if (flags != 0 && !rules.takes_votes) {

@@ -27,9 +27,9 @@ int32_t rank_of(float count) {
 
 }  // namespace
 
-Evictor::Evictor(Arena& arena, size_t most_slots, size_t head_size, size_t reach)
-    : ranks_(arena.take<int32_t>(most_slots)),
-      ages_(arena.take<int32_t>(most_slots)),
+Evictor::Evictor(Arena& arena, size_t max_slots, size_t head_size, size_t reach)
+    : ranks_(arena.take<int32_t>(max_slots)),
+      ages_(arena.take<int32_t>(max_slots)),
       vectors_(arena.take<float>((kTileSlots + 1) * head_size)),
       line_(arena.take<float>(reach == 0 ? 0 : 2 * reach + 3 * kVoteSpread + 1)) {}
 
@@ -59,7 +59,7 @@ void Evictor::rank_slots(const Head& head, const StepStart& step) {
   const Policy& policy = step.policy;
   const auto unpinned = static_cast<float>(head.slots() - step.pinned);
   const auto recent = static_cast<int32_t>(
-      std::max(policy.least_recent, static_cast<size_t>(policy.recent_share * unpinned)));
+      std::max(policy.min_recent, static_cast<size_t>(policy.recent_share * unpinned)));
   const auto oldest = static_cast<int32_t>(step.oldest(head));
   const std::span<int32_t> ranks = ranks_.first(head.slots());
 
@@ -87,8 +87,8 @@ void Evictor::find_ages(const Head& head, const StepStart& step) {
   std::fill_n(ages.begin(), step.pinned, 0);
 }
 
-void Evictor::elect(const Kernels& kernels, Head& head, std::span<const float> attention,
-                    const StepStart& step) {
+void Evictor::select(const Kernels& kernels, Head& head, std::span<const float> attention,
+                     const StepStart& step) {
   find_ages(head, step);
   rank_votes(head, attention, step);
   const auto unpinned = static_cast<float>(head.slots() - step.pinned);

@@ -31,7 +31,7 @@ struct StepStart {
 class Evictor {
  public:
   // `reach` is zero if no question will be asked.
-  Evictor(Arena& arena, size_t most_slots, size_t head_size, size_t reach);
+  Evictor(Arena& arena, size_t max_slots, size_t head_size, size_t reach);
 
   // Afterwards, under a policy that evicts, the head has room for a whole step.
   void begin_step(const Kernels& kernels, Head& head, const StepStart& step);
@@ -39,8 +39,8 @@ class Evictor {
   // Replaces the head's voted slots. `attention` is the most that a question gave to each slot, as
   // far as the last that is live. A slot's vote is the best of that among its neighbours in the
   // text, because a question finds a fact's opening words and the answer needs all of them.
-  void elect(const Kernels& kernels, Head& head, std::span<const float> attention,
-             const StepStart& step);
+  void select(const Kernels& kernels, Head& head, std::span<const float> attention,
+              const StepStart& step);
 
  private:
   void find_ages(const Head& head, const StepStart& step);

@@ -28,7 +28,7 @@ constexpr bool holds_window(size_t slots, size_t window) {
 }
 
 // The most floats that a policy may keep for a slot.
-inline constexpr size_t kMostCounts = 32;
+inline constexpr size_t kMaxCounts = 32;
 
 struct HeadLayout {
   size_t slots;  // A multiple of kTileSlots.

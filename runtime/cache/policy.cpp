@@ -40,7 +40,7 @@ void begin_step(Head& head, bool /*evicted*/) {
 namespace paper {
 
 constexpr size_t kHistory = 400;
-static_assert(divide_up(kHistory, kStep) <= kMostCounts);
+static_assert(divide_up(kHistory, kStep) <= kMaxCounts);
 
 size_t dropped(size_t slots) { return slots / 2 / kStep * kStep; }
 
@@ -86,7 +86,7 @@ void read_directions(const Kernels& kernels, const Head& head, size_t tile, std:
   for (size_t i = 0; i < keys.size(); i += kTileSlots) {
     for (size_t s = 0; s < kTileSlots; ++s) factors[s] += keys[i + s] * keys[i + s];
   }
-  for (float& factor : factors) factor = 1 / std::sqrt(factor + kLeastMagnitude);
+  for (float& factor : factors) factor = 1 / std::sqrt(factor + kMinMagnitude);
   for (size_t i = 0; i < keys.size(); i += kTileSlots) {
     for (size_t s = 0; s < kTileSlots; ++s) keys[i + s] *= factors[s];
   }
@@ -122,7 +122,7 @@ constexpr size_t kSinks = 4;
 constexpr Policy kPolicies[] = {
     {.name = "scissorhands",
      .pinned = kSinks,
-     .least_recent = 10,
+     .min_recent = 10,
      .recent_share = 0.25F,
      .voted_share = 0.25F,
      .dropped = one_step,
@@ -130,7 +130,7 @@ constexpr Policy kPolicies[] = {
      .observe = scissorhands::observe,
      .begin_step = scissorhands::begin_step},
     {.name = "paper",
-     .least_recent = 10,
+     .min_recent = 10,
      .dropped = paper::dropped,
      .counts = paper::counts,
      .observe = paper::observe,

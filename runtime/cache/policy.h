@@ -23,10 +23,10 @@ struct Observation {
 // oldest of equals first, sparing the pinned and the recent.
 struct Policy {
   std::string_view name;
-  size_t pinned = 0;        // The first tokens, which it keeps without being asked.
-  size_t least_recent = 0;  // The newest tokens are spared: at least this many,
-  float recent_share = 0;   // and this share of the slots that are not pinned.
-  float voted_share = 0;    // The share of those that a question may choose. They go last.
+  size_t pinned = 0;       // The first tokens, which it keeps without being asked.
+  size_t min_recent = 0;   // The newest tokens are spared: at least this many,
+  float recent_share = 0;  // and this share of the slots that are not pinned.
+  float voted_share = 0;   // The share of those that a question may choose. They go last.
 
   // Any of these may be null. A policy without `dropped` never evicts.
   size_t (*dropped)(size_t slots) = nullptr;  // A multiple of kStep.
@@ -39,7 +39,7 @@ struct Policy {
   bool evicts() const { return dropped != nullptr; }
   // The most tokens that a head of `slots` can pin and still go on.
   size_t pinnable(size_t slots) const {
-    return evicts() ? slots - dropped(slots) - least_recent : slots;
+    return evicts() ? slots - dropped(slots) - min_recent : slots;
   }
 };
 

@@ -14,7 +14,7 @@
 
 namespace shears {
 
-inline constexpr size_t kLeastBudget = 32;
+inline constexpr size_t kMinBudget = 32;
 
 namespace profile_format {
 inline constexpr uint32_t kVersion = 1;
@@ -29,10 +29,10 @@ inline constexpr const char* kRounding = "rounding";
 // A hash of the sizes and the norm weights, which quantization leaves as they are.
 uint64_t fingerprint_of(const Model& model);
 
-// How many budgets a curve has: kLeastBudget, twice that, and so on, all below the horizon.
+// How many budgets a curve has: kMinBudget, twice that, and so on, all below the horizon.
 constexpr size_t curve_points(size_t horizon) {
   size_t points = 0;
-  while (kLeastBudget << points < horizon) ++points;
+  while (kMinBudget << points < horizon) ++points;
   return points;
 }
 

@@ -14,7 +14,7 @@ constexpr SlotType kFewBits[] = {SlotType::q8, SlotType::q6, SlotType::q4};
 
 // Without a horizon, a profile suits a text of this many budgets, and no shorter than this.
 constexpr double kBudgetsInHorizon = 2.6;
-constexpr size_t kLeastHorizon = 2048;
+constexpr size_t kMinHorizon = 2048;
 
 // Enough for the padding of a head not to count in the bytes of a slot.
 constexpr size_t kSampleSlots = 1024;
@@ -43,12 +43,12 @@ void walk_curve(const Profile::Curves& curves, size_t head, Visit visit) {
     const float next = curves.errors.at(head, point + 1) + kNothing;
     const float ratio = std::sqrt(std::sqrt(next)) / std::sqrt(std::sqrt(error));
     for (size_t step = 0; step < kSteps; ++step) {
-      visit((kLeastBudget << point) / kSteps * (kSteps + step), error);
+      visit((kMinBudget << point) / kSteps * (kSteps + step), error);
       error *= ratio;
     }
   }
   // Toward the horizon, fewer queries miss anything, and each misses less.
-  const size_t start = kLeastBudget << last;
+  const size_t start = kMinBudget << last;
   for (size_t step = 0; step <= kSteps; ++step) {
     const float left = static_cast<float>(kSteps - step) / kSteps;
     visit(start + (curves.horizon - start) * step / kSteps,
@@ -72,8 +72,8 @@ uint64_t table_bytes(size_t heads) {
   return arena.used(Category::kv).value();
 }
 
-size_t least_slots_for(const CacheOptions& options) {
-  size_t slots = std::max(kLeastBudget, round_down_to_tile(options.max_pinned));
+size_t min_slots_for(const CacheOptions& options) {
+  size_t slots = std::max(kMinBudget, round_down_to_tile(options.max_pinned));
   while (options.policy->pinnable(slots) < options.max_pinned) slots += kTileSlots;
   return slots;
 }
@@ -81,14 +81,14 @@ size_t least_slots_for(const CacheOptions& options) {
 Shares::Shares(const Shape& shape, const CacheOptions& options)
     : shape_(shape),
       options_(options),
-      least_slots_(least_slots_for(options)),
-      most_slots_(options.policy->evicts() ? reach_of(shape) : limits::kBudget) {
-  if (!options.budget) most_slots_ = std::min(most_slots_, round_up_to_tile(shape.trained_context));
+      min_slots_(min_slots_for(options)),
+      max_slots_(options.policy->evicts() ? reach_of(shape) : limits::kBudget) {
+  if (!options.budget) max_slots_ = std::min(max_slots_, round_up_to_tile(shape.trained_context));
   const SlotType key_type = options.key_type.value_or(SlotType::q8);
   const SlotType value_type = options.value_type.value_or(SlotType::q8);
   const size_t budget = equal_slots(key_type, value_type);
   const size_t whole_text =
-      std::min(most_slots_, round_up_to_tile(options.horizon.value_or(most_slots_)));
+      std::min(max_slots_, round_up_to_tile(options.horizon.value_or(max_slots_)));
 
   // Where equal shares lose nothing, there is nothing to choose.
   const bool lossless = holds(whole_text, key_type, value_type) || !options.policy->evicts();
@@ -105,15 +105,14 @@ Shares::Shares(const Shape& shape, const CacheOptions& options)
     // What windows leave over is not handed to other layers, so no head has more than the budget.
     if (equal() && options.budget) {
       const auto to_tile = options.policy->evicts() ? round_down_to_tile : round_up_to_tile;
-      most_slots_ = std::min(most_slots_, to_tile(*options.budget));
+      max_slots_ = std::min(max_slots_, to_tile(*options.budget));
     }
   } else if (options.horizon) {
-    most_slots_ = std::max(whole_text, least_slots_);
+    max_slots_ = std::max(whole_text, min_slots_);
   } else {
     const auto wanted = static_cast<size_t>(kBudgetsInHorizon * static_cast<double>(budget));
-    const size_t measured = options.profile->curves_for(std::max(wanted, kLeastHorizon)).horizon;
-    most_slots_ =
-        std::min(most_slots_, round_up_to_tile(std::max({measured, wanted, least_slots_})));
+    const size_t measured = options.profile->curves_for(std::max(wanted, kMinHorizon)).horizon;
+    max_slots_ = std::min(max_slots_, round_up_to_tile(std::max({measured, wanted, min_slots_})));
   }
 }
 
@@ -142,7 +141,7 @@ uint64_t Shares::bytes_of_all(size_t slots, SlotType key_type, SlotType value_ty
 // Whether every head could have this many slots, and room for the pins.
 bool Shares::holds(size_t slots, SlotType key_type, SlotType value_type) const {
   const uint64_t bytes = table_bytes(shape_.layers * shape_.kv_heads) +
-                         bytes_of_all(std::max(slots, least_slots_), key_type, value_type);
+                         bytes_of_all(std::max(slots, min_slots_), key_type, value_type);
   return slots <= options_.budget.value_or(SIZE_MAX) &&
          bytes <= options_.kv_bytes.value_or(UINT64_MAX);
 }
@@ -172,7 +171,7 @@ HeadLayout Shares::resized(HeadLayout layout, size_t slots) const {
 
 HeadLayout Shares::at(Level level, size_t head) const {
   // The bits of a positive float grow with it.
-  if (options_.profile) return bargain(head, std::bit_cast<float>(kTopLevel - level));
+  if (options_.profile) return allocate_slots(head, std::bit_cast<float>(kTopLevel - level));
 
   const size_t layer = head / shape_.kv_heads;
   double share = level;
@@ -180,23 +179,23 @@ HeadLayout Shares::at(Level level, size_t head) const {
     const double depth = static_cast<double>(layer) / static_cast<double>(shape_.layers - 1);
     share *= 1 + kLateTilt * (2 * depth - 1);
   }
-  const auto slots = static_cast<size_t>(std::min(share, static_cast<double>(most_slots_)));
-  const size_t least = shape_.windowed[layer] ? kLeastBudget : least_slots_;
-  return layout(layer, std::max(round_down_to_tile(slots), least), *options_.key_type,
+  const auto slots = static_cast<size_t>(std::min(share, static_cast<double>(max_slots_)));
+  const size_t min = shape_.windowed[layer] ? kMinBudget : min_slots_;
+  return layout(layer, std::max(round_down_to_tile(slots), min), *options_.key_type,
                 *options_.value_type);
 }
 
 // The slots and types that make a head's error, plus `price` for each of its bytes, the least. When
 // every head pays one price, no byte would remove more error elsewhere.
-HeadLayout Shares::bargain(size_t head, float price) const {
+HeadLayout Shares::allocate_slots(size_t head, float price) const {
   const Profile& profile = *options_.profile;
-  const Profile::Curves& curves = profile.curves_for(most_slots_);
+  const Profile::Curves& curves = profile.curves_for(max_slots_);
   const size_t layer = head / shape_.kv_heads;
   const size_t window = shape_.window_of(layer);
-  const size_t pins = window > 0 ? 0 : least_slots_ - kLeastBudget;
-  const size_t enough = window > 0 ? std::min(most_slots_, slots_for_window(window)) : most_slots_;
+  const size_t pins = window > 0 ? 0 : min_slots_ - kMinBudget;
+  const size_t enough = window > 0 ? std::min(max_slots_, slots_for_window(window)) : max_slots_;
   // A curve is scaled to the length that is wanted, unless a window bounded what it measured.
-  const size_t length = window > 0 && window <= curves.horizon ? curves.horizon : most_slots_;
+  const size_t length = window > 0 && window <= curves.horizon ? curves.horizon : max_slots_;
 
   HeadLayout best{};
   double best_cost = INFINITY;
@@ -216,7 +215,7 @@ HeadLayout Shares::bargain(size_t head, float price) const {
       walk_curve(curves, head, [&](size_t point, float error) {
         const auto scaled = static_cast<size_t>(uint64_t{point} * length / curves.horizon);
         const size_t slots =
-            pins + std::max(kLeastBudget, point == kLeastBudget ? 0 : round_up_to_tile(scaled));
+            pins + std::max(kMinBudget, point == kMinBudget ? 0 : round_up_to_tile(scaled));
         consider(std::min(slots, enough), slots < enough ? error : 0);
       });
       consider(enough, 0);

@@ -19,7 +19,7 @@ size_t key_reach_of(const Shape& shape);
 uint64_t table_bytes(size_t heads);
 
 // The fewest slots in which a head has room for the options' pins, and a step beside them.
-size_t least_slots_for(const CacheOptions& options);
+size_t min_slots_for(const CacheOptions& options);
 
 // It keeps nothing for each head, so a plan needs no memory of its own.
 class Shares {
@@ -38,7 +38,7 @@ class Shares {
 
   bool equal() const { return !options_.profile && !options_.late; }
   // Zero unless a profile is in use.
-  size_t horizon() const { return options_.profile ? most_slots_ : 0; }
+  size_t horizon() const { return options_.profile ? max_slots_ : 0; }
   const CacheOptions& options() const { return options_; }
 
  private:
@@ -47,12 +47,12 @@ class Shares {
   bool holds(size_t slots, SlotType key_type, SlotType value_type) const;
   size_t equal_slots(SlotType key_type, SlotType value_type) const;
   void choose_equal_types(size_t wanted_slots);
-  HeadLayout bargain(size_t head, float price) const;
+  HeadLayout allocate_slots(size_t head, float price) const;
 
   Shape shape_;
   CacheOptions options_;  // Less whatever does not apply.
-  size_t least_slots_;
-  size_t most_slots_;
+  size_t min_slots_;
+  size_t max_slots_;
 };
 
 }  // namespace shears

@@ -31,7 +31,7 @@ class SlotRecord {
 
  private:
   size_t size_;
-  std::array<std::byte, (kMostCounts + 2 * limits::kHeadSize) * sizeof(float)> bytes_;
+  std::array<std::byte, (kMaxCounts + 2 * limits::kHeadSize) * sizeof(float)> bytes_;
 };
 
 // Exchanges the contents of two slots, of which `from` is live.

@@ -7,26 +7,26 @@ namespace {
 
 static_assert(limits::kQuestionTokens <= kBlockSlots, "a question's slots are one block");
 
-size_t most_blocks_in_a_layer(const Shape& shape, const Budget& budget) {
-  size_t most = 0;
+size_t max_blocks_in_a_layer(const Shape& shape, const Budget& budget) {
+  size_t max = 0;
   for (size_t layer = 0; layer < shape.layers; ++layer) {
     size_t blocks = 0;
     for (size_t head = 0; head < shape.kv_heads; ++head) {
       blocks += divide_up(budget.slots(layer, head), kBlockSlots);
     }
-    most = std::max(most, blocks);
+    max = std::max(max, blocks);
   }
-  return most;
+  return max;
 }
 
 // A small model overlooks what lies thousands of tokens back. So pins seem no further away than
 // in a conversation that just fills the budget.
 size_t pin_reach_of(const Shape& shape, const Budget& budget, const EngineOptions& options) {
-  constexpr size_t kLeast = 512;
-  const size_t most = key_reach_of(shape);
+  constexpr size_t kMinReach = 512;
+  const size_t max = key_reach_of(shape);
   const size_t filled =
-      std::max({kLeast, budget.mean_slots(), budget.lossless_tokens(), budget.pinnable() + 1});
-  return options.near_pins && filled < most ? std::min(most, round_up_to_tile(filled)) : most;
+      std::max({kMinReach, budget.mean_slots(), budget.lossless_tokens(), budget.pinnable() + 1});
+  return options.near_pins && filled < max ? std::min(max, round_up_to_tile(filled)) : max;
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
   const size_t positions = std::min(kStep, options.rows());
   const size_t rows = positions * shape.group();
   threads_ = arena.take_each<ThreadScratch>(options.threads, [&](size_t) {
-    const size_t slots = policy_.evicts() ? budget.most_slots() : 0;
+    const size_t slots = policy_.evicts() ? budget.max_slots() : 0;
     return ThreadScratch{Evictor(arena, slots, shape.head_size, asks ? reach_ : 0),
                          FarKeys(arena, shape)};
   });
@@ -60,7 +60,7 @@ Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
     return Head(arena,
                 {round_up_to_tile(tokens), shape.head_size, SlotType::f32, SlotType::f32, 0});
   });
-  const size_t blocks = most_blocks_in_a_layer(shape, budget) + (asks ? shape.kv_heads : 0);
+  const size_t blocks = max_blocks_in_a_layer(shape, budget) + (asks ? shape.kv_heads : 0);
   tallies_ = arena.take<float>(asks ? blocks * kBlockSlots : 0);
   blocks_ = arena.take_each<BlockScratch>(blocks, [&](size_t) {
     return BlockScratch{.live = arena.take<TileMask>(positions * kBlockTiles),
@@ -172,7 +172,7 @@ void Attention::ask(Worker& worker, const Cache& cache, size_t layer, const Proj
       run_step(worker, step, forget_last_question);
       if (shape_.windowed[layer]) continue;  // No vote can keep a token in a window.
       share_blocks(worker, step, [&](size_t head, size_t block) { tally(step, head, block); });
-      if (row == questions.tokens()) elect(worker, step);
+      if (row == questions.tokens()) select(worker, step);
     }
   }
 }
@@ -212,18 +212,18 @@ void Attention::tally(const Step& step, size_t head, size_t index) const {
   if (index >= step.held_blocks(head)) return;
   const BlockScratch& scratch = blocks_of(step, head)[index];
   const SlotBlock slots = step.block(head, index).slots;
-  float* most = &tallies_of(step, head)[slots.first];
-  if (step.first_row == 0) std::fill_n(most, slots.tiles * kTileSlots, 0.0F);
+  float* max = &tallies_of(step, head)[slots.first];
+  if (step.first_row == 0) std::fill_n(max, slots.tiles * kTileSlots, 0.0F);
   kernels_.peak_attention(
       {scratch.weights.data(), scratch.shares.data(), step.tokens * shape_.group(), slots.tiles},
-      most);
+      max);
 }
 
-void Attention::elect(Worker& worker, const Step& step) const {
+void Attention::select(Worker& worker, const Step& step) const {
   const StepStart start{policy_, step.held, step.pinned, reach_};
   worker.share(shape_.kv_heads, [&](size_t head) {
-    threads_[worker.index()].evictor.elect(kernels_, step.heads[head], tallies_of(step, head),
-                                           start);
+    threads_[worker.index()].evictor.select(kernels_, step.heads[head], tallies_of(step, head),
+                                            start);
   });
 }
 

@@ -122,7 +122,7 @@ class Attention {
   void observe(const Step& step, size_t head, size_t index) const;
   std::span<float> tallies_of(const Step& step, size_t head) const;
   void tally(const Step& step, size_t head, size_t index) const;
-  void elect(Worker& worker, const Step& step) const;
+  void select(Worker& worker, const Step& step) const;
 
   // The arithmetic of a step, in attention_steps.cpp.
   std::span<const BlockScratch> blocks_of(const Step& step, size_t head) const;

@@ -65,8 +65,8 @@ void Attention::write_slots(const Step& step, size_t head) const {
     float* key = step.chunk.keys[row] + head * size;
     float* value = step.chunk.values[row] + head * size;
     rotations_.rotate(kernels_, step.layer, row, key, key);
-    spread(kernels_, step.heads[head].key_type(), key, size);
-    spread(kernels_, step.heads[head].value_type(), value, size);
+    hadamard_if_quantized(kernels_, step.heads[head].key_type(), key, size);
+    hadamard_if_quantized(kernels_, step.heads[head].value_type(), value, size);
 
     const size_t slot = written.claim(step.position + t);
     kernels_.slots_of(written.key_type()).write_key(written.keys(), slot, key);
@@ -88,7 +88,7 @@ void Attention::prepare_queries(const Step& step, size_t head, size_t token) con
     const float* query = step.chunk.queries[row] + (head * group + i % group) * size;
     const auto prepare = [&](size_t rotation, std::span<float> queries) {
       rotations_.rotate(kernels_, step.layer, rotation, query, &queries[i * size]);
-      spread(kernels_, step.heads[head].key_type(), &queries[i * size], size);
+      hadamard_if_quantized(kernels_, step.heads[head].key_type(), &queries[i * size], size);
     };
     prepare(row, heads_[head].queries);
     if (step.far) prepare(far_row_, heads_[head].far_queries);
@@ -127,7 +127,7 @@ void Attention::attend_block(const Step& step, size_t head, size_t index) const 
                      &scratch.live[t * kBlockTiles], slots.tiles, &scratch.parts[t * group]);
   }
   kernels_.slots_of(source.value_type())
-      .mix({source.values(), slots, scratch.weights.data(), rows, scratch.output.data()});
+      .weighted_sum({source.values(), slots, scratch.weights.data(), rows, scratch.output.data()});
 }
 
 void Attention::merge_blocks(const Step& step, size_t head, size_t token) const {
@@ -150,7 +150,7 @@ void Attention::merge_blocks(const Step& step, size_t head, size_t token) const 
       block.shares[i] /= sum;
       kernels_.add_scaled(&block.output[i * size], block.shares[i], size, output);
     }
-    spread(kernels_, step.heads[head].value_type(), output, size);
+    hadamard_if_quantized(kernels_, step.heads[head].value_type(), output, size);
   }
 }
 

@@ -33,7 +33,7 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
       owns_weights_(options.weights == nullptr),
       weights_(owns_weights_ ? Weights(arena.charge_to(Category::weights), model, options.repack)
                              : *options.weights),
-      stream_(arena.charge_to(Category::activations), options.rows(), shape_.width),
+      residual_(arena.charge_to(Category::activations), options.rows(), shape_.width),
       normed_(arena, options.rows(), shape_.width, matrices.readers),
       branch_(arena, branch_columns(model) > 0 ? options.rows() : 0, branch_columns(model)),
       projected_(arena, shape_.projected_width > 0 ? options.rows() : 0, shape_.projected_width,
@@ -46,7 +46,7 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
       products_(arena, matrices, options),
       attention_(arena, shape_, budget, options) {
   scratch_ = arena.take_each<RowScratch>(options.threads, [&](size_t) {
-    return RowScratch{.bytes = arena.take<std::byte>(matrices.most_row_bytes),
+    return RowScratch{.bytes = arena.take<std::byte>(matrices.max_row_bytes),
                       .values = arena.take<float>(std::max(shape_.width, shape_.projected_width))};
   });
 }
@@ -69,7 +69,7 @@ void Decoder::forward(std::span<const Run> runs, Probe* probe) {
     project_tokens(worker, rows);
     for (size_t layer = 0; layer < shape_.layers; ++layer) {
       run_layer(worker, rows, layer, predicts, [&] {
-        const LayerInput input{layer, rows, stream_, projections_};
+        const LayerInput input{layer, rows, residual_, projections_};
         if (probe != nullptr) probe->look(worker, input);
         size_t first = 0;
         for (const Run& run : runs) {
@@ -102,7 +102,7 @@ void Decoder::embed(Worker& worker, std::span<const Token> tokens, uint64_t posi
                     size_t row) const {
   worker.share(tokens.size(), [&](size_t i) {
     const RowScratch& scratch = scratch_[worker.index()];
-    const std::span<float> stream(stream_[row + i], shape_.width);
+    const std::span<float> stream(residual_[row + i], shape_.width);
     if (weights_.positions.empty()) {
       std::ranges::fill(stream, 0.0F);
     } else {
@@ -156,12 +156,12 @@ void Decoder::add_branch(Worker& worker, const ProductInput& input, size_t rows,
                          const Matrix& matrix, const Norm& norm) const {
   if (norm.empty()) {
     return products_.multiply(worker, input, rows,
-                              {{.matrix = matrix, .output = stream_, .accumulate = true}});
+                              {{.matrix = matrix, .output = residual_, .accumulate = true}});
   }
   products_.multiply(worker, input, rows, {{matrix, branch_}});
   worker.share(rows, [&](size_t row) {
     norm.apply(kernels_, branch_[row], shape_.norm_epsilon, {branch_[row], shape_.width});
-    kernels_.add_scaled(branch_[row], 1, shape_.width, stream_[row]);
+    kernels_.add_scaled(branch_[row], 1, shape_.width, residual_[row]);
   });
 }
 
@@ -188,8 +188,8 @@ void Decoder::predict(Worker& worker, std::span<const Run> runs) const {
 
 void Decoder::normalize(Worker& worker, size_t row, const Norm& norm, size_t to_row) const {
   const std::span<float> normed = scratch_[worker.index()].values.first(shape_.width);
-  norm.apply(kernels_, stream_[row], shape_.norm_epsilon, normed);
-  if (shape_.norms_after) std::ranges::copy(normed, stream_[row]);
+  norm.apply(kernels_, residual_[row], shape_.norm_epsilon, normed);
+  if (shape_.norms_after) std::ranges::copy(normed, residual_[row]);
   normed_.store(kernels_, to_row, 0, normed);
 }
 

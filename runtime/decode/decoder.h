@@ -72,7 +72,7 @@ class Decoder {
   bool owns_weights_;
   Weights weights_;
 
-  Rows stream_;             // [chunk][width]: the residual stream.
+  Rows residual_;           // [chunk][width]: the residual stream.
   ProductInput normed_;     // [chunk][width]
   Rows branch_;             // A product that cannot join the stream as it is, if there is any.
   ProductInput projected_;  // [chunk][projected_width]

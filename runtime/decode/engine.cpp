@@ -24,50 +24,50 @@ bool all_finite(std::span<const float> values) {
 
 }  // namespace
 
-size_t Engine::most_tokens(const Conversation& conversation) const {
-  const uint64_t position = conversation.cache().position();
-  return std::min(chunk_, conversation.questions_.tokens_until_due(position));
+size_t Engine::max_tokens(const Sequence& sequence) const {
+  const uint64_t position = sequence.cache().position();
+  return std::min(chunk_, sequence.questions_.tokens_until_due(position));
 }
 
 Status Engine::forward(std::span<const Run> runs, Probe* probe) {
   SHEARS_TRY(check(runs));
   for (size_t i = 0; i < runs.size(); ++i) {
-    Conversation& conversation = *runs[i].conversation;
-    if (conversation.questions().due(conversation.cache().position())) {
-      decoder_.ask(conversation.cache(), conversation.questions());
+    Sequence& sequence = *runs[i].sequence;
+    if (sequence.questions().due(sequence.cache().position())) {
+      decoder_.ask(sequence.cache(), sequence.questions());
     }
-    runs_[i] = {&conversation.cache(), runs[i].tokens, logit_rows_of(runs[i])};
-    conversation.logits_position_ = Conversation::kNoLogits;
-    conversation.remember(runs[i].tokens);
+    runs_[i] = {&sequence.cache(), runs[i].tokens, logit_rows_of(runs[i])};
+    sequence.logits_position_ = Sequence::kNoLogits;
+    sequence.remember(runs[i].tokens);
   }
   decoder_.forward(runs_.first(runs.size()), probe);
   return hand_out_logits(runs);
 }
 
-Status Engine::feed(Conversation& conversation, std::span<const Token> tokens) {
-  SHEARS_TRY(check(Run{&conversation, tokens}));
-  return read(conversation, tokens, Logits::last);
+Status Engine::feed(Sequence& sequence, std::span<const Token> tokens) {
+  SHEARS_TRY(check(Run{&sequence, tokens}));
+  return read(sequence, tokens, Logits::last);
 }
 
-std::span<Token> Engine::room_to_pin(Conversation& conversation) {
-  return conversation.late_tokens_.subspan(conversation.cache().late_pins());
+std::span<Token> Engine::room_to_pin(Sequence& sequence) {
+  return sequence.late_tokens_.subspan(sequence.cache().late_pins());
 }
 
-Status Engine::read_and_pin(Conversation& conversation, size_t count) {
-  Cache& cache = conversation.cache();
+Status Engine::read_and_pin(Sequence& sequence, size_t count) {
+  Cache& cache = sequence.cache();
   const uint64_t start = cache.position();
   const size_t place = to_size(std::min<uint64_t>(start, cache.pinned()));
   SHEARS_TRY(cache.check_room_to_pin(place + count));
   SHEARS_TRY(cache.check_room(count));
-  std::span<const Token> tokens = room_to_pin(conversation).first(count);
+  std::span<const Token> tokens = room_to_pin(sequence).first(count);
   if (start == place) {
     SHEARS_TRY(cache.pin(place + count));
-    return read(conversation, tokens, Logits::none);
+    return read(sequence, tokens, Logits::none);
   }
   // No eviction comes within a step.
   while (!tokens.empty()) {
     const size_t size = std::min<size_t>(tokens.size(), kStep - cache.position() % kStep);
-    SHEARS_TRY(read(conversation, tokens.first(size), Logits::none));
+    SHEARS_TRY(read(sequence, tokens.first(size), Logits::none));
     cache.pin_newest(size);
     tokens = tokens.subspan(size);
   }
@@ -76,49 +76,48 @@ Status Engine::read_and_pin(Conversation& conversation, size_t count) {
   return {};
 }
 
-Status Engine::reset_to_pinned(Conversation& conversation) {
-  Cache& cache = conversation.cache();
+Status Engine::reset_to_pinned(Sequence& sequence) {
+  Cache& cache = sequence.cache();
   const size_t pins = to_size(std::min<uint64_t>(cache.position(), cache.asked_pins()));
   const size_t late_pins = cache.late_pins();
   cache.reset_to_pinned();
-  conversation.questions().clear();
-  conversation.restart_sampler();
-  const auto lost = conversation.first_tokens_.first(pins).subspan(to_size(cache.position()));
-  SHEARS_TRY(read(conversation, lost, Logits::none));
-  return late_pins == 0 ? Status() : read_and_pin(conversation, late_pins);
+  sequence.questions().clear();
+  sequence.restart_sampler();
+  const auto lost = sequence.first_tokens_.first(pins).subspan(to_size(cache.position()));
+  SHEARS_TRY(read(sequence, lost, Logits::none));
+  return late_pins == 0 ? Status() : read_and_pin(sequence, late_pins);
 }
 
-Status Engine::read(Conversation& conversation, std::span<const Token> tokens, Logits logits) {
+Status Engine::read(Sequence& sequence, std::span<const Token> tokens, Logits logits) {
   while (!tokens.empty()) {
-    const size_t most = most_tokens(conversation);
-    const bool last = tokens.size() <= most;
-    const Run run{&conversation, last ? tokens : tokens.first(most), last ? logits : Logits::none};
+    const size_t max = max_tokens(sequence);
+    const bool last = tokens.size() <= max;
+    const Run run{&sequence, last ? tokens : tokens.first(max), last ? logits : Logits::none};
     SHEARS_TRY(forward({&run, 1}));
     tokens = tokens.subspan(run.tokens.size());
   }
   return {};
 }
 
-Result<Token> Engine::sample(Conversation& conversation, const TokenFilter* filter) {
-  if (conversation.logits().empty()) {
+Result<Token> Engine::sample(Sequence& sequence, const TokenFilter* filter) {
+  if (sequence.logits().empty()) {
     return fail(Code::bad_argument, "there are no logits to sample from: feed a token first");
   }
   // Rows of the embedding beyond the tokenizer's are padding.
-  const Token token =
-      conversation.sampler().sample(conversation.logits().first(tokenizer_.size()),
-                                    tokenizer_.end_tokens(), sampler_scratch_, filter);
+  const Token token = sequence.sampler().sample(sequence.logits().first(tokenizer_.size()),
+                                                tokenizer_.end_tokens(), sampler_scratch_, filter);
   if (token != kNoToken) return token;
   return fail(Code::unsupported, "the model has no token for any byte that the automaton allows");
 }
 
 Status Engine::check(const Run& run) const {
-  const auto is_it = [&](const Conversation& own) { return &own == run.conversation; };
-  if (std::ranges::none_of(conversations_, is_it)) {
+  const auto is_it = [&](const Sequence& own) { return &own == run.sequence; };
+  if (std::ranges::none_of(sequences_, is_it)) {
     return fail(Code::bad_argument, "the conversation is not one of this engine's");
   }
   if (run.tokens.empty()) return fail(Code::bad_argument, "there are no tokens to read");
   SHEARS_TRY(check_tokens(run.tokens, shape().vocabulary));
-  return run.conversation->cache().check_room(run.tokens.size());
+  return run.sequence->cache().check_room(run.tokens.size());
 }
 
 Status Engine::check(std::span<const Run> runs) const {
@@ -126,12 +125,12 @@ Status Engine::check(std::span<const Run> runs) const {
   size_t logit_rows = 0;
   for (size_t i = 0; i < runs.size(); ++i) {
     SHEARS_TRY(check(runs[i]));
-    if (std::ranges::count(runs.first(i), runs[i].conversation, &Run::conversation) > 0) {
+    if (std::ranges::count(runs.first(i), runs[i].sequence, &Run::sequence) > 0) {
       return fail(Code::bad_argument, "two runs of one pass have the same conversation");
     }
-    if (runs[i].tokens.size() > most_tokens(*runs[i].conversation)) {
+    if (runs[i].tokens.size() > max_tokens(*runs[i].sequence)) {
       return fail(Code::bad_argument, "a run has %zu tokens; its conversation can now take %zu",
-                  runs[i].tokens.size(), most_tokens(*runs[i].conversation));
+                  runs[i].tokens.size(), max_tokens(*runs[i].sequence));
     }
     tokens += runs[i].tokens.size();
     logit_rows += logit_rows_of(runs[i]);
@@ -152,17 +151,17 @@ Status Engine::hand_out_logits(std::span<const Run> runs) {
   size_t row = 0;
   for (const Run& run : runs) {
     if (run.logits == Logits::none) continue;
-    Conversation& conversation = *run.conversation;
+    Sequence& sequence = *run.sequence;
     bool finite = true;
     for (size_t i = 0; i < logit_rows_of(run); ++i) finite &= all_finite(logits(row++));
     if (finite) {
-      std::ranges::copy(logits(row - 1), conversation.logits_.begin());
-      conversation.logits_position_ = conversation.cache().position();
+      std::ranges::copy(logits(row - 1), sequence.logits_.begin());
+      sequence.logits_position_ = sequence.cache().position();
     } else {
       status = fail(Code::not_finite,
                     "the model computed NaN or infinity by position %" PRIu64
                     "; its weights may be damaged",
-                    conversation.cache().position() - 1);
+                    sequence.cache().position() - 1);
     }
   }
   return status;

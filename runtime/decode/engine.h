@@ -1,4 +1,4 @@
-// An engine: a model made ready to run, and its conversations, all in one block of planned size.
+// An engine: a model made ready to run, and its sequences, all in one block of planned size.
 //
 // After create() nothing allocates, and a call that is given bad arguments fails before it changes
 // anything. An engine is called from one thread, the one that made it.
@@ -10,10 +10,10 @@
 
 #include "runtime/base/pages.h"
 #include "runtime/base/status.h"
-#include "runtime/decode/conversation.h"
 #include "runtime/decode/decoder.h"
 #include "runtime/decode/options.h"
 #include "runtime/decode/plan.h"
+#include "runtime/decode/sequence.h"
 #include "runtime/model/model.h"
 #include "runtime/text/chat.h"
 #include "runtime/text/encoder.h"
@@ -24,9 +24,9 @@ namespace shears {
 // Which of a run's tokens are to predict the one after them. `all` needs the option all_logits.
 enum class Logits : uint8_t { none, last, all };
 
-// The next tokens of one conversation.
+// The next tokens of one sequence.
 struct Run {
-  Conversation* conversation;
+  Sequence* sequence;
   std::span<const Token> tokens;
   Logits logits = Logits::last;
 };
@@ -51,33 +51,33 @@ class Engine {
   const Chat& chat() const { return chat_; }
   const Weights& weights() const { return decoder_.weights(); }
   Encoder& encoder() { return encoder_; }
-  std::span<Conversation> conversations() { return conversations_; }
+  std::span<Sequence> sequences() { return sequences_; }
   size_t chunk() const { return chunk_; }
 
-  // The most tokens of a conversation's next run: a chunk, or fewer if its questions fall due.
-  size_t most_tokens(const Conversation& conversation) const;
+  // The most tokens of a sequence's next run: a chunk, or fewer if its questions fall due.
+  size_t max_tokens(const Sequence& sequence) const;
 
-  // One forward pass over at most a chunk of tokens, from different conversations. Questions that
+  // One forward pass over at most a chunk of tokens, from different sequences. Questions that
   // are due are asked first. After Code::not_finite the caches must be cleared.
   Status forward(std::span<const Run> runs, Probe* probe = nullptr);
   // The logits that the last forward() was asked for, run after run.
   std::span<const float> logits(size_t row) const { return decoder_.logits(row); }
 
   // Reads any number of tokens, a chunk at a time, and predicts the next.
-  Status feed(Conversation& conversation, std::span<const Token> tokens);
+  Status feed(Sequence& sequence, std::span<const Token> tokens);
 
-  // Room for the tokens of a pin, wherever the conversation stands.
-  static std::span<Token> room_to_pin(Conversation& conversation);
+  // Room for the tokens of a pin, wherever the sequence stands.
+  static std::span<Token> room_to_pin(Sequence& sequence);
   // Reads the first `count` tokens of that room, and never evicts them. Their keys are then turned
   // to lie right behind the other pins. A refusal changes nothing.
-  Status read_and_pin(Conversation& conversation, size_t count);
+  Status read_and_pin(Sequence& sequence, size_t count);
 
   // Makes it as if it had read only its pinned tokens, and starts its sampler from the seed. It
   // reads late pins again, and all of them if the model has sliding windows.
-  Status reset_to_pinned(Conversation& conversation);
+  Status reset_to_pinned(Sequence& sequence);
 
-  // Draws the next token from the conversation's logits. It is not yet fed.
-  Result<Token> sample(Conversation& conversation, const TokenFilter* filter = nullptr);
+  // Draws the next token from the sequence's logits. It is not yet fed.
+  Result<Token> sample(Sequence& sequence, const TokenFilter* filter = nullptr);
 
  private:
   struct Inputs;
@@ -86,7 +86,7 @@ class Engine {
   Engine(Arena& arena, const Inputs& inputs);
   Status build(const Inputs& inputs);
 
-  Status read(Conversation& conversation, std::span<const Token> tokens, Logits logits);
+  Status read(Sequence& sequence, std::span<const Token> tokens, Logits logits);
   Status check(const Run& run) const;
   Status check(std::span<const Run> runs) const;
   Status hand_out_logits(std::span<const Run> runs);
@@ -94,12 +94,12 @@ class Engine {
   size_t chunk_;
   size_t logit_rows_;
   Decoder decoder_;
-  std::span<Decoder::Run> runs_;  // One for each conversation.
+  std::span<Decoder::Run> runs_;  // One for each sequence.
   Tokenizer tokenizer_;
   Chat chat_;
   Encoder encoder_;
   SamplerScratch sampler_scratch_;
-  std::span<Conversation> conversations_;
+  std::span<Sequence> sequences_;
   PageLock lock_;
 };
 

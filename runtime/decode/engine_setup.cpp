@@ -8,9 +8,9 @@
 namespace shears {
 namespace {
 
-Status check_count(const char* name, size_t value, size_t most) {
-  if (value >= 1 && value <= most) return {};
-  return fail(Code::bad_argument, "%s is %zu; it must be from 1 to %zu", name, value, most);
+Status check_count(const char* name, size_t value, size_t max) {
+  if (value >= 1 && value <= max) return {};
+  return fail(Code::bad_argument, "%s is %zu; it must be from 1 to %zu", name, value, max);
 }
 
 // The engine's own object comes first in its block.
@@ -35,7 +35,7 @@ struct Engine::Inputs {
 
 Result<Engine::Inputs> Engine::check(const Model& model, const EngineOptions& options) {
   SHEARS_TRY(check_count("the number of threads", options.threads, limits::kThreads));
-  if (options.threads > most_threads()) {
+  if (options.threads > max_threads()) {
     return fail(Code::unsupported, "this build leaves out OpenMP, so it runs one thread, not %zu",
                 options.threads);
   }
@@ -61,8 +61,8 @@ Engine::Engine(Arena& arena, const Inputs& inputs)
       chat_(arena, inputs.vocabulary, inputs.chat_format),
       encoder_(arena.charge_to(Category::text)),
       sampler_scratch_(arena.charge_to(Category::sampling), inputs.vocabulary.size()) {
-  conversations_ = arena.take_each<Conversation>(inputs.options.conversations, [&](size_t) {
-    return Conversation(arena, inputs.model.shape(), inputs.budget, inputs.options.question_tokens);
+  sequences_ = arena.take_each<Sequence>(inputs.options.conversations, [&](size_t) {
+    return Sequence(arena, inputs.model.shape(), inputs.budget, inputs.options.question_tokens);
   });
 }
 
@@ -73,10 +73,10 @@ Status Engine::build(const Inputs& inputs) {
   SHEARS_TRY(encoder_.build(tokenizer_));
   SHEARS_TRY(decoder_.build(inputs.model));
   inputs.model.file().release(inputs.model.file().bytes());
-  for (Conversation& conversation : conversations_) {
-    conversation.cache().clear();
-    SHEARS_TRY(conversation.sampler().reset({}));
-    SHEARS_TRY(conversation.reply().reset());
+  for (Sequence& sequence : sequences_) {
+    sequence.cache().clear();
+    SHEARS_TRY(sequence.sampler().reset({}));
+    SHEARS_TRY(sequence.reply().reset());
   }
   return {};
 }

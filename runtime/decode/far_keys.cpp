@@ -30,10 +30,10 @@ void FarKeys::turn(const Kernels& kernels, size_t layer, const Head& head, size_
   const SlotKernels& slots = kernels.slots_of(head.key_type());
   slots.read_keys(head.keys(), slot / kTileSlots, tile_.data());
   for (size_t i = 0; i < key_.size(); ++i) key_[i] = tile_[i * kTileSlots + slot % kTileSlots];
-  spread(kernels, head.key_type(), key_.data(), key_.size());
+  hadamard_if_quantized(kernels, head.key_type(), key_.data(), key_.size());
   rotation_.set(0, distance);
   rotation_.rotate(kernels, layer, 0, key_.data(), key_.data());
-  spread(kernels, head.key_type(), key_.data(), key_.size());
+  hadamard_if_quantized(kernels, head.key_type(), key_.data(), key_.size());
   slots.write_key(head.keys(), slot, key_.data());
 }
 

@@ -17,7 +17,8 @@ namespace shears {
 
 // One scale must suit all of a quantized vector's channels, so outliers are spread over them first.
 // The transform keeps dot products, and undoes itself.
-inline void spread(const Kernels& kernels, SlotType type, float* vector, size_t size) {
+inline void hadamard_if_quantized(const Kernels& kernels, SlotType type, float* vector,
+                                  size_t size) {
   if (format_of(type).quantized) kernels.hadamard(vector, size);
 }
 

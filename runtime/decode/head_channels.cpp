@@ -8,8 +8,8 @@ namespace shears {
 namespace {
 
 // A head is balanced if that at least halves the error of its scores.
-constexpr float kLeastGain = 2;
-constexpr float kMostDoublings = 8;
+constexpr float kMinGain = 2;
+constexpr float kMaxDoublings = 8;
 
 float sum_of_squares(std::span<const float> values) {
   float sum = 0;
@@ -23,18 +23,18 @@ bool find_factors(std::span<const float> query_powers, std::span<const float> ke
                   std::span<float> factors) {
   float queries = 0;
   float keys = 0;
-  float least = 0;
+  float min = 0;
   float mean_ratio = 0;
   const auto ratio = [&](size_t i) { return std::log2(key_powers[i] / query_powers[i]) / 4; };
   for (size_t i = 0; i < factors.size(); ++i) {
     queries += query_powers[i];
     keys += key_powers[i];
-    least += std::sqrt(query_powers[i] * key_powers[i]);
+    min += std::sqrt(query_powers[i] * key_powers[i]);
     mean_ratio += ratio(i) / static_cast<float>(factors.size());
   }
-  const bool gains = std::isfinite(mean_ratio) && std::sqrt(queries * keys) > kLeastGain * least;
+  const bool gains = std::isfinite(mean_ratio) && std::sqrt(queries * keys) > kMinGain * min;
   for (size_t i = 0; i < factors.size(); ++i) {
-    const float doublings = std::clamp(ratio(i) - mean_ratio, -kMostDoublings, kMostDoublings);
+    const float doublings = std::clamp(ratio(i) - mean_ratio, -kMaxDoublings, kMaxDoublings);
     factors[i] = gains ? std::exp2(std::round(doublings)) : 1;
   }
   return gains;
@@ -47,7 +47,7 @@ HeadChannels::HeadChannels(const Model& model)
       group_(model.shape().group()),
       kv_heads_(model.shape().kv_heads),
       epsilon_(model.shape().norm_epsilon),
-      halves_(model.architecture().positions == Positions::rotary_halves) {}
+      neox_(model.architecture().positions == Positions::rope_neox) {}
 
 // The first block of a row stands for all of it, which keeps loading quick.
 float HeadChannels::pair_power(const Matrix& matrix, const Norm& norm, size_t head, size_t pair,

@@ -22,7 +22,7 @@ class HeadChannels {
 
   // False if prepare() would change nothing.
   bool need_preparing(const LayerWeights& layer) const {
-    return halves_ || !layer.balanced || !layer.query_norm.empty();
+    return neox_ || !layer.balanced || !layer.query_norm.empty();
   }
   // Applies the heads' norms and the balance to one token's projections, and puts the channels that
   // RoPE turns together side by side.
@@ -32,7 +32,7 @@ class HeadChannels {
  private:
   // Where channel `side`, 0 or 1, of a pair lies in the head of a projection.
   size_t channel_of(size_t pair, size_t side) const {
-    return halves_ ? pair + side * pairs_ : 2 * pair + side;
+    return neox_ ? pair + side * pairs_ : 2 * pair + side;
   }
   float pair_power(const Matrix& matrix, const Norm& norm, size_t head, size_t pair,
                    float input_power) const;
@@ -41,7 +41,7 @@ class HeadChannels {
   size_t group_;
   size_t kv_heads_;
   float epsilon_;
-  bool halves_;
+  bool neox_;
 };
 
 }  // namespace shears

@@ -8,7 +8,7 @@ namespace shears {
 namespace {
 
 // oneDNN packs both operands at every call, which only a large product repays.
-constexpr size_t kOneDnnLeastRows = 32;
+constexpr size_t kOneDnnMinRows = 32;
 constexpr size_t kOneDnnSlabPanels = 9;
 
 }  // namespace
@@ -17,12 +17,12 @@ Products::Products(Arena& arena, const MatrixSummary& matrices, const EngineOpti
     : kernels_(*options.kernels), onednn_(options.onednn && matrices.readers.floats) {
   const size_t slab_rows = (uses_onednn(options.rows()) ? kOneDnnSlabPanels : 1) * kPanelRows;
   const size_t unpacked_bytes =
-      matrices.readers.quantized ? matrices.most_columns * kPanelRows * kUnpackedBytes : 0;
+      matrices.readers.quantized ? matrices.max_columns * kPanelRows * kUnpackedBytes : 0;
   scratch_ = arena.take_each<Scratch>(options.threads, [&](size_t) {
     return Scratch{
-        .panel = arena.take<std::byte>(options.repack ? 0 : kPanelRows * matrices.most_row_bytes),
+        .panel = arena.take<std::byte>(options.repack ? 0 : kPanelRows * matrices.max_row_bytes),
         .unpacked = arena.take<std::byte>(unpacked_bytes),
-        .widened = arena.take<float>(onednn_ ? matrices.most_columns * slab_rows : 0),
+        .widened = arena.take<float>(onednn_ ? matrices.max_columns * slab_rows : 0),
         .gates = arena.take<float>(options.rows() * slab_rows),
         .ups = arena.take<float>(options.rows() * slab_rows)};
   });
@@ -71,7 +71,7 @@ void Products::expand(Worker& worker, const ProductInput& input, size_t rows, co
   });
 }
 
-bool Products::uses_onednn(size_t rows) const { return onednn_ && rows >= kOneDnnLeastRows; }
+bool Products::uses_onednn(size_t rows) const { return onednn_ && rows >= kOneDnnMinRows; }
 
 // Large slabs are few, so they are cut to share out evenly among the threads.
 size_t Products::slab_panels(size_t rows, size_t all_panels) const {

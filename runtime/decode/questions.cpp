@@ -4,12 +4,12 @@
 
 namespace shears {
 
-Questions::Questions(Arena& arena, const Shape& shape, const Budget& budget, size_t most_tokens)
-    : tokens_(arena.take<Token>(most_tokens)),
+Questions::Questions(Arena& arena, const Shape& shape, const Budget& budget, size_t max_tokens)
+    : tokens_(arena.take<Token>(max_tokens)),
       vocabulary_(shape.vocabulary),
       mean_slots_(budget.mean_slots()),
       lossless_(budget.lossless_tokens()),
-      most_positions_(shape.most_positions()),
+      max_positions_(shape.max_positions()),
       heeded_(budget.policy().voted_share > 0) {}
 
 Status Questions::add(std::span<const Token> question) {
@@ -59,7 +59,7 @@ void Questions::load(StateReader& in) {
 }
 
 bool Questions::due(uint64_t position) const {
-  if (count_ == 0 || !heeded_ || position + longest() > most_positions_) return false;
+  if (count_ == 0 || !heeded_ || position + longest() > max_positions_) return false;
   return position > 0 && position % interval() == 0 && position + interval() > lossless_;
 }
 
@@ -69,9 +69,9 @@ size_t Questions::tokens_until_due(uint64_t position) const {
 }
 
 size_t Questions::longest() const {
-  size_t most = 0;
-  for (size_t i = 0; i < count_; ++i) most = std::max(most, (*this)[i].size());
-  return most;
+  size_t max = 0;
+  for (size_t i = 0; i < count_; ++i) max = std::max(max, (*this)[i].size());
+  return max;
 }
 
 // A head of the mean size spares its newest quarter, so it holds each token until the next asking.

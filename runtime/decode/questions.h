@@ -20,7 +20,7 @@ namespace shears {
 
 class Questions {
  public:
-  Questions(Arena& arena, const Shape& shape, const Budget& budget, size_t most_tokens);
+  Questions(Arena& arena, const Shape& shape, const Budget& budget, size_t max_tokens);
 
   // `question` is the tokens that will follow the text, up to where the answer starts. A failure
   // changes nothing.
@@ -54,7 +54,7 @@ class Questions {
   size_t vocabulary_;
   size_t mean_slots_;
   size_t lossless_;
-  uint64_t most_positions_;
+  uint64_t max_positions_;
   bool heeded_;  // Whether the policy takes votes.
 };
 

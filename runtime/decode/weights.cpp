@@ -171,10 +171,10 @@ MatrixSummary summarize_matrices(const Model& model) {
     if (place.spec().is_vector()) return;
     const Tensor tensor = model.tensor(place.role, place.layer);
     const size_t bytes = row_bytes(tensor.type, tensor.columns);
-    summary.most_row_bytes = std::max(summary.most_row_bytes, bytes);
+    summary.max_row_bytes = std::max(summary.max_row_bytes, bytes);
     if (place.role == Role::positions) return;  // It is only looked up.
     (is_quantized(tensor.type) ? summary.readers.quantized : summary.readers.floats) = true;
-    summary.most_columns = std::max(summary.most_columns, tensor.columns);
+    summary.max_columns = std::max(summary.max_columns, tensor.columns);
   });
   return summary;
 }

@@ -100,8 +100,8 @@ class Weights {
 // What the scratch for a model's products must suit.
 struct MatrixSummary {
   Readers readers;
-  size_t most_columns = 0;
-  size_t most_row_bytes = 0;
+  size_t max_columns = 0;
+  size_t max_row_bytes = 0;
 };
 MatrixSummary summarize_matrices(const Model& model);
 

@@ -10,10 +10,10 @@ namespace shears {
 namespace {
 
 // The smallest records: a name of one byte, then a one-byte value or one dimension.
-constexpr size_t kLeastEntryBytes = 8 + 1 + 4 + 1;
-constexpr size_t kLeastTensorBytes = 8 + 1 + 4 + 8 + 4 + 8;
+constexpr size_t kMinEntryBytes = 8 + 1 + 4 + 1;
+constexpr size_t kMinTensorBytes = 8 + 1 + 4 + 8 + 4 + 8;
 // The format's own minimum, which also aligns the elements of every type.
-constexpr uint64_t kLeastAlignment = 8;
+constexpr uint64_t kMinAlignment = 8;
 
 Status header_overrun(std::span<const std::byte> file) {
   if (file.size() > limits::kHeaderBytes) {
@@ -178,8 +178,8 @@ Status Gguf::read_preamble(Cursor& cursor) {
   SHEARS_TRY(check_version(version_));
   SHEARS_TRY(check_count("tensors", tensors, limits::kTensors));
   SHEARS_TRY(check_count("keys", entries, limits::kMetadataKeys));
-  const Checked least = Checked(entries) * kLeastEntryBytes + Checked(tensors) * kLeastTensorBytes;
-  if (!least.at_most(cursor.rest().size())) return header_overrun(first_file());
+  const Checked min = Checked(entries) * kMinEntryBytes + Checked(tensors) * kMinTensorBytes;
+  if (!min.at_most(cursor.rest().size())) return header_overrun(first_file());
   tensor_count_ = static_cast<size_t>(tensors);
   entry_count_ = static_cast<size_t>(entries);
   return {};
@@ -208,10 +208,10 @@ Status Gguf::index_tensors(Cursor& cursor) {
 
 Status Gguf::check_tensor_data(size_t header_bytes) {
   SHEARS_LET(alignment, integer("general.alignment", kGgufAlignment));
-  if (!std::has_single_bit(alignment) || alignment < kLeastAlignment) {
+  if (!std::has_single_bit(alignment) || alignment < kMinAlignment) {
     return fail(Code::bad_file,
                 "general.alignment is %" PRIu64 "; expected a power of two of at least %" PRIu64,
-                alignment, kLeastAlignment);
+                alignment, kMinAlignment);
   }
   // A file without tensors may leave out the padding.
   if (tensor_count_ == 0) return {};

@@ -9,16 +9,16 @@ namespace shears {
 namespace {
 
 constexpr size_t kHeadMultiple = 16;
-constexpr size_t kLeastContext = 32;
+constexpr size_t kMinContext = 32;
 
-Status check_range(const char* what, size_t size, size_t least, size_t most) {
-  if (size >= least && size <= most) return {};
+Status check_range(const char* what, size_t size, size_t min, size_t max) {
+  if (size >= min && size <= max) return {};
   return fail(size == 0 ? Code::bad_file : Code::unsupported,
-              "the model's %s is %zu; Shears runs %zu to %zu", what, size, least, most);
+              "the model's %s is %zu; Shears runs %zu to %zu", what, size, min, max);
 }
 
-Status check_multiple(const char* what, size_t size, size_t multiple, size_t most) {
-  SHEARS_TRY(check_range(what, size, multiple, most));
+Status check_multiple(const char* what, size_t size, size_t multiple, size_t max) {
+  SHEARS_TRY(check_range(what, size, multiple, max));
   if (size % multiple == 0) return {};
   return fail(Code::unsupported, "the model's %s is %zu; Shears needs a multiple of %zu", what,
               size, multiple);
@@ -86,8 +86,8 @@ Status check_shape(const Shape& shape, const Architecture& architecture) {
   SHEARS_TRY(check_multiple("size of all heads together", shape.size_of(Extent::all_heads),
                             kBlockColumns, limits::kHeads * limits::kHeadSize));
   SHEARS_TRY(check_range("vocabulary size", shape.vocabulary, 1, limits::kVocabulary));
-  SHEARS_TRY(check_range("trained context", shape.trained_context, kLeastContext,
-                         limits::kTrainedContext));
+  SHEARS_TRY(
+      check_range("trained context", shape.trained_context, kMinContext, limits::kTrainedContext));
   SHEARS_TRY(check_multiple("width of a token", shape.size_of(Extent::token_width), kBlockColumns,
                             limits::kWidth));
   SHEARS_TRY(check_range("sliding window", shape.window, 0, limits::kWindow));

@@ -52,7 +52,7 @@ struct Shape {
   size_t window_of(size_t layer) const { return windowed[layer] ? window : 0; }
   bool has_learned_positions() const { return rope_base == 0; }
   // The most tokens that a conversation can have.
-  uint64_t most_positions() const { return has_learned_positions() ? trained_context : UINT64_MAX; }
+  uint64_t max_positions() const { return has_learned_positions() ? trained_context : UINT64_MAX; }
   // For a file that states no head size. It is safe before the sizes are checked.
   size_t default_head_size() const { return heads == 0 ? 0 : width / heads; }
 };

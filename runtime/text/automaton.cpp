@@ -60,9 +60,9 @@ Status check_header(const Header& header, size_t code_bytes) {
                 "the automaton has version %" PRIu32 "; this build reads %" PRIu32, header.version,
                 automaton_format::kVersion);
   }
-  if (header.instructions == 0 || header.instructions > automaton_format::kMostInstructions) {
+  if (header.instructions == 0 || header.instructions > automaton_format::kMaxInstructions) {
     return fail(Code::bad_file, "the automaton has %" PRIu32 " instructions; expected 1 to %zu",
-                header.instructions, automaton_format::kMostInstructions);
+                header.instructions, automaton_format::kMaxInstructions);
   }
   const size_t expected = header.instructions * sizeof(Instruction);
   if (code_bytes == expected) return {};

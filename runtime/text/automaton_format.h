@@ -35,10 +35,10 @@ struct Instruction {
   uint16_t target;
 };
 
-inline constexpr size_t kMostInstructions =
+inline constexpr size_t kMaxInstructions =
     (limits::kAutomatonBytes - sizeof(Header)) / sizeof(Instruction);
 
 static_assert(sizeof(Header) == 16 && sizeof(Instruction) == 6, "files are read in place");
-static_assert(kMostInstructions <= UINT16_MAX && limits::kAutomatonCount <= UINT16_MAX);
+static_assert(kMaxInstructions <= UINT16_MAX && limits::kAutomatonCount <= UINT16_MAX);
 
 }  // namespace shears::automaton_format

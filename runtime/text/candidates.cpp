@@ -102,8 +102,8 @@ Candidates keep_likely(Candidates candidates, float top_p, float min_p) {
   const Weigher weights(candidates, 1);
   const double wanted = top_p < 1 ? top_p * weights.of(candidates) : 0;
 
-  const float least = likeliest(candidates).logit + std::log(min_p);
-  const auto unlikely = [&](const Candidate& candidate) { return candidate.logit < least; };
+  const float min = likeliest(candidates).logit + std::log(min_p);
+  const auto unlikely = [&](const Candidate& candidate) { return candidate.logit < min; };
   candidates = {candidates.begin(), std::remove_if(candidates.begin(), candidates.end(), unlikely)};
 
   return top_p < 1 ? keep_weight(candidates, weights, wanted) : candidates;

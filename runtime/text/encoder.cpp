@@ -20,10 +20,10 @@ constexpr size_t kLookaheadBytes = kPatternBytes + limits::kTokenBytes + kNfcByt
 static_assert(kLookaheadBytes + kNfcBytes < HeldText::kCapacity);
 
 // Cuts an overlong word at the start of a character.
-size_t within_limit(std::string_view word, size_t most) {
-  if (word.size() <= most) return word.size();
-  while (is_utf8_continuation(word[most])) --most;
-  return most;
+size_t within_limit(std::string_view word, size_t max) {
+  if (word.size() <= max) return word.size();
+  while (is_utf8_continuation(word[max])) --max;
+  return max;
 }
 
 // Where no token has the two bytes that meet, a text can be cut without changing its merges.
@@ -174,7 +174,7 @@ Token Encoder::pop_ready() {
 // The held text starts with a word, a whole token or a byte that is not UTF-8.
 void Encoder::encode_front() {
   if (held_->tokens_given > 0) {
-    encode_word(std::min(held_->word_bytes, most_word_bytes()));
+    encode_word(std::min(held_->word_bytes, max_word_bytes()));
     ready_ = ready_.subspan(std::min(std::exchange(held_->tokens_given, 0), ready_.size()));
     held_->plain_end = std::max(held_->plain_end, held_->begin);
     return;
@@ -197,10 +197,10 @@ size_t Encoder::first_word_size(std::string_view plain) {
   const size_t size = tokenizer_->spelling() == Spelling::sentence_piece
                           ? first_unbroken_size(plain, tokenizer_->tokens())
                           : splitter_.first_word_size(plain);
-  return within_limit(plain.substr(0, size), most_word_bytes());
+  return within_limit(plain.substr(0, size), max_word_bytes());
 }
 
-size_t Encoder::most_word_bytes() const { return limits::kWordBytes - (gets_a_space() ? 1 : 0); }
+size_t Encoder::max_word_bytes() const { return limits::kWordBytes - (gets_a_space() ? 1 : 0); }
 
 bool Encoder::gets_a_space() const {
   if (!tokenizer_->adds_space() || held_->follows == Follows::text) return false;

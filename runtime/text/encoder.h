@@ -110,7 +110,7 @@ class Encoder {
   void encode_front();
   size_t front_size();
   size_t first_word_size(std::string_view plain);
-  size_t most_word_bytes() const;
+  size_t max_word_bytes() const;
   bool gets_a_space() const;
   void encode_word(size_t size);
   void extend_plain_text();

@@ -12,7 +12,7 @@ namespace {
 constexpr int kCodeBits = 21;
 constexpr uint64_t kCodeMask = (1 << kCodeBits) - 1;
 constexpr char32_t kFirstMark = 0x300;  // No character below it changes what precedes it.
-constexpr size_t kMostParts = 4;
+constexpr size_t kMaxParts = 4;
 
 uint8_t class_of(char32_t code) {
   return static_cast<uint8_t>(*(std::ranges::upper_bound(kClassRuns, code << 8 | 0xffU) - 1));
@@ -80,7 +80,7 @@ class Parts {
     codes_[at] = code;
   }
 
-  std::array<char32_t, kNfcCharacters * kMostParts> codes_;
+  std::array<char32_t, kNfcCharacters * kMaxParts> codes_;
   size_t size_ = 0;
 };
 

@@ -19,7 +19,7 @@ Status require(bool holds, const char* name, double value, const char* expected)
 }
 
 // False for NaN.
-bool within(float value, float least, float most) { return value >= least && value <= most; }
+bool within(float value, float min, float max) { return value >= min && value <= max; }
 
 size_t history_size(uint64_t tokens) {
   return static_cast<size_t>(std::min<uint64_t>(tokens, limits::kPenaltyWindow));

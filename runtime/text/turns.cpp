@@ -13,9 +13,9 @@ using Stage = TurnState::Stage;
 // The size of `text` without an end that could be white space.
 size_t size_before_spaces(std::string_view text) {
   const auto may_be_space = [](char byte) { return static_cast<int8_t>(byte) <= ' '; };
-  const size_t least = text.size() - std::min(text.size(), limits::kTrimmedBytes);
+  const size_t min = text.size() - std::min(text.size(), limits::kTrimmedBytes);
   size_t size = text.size();
-  while (size > least && may_be_space(text[size - 1])) --size;
+  while (size > min && may_be_space(text[size - 1])) --size;
   return size;
 }
 

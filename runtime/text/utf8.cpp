@@ -12,14 +12,14 @@ Utf8Char read_utf8(std::string_view text) {
   if (lead < 0xc2 || lead > 0xf4) return {Utf8Char::Form::invalid, 1, 0};
 
   // The second byte's range rules out overlong forms, surrogates and codes beyond U+10FFFF.
-  uint8_t least = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-  uint8_t most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+  uint8_t min = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+  uint8_t max = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
   const auto size = static_cast<size_t>(std::countl_one(lead));
   char32_t code = lead & (0x7f >> size);
-  for (size_t i = 1; i < size; ++i, least = 0x80, most = 0xbf) {
+  for (size_t i = 1; i < size; ++i, min = 0x80, max = 0xbf) {
     if (i == text.size()) return {Utf8Char::Form::cut, i, 0};
     const auto byte = static_cast<uint8_t>(text[i]);
-    if (byte < least || byte > most) return {Utf8Char::Form::invalid, i, 0};
+    if (byte < min || byte > max) return {Utf8Char::Form::invalid, i, 0};
     code = code << 6 | (byte & 0x3f);
   }
   return {Utf8Char::Form::whole, size, code};

@@ -2,15 +2,15 @@
 //
 // An input is the folder's files, with a NUL after each. Of model.safetensors it has only the
 // header and the size of the data, which is zeros. The last file, a shard, is whole.
-#include "tools/convert/convert.h"
+#include "tools/support/convert/convert.h"
 
 #include <algorithm>
 #include <cstring>
 
 #include "tests/fuzz/json_mutator.h"
-#include "tests/support/least_model.h"
-#include "tests/tools/convert/tiny_folder.h"
-#include "tools/cli/failure.h"
+#include "tests/support/minimal_model.h"
+#include "tests/tools/support/convert/tiny_folder.h"
+#include "tools/support/program/failure.h"
 
 namespace shears::fuzz {
 namespace {
@@ -84,10 +84,10 @@ void write_folder(Files files, const fs::path& folder) {
 }
 
 std::vector<std::string> seeds() {
-  const TinyFolder least(least_model({.type = WeightType::bf16}));
-  Files sharded = read_folder(least.path());
+  const TinyFolder min(minimal_model({.type = WeightType::bf16}));
+  Files sharded = read_folder(min.path());
   std::vector<std::string> inputs = {join(sharded)};
-  sharded[kShard] = read_file(least / kNames[kHeader]);
+  sharded[kShard] = read_file(min / kNames[kHeader]);
   sharded[kHeader].clear();
   sharded[kHeader - 1] = R"({"weight_map":{"lm_head.weight":"model-2.safetensors"}})";
   inputs.push_back(join(sharded));

@@ -1,7 +1,7 @@
 // A GGUF file gives a clear error, or a model that can be planned and generates a token.
 #include "runtime/base/hash.h"
 #include "tests/fuzz/gguf_mutator.h"
-#include "tests/support/least_model.h"
+#include "tests/support/minimal_model.h"
 
 namespace shears::fuzz {
 namespace {
@@ -12,7 +12,7 @@ std::vector<std::string> seeds() {
   for (TinyOptions options : tiny_families()) {
     options.type = types[files.size() % types.size()];
     options.tied = files.size() % 2 == 0;
-    TinyModel model = least_model(options);
+    TinyModel model = minimal_model(options);
     model.metadata["general.alignment"] = uint32_t{32};
     model.metadata["split.count"] = uint32_t{1};
     model.metadata["tokenizer.ggml.add_bos_token"] = options.tied;

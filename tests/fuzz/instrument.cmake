@@ -14,8 +14,7 @@ target_compile_options(shears_isa PRIVATE -O1 -fno-unroll-loops -Wno-pass-failed
 target_compile_options(shears_runtime PRIVATE -O1)
 target_compile_options(shears_writer PRIVATE -O1)
 get_target_property(busy shears_tools SOURCES)
-list(FILTER busy INCLUDE REGEX "^text/|^files/json_text|^convert/tensor_sources")
-list(TRANSFORM busy PREPEND ${PROJECT_SOURCE_DIR}/tools/)
+list(FILTER busy INCLUDE REGEX "/files/|/convert/tensor_sources")
 set_source_files_properties(${busy} TARGET_DIRECTORY shears_tools
                             PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 

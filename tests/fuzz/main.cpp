@@ -11,7 +11,7 @@
 #include "tests/support/temp_folder.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are libFuzzer's
-extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max);
 
 namespace shears::fuzz {
 namespace {
@@ -32,7 +32,7 @@ std::string write_seeds() {
   static const TempFolder folder;
   size_t number = 0;
   for (const std::string& seed : chosen->seeds()) {
-    expect(seed.size() <= chosen->most_bytes, "a seed fits");
+    expect(seed.size() <= chosen->max_bytes, "a seed fits");
     write_file(folder / std::to_string(number++), seed);
   }
   return folder.path();
@@ -40,7 +40,7 @@ std::string write_seeds() {
 
 std::vector<std::string> arguments_for_libfuzzer(std::span<char*> given) {
   std::vector<std::string> arguments = {given[0], "-timeout=60", "-close_fd_mask=2",
-                                        "-max_len=" + std::to_string(chosen->most_bytes)};
+                                        "-max_len=" + std::to_string(chosen->max_bytes)};
   arguments.insert(arguments.end(), given.begin() + 2, given.end());
   if (!std::filesystem::is_regular_file(given.back())) arguments.push_back(write_seeds());
   return arguments;
@@ -75,12 +75,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   return 0;
 }
 
-extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max, unsigned seed) {
   Random random(seed);
-  if (chosen->mutate == nullptr || below(4, random) == 0) return LLVMFuzzerMutate(data, size, most);
+  if (chosen->mutate == nullptr || below(4, random) == 0) return LLVMFuzzerMutate(data, size, max);
   std::string input(reinterpret_cast<char*>(data), size);
   chosen->mutate(input, random);
-  return input.empty() ? size : input.copy(reinterpret_cast<char*>(data), most);
+  return input.empty() ? size : input.copy(reinterpret_cast<char*>(data), max);
 }
 // NOLINTEND(readability-identifier-naming)
 

@@ -1,6 +1,6 @@
 // A schema gives a Failure, or an automaton with no dead end that accepts only JSON. An automaton's
 // own bytes give a clear error, or one that is safe to run.
-#include "tools/schema/schema.h"
+#include "tools/support/schema/schema.h"
 
 #include <algorithm>
 #include <cstring>
@@ -10,8 +10,8 @@
 #include "runtime/text/automaton_format.h"
 #include "tests/fuzz/json_mutator.h"
 #include "tests/support/temp_folder.h"
-#include "tools/cli/failure.h"
-#include "tools/files/json_text.h"
+#include "tools/support/files/json_text.h"
+#include "tools/support/program/failure.h"
 
 namespace shears::fuzz {
 namespace {
@@ -20,7 +20,7 @@ using automaton_format::Header;
 using automaton_format::Instruction;
 using automaton_format::kMagic;
 
-constexpr size_t kMostTextBytes = 200;
+constexpr size_t kMaxTextBytes = 200;
 constexpr std::string_view kWords =
     "type enum const anyOf oneOf allOf discriminator propertyName $ref # #/$defs/a #/properties/a "
     "#/items $defs definitions a properties required additionalProperties items prefixItems "
@@ -41,7 +41,7 @@ char one_byte(const std::bitset<256>& bytes, Random& random) {
 
 void walk(const Automaton& automaton, bool compiled, Random& random) {
   Automaton::State state = automaton.start();
-  for (std::string text; text.size() < kMostTextBytes;) {
+  for (std::string text; text.size() < kMaxTextBytes;) {
     const std::bitset<256> next = automaton.next_bytes(state);
     const bool accepts = automaton.accepts(state);
     if (compiled) expect(accepts || next.any(), "there is no dead end", text);
@@ -60,7 +60,7 @@ void walk(const Automaton& automaton, bool compiled, Random& random) {
 std::vector<std::string> seeds() {
   std::vector<std::string> inputs = {"{}", R"({"type":"number","minimum":-2.5,"maximum":1e3})"};
   for (const auto& file :
-       std::filesystem::directory_iterator(SHEARS_FIXTURES "/../tools/schema/schemas")) {
+       std::filesystem::directory_iterator(SHEARS_FIXTURES "/../tools/support/schema/schemas")) {
     const Schema schema = compile_schema(read_file(file), "seed");
     inputs.push_back(schema.shown);
     if (schema.automaton.size() < 1024) inputs.push_back(text_of(schema.automaton));

@@ -6,7 +6,7 @@
 
 #include "runtime/base/hash.h"
 #include "tests/fuzz/target.h"
-#include "tests/support/least_model.h"
+#include "tests/support/minimal_model.h"
 #include "tests/support/temp_folder.h"
 
 namespace shears::fuzz {
@@ -27,7 +27,7 @@ struct Bench {
   explicit Bench(const Setting& setting) {
     TinyOptions tiny = tiny_family(*setting.architecture);
     tiny.type = WeightType::q4_0;
-    file = least_model(tiny).bytes();
+    file = minimal_model(tiny).bytes();
     model = try_opening(file);
     shears_engine_options options = trial_options();
     options.budget = 64;

@@ -19,7 +19,7 @@ struct Target {
   void (*run)(std::string_view input);
   // Changes an input in a way that keeps its structure. It gets three turns in four.
   void (*mutate)(std::string& input, Random& random);
-  size_t most_bytes;
+  size_t max_bytes;
 };
 
 extern const Target kConvert, kGguf, kProfile, kSchema, kState, kText;

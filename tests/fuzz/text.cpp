@@ -7,9 +7,9 @@
 #include "runtime/text/utf8.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/temp_folder.h"
-#include "tools/text/line_input.h"
-#include "tools/text/text_coder.h"
-#include "tools/text/text_input.h"
+#include "tools/lab/measure/text_coder.h"
+#include "tools/support/files/line_input.h"
+#include "tools/support/files/text_input.h"
 
 namespace shears::fuzz {
 namespace {
@@ -33,12 +33,11 @@ std::vector<std::string_view> split(std::string_view text) {
   return parts;
 }
 
-// With a `most` of SIZE_MAX it is one piece.
+// With a `max` of SIZE_MAX it is one piece.
 template <class Use>
-void in_pieces(std::string_view text, size_t most, Use use) {
-  for (Random random(most); !text.empty();) {
-    const std::string_view piece =
-        text.substr(0, most == SIZE_MAX ? most : 1 + below(most, random));
+void in_pieces(std::string_view text, size_t max, Use use) {
+  for (Random random(max); !text.empty();) {
+    const std::string_view piece = text.substr(0, max == SIZE_MAX ? max : 1 + below(max, random));
     text.remove_prefix(piece.size());
     use(piece);
   }
@@ -87,12 +86,12 @@ void check_file(std::string_view bytes, size_t /*most*/) {
   }
 }
 
-void check_encoder(std::string_view input, size_t most) {
+void check_encoder(std::string_view input, size_t max) {
   const size_t index = pop_choice(input, kCoders);
   const auto controls = static_cast<Controls>(pop_choice(input, 2));
   // A short text may be repeated, to pass the limit on a word and fill the encoder.
   std::string text(input);
-  if (most == 1 && !input.empty() && input.size() <= 4) {
+  if (max == 1 && !input.empty() && input.size() <= 4) {
     while (text.size() <= HeldText::kCapacity) text += input;
   }
   TextCoder& coder = coder_at(index).coder;
@@ -105,7 +104,7 @@ void check_encoder(std::string_view input, size_t most) {
     return tokens;
   };
   const std::vector<Token> tokens = encode(SIZE_MAX);
-  expect(tokens == encode(most), "tokens do not depend on the pieces");
+  expect(tokens == encode(max), "tokens do not depend on the pieces");
   if (index >= kExactCoders || controls == Controls::parse) return;
   std::string printed;
   for (const Token token : tokens) printed += coder.tokenizer().piece(token);
@@ -127,7 +126,7 @@ struct Transcript final : TextSink {
   std::string markup;
 };
 
-void check_chat(std::string_view input, size_t most) {
+void check_chat(std::string_view input, size_t max) {
   Coder& coder = coder_at(0);
   LaidOut<Chat> chat(coder.vocabulary, chat_formats()[pop_choice(input, chat_formats().size())]);
   chat->build(coder.vocabulary, coder.coder.tokenizer(), {});
@@ -144,11 +143,11 @@ void check_chat(std::string_view input, size_t most) {
     return std::pair(transcript.text, transcript.markup);
   };
   const auto whole = write(SIZE_MAX);
-  expect(whole == write(most), "a chat does not depend on the pieces");
+  expect(whole == write(max), "a chat does not depend on the pieces");
   expect(whole.second.find("forged") == std::string::npos, "a message is never markup");
 }
 
-void check_reply(std::string_view input, size_t most) {
+void check_reply(std::string_view input, size_t max) {
   std::vector<std::string_view> stops = split(input);
   const std::string_view reply = stops.back();
   stops.pop_back();
@@ -161,7 +160,7 @@ void check_reply(std::string_view input, size_t most) {
     return text += output->flush();
   };
   const std::string shown = show(limits::kTokenBytes);
-  expect(shown == show(most), "a reply does not depend on the pieces");
+  expect(shown == show(max), "a reply does not depend on the pieces");
   expect(is_utf8(shown), "a reply is UTF-8");
   for (const std::string_view stop : stops) {
     expect(shown.find(stop) == std::string::npos, "a stop string is never shown");
@@ -187,8 +186,8 @@ std::vector<std::string> seeds() {
 
 void run(std::string_view input) {
   const auto check_one = kChecks[pop_choice(input, kChecks.size())];
-  const size_t most = 1 + pop_choice(input, 256);
-  check_one(input, most);
+  const size_t max = 1 + pop_choice(input, 256);
+  check_one(input, max);
 }
 
 }  // namespace

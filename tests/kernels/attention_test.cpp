@@ -48,10 +48,10 @@ struct Written {
     return scores.copy();
   }
 
-  std::vector<float> mix(const std::vector<float>& weights, size_t rows) const {
+  std::vector<float> weighted_sum(const std::vector<float>& weights, size_t rows) const {
     const Guarded<float> input(weights);
     const Guarded<float> output(rows * values.vectors.head_size);
-    kernels.mix({values.vectors, block, input.data(), rows, output.data()});
+    kernels.weighted_sum({values.vectors, block, input.data(), rows, output.data()});
     return output.copy();
   }
 
@@ -106,11 +106,12 @@ TEST_CASE("writing, scoring and mixing match the reference, and stay near exact 
           CHECK(relative_error(actual.score(queries, rows), expected.score(queries, rows)) < 1e-5);
           CHECK(relative_error(actual.score(queries, rows, only.data()),
                                expected.score(queries, rows, only.data())) < 1e-5);
-          CHECK(relative_error(actual.mix(weights, rows), expected.mix(weights, rows)) < 1e-5);
+          CHECK(relative_error(actual.weighted_sum(weights, rows),
+                               expected.weighted_sum(weights, rows)) < 1e-5);
           CHECK(relative_error(actual.score(queries, rows), exact.score(queries, rows)) <
                 2 * half_step);
-          CHECK(relative_error(actual.mix(weights, rows), exact.mix(weights, rows)) <
-                2 * half_step);
+          CHECK(relative_error(actual.weighted_sum(weights, rows),
+                               exact.weighted_sum(weights, rows)) < 2 * half_step);
         }
       }
     }
@@ -140,10 +141,10 @@ TEST_CASE("a row's scores and mix are the same bits among any number of rows") {
     const std::vector<float> queries = numbers.reals(30 * 64);
     const std::vector<float> weights = numbers.reals(30 * kBlockSlots);
     const std::vector<float> scores = head.score(queries, 30);
-    const std::vector<float> mixed = head.mix(weights, 30);
+    const std::vector<float> mixed = head.weighted_sum(weights, 30);
     for (size_t rows = 1; rows < 30; ++rows) {
       CHECK(same_bits(head.score(queries, rows), std::span(scores).first(rows * kBlockSlots)));
-      CHECK(same_bits(head.mix(weights, rows), std::span(mixed).first(rows * 64)));
+      CHECK(same_bits(head.weighted_sum(weights, rows), std::span(mixed).first(rows * 64)));
     }
   }
 }

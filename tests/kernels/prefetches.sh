@@ -7,7 +7,7 @@ set -euo pipefail
 "$1" --disassemble --demangle --no-show-raw-insn "${@:2}" | awk '
   /^[0-9a-f]+ </ {
     name = $0
-    streams = /^[0-9a-f]+ <[a-z]+ shears::simd::(multiply_(few|many|floats)|score|mix|sweep)</ && !/\.cold/
+    streams = /^[0-9a-f]+ <[a-z]+ shears::simd::(multiply_(few|many|floats)|score|weighted_sum|peak_read)</ && !/\.cold/
     if (streams) { soon[name]; later[name]; ++kernels }
   }
   streams && /prefetcht0|pldl1keep|pld\t/ { ++soon[name] }

@@ -26,7 +26,7 @@ std::vector<std::byte> block_of(WeightType type, auto byte) {
   for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<std::byte>(byte(i));
   with_block(type, [&]<class Block>(Block block) {
     std::memcpy(&block, bytes.data(), sizeof(block));
-    if constexpr (!kIsFloat<Block>) set_halves(block, 1, 2);
+    if constexpr (!kIsFloat<Block>) set_f16_fields(block, 1, 2);
     std::memcpy(bytes.data(), &block, sizeof(block));
   });
   return bytes;

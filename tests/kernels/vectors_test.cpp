@@ -89,7 +89,7 @@ TEST_CASE("a sweep reads every word") {
   size_t missed = 0;
   for (size_t i = 0; i < 2048; ++i) {
     words[i] = 5;
-    missed += tested_kernels().sweep(words.data(), 2048) != 5;
+    missed += tested_kernels().peak_read(words.data(), 2048) != 5;
     words[i] = 0;
   }
   CHECK(missed == 0);
@@ -98,14 +98,14 @@ TEST_CASE("a sweep reads every word") {
 TEST_CASE("churning does every multiply-add that it is credited with") {
   std::minstd_rand random(1);
   const Guarded<int32_t> rows(kPanelRows);
-  const Guarded<int32_t> quads(kChurnQuads);
+  const Guarded<int32_t> quads(kPeakQuads);
   const Guarded<int32_t> sums(kPanelRows);
   for (size_t i = 0; i < kPanelRows; ++i) rows[i] = static_cast<int32_t>(random() & 0x01010101);
-  for (size_t i = 0; i < kChurnQuads; ++i) quads[i] = static_cast<int32_t>(random() & 0x01010101);
-  tested_kernels().churn(rows.data(), quads.data(), sums.data());
+  for (size_t i = 0; i < kPeakQuads; ++i) quads[i] = static_cast<int32_t>(random() & 0x01010101);
+  tested_kernels().peak_macs(rows.data(), quads.data(), sums.data());
   for (size_t row = 0; row < kPanelRows; ++row) {
     int expected = 0;
-    for (size_t i = 0; i < kChurnQuads; ++i) {
+    for (size_t i = 0; i < kPeakQuads; ++i) {
       expected += std::popcount(static_cast<uint32_t>(rows[row] & quads[i]));
     }
     CHECK(sums[row] == expected);

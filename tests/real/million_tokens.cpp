@@ -12,11 +12,11 @@
 
 #include "runtime/base/stopwatch.h"
 #include "tests/support/allocations.h"
-#include "tools/cli/command.h"
-#include "tools/engine/engine_flags.h"
-#include "tools/engine/loaded_engine.h"
-#include "tools/measure/prediction.h"
-#include "tools/run/api_call.h"
+#include "tools/lab/measure/prediction.h"
+#include "tools/support/engine/api_call.h"
+#include "tools/support/engine/engine_flags.h"
+#include "tools/support/engine/loaded_engine.h"
+#include "tools/support/program/command.h"
 
 namespace shears {
 namespace {

@@ -81,11 +81,10 @@ inline std::vector<uint64_t> boundary_values(const GgufField& field, uint64_t so
                            : real_boundaries<double, uint64_t>();
   }
   const uint64_t sign = uint64_t{1} << (8 * field.size - 1);
-  const uint64_t most = 2 * sign - 1;
+  const uint64_t max = 2 * sign - 1;
   // The last is sound again if it is cut to half its bits.
   const uint64_t wrapped = sound + (uint64_t{1} << 4 * field.size);
-  return {0,        1,    sound - 1, sound + 1, sound / 2, 2 * sound,
-          sign - 1, sign, most - 1,  most,      wrapped};
+  return {0, 1, sound - 1, sound + 1, sound / 2, 2 * sound, sign - 1, sign, max - 1, max, wrapped};
 }
 
 }  // namespace shears

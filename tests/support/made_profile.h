@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "runtime/cache/profile.h"
-#include "tools/calibrate/profile_file.h"
-#include "tools/cli/failure.h"
+#include "tools/support/convert/profile_file.h"
+#include "tools/support/program/failure.h"
 
 namespace shears {
 
@@ -17,7 +17,7 @@ inline ProfileData made_errors(const std::vector<float>& needs,
     for (const float need : needs) {
       std::vector<float>& row = data.curves[horizon].emplace_back();
       for (size_t i = 0; i < curve_points(horizon); ++i) {
-        row.push_back(need * need / static_cast<float>(kLeastBudget << i));
+        row.push_back(need * need / static_cast<float>(kMinBudget << i));
       }
     }
   }

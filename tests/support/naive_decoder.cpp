@@ -72,14 +72,14 @@ class NaiveDecoder {
 
   // Each question is read by a copy that never evicts, and that is then dropped.
   void ask(const std::vector<std::vector<Token>>& questions, size_t position) {
-    std::vector<Vector> most;
-    for (const PlainHead& head : heads_) most.emplace_back(head.entries.size());
+    std::vector<Vector> max;
+    for (const PlainHead& head : heads_) max.emplace_back(head.entries.size());
     for (const std::vector<Token>& question : questions) {
       NaiveDecoder copy = *this;
-      copy.most_attention_ = &most;
+      copy.max_attention_ = &max;
       for (size_t i = 0; i < question.size(); ++i) copy.read(question[i], position + i);
     }
-    for (size_t i = 0; i < heads_.size(); ++i) heads_[i].vote(most[i]);
+    for (size_t i = 0; i < heads_.size(); ++i) heads_[i].vote(max[i]);
   }
 
   void pin_newest(bool ends_text) {
@@ -167,7 +167,7 @@ class NaiveDecoder {
   }
 
   Vector turned(size_t layer, Vector vector, size_t positions) const {
-    const bool halves = model_.architecture().positions == Positions::rotary_halves;
+    const bool halves = model_.architecture().positions == Positions::rope_neox;
     for (size_t i = 0; i < vector.size() / 2; ++i) {
       double& first = vector[halves ? i : 2 * i];
       double& second = vector[halves ? i + vector.size() / 2 : 2 * i + 1];
@@ -195,7 +195,7 @@ class NaiveDecoder {
       const size_t kv = query / shape_.group();
       PlainHead& head = heads_.at(layer * shape_.kv_heads + kv);
       if (query % shape_.group() == 0) {
-        if (most_attention_ != nullptr) {
+        if (max_attention_ != nullptr) {
           head.entries.push_back({position});
         } else {
           head.add(position, turned(layer, head_of(keys_[layer].back(), kv), position));
@@ -216,9 +216,9 @@ class NaiveDecoder {
         add(mixed, head_of(values_[layer][head.entries[i].position], kv), attention[i]);
       }
       head.observe(attention);
-      if (most_attention_ != nullptr) {
-        Vector& most = (*most_attention_)[layer * shape_.kv_heads + kv];
-        for (size_t i = 0; i < most.size(); ++i) most[i] = std::max(most[i], attention[i]);
+      if (max_attention_ != nullptr) {
+        Vector& max = (*max_attention_)[layer * shape_.kv_heads + kv];
+        for (size_t i = 0; i < max.size(); ++i) max[i] = std::max(max[i], attention[i]);
       }
       output.insert(output.end(), mixed.begin(), mixed.end());
     }
@@ -231,7 +231,7 @@ class NaiveDecoder {
   std::map<std::pair<Role, size_t>, std::vector<Vector>> matrices_;
   std::vector<std::vector<Vector>> keys_;  // [layer][position], not turned.
   std::vector<std::vector<Vector>> values_;
-  std::vector<Vector>* most_attention_ = nullptr;  // By head and entry, while a question is read.
+  std::vector<Vector>* max_attention_ = nullptr;  // By head and entry, while a question is read.
 };
 
 }  // namespace

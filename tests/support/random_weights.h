@@ -13,9 +13,9 @@ namespace shears {
 
 // Sets the fields of a quantized block that are Halves.
 template <class Block>
-void set_halves(Block& block, float scale, float least) {
+void set_f16_fields(Block& block, float scale, float min) {
   block.scale = to_half(scale);
-  if constexpr (Block::kCoding.has_least) block.least = to_half(least);
+  if constexpr (Block::kCoding.has_min) block.min = to_half(min);
 }
 
 inline std::vector<float> decoded(WeightType type, std::span<const std::byte> bytes) {
@@ -31,16 +31,16 @@ Block random_block(WeightType type, Numbers& numbers, float size) {
   Block block{};
   const std::span<std::byte> bytes = std::as_writable_bytes(std::span(&block, 1));
   for (std::byte& byte : bytes) byte = static_cast<std::byte>(numbers.below(256));
-  const auto mean = [&](float scale, float least, auto measure) {
-    set_halves(block, scale, least);
+  const auto mean = [&](float scale, float min, auto measure) {
+    set_f16_fields(block, scale, min);
     float sum = 0;
     for (const float value : decoded(type, bytes)) sum += measure(value);
     return sum / Block::kCoding.columns;
   };
   const std::identity itself;
-  const float least = Block::kCoding.has_least ? -mean(1, 0, itself) / mean(0, 1, itself) : 0;
-  const float scale = size / std::sqrt(mean(1, least, [](float value) { return value * value; }));
-  set_halves(block, scale, scale * least);
+  const float min = Block::kCoding.has_min ? -mean(1, 0, itself) / mean(0, 1, itself) : 0;
+  const float scale = size / std::sqrt(mean(1, min, [](float value) { return value * value; }));
+  set_f16_fields(block, scale, scale * min);
   return block;
 }
 

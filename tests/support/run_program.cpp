@@ -91,8 +91,8 @@ void launch(const Invocation& invocation, const std::array<int, 4>& streams) {
       path ? dup2(open(path->c_str(), O_RDWR | O_NOCTTY | O_CLOEXEC), stream) : close(stream);
     }
     std::signal(SIGPIPE, SIG_DFL);
-    for (const auto& [resource, most] : invocation.limits) {
-      const rlimit limit{most, most};
+    for (const auto& [resource, max] : invocation.limits) {
+      const rlimit limit{max, max};
       setrlimit(resource, &limit);
     }
     if (chdir(invocation.directory.c_str()) == 0) execve(argv[0], argv.data(), envp.data());

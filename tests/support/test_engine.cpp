@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tests/support/tested_kernels.h"
-#include "tools/cli/failure.h"
+#include "tools/support/program/failure.h"
 
 namespace shears {
 namespace {
@@ -30,7 +30,7 @@ std::vector<float> TestEngine::logits_of(std::span<const Token> tokens, size_t c
   while (!tokens.empty()) {
     const Run run{
         &conversation(index),
-        tokens.first(std::min({chunk, tokens.size(), engine_->most_tokens(conversation(index))})),
+        tokens.first(std::min({chunk, tokens.size(), engine_->max_tokens(conversation(index))})),
         Logits::all};
     check(engine_->forward({&run, 1}));
     for (size_t row = 0; row < run.tokens.size(); ++row) {

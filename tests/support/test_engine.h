@@ -20,7 +20,7 @@ class TestEngine {
   const Model& model() const { return model_; }
   Engine& operator*() const { return *engine_; }
   Engine* operator->() const { return engine_.get(); }
-  Conversation& conversation(size_t index = 0) const { return engine_->conversations()[index]; }
+  Sequence& conversation(size_t index = 0) const { return engine_->sequences()[index]; }
 
   // Reads `tokens` in passes of `chunk`, and gives the logits of each: [token][vocabulary].
   std::vector<float> logits_of(std::span<const Token> tokens, size_t chunk = 16,

@@ -8,8 +8,8 @@
 
 #include "tests/support/random_weights.h"
 #include "tests/support/temp_folder.h"
-#include "tools/convert/describe.h"
-#include "tools/convert/quantize.h"
+#include "tools/support/convert/describe.h"
+#include "tools/support/convert/quantize.h"
 
 namespace shears {
 namespace {
@@ -42,7 +42,7 @@ void add_bytes(VocabularySpec& vocabulary) {
 
 VocabularySpec make_vocabulary(const TinyOptions& options) {
   const size_t size = options.shape.vocabulary;
-  if (size < kTinyLeastVocabulary) throw std::invalid_argument("the vocabulary is too small");
+  if (size < kTinyMinVocabulary) throw std::invalid_argument("the vocabulary is too small");
   VocabularySpec vocabulary;
   for (const char* text : {"<|endoftext|>", "<|im_start|>", "<|im_end|>"}) {
     vocabulary.tokens.push_back({text, GgufTokenType::control});

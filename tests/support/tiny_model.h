@@ -13,7 +13,7 @@
 
 #include "models/architectures.h"
 #include "runtime/model/shape.h"
-#include "tools/convert/gguf_writer.h"
+#include "tools/support/convert/gguf_writer.h"
 
 namespace shears {
 
@@ -23,7 +23,7 @@ inline constexpr uint32_t kTinyEndOfText = 0;  // <|endoftext|>
 inline constexpr uint32_t kTinyTurnStart = 1;  // <|im_start|>, the BOS
 inline constexpr uint32_t kTinyTurnEnd = 2;    // <|im_end|>, the EOS
 inline constexpr uint32_t kTinyFirstByte = 3;  // Byte b is token kTinyFirstByte + b.
-inline constexpr size_t kTinyLeastVocabulary = kTinyFirstByte + 256;
+inline constexpr size_t kTinyMinVocabulary = kTinyFirstByte + 256;
 
 inline constexpr Shape kTinyShape = {
     .layers = 2,

@@ -9,7 +9,7 @@
 namespace shears {
 namespace {
 
-constexpr size_t kMostBlockBytes = 16 << 20;
+constexpr size_t kMaxBlockBytes = 16 << 20;
 
 // An engine that was created may fail only for what it computes, or for want of room.
 bool ran(shears_code code, const shears_error& error) {
@@ -59,7 +59,7 @@ EngineHandle try_creating(const shears_model* model, const shears_engine_options
   plan.size = sizeof(plan);
   shears_engine* engine = nullptr;
   if (try_calling(shears_engine_plan, model, &options, &plan) &&
-      plan.block_bytes <= kMostBlockBytes) {
+      plan.block_bytes <= kMaxBlockBytes) {
     expect(options.kv_bytes == 0 || plan.kv_bytes <= options.kv_bytes, "kv_bytes is a bound");
     expect(options.budget == 0 || plan.mean_slots <= options.budget, "the budget is a bound");
     try_calling(shears_engine_create, model, &options, nullptr, size_t{0}, &engine);

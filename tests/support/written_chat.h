@@ -6,8 +6,8 @@
 
 #include "runtime/text/turns.h"
 #include "tests/support/tiny_model.h"
-#include "tools/cli/failure.h"
-#include "tools/engine/laid_out.h"
+#include "tools/lab/measure/laid_out.h"
+#include "tools/support/program/failure.h"
 
 namespace shears {
 

@@ -19,7 +19,7 @@ endif()
 
 set(manual ${PROJECT_BINARY_DIR}/manual)
 set(generator ${PROJECT_SOURCE_DIR}/tools/make_manual.py)
-file(GLOB generator_parts ${PROJECT_SOURCE_DIR}/tools/manual/*.py)
+file(GLOB generator_parts ${PROJECT_SOURCE_DIR}/tools/scripts/manual/*.py)
 add_custom_command(OUTPUT ${manual}/shears.1 ${manual}/shears.bash ${manual}/_shears
                    COMMAND Python3::Interpreter -B ${generator} ${manual} ${launcher}
                            $<TARGET_FILE:shears>

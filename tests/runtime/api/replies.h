@@ -15,11 +15,11 @@ struct Generated {
   shears_stop stop = SHEARS_STOP_NONE;
 };
 
-inline Generated reply_of(shears_conversation* conversation, size_t most) {
+inline Generated reply_of(shears_conversation* conversation, size_t max) {
   Generated reply;
   while (reply.stop == SHEARS_STOP_NONE) {
     auto piece = sized<shears_piece>();
-    succeeds(reply.tokens.size() < most ? shears_generate : shears_end_reply, conversation, &piece);
+    succeeds(reply.tokens.size() < max ? shears_generate : shears_end_reply, conversation, &piece);
     CHECK(valid_utf8_size({piece.text, piece.length}) == piece.length);
     reply.text.append(piece.text, piece.length);
     if (piece.token != SHEARS_NO_TOKEN) reply.tokens.push_back(piece.token);

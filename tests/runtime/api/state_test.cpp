@@ -7,7 +7,7 @@
 #include "tests/runtime/api/replies.h"
 #include "tests/support/made_profile.h"
 #include "tests/support/numbers.h"
-#include "tools/engine/laid_out.h"
+#include "tools/lab/measure/laid_out.h"
 
 namespace shears {
 namespace {
@@ -136,7 +136,7 @@ TEST_CASE_FIXTURE(ApiModel, "nor where messages are trimmed, or a profile mixes 
   const MadeProfile made(core, data);
   const Budget budget = unwrap(
       Budget::split(core.shape(), {.kv_bytes = 20000, .max_pinned = 40, .profile = made.profile}));
-  CHECK(budget.least_slots() < budget.most_slots());
+  CHECK(budget.min_slots() < budget.max_slots());
   CHECK(budget.layout(0, 0).key_type != budget.layout(0, 1).key_type);
   CHECK(budget.layout(0, 0).value_type != budget.layout(1, 0).value_type);
 

@@ -33,9 +33,9 @@ cpu_set_t affinity() {
   return mask;
 }
 
-size_t cpus_up_to(size_t most) {
+size_t cpus_up_to(size_t max) {
   const cpu_set_t mask = affinity();
-  return std::min<size_t>(CPU_COUNT(&mask), most);
+  return std::min<size_t>(CPU_COUNT(&mask), max);
 }
 
 TEST_CASE_FIXTURE(FakeHost, "without /proc and /sys nothing is limited") {

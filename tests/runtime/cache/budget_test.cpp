@@ -40,7 +40,7 @@ TEST_CASE("budgets outside the limits, and pins that leave no room, are refused"
 }
 
 TEST_CASE("the least budget has room for each policy's own pins") {
-  for (const Policy& policy : policies()) CHECK(policy.pinnable(kLeastBudget) >= policy.pinned);
+  for (const Policy& policy : policies()) CHECK(policy.pinnable(kMinBudget) >= policy.pinned);
 }
 
 // Two layers of two heads.
@@ -156,7 +156,7 @@ TEST_CASE_FIXTURE(Heads,
       const Slots all = slots(options);
       CHECK(all[0] + all[1] + all[2] + all[3] <= 4 * *options.budget);
     } else {
-      options.kv_bytes = Budget::least_bytes(shape, options) + numbers.below(400'000);
+      options.kv_bytes = Budget::min_bytes(shape, options) + numbers.below(400'000);
       CHECK(bytes(options) <= *options.kv_bytes);
     }
     CHECK(unwrap(Budget::split(shape, options)).pinnable() >= options.max_pinned);
@@ -170,14 +170,14 @@ TEST_CASE_FIXTURE(Heads,
 TEST_CASE_FIXTURE(Heads, "every size from the least up serves, and one below it is refused") {
   for (const size_t pins : {0, 200}) {
     CacheOptions options{.max_pinned = pins, .horizon = 32};
-    const uint64_t start = Budget::least_bytes(shape, options);
+    const uint64_t start = Budget::min_bytes(shape, options);
     for (options.kv_bytes = start; options.kv_bytes < 3 * start; *options.kv_bytes += 101) {
       CHECK(bytes(options) <= *options.kv_bytes);
     }
   }
-  const uint64_t least = Budget::least_bytes(shape, {});
-  CHECK(bytes({.kv_bytes = least}) == least);
-  CHECK(Budget::split(shape, {.kv_bytes = least - 1}).status().code() == Code::out_of_memory);
+  const uint64_t min = Budget::min_bytes(shape, {});
+  CHECK(bytes({.kv_bytes = min}) == min);
+  CHECK(Budget::split(shape, {.kv_bytes = min - 1}).status().code() == Code::out_of_memory);
 }
 
 }  // namespace

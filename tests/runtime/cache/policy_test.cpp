@@ -86,7 +86,7 @@ TEST_CASE("each policy keeps the tokens that a plain list keeps") {
   for (const char* name : {"scissorhands", "paper", "window"}) {
     for (size_t seed = 0; seed < 12; ++seed) {
       Numbers numbers(seed);
-      const size_t slots = kLeastBudget + kTileSlots * numbers.below(seed < 4 ? 2 : 14);
+      const size_t slots = kMinBudget + kTileSlots * numbers.below(seed < 4 ? 2 : 14);
       const size_t pinned = numbers.below(find_policy(name)->pinnable(slots) + 1);
       const size_t reach = slots + kStep * numbers.below(40);
       INFO(name, ", seed ", seed, ": ", slots, " slots, ", pinned, " pinned, reach ", reach);

@@ -92,7 +92,7 @@ TEST_CASE_FIXTURE(Profiled,
     ++accepted;
     const Budget budget = unwrap(Budget::split(model.shape(), {.budget = 64, .profile = *profile}));
     CHECK(budget.mean_slots() <= 64);
-    CHECK(budget.lossless_tokens() >= kLeastBudget);
+    CHECK(budget.lossless_tokens() >= kMinBudget);
   }
   CHECK(accepted > 0);
 }

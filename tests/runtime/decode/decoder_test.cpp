@@ -70,7 +70,7 @@ TEST_CASE("heads of different sizes match, with pins that span two blocks") {
   options.cache.profile = made.profile;
   options.cache.max_pinned = 131;
   const Budget budget = *Budget::split(unwrap(Model::view(file)).shape(), options.cache);
-  REQUIRE(budget.most_slots() > 256);
+  REQUIRE(budget.max_slots() > 256);
   REQUIRE(budget.lossless_tokens() < 192);
   CHECK(error_against_naive(tiny, options, 360, 131) < kRounding);
 }

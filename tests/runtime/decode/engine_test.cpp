@@ -68,7 +68,7 @@ TEST_CASE("a call with bad arguments changes nothing") {
       .cache = {.budget = 32, .policy = find_policy("none")}, .conversations = 2, .chunk = 8};
   const TestEngine engine(TinyModel(), options);
   const TestEngine other(TinyModel(), options);
-  Conversation& conversation = engine.conversation();
+  Sequence& conversation = engine.conversation();
   CHECK(engine->sample(conversation).status().code() == Code::bad_argument);
 
   const std::vector<Token> good = Numbers(1).tokens(33, kVocabulary);

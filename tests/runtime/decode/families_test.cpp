@@ -51,7 +51,7 @@ TEST_CASE("in each family, late pins stay for ever and seem to stand behind the 
     INFO(std::string(family.architecture->gguf_name), ", ",
          std::string(options.cache.policy->name));
     const TestEngine engine(TinyModel(family), options);
-    Conversation& conversation = engine.conversation();
+    Sequence& conversation = engine.conversation();
     const std::vector<Token> tokens = some_tokens(224);
     const auto up_to = [&](size_t end) {
       return std::span(tokens).first(end).subspan(to_size(conversation.cache().position()));
@@ -151,7 +151,7 @@ TEST_CASE("a reset brings back the pinned tokens that have left a window") {
 TEST_CASE("learned positions end with their table, under any budget, and say so") {
   for (const Architecture* architecture : {&kGpt2, &kOpt}) {
     const TestEngine engine(TinyModel(tiny_family(*architecture)), {.cache = {.budget = 32}});
-    Conversation& conversation = engine.conversation();
+    Sequence& conversation = engine.conversation();
     REQUIRE(engine->feed(conversation, some_tokens(255)).ok());
     CHECK(conversation.cache().room() == 1);
     const Status status = engine->feed(conversation, some_tokens(2));

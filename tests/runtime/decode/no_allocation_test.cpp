@@ -20,7 +20,7 @@ size_t allocations_in(Work work) {
 
 // Everything that a caller does after set-up, failures too. Returns whether each went as it should.
 bool converse(const TestEngine& engine, std::string_view text) {
-  Conversation& conversation = engine.conversation();
+  Sequence& conversation = engine.conversation();
   bool ok = conversation.cache().pin(6).ok();
   const std::string_view stops[] = {"never said"};
   ok &= conversation.reply().reset(stops).ok();

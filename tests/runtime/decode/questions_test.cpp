@@ -97,7 +97,7 @@ TEST_CASE("bad questions, and a run that would pass an asking, are refused") {
   for (size_t i = 0; i < limits::kQuestions; ++i) CHECK(questions.add(std::vector<Token>(1)).ok());
   CHECK(questions.add(std::vector<Token>(1)).code() == Code::bad_argument);
 
-  CHECK(engine->most_tokens(engine.conversation()) == 16);
+  CHECK(engine->max_tokens(engine.conversation()) == 16);
   const std::vector<Token> tokens(17);
   const Run run{&engine.conversation(), tokens};
   CHECK(engine->forward({&run, 1}).code() == Code::bad_argument);

@@ -4,23 +4,23 @@
 
 #include "runtime/model/model.h"
 #include "tests/support/gguf_fields.h"
-#include "tests/support/least_model.h"
 #include "tests/support/mentions.h"
+#include "tests/support/minimal_model.h"
 #include "tests/support/trial.h"
 
 namespace shears {
 namespace {
 
-std::vector<std::byte> least_file(TinyOptions family) {
+std::vector<std::byte> minimal_file(TinyOptions family) {
   family.type = WeightType::q4_0;
-  TinyModel model = least_model(family);
+  TinyModel model = minimal_model(family);
   model.metadata["general.alignment"] = uint32_t{kGgufAlignment};
   return model.bytes();
 }
 
 TEST_CASE("a model of any family, cut at any byte of its header or in its data, says so") {
   for (const TinyOptions& family : tiny_families()) {
-    const std::vector<std::byte> file = least_file(family);
+    const std::vector<std::byte> file = minimal_file(family);
     const size_t header = gguf_fields(file).back().offset + 8 + kGgufAlignment;
     // The last tensor's padding may be left out.
     for (size_t size = 0; size <= file.size() - kGgufAlignment; size += size < header ? 1 : 97) {
@@ -36,7 +36,7 @@ TEST_CASE("a model of any family, cut at any byte of its header or in its data, 
 TEST_CASE("a boundary value in any field gives an error or a model that generates") {
   for (const TinyOptions& family : tiny_families()) {
     INFO(std::string(family.architecture->gguf_name));
-    std::vector<std::byte> file = least_file(family);
+    std::vector<std::byte> file = minimal_file(family);
     size_t changes = 0;
     size_t working = 0;
     for (const GgufField& field : gguf_fields(file)) {

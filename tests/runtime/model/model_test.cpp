@@ -7,11 +7,11 @@
 #include <cstring>
 #include <limits>
 
-#include "tests/support/least_model.h"
 #include "tests/support/mentions.h"
+#include "tests/support/minimal_model.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tiny_model.h"
-#include "tools/convert/quantize.h"
+#include "tools/support/convert/quantize.h"
 
 namespace shears {
 namespace {
@@ -279,7 +279,7 @@ TEST_CASE("each tensor must be there, with the shape that the sizes imply") {
 }
 
 TEST_CASE("damage to any byte of the header gives an error or a usable model") {
-  std::vector<std::byte> file = least_model({.type = WeightType::q8_0}).bytes();
+  std::vector<std::byte> file = minimal_model({.type = WeightType::q8_0}).bytes();
   const size_t header = header_bytes(file);
   size_t refused = 0;
   for (size_t i = 0; i < header; ++i) {

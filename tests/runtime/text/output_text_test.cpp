@@ -10,7 +10,7 @@
 #include "runtime/text/random.h"
 #include "runtime/text/utf8.h"
 #include "tests/support/mentions.h"
-#include "tools/engine/laid_out.h"
+#include "tools/lab/measure/laid_out.h"
 
 namespace shears {
 namespace {

@@ -11,7 +11,7 @@
 #include "runtime/base/limits.h"
 #include "runtime/text/random.h"
 #include "tests/support/mentions.h"
-#include "tools/engine/laid_out.h"
+#include "tools/lab/measure/laid_out.h"
 
 namespace shears {
 namespace {

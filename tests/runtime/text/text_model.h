@@ -9,7 +9,7 @@
 
 #include "runtime/text/encoder.h"
 #include "tests/support/tiny_model.h"
-#include "tools/engine/laid_out.h"
+#include "tools/lab/measure/laid_out.h"
 
 namespace shears {
 

@@ -1,0 +1,63 @@
+// One stream of tokens: its cache, its questions, its latest logits, its sampler and its reply.
+#pragma once
+
+#include <span>
+
+#include "runtime/base/arena.h"
+#include "runtime/cache/cache.h"
+#include "runtime/decode/questions.h"
+#include "runtime/text/output_text.h"
+#include "runtime/text/sampler.h"
+
+namespace shears {
+
+// An engine makes its sequences, and feeds them.
+class Sequence {
+ public:
+  Sequence(Arena& arena, const Shape& shape, const Budget& budget, size_t question_tokens);
+
+  Cache& cache() { return cache_; }
+  const Cache& cache() const { return cache_; }
+  Questions& questions() { return questions_; }
+  Sampler& sampler() { return sampler_; }
+  OutputText& reply() { return reply_; }
+
+  // The last one read, or kNoToken.
+  Token last_token() const { return cache_.position() == 0 ? kNoToken : sampler_.last_token(); }
+
+  // The prediction of the next token. It is empty unless the last token read asked for it.
+  std::span<const float> logits() const {
+    return logits_position_ == cache_.position() ? logits_ : std::span<float>();
+  }
+
+  // Makes it the same as another sequence of the same engine, random numbers included.
+  void copy_from(const Sequence& other);
+  // All but the reply.
+  void save(StateWriter& out) const;
+  void load(StateReader& in, size_t vocabulary);
+
+ private:
+  friend class Engine;
+  static constexpr uint64_t kNoLogits = UINT64_MAX;
+
+  size_t known_first_tokens(uint64_t position) const {
+    return to_size(std::min<uint64_t>(position, first_tokens_.size()));
+  }
+  // It leaves the cache as it is.
+  void restart_sampler();
+  // They are about to be read.
+  void remember(std::span<const Token> tokens);
+
+  Cache cache_;
+  Questions questions_;
+  Checked state_start_;
+  std::span<float> logits_;
+  Sampler sampler_;
+  std::span<Token> first_tokens_;  // [pinnable], to look at again after a reset,
+  std::span<Token> late_tokens_;   // and the same for the late pins.
+  OutputText reply_;
+  std::span<std::byte> state_;  // Of the five above.
+  uint64_t logits_position_ = kNoLogits;
+};
+
+}  // namespace shears

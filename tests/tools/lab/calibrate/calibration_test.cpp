@@ -1,0 +1,82 @@
+#include "tools/lab/calibrate/calibration.h"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/dispatch.h"
+#include "tests/support/made_profile.h"
+#include "tests/support/numbers.h"
+#include "tests/support/test_engine.h"
+#include "tools/lab/calibrate/own_text.h"
+#include "tools/lab/measure/sample.h"
+
+namespace shears {
+namespace {
+
+TEST_CASE("the metric gives the squared length that a change has after the output projection") {
+  Shape shape = kTinyShape;
+  shape.heads = 6;  // A head's 48 columns need padding.
+  TinyModel tiny({.shape = shape});
+  const std::vector<std::byte> file = tiny.bytes();
+  const OutputMetric metric(unwrap(Model::view(file)), *find_kernels());
+  std::vector<float> change = Numbers(1).reals(48);
+  double expected = 0;
+  for (size_t row = 0; row < shape.width; ++row) {
+    double sum = 0;
+    for (size_t i = 0; i < 48; ++i)
+      sum += tiny.tensor(Role::attention_output, 1).at(row, 48 + i) * change[i];
+    expected += sum * sum;
+  }
+  change.resize(metric.stride());
+  std::vector<float> scratch(change.size());
+  CHECK(metric.measure(3, change, scratch) == doctest::Approx(expected).epsilon(1e-4));
+}
+
+TEST_CASE("a head that the model ignores needs nothing, and the others lose less with more") {
+  TinyModel tiny;
+  for (size_t i = 0; i < kTinyShape.width * 32; ++i) {
+    tiny.tensor(Role::attention_output, 1).at(i / 32, i % 32) = 0;
+  }
+  const EngineOptions options{.cache = full_cache(256), .threads = 2};
+  const TestEngine engine(tiny, options);
+  const OutputMetric metric(engine.model(), *options.kernels);
+  const Text texts[] = {Numbers(1).tokens(256, kTinyShape.vocabulary)};
+  const ProfileData data =
+      calibrate({engine.model().shape(), *engine, options, metric, texts}, 256, 160);
+
+  const ErrorTable& curves = data.curves.at(256);
+  CHECK(curves[2] == std::vector<float>(3, 0));
+  CHECK(data.rounding[2] == std::vector<float>(2, 0));
+  for (const size_t head : {0, 1, 3}) {
+    CHECK(curves[head][0] > curves[head][1]);
+    CHECK(curves[head][1] > curves[head][2]);
+    CHECK(curves[head][0] > data.rounding[head][0]);
+    CHECK(data.rounding[head][1] > 0);
+  }
+  const MadeProfile made(engine.model(), data);
+  CHECK(Budget::split(kTinyShape, {.budget = 128, .profile = made.profile})->slots(1, 0) == 32);
+}
+
+TEST_CASE("quotations repeat earlier tokens, from near and far, and leave the rest alone") {
+  std::vector<Token> text(32 * kQuotationPeriod + 5);
+  std::iota(text.begin(), text.end(), 0);
+  add_quotations(text);
+  std::vector<size_t> distances;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const size_t in_period = i % kQuotationPeriod;
+    if (in_period < kQuotationPeriod - kQuotationTokens) REQUIRE(text[i] == static_cast<Token>(i));
+    if (in_period != kQuotationPeriod - kQuotationTokens) continue;
+    Token* quotation = &text[i];
+    const Token* found =
+        std::search(text.data(), quotation, quotation, quotation + kQuotationTokens);
+    REQUIRE(found != quotation);
+    distances.push_back(static_cast<size_t>(quotation - found));
+  }
+  CHECK(std::ranges::min(distances) < kQuotationPeriod);
+  CHECK(std::ranges::max(distances) > text.size() / 2);
+}
+
+}  // namespace
+}  // namespace shears

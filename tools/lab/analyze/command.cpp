@@ -1,0 +1,126 @@
+// shears analyze: the measurements of the Scissorhands paper, for any model and text.
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+
+#include "tools/lab/analyze/analyzer.h"
+#include "tools/lab/analyze/map_flags.h"
+#include "tools/lab/analyze/markup.h"
+#include "tools/lab/analyze/numbers.h"
+#include "tools/lab/analyze/report_files.h"
+#include "tools/lab/commands.h"
+#include "tools/lab/measure/sample.h"
+#include "tools/support/engine/engine_flags.h"
+#include "tools/support/engine/loaded_engine.h"
+#include "tools/support/files/replacing.h"
+#include "tools/support/program/console.h"
+#include "tools/support/program/failure.h"
+#include "tools/support/program/interrupt.h"
+
+namespace shears {
+namespace {
+
+struct AnalyzeFlags {
+  SampleFlags sample;
+  std::string page;
+  std::string plot_folder;
+  bool json = false;
+  MapFlags maps;
+  EngineFlags engine;
+};
+
+void check_usage(const AnalyzeFlags& given) {
+  if (!given.engine.options.cache.policy->evicts()) {
+    throw UsageError("--policy none evicts nothing, so there is no loss to analyze");
+  }
+  if (given.engine.limits_memory()) {
+    throw UsageError(
+        "the analysis holds several caches, which --memory cannot bound; use --kv-memory");
+  }
+  if (std::error_code ignored;
+      std::filesystem::equivalent(given.sample.file, given.page, ignored)) {
+    throw UsageError("-o would replace the text that -f names");
+  }
+}
+
+void read_through(std::span<const Token> tokens, const LoadedEngine& engine, Analyzer& analyzer) {
+  Progress progress;
+  for (size_t read = 0; read < tokens.size();) {
+    // It is in the logits that the engine finds numbers that are not finite.
+    const Run run{&engine.conversation(),
+                  tokens.subspan(read, std::min(engine->chunk(), tokens.size() - read)),
+                  Logits::last};
+    check(engine->forward({&run, 1}, &analyzer));
+    analyzer.advance(run.tokens.size());
+    read += run.tokens.size();
+    progress.show(read, tokens.size(), "%zu of %zu tokens", read, tokens.size());
+    throw_if_interrupted();
+  }
+}
+
+std::string name_of(const Model& model) {
+  const Result<std::string_view> name = model.gguf().string("general.name");
+  return name.ok() ? std::string(*name)
+                   : formatted("A model of %zu layers and width %zu", model.shape().layers,
+                               model.shape().width);
+}
+
+void analyze(AnalyzeFlags& given) {
+  check_usage(given);
+  require_replaceable(given.page, FileKind::other);
+  given.engine.choose_kernels();
+  given.sample.open();
+  const Model model = given.engine.open_model();
+  const Shape& shape = model.shape();
+  EngineOptions options = given.engine.options_for(model);
+  // Beyond the model's reach, a cache that holds everything is no standard to measure against.
+  given.sample.fit_to(reach_of(shape));
+  EngineOptions full = options;
+  full.cache = full_cache(given.sample.max());
+  const LoadedEngine engine(model, full);
+  const std::vector<Token> tokens = given.sample.read(*engine, 2);
+  // Slots that a head could never fill would count toward B, and keep nothing.
+  options.cache.horizon = options.cache.horizon.value_or(std::max(tokens.size(), kMinBudget));
+
+  require_further_room(Analyzer::bytes(shape, options.cache, tokens.size()), "the analysis");
+  Analyzer analyzer(shape, options,
+                    {.tokens = tokens.size(),
+                     .pinned = given.engine.keep(),
+                     .maps = given.maps.maps_for(shape, tokens.size())});
+  ReportFiles files(given.page, given.plot_folder);
+  read_through(tokens, engine, analyzer);
+  const Findings findings = analyzer.findings();
+
+  std::vector<std::string_view> pieces(tokens.size());
+  std::ranges::transform(tokens, pieces.begin(),
+                         [&](Token token) { return engine->tokenizer().piece(token); });
+  const std::string text_name = given.sample.file == "-"
+                                    ? "standard input"
+                                    : std::filesystem::path(given.sample.file).filename();
+  files.write(findings, {.model = name_of(model), .text = text_name, .pieces = pieces});
+  std::fputs((given.json ? json_report(findings) : plain_report(findings)).c_str(), stdout);
+}
+
+Action declare_analyze(Flags& flags) {
+  const auto given = std::make_shared<AnalyzeFlags>();
+  given->sample.declare(flags);
+  flags.text("-o,--output", "FILE", given->page, "Write an HTML page with the plots and the text");
+  flags.text("--plots", "FOLDER", given->plot_folder,
+             "Write attention.svg, persistence.svg and error.svg there");
+  flags.toggle("--json", given->json, "Print one JSON object");
+  given->maps.declare(flags);
+  given->engine.declare(flags);
+  return [given] { analyze(*given); };
+}
+
+}  // namespace
+
+const Command kAnalyzeCommand{
+    "analyze", "Show where attention goes, and what a budget keeps",
+    "Shows which tokens a model attends to, whether they stay important, how far eviction moves "
+    "the outputs of attention, and which tokens the cache holds at the end.\n\n"
+    "  shears analyze -f book.txt --tokens 2048 -c 416 -o report.html",
+    declare_analyze};
+
+}  // namespace shears

@@ -1,0 +1,269 @@
+// shears bench: the speed of prompts and of decoding, with llama-bench's flags and fields.
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <random>
+
+#include "tools/lab/commands.h"
+#include "tools/lab/measure/peaks.h"
+#include "tools/support/engine/engine_flags.h"
+#include "tools/support/engine/loaded_engine.h"
+#include "tools/support/program/console.h"
+#include "tools/support/program/failure.h"
+#include "tools/support/program/interrupt.h"
+
+namespace shears {
+namespace {
+
+struct BenchFlags {
+  std::vector<size_t> prompts{512};
+  std::vector<size_t> generations{128};
+  std::vector<size_t> depths{0};
+  size_t repetitions = 5;
+  bool json = false;
+  EngineFlags engine;
+};
+
+// The most that the machine did in a second.
+struct Peaks {
+  double read_bytes = 0;
+  double multiply_adds = 0;  // Zero if no test is limited by them.
+};
+
+// One of `prompt` and `generated` is zero.
+struct Test {
+  size_t prompt;
+  size_t generated;
+  size_t depth;
+  std::vector<double> speeds{};         // Tokens a second.
+  std::vector<double> token_seconds{};  // Of each decoded token, in rising order.
+  double read_bytes = 0;                // For each decoded token.
+  double multiply_adds = 0;             // Of integers, for each token of a prompt.
+
+  double mean() const {
+    return std::accumulate(speeds.begin(), speeds.end(), 0.0) / static_cast<double>(speeds.size());
+  }
+  double deviation() const {
+    double squares = 0;
+    for (const double speed : speeds) squares += std::pow(speed - mean(), 2);
+    return std::sqrt(squares / std::max(1.0, static_cast<double>(speeds.size() - 1)));
+  }
+  double share_of(const Peaks& peaks) const {
+    if (generated > 0) return mean() * read_bytes / peaks.read_bytes;
+    return multiply_adds > 0 ? mean() * multiply_adds / peaks.multiply_adds : 0;
+  }
+  // A percentile, by nearest rank.
+  double token_milliseconds(double share) const {
+    const double rank = std::ceil(share * static_cast<double>(token_seconds.size()));
+    return 1000 * token_seconds[static_cast<size_t>(rank) - 1];
+  }
+};
+
+std::vector<Test> list_tests(const BenchFlags& given) {
+  std::vector<Test> tests;
+  for (const size_t depth : given.depths) {
+    for (const size_t prompt : given.prompts) {
+      if (prompt > 0) tests.push_back({prompt, 0, depth});
+    }
+    for (const size_t generated : given.generations) {
+      if (generated > 0) tests.push_back({0, generated, depth});
+    }
+  }
+  if (tests.empty()) throw UsageError("-p and -n are both 0, so there is nothing to measure");
+  return tests;
+}
+
+// Those of a token with the layers' quantized weights. Attention and the output are left out.
+double integer_multiply_adds(const Model& model) {
+  uint64_t sum = 0;
+  for_each_tensor(model.architecture(), model.shape(), model.tied(), [&](const TensorPlace& place) {
+    if (place.is_bias || !place.spec().per_layer) return;
+    const Tensor tensor = model.tensor(place.role, place.layer);
+    if (is_quantized(tensor.type)) sum += uint64_t{tensor.rows} * tensor.columns;
+  });
+  return static_cast<double>(sum);
+}
+
+class Bench {
+ public:
+  Bench(const Model& model, const EngineOptions& options)
+      : model_(model),
+        options_(options),
+        engine_(model, options),
+        multiply_adds_(integer_multiply_adds(model)),
+        tokens_(options.chunk) {}
+
+  void run(Test& test, size_t repetitions) {
+    for (size_t repetition = 0; repetition <= repetitions; ++repetition) {
+      progress_.show(repetition, repetitions + 1, "-p %zu -n %zu -d %zu", test.prompt,
+                     test.generated, test.depth);
+      go_to_depth(test.depth);
+      // The first is a short warm-up.
+      const size_t max = repetition == 0 ? options_.chunk : SIZE_MAX;
+      const Stopwatch watch;
+      read(engine_.conversation(), std::min(test.prompt, max));
+      for (size_t i = 0; i < std::min(test.generated, max / 16); ++i) {
+        const Stopwatch token;
+        read(engine_.conversation(), 1);
+        if (repetition > 0) test.token_seconds.push_back(token.seconds());
+      }
+      const auto tokens = static_cast<double>(test.prompt + test.generated);
+      if (repetition > 0) test.speeds.push_back(tokens / watch.seconds());
+    }
+    progress_.erase();
+    std::ranges::sort(test.token_seconds);
+    test.read_bytes = bytes_read_at(test.depth + test.generated / 2);
+    test.multiply_adds = multiply_adds_;
+  }
+
+  // Reading is timed on the very memory that decoding reads, unless ASan has put gaps in it.
+  void raise(Peaks& peaks, const Test& test) const {
+    const std::span<const std::byte> bytes =
+        options_.repack && Arena::kGap == 0 ? engine_.block() : model_.file().bytes();
+    peaks.read_bytes = std::max(peaks.read_bytes, peak_read_bytes(bytes, options_));
+    if (test.prompt == 0 || multiply_adds_ == 0) return;
+    peaks.multiply_adds = std::max(peaks.multiply_adds, peak_multiply_adds(options_));
+  }
+
+ private:
+  // Reads random tokens, and predicts the one after the last.
+  void read(Sequence& conversation, size_t count) {
+    while (count > 0) {
+      const std::span<Token> chunk = std::span(tokens_).first(std::min(count, tokens_.size()));
+      for (Token& token : chunk) token = static_cast<Token>(random_() % model_.shape().vocabulary);
+      count -= chunk.size();
+      const Run run{&conversation, chunk, count == 0 ? Logits::last : Logits::none};
+      check(engine_->forward({&run, 1}));
+      throw_if_interrupted();
+    }
+  }
+
+  // A second conversation keeps the depth, so that it is read only once.
+  void go_to_depth(size_t depth) {
+    Sequence& saved = engine_.conversation(depth == 0 ? 0 : 1);
+    if (saved.cache().position() > depth) saved.cache().clear();
+    check(saved.cache().pin(options_.cache.max_pinned));
+    read(saved, depth - static_cast<size_t>(saved.cache().position()));
+    engine_.conversation().copy_from(saved);
+  }
+
+  // Every weight but an embedding that is only looked up, and every slot in use.
+  double bytes_read_at(size_t position) const {
+    const Plan& plan = engine_.footprint().plan;
+    uint64_t bytes = plan.bytes(Category::weights) + plan.mapped_bytes;
+    if (!model_.tied()) bytes -= model_.tensor(Role::embedding).bytes.size();
+    const Budget budget = unwrap(Budget::split(model_.shape(), options_.cache));
+    for (size_t layer = 0; layer < model_.shape().layers; ++layer) {
+      for (size_t head = 0; head < model_.shape().kv_heads; ++head) {
+        const HeadLayout layout = budget.layout(layer, head);
+        bytes += layout.bytes() / layout.slots * std::min(position, layout.slots);
+      }
+    }
+    return static_cast<double>(bytes);
+  }
+
+  const Model& model_;
+  EngineOptions options_;
+  LoadedEngine engine_;
+  double multiply_adds_;
+  std::vector<Token> tokens_;
+  std::minstd_rand random_;
+  Progress progress_;
+};
+
+void print_json(const std::vector<Test>& tests, const EngineOptions& options, const Peaks& peaks) {
+  auto json = nlohmann::ordered_json::array();
+  for (const Test& test : tests) {
+    json.push_back({{"n_prompt", test.prompt},
+                    {"n_gen", test.generated},
+                    {"n_depth", test.depth},
+                    {"n_threads", options.threads},
+                    {"avg_ts", test.mean()},
+                    {"stddev_ts", test.deviation()},
+                    {"samples_ts", test.speeds},
+                    {"isa", options.kernels->isa},
+                    {"kernels", options.kernels->name},
+                    {"read_bytes_per_second", peaks.read_bytes}});
+    if (test.generated > 0) {
+      json.back()["bandwidth_share"] = test.share_of(peaks);
+      json.back()["median_token_ms"] = test.token_milliseconds(0.5);
+      json.back()["p99_token_ms"] = test.token_milliseconds(0.99);
+    } else if (test.multiply_adds > 0) {
+      json.back()["multiply_adds_per_second"] = peaks.multiply_adds;
+      json.back()["multiply_add_share"] = test.share_of(peaks);
+    }
+  }
+  std::puts(json.dump(2).c_str());
+}
+
+void print_table(const std::vector<Test>& tests, const EngineOptions& options, const Peaks& peaks) {
+  std::printf("%s kernels, %zu threads, which read %.1f GB/s", options.kernels->name,
+              options.threads, peaks.read_bytes / 1e9);
+  if (peaks.multiply_adds > 0) {
+    std::printf(" or do %.0f G multiply-adds a second", peaks.multiply_adds / 1e9);
+  }
+  std::puts("\n");
+  std::puts("| Test   | Tokens |   Depth |   Tokens a second | Of the limit |  p50 ms |  p99 ms |");
+  std::puts("|--------|-------:|--------:|------------------:|-------------:|--------:|--------:|");
+  for (const Test& test : tests) {
+    std::printf("| %-6s | %6zu | %7zu | %8.1f ± %6.1f |", test.prompt > 0 ? "prompt" : "decode",
+                test.prompt + test.generated, test.depth, test.mean(), test.deviation());
+    if (const double share = test.share_of(peaks); share > 0) {
+      std::printf(" %11.0f%% |", 100 * share);
+    } else {
+      std::printf(" %12s |", "");
+    }
+    if (test.generated > 0) {
+      std::printf(" %7.2f | %7.2f |\n", test.token_milliseconds(0.5),
+                  test.token_milliseconds(0.99));
+    } else {
+      std::printf(" %7s | %7s |\n", "", "");
+    }
+  }
+}
+
+void measure(BenchFlags& given) {
+  std::vector<Test> tests = list_tests(given);
+  given.engine.choose_kernels();
+  if (std::ranges::max(given.depths) > 0) given.engine.options.conversations = 2;
+  const Model model = given.engine.open_model();
+  const EngineOptions options = given.engine.options_for(model);
+
+  Bench bench(model, options);
+  Peaks peaks;
+  bench.raise(peaks, tests.front());
+  for (Test& test : tests) {
+    bench.run(test, given.repetitions);
+    bench.raise(peaks, test);
+  }
+  (given.json ? print_json : print_table)(tests, options, peaks);
+}
+
+Action declare_bench(Flags& flags) {
+  const auto given = std::make_shared<BenchFlags>();
+  flags.counts("-p,--n-prompt", given->prompts, "Lengths of prompts to read");
+  flags.counts("-n,--n-gen", given->generations, "Numbers of tokens to decode");
+  flags.counts("-d,--n-depth", given->depths, "Tokens already read when a test begins");
+  flags.count("-r,--repetitions", given->repetitions, 1, limits::kRepetitions, "Runs of each test");
+  flags.custom("-o,--output", "FORMAT", "md (default) or json", [given](const std::string& value) {
+    if (value != "md" && value != "json") throw UsageError("the formats are md and json");
+    given->json = value == "json";
+  });
+  flags.toggle("--json", given->json, "The same as -o json");
+  given->engine.declare(flags);
+  return [given] { measure(*given); };
+}
+
+}  // namespace
+
+const Command kBenchCommand{
+    "bench", "Measure the speed of prompts and of decoding",
+    "Times prompts and decoding on random tokens, and shows each as a share of its limit: the\n"
+    "speed at which the same threads merely multiply integers, or merely read the weights.\n\n"
+    "  shears bench -p 512 -n 128 -d 0,4096",
+    declare_bench};
+
+}  // namespace shears

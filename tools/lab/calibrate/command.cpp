@@ -1,0 +1,141 @@
+// shears calibrate: measures how many slots and bits each head of a model needs.
+#include <cstdio>
+#include <list>
+#include <memory>
+
+#include "tools/lab/calibrate/calibration.h"
+#include "tools/lab/calibrate/own_text.h"
+#include "tools/lab/commands.h"
+#include "tools/lab/measure/sample.h"
+#include "tools/support/engine/engine_flags.h"
+#include "tools/support/engine/loaded_engine.h"
+#include "tools/support/files/output_file.h"
+#include "tools/support/files/replacing.h"
+#include "tools/support/program/console.h"
+#include "tools/support/program/failure.h"
+
+namespace shears {
+namespace {
+
+constexpr size_t kDefaultHorizon = 8192;
+constexpr size_t kMinHorizon = 4 * kMinBudget;
+
+struct CalibrateFlags {
+  std::vector<std::string> files;
+  size_t skip_bytes = 0;
+  std::optional<size_t> horizon;
+  size_t trials = 160;
+  std::optional<std::string> output;
+  EngineFlags engine;
+};
+
+std::filesystem::path output_path(const CalibrateFlags& given, const Model& model) {
+  if (given.output) {
+    require_replaceable(*given.output, FileKind::profile);
+    return *given.output;
+  }
+  const std::optional<std::filesystem::path> cached = cached_profile_path(model);
+  if (!cached) throw Failure("there is no cache folder; give -o FILE, or set SHEARS_CACHE");
+  if (Profile::built_in(model)) {
+    warn("this will take the place of the built-in profile, until %s is deleted", cached->c_str());
+  }
+  create_directories(cached->parent_path());
+  return *cached;
+}
+
+Text own_text(const Model& model, EngineOptions options, size_t tokens) {
+  options.conversations = kOwnTexts;
+  options.chunk = std::max(options.chunk, kOwnTexts);
+  options.cache = {.budget = std::max(tokens / kOwnTexts, kMinBudget)};
+  return write_own_text(*LoadedEngine(model, options), tokens);
+}
+
+// Without --tokens, short files shorten the horizon.
+std::vector<Text> read_texts(std::list<TextInput>& inputs, Engine& engine, size_t& horizon,
+                             size_t min) {
+  std::vector<Text> texts;
+  for (TextInput& input : inputs) {
+    const size_t size = texts.emplace_back(read_tokens(input, engine, horizon)).size();
+    if (size < min) {
+      throw Failure(input.name() + " gives " + std::to_string(size) + " tokens; this needs " +
+                    std::to_string(min));
+    }
+    if (size < horizon) {
+      horizon = std::bit_floor(size);
+      note("%s has %zu tokens, so the longest horizon is %zu", input.name().c_str(), size, horizon);
+    }
+  }
+  return texts;
+}
+
+void run(CalibrateFlags& given) {
+  given.engine.choose_kernels();
+  std::list<TextInput> inputs;
+  for (const std::string& file : given.files) {
+    inputs.emplace_back(file, TextInputOptions{.skip_bytes = given.skip_bytes});
+  }
+  const Model model = given.engine.open_model();
+  const size_t reach = reach_of(model.shape());
+  size_t horizon = given.horizon.value_or(std::min(kDefaultHorizon, reach));
+  if (horizon > reach || horizon < kMinHorizon) {
+    throw Failure("this model attends over " + std::to_string(reach) +
+                  " tokens; calibration needs " + std::to_string(std::max(horizon, kMinHorizon)));
+  }
+  const std::filesystem::path path = output_path(given, model);
+  OutputFile output(path);
+
+  const Stopwatch watch;
+  EngineOptions options = given.engine.options;
+  std::vector<Text> texts;
+  if (inputs.empty()) texts.push_back(own_text(model, options, horizon));
+  options.cache = full_cache(horizon);
+  options.all_logits = true;
+  const LoadedEngine engine(model, options);
+  if (!inputs.empty()) {
+    texts = read_texts(inputs, *engine, horizon, given.horizon.value_or(kMinHorizon));
+  }
+
+  const OutputMetric metric(model, *options.kernels);
+  const Workbench bench{model.shape(), *engine, options, metric, texts};
+  const std::vector<std::byte> file = profile_file(model, calibrate(bench, horizon, given.trials));
+  check(Profile::parse(file, model).status(), "the model's weights may be damaged");
+  output.write(file);
+  output.sync();
+  output.commit();
+  std::fprintf(stderr, "[calibrated up to %zu tokens in %.0f s | %s]\n", horizon, watch.seconds(),
+               options.kernels->name);
+  std::puts(path.c_str());
+}
+
+Action declare_calibrate(Flags& flags) {
+  const auto given = std::make_shared<CalibrateFlags>();
+  flags.custom(
+      "-f,--file", "FILE",
+      "A text like those that the model will read. It may be given several times (default: one "
+      "that the model writes)",
+      [given](const std::string& value) { given->files.push_back(value); }, /*repeats=*/true);
+  flags.count("--skip-bytes", given->skip_bytes, 0, SIZE_MAX, "Start this far into each file");
+  flags.count("--tokens", given->horizon, kMinHorizon, limits::kReach,
+              "Read N tokens of each text: the longest horizon (default: up to 8192)");
+  flags.count("--trials", given->trials, 1, limits::kLayers * limits::kHeads,
+              "The most trials of how much a head matters, with at least one a layer. Each reads "
+              "512 tokens of each text");
+  flags.text("-o,--output", "FILE", given->output,
+             "Write the profile here, for --profile FILE (default: into the cache, where every "
+             "command finds it)");
+  given->engine.declare_model(flags);
+  given->engine.declare_machine(flags);
+  return [given] { run(*given); };
+}
+
+}  // namespace
+
+const Command kCalibrateCommand{
+    "calibrate", "Measure how many slots each head needs",
+    "Measures what each KV head loses to a small budget and to few bits, and writes a profile, by\n"
+    "which a budget is then shared among the heads. It serves every quantization of the model.\n\n"
+    "  shears calibrate -m model.gguf\n"
+    "  shears calibrate -m model.gguf -f book.txt -o model.profile",
+    declare_calibrate};
+
+}  // namespace shears

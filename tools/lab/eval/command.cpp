@@ -1,0 +1,146 @@
+// shears eval: what a budget costs on multiple-choice tasks, and in the recall of planted facts.
+#include <algorithm>
+#include <cstdio>
+#include <memory>
+
+#include "runtime/model/name_list.h"
+#include "tools/lab/commands.h"
+#include "tools/lab/eval/report.h"
+#include "tools/support/engine/engine_flags.h"
+#include "tools/support/program/console.h"
+#include "tools/support/program/failure.h"
+
+namespace shears {
+namespace {
+
+constexpr std::string_view kRecall = "recall";
+
+struct EvalFlags {
+  std::string task;
+  TaskPaths paths;
+  Share share;
+  size_t seed = 0;
+  bool json = false;
+  ChoiceOptions choices;
+  RecallOptions recall;
+  size_t skip_bytes = 0;
+  EngineFlags engine;
+
+  Setting setting_for(const Model& model) const { return {model, engine, share, seed}; }
+};
+
+template <class... Parts>
+void report(const EvalFlags& given, const Parts&... parts) {
+  if (!given.json) return print_table(parts...);
+  std::puts(as_json(parts...).c_str());
+}
+
+void evaluate_choices(const EvalFlags& given, const Task& task) {
+  if (given.recall != RecallOptions() || given.skip_bytes != 0) {
+    warn(
+        "only recall heeds --facts, --lengths, --cases, --distractors, --ask, --no-full and "
+        "--skip-bytes");
+  }
+  const std::vector<Item> items = task.read(given.paths);
+  if (items.size() <= given.choices.shots) {
+    throw Failure(given.paths.items + " has " + std::to_string(items.size()) + " items; --shots " +
+                  std::to_string(given.choices.shots) + " needs " +
+                  std::to_string(given.choices.shots + 1));
+  }
+  const Model model = given.engine.open_model();
+  const ChoiceResult result = run_choices(given.setting_for(model), items, given.choices);
+  report(given, task, given.choices, result);
+}
+
+void evaluate_recall(const EvalFlags& given) {
+  if (given.choices != ChoiceOptions()) warn("recall does not heed --items or --shots");
+  TextInput book(given.paths.items, {.skip_bytes = given.skip_bytes});
+  const Model model = given.engine.open_model();
+  report(given, given.recall, run_recall(given.setting_for(model), book, given.recall));
+}
+
+std::string task_names() {
+  std::string names;
+  for (const Task& task : tasks()) names.append(task.name).append(", ");
+  return names.append(kRecall);
+}
+
+void evaluate(EvalFlags& given) {
+  const Task* task = find_task(given.task);
+  if (task == nullptr && given.task != kRecall) {
+    throw UsageError("give one of these with --task: " + task_names());
+  }
+  if (given.paths.items.empty()) throw UsageError("give the task's file with -f FILE");
+  if (given.paths.labels && given.task != "piqa") throw UsageError("only piqa takes --labels");
+  given.engine.choose_kernels();
+  if (task == nullptr) return evaluate_recall(given);
+  evaluate_choices(given, *task);
+}
+
+const FactKind* parse_kind(const std::string& name) {
+  const auto found = std::ranges::find(fact_kinds(), name, &FactKind::name);
+  if (found != fact_kinds().end()) return &*found;
+  const NameList names(fact_kinds(), [](const FactKind& kind) { return kind.name.data(); });
+  throw UsageError(std::string("'") + Printable(name).c_str() + "' is not one of " + names.c_str());
+}
+
+size_t parse_length(const std::string& text) {
+  return static_cast<size_t>(parse_integer(text, 1, INT32_MAX));
+}
+
+void declare_recall(Flags& flags, EvalFlags& given) {
+  RecallOptions& recall = given.recall;
+  flags.section("Recall");
+  flags.list("--facts", "KIND", recall.kinds,
+             "What to plant: numbers (the default), names, phrases", parse_kind);
+  flags.list("--lengths", "N", recall.lengths, "The tokens in a document (default: 2048)",
+             parse_length);
+  flags.count("--cases", recall.cases, 1, limits::kRecallCases,
+              "Documents for each kind and length");
+  flags.count("--distractors", recall.distractors, 0, limits::kDistractors,
+              "Also plant N facts that read like the one asked for");
+  flags.custom("--ask", "WHEN",
+               "passing (while reading, as run does; the default) or after (only at the end)",
+               [&recall](const std::string& value) {
+                 if (value != "passing" && value != "after") {
+                   throw UsageError("give passing or after");
+                 }
+                 recall.in_passing = value == "passing";
+               });
+  flags.toggle("--no-full", recall.no_full, "Do not compare with the full cache");
+  flags.count("--skip-bytes", given.skip_bytes, 0, SIZE_MAX, "Start this far into the book");
+}
+
+Action declare_eval(Flags& flags) {
+  const auto given = std::make_shared<EvalFlags>();
+  flags.text("--task", "NAME", given->task, "One of " + task_names());
+  flags.text("-f,--file", "FILE", given->paths.items,
+             "The task's items, or for recall a book; - is standard input");
+  flags.real("--share", given->share.slots, 0, 1,
+             "Give each prompt this share of its tokens as slots, up to -c; 0 sets no share");
+  flags.real("--kv-share", given->share.kv_bytes, 0, 1,
+             "The same, as a share of the bytes of its keys and values in f16");
+  flags.count("-s,--seed", given->seed, 0, SIZE_MAX, "The seed for examples, facts and filler");
+  flags.toggle("--json", given->json, "Print one JSON object");
+
+  flags.section("Multiple choice");
+  flags.count("--items", given->choices.items, 1, SIZE_MAX, "Score the first N items");
+  flags.count("--shots", given->choices.shots, 0, limits::kShots,
+              "Put N other items of the file, solved, before each");
+  flags.text("--labels", "FILE", given->paths.labels,
+             "PIQA's answers (default: NAME-labels.lst beside NAME.jsonl)");
+  declare_recall(flags, *given);
+  given->engine.declare(flags);
+  return [given] { evaluate(*given); };
+}
+
+}  // namespace
+
+const Command kEvalCommand{
+    "eval", "Measure multiple-choice accuracy and recall under a budget",
+    "Runs a task under a budget and with a full f16 cache, and compares the two.\n\n"
+    "  shears eval --task hellaswag -f hellaswag_val.jsonl --kv-share 0.2\n"
+    "  shears eval --task recall -f book.txt --lengths 2048,8000 --share 0.1",
+    declare_eval};
+
+}  // namespace shears

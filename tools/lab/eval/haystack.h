@@ -1,0 +1,56 @@
+// Makes the documents of a test of recall: stretches of a book, with facts between its sentences.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tools/lab/eval/facts.h"
+#include "tools/lab/measure/text_coder.h"
+#include "tools/support/files/text_input.h"
+
+namespace shears {
+
+struct CaseSpec {
+  const FactKind* kind;
+  size_t length;  // Of the document, in tokens.
+  double depth;   // Of the fact: 0 is the start, 1 the end.
+  size_t distractors = 0;
+};
+
+struct RecallCase {
+  std::string document;
+  Fact fact;
+};
+
+class Haystack {
+ public:
+  // Reads all of `book`, up to limits::kTaskBytes. The coder must outlive it.
+  Haystack(TextCoder& coder, TextInput& book);
+
+  // Throws Failure unless the book has so many tokens.
+  void require(size_t length) const;
+
+  // Cuts fall between words, so the document may be a few tokens off its length. It throws Failure
+  // if the book is shorter than that, or the facts are longer.
+  RecallCase make_case(const CaseSpec& spec, Draws draws) const;
+
+ private:
+  enum class Break : uint8_t { none, character, word, sentence };
+
+  size_t tokens() const { return offsets_.size() - 1; }
+  // The kind of break before a token.
+  Break break_at(size_t token) const;
+  // The nearest break of the best kind, up to `wanted`, that is shortly before `token` and not
+  // before `first`.
+  size_t find_break(size_t token, size_t first, Break wanted) const;
+  std::string_view text_between(size_t first, size_t end) const;
+
+  TextCoder& coder_;
+  std::string name_;
+  std::string text_;
+  std::vector<size_t> offsets_;  // Of each token in the text, and then of its end.
+};
+
+}  // namespace shears

@@ -1,0 +1,285 @@
+#include "tools/lab/eval/tasks.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <filesystem>
+
+#include "runtime/base/limits.h"
+#include "tools/lab/eval/task_file.h"
+#include "tools/support/files/characters.h"
+#include "tools/support/program/failure.h"
+
+namespace shears {
+namespace {
+
+using Texts = std::vector<std::string>;
+constexpr size_t kNowhere = std::string::npos;
+
+// Labels are consecutive characters, such as 0 to 3, 1 to 2 or a to e.
+struct Labels {
+  char first;
+  size_t count;
+
+  std::optional<size_t> find(std::string_view text) const {
+    text = trimmed(text);
+    if (text.size() != 1 || text[0] < first) return std::nullopt;
+    const auto index = static_cast<size_t>(text[0] - first);
+    return index < count ? std::optional(index) : std::nullopt;
+  }
+  std::string expected() const {
+    return std::string("expected a label from ") + first + " to " +
+           static_cast<char>(static_cast<size_t>(first) + count - 1);
+  }
+
+  size_t read(const TaskFile::Line& line) const {
+    if (const auto index = find(line.text)) return *index;
+    throw Failure(line.place + ": found '" + Printable(line.text).c_str() + "'; " + expected());
+  }
+  size_t read(const JsonValue& label) const {
+    if (label.is_string()) {
+      if (const auto index = find(label.string())) return *index;
+    } else if (const double number = label.real(-1); number >= 0 && number < 10) {
+      // A table that had a gap in it saves 1 as 1.0.
+      const auto index = find(std::to_string(static_cast<int>(number)));
+      if (index && number == std::floor(number)) return *index;
+    }
+    label.refuse(expected());
+  }
+};
+
+Texts read_choices(const JsonValue& array) {
+  Texts texts;
+  for (const JsonValue& element : array.elements()) texts.push_back(element.string());
+  if (texts.size() < 2 || texts.size() > limits::kChoices) {
+    array.refuse("expected from 2 to " + std::to_string(limits::kChoices) + " choices");
+  }
+  return texts;
+}
+
+Item with_endings(const std::string& place, const std::string& context, const Texts& endings,
+                  size_t answer) {
+  Item item{place, {}, answer};
+  for (const std::string& ending : endings) item.choices.push_back({context, ending});
+  return item;
+}
+
+std::string as_question(const JsonValue& text) {
+  return "Question: " + text.string() + "\nAnswer:";
+}
+
+void add(std::vector<Item>& items, Item item) {
+  if (items.size() == limits::kTaskItems) {
+    throw Failure(item.place + ": there are more items than the limit of " +
+                  std::to_string(limits::kTaskItems));
+  }
+  items.push_back(std::move(item));
+}
+
+template <class ReadItem>
+std::vector<Item> read_records(TaskFile& file, ReadItem read_item) {
+  std::vector<Item> items;
+  while (const auto record = file.next_record()) add(items, read_item(*record));
+  return items;
+}
+
+// HellaSwag
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = 0; (at = text.find(from)) != kNowhere; text.remove_prefix(at + from.size())) {
+    result.append(text.substr(0, at)).append(to);
+  }
+  return result.append(text);
+}
+
+// The items from WikiHow have tags such as [title] and [step].
+std::string without_tags(std::string_view tagged) {
+  const std::string text = replaced(trimmed(tagged), " [title]", ". ");
+  std::string bare;
+  std::string_view rest = text;
+  for (size_t open = 0, close = 0;
+       (open = rest.find('[')) != kNowhere && (close = rest.find(']', open)) != kNowhere;
+       rest.remove_prefix(close + 1)) {
+    bare += rest.substr(0, open);
+  }
+  return replaced(bare.append(rest), "  ", " ");
+}
+
+// As Python's str.capitalize(), for ASCII.
+std::string capitalized(std::string text) {
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    text[i] = static_cast<char>(i == 0 ? std::toupper(byte) : std::tolower(byte));
+  }
+  return text;
+}
+
+Item hellaswag_item(const std::string& place, const std::string& context, Texts endings,
+                    size_t answer) {
+  for (std::string& ending : endings) ending = without_tags(ending);
+  return with_endings(place, without_tags(context), endings, answer);
+}
+
+Item read_hellaswag_record(const JsonValue& record) {
+  const std::string context = record["activity_label"].string() + ": " + record["ctx_a"].string() +
+                              " " + capitalized(record["ctx_b"].string());
+  const Texts endings = read_choices(record["endings"]);
+  return hellaswag_item(record.source(), context, endings,
+                        Labels{'0', endings.size()}.read(record["label"]));
+}
+
+// llama.cpp's layout joins ctx_a and ctx_b. The second is what follows the last whole sentence.
+std::string with_capital_ctx_b(std::string_view context) {
+  const size_t stop = context.find_last_of(".!?");
+  if (stop == kNowhere || !context.substr(stop + 1).starts_with(' ')) return std::string(context);
+  return std::string(context.substr(0, stop + 2)) +
+         capitalized(std::string(context.substr(stop + 2)));
+}
+
+Item read_hellaswag_lines(const TaskFile::Line& context, TaskFile& file) {
+  constexpr size_t kEndings = 4;
+  size_t lines = 1;
+  const auto next_line = [&] {
+    std::optional<TaskFile::Line> line = file.next_line();
+    if (!line) {
+      throw Failure(context.place + ": this item has " + std::to_string(lines) +
+                    " lines; expected a context, a label and four endings");
+    }
+    ++lines;
+    return std::move(*line);
+  };
+  const size_t answer = Labels{'0', kEndings}.read(next_line());
+  Texts endings(kEndings);
+  for (std::string& ending : endings) ending = next_line().text;
+  return hellaswag_item(context.place, with_capital_ctx_b(context.text), endings, answer);
+}
+
+std::vector<Item> read_hellaswag(const TaskPaths& paths) {
+  TaskFile file(paths.items);
+  if (file.is_json()) return read_records(file, read_hellaswag_record);
+  std::vector<Item> items;
+  while (const auto context = file.next_line()) add(items, read_hellaswag_lines(*context, file));
+  return items;
+}
+
+// PIQA
+
+// The data set has valid-labels.lst beside valid.jsonl.
+std::string labels_beside(const std::string& items) {
+  std::string path = std::filesystem::path(items).replace_extension().string() + "-labels.lst";
+  if (std::filesystem::exists(path)) return path;
+  throw Failure(items + " has no labels, and there is no " + path + "; give --labels FILE");
+}
+
+constexpr Labels kPiqaLabels{'0', 2};
+
+void read_labels(const std::string& path, const std::string& items_name, std::span<Item> items) {
+  TaskFile file(path);
+  size_t count = 0;
+  for (; const auto line = file.next_line(); ++count) {
+    const size_t answer = kPiqaLabels.read(*line);
+    if (count < items.size()) items[count].answer = answer;
+  }
+  if (count == items.size()) return;
+  throw Failure(file.name() + " has " + std::to_string(count) + " labels; " + items_name + " has " +
+                std::to_string(items.size()) + " items");
+}
+
+std::vector<Item> read_piqa(const TaskPaths& paths) {
+  TaskFile file(paths.items);
+  std::optional<bool> labelled;  // The first record decides.
+  std::vector<Item> items = read_records(file, [&](const JsonValue& record) {
+    if (!labelled) labelled = !paths.labels && !record["label"].is_null();
+    const std::string context = as_question(record["goal"]);
+    const Texts endings = {record["sol1"].string(), record["sol2"].string()};
+    return with_endings(record.source(), context, endings,
+                        *labelled ? kPiqaLabels.read(record["label"]) : 0);
+  });
+  if (labelled == true) return items;
+  read_labels(paths.labels ? *paths.labels : labels_beside(paths.items), file.name(), items);
+  return items;
+}
+
+// Winogrande
+
+Item read_winogrande_record(const JsonValue& record) {
+  Item item{record.source(), {}, 0};
+  if (const JsonValue contexts = record["context_options"]; !contexts.is_null()) {
+    for (const std::string& context : read_choices(contexts)) {
+      item.choices.push_back({context, std::string(trimmed(record["continuation"].string()))});
+    }
+    item.answer = Labels{'0', item.choices.size()}.read(record["gold"]);
+    return item;
+  }
+  const std::string& sentence = record["sentence"].string();
+  const size_t blank = sentence.find('_');
+  if (blank == kNowhere) record["sentence"].refuse("expected a _ for the options to fill");
+  for (const char* option : {"option1", "option2"}) {
+    item.choices.push_back({sentence.substr(0, blank) + record[option].string(),
+                            std::string(trimmed(sentence.substr(blank + 1)))});
+  }
+  item.answer = Labels{'1', 2}.read(record["answer"]);
+  return item;
+}
+
+// MathQA
+
+// They read "a ) 24 , b ) 120 , ... e ) none". Each but the last ends at its first ", ".
+Texts read_mathqa_options(const JsonValue& options) {
+  constexpr std::string_view kMark = " ) ";
+  const std::string& text = options.string();
+  const size_t last_comma = text.rfind(", ");
+  Texts texts;
+  for (size_t mark = 1; (mark = text.find(kMark, mark)) != kNowhere; ++mark) {
+    const char letter = text[mark - 1];
+    const size_t start = mark + kMark.size();
+    const bool ends = letter == 'e' || (last_comma != kNowhere && start <= last_comma);
+    if (letter < 'a' || letter > 'e' || !ends) continue;
+    const size_t end = letter == 'e' ? text.size() : text.find(", ", start);
+    texts.push_back(text.substr(start, end - start));
+    texts.back().erase(texts.back().find_last_not_of(" ,") + 1);
+    mark = end;
+  }
+  if (texts.size() < 2 || texts.size() > limits::kChoices) {
+    options.refuse("expected from 2 to " + std::to_string(limits::kChoices) +
+                   " options, such as 'a ) 24 , b ) 120 , ...'");
+  }
+  return texts;
+}
+
+Item read_mathqa_record(const JsonValue& record) {
+  if (const JsonValue query = record["query"]; !query.is_null()) {
+    const Texts letters = read_choices(record["choices"]);
+    return with_endings(record.source(), std::string(trimmed(query.string())), letters,
+                        Labels{'0', letters.size()}.read(record["gold"]));
+  }
+  const std::string context = as_question(record["Problem"]);
+  const Texts options = read_mathqa_options(record["options"]);
+  return with_endings(record.source(), context, options,
+                      Labels{'a', options.size()}.read(record["correct"]));
+}
+
+template <Item (*read_item)(const JsonValue&)>
+std::vector<Item> read_json(const TaskPaths& paths) {
+  TaskFile file(paths.items);
+  return read_records(file, read_item);
+}
+
+constexpr Task kTasks[] = {
+    {.name = "hellaswag", .normalized = true, .read = read_hellaswag},
+    {.name = "piqa", .normalized = true, .read = read_piqa},
+    {.name = "winogrande", .normalized = false, .read = read_json<read_winogrande_record>},
+    {.name = "mathqa", .normalized = false, .read = read_json<read_mathqa_record>},
+};
+
+}  // namespace
+
+std::span<const Task> tasks() { return kTasks; }
+
+const Task* find_task(std::string_view name) {
+  const Task* found = std::ranges::find(kTasks, name, &Task::name);
+  return found == std::end(kTasks) ? nullptr : found;
+}
+
+}  // namespace shears

@@ -1,0 +1,65 @@
+#include "tools/lab/measure/sample.h"
+
+#include "tools/support/program/failure.h"
+
+namespace shears {
+
+std::vector<Token> read_tokens(TextInput& input, Engine& engine, size_t max) {
+  std::vector<Token> tokens;
+  if (engine.tokenizer().leading_bos() != kNoToken) {
+    tokens.push_back(engine.tokenizer().leading_bos());
+  }
+  while (tokens.size() < max) {
+    std::string_view piece = input.read();
+    if (piece.empty()) break;
+    while (const auto token = engine.encoder().next(piece)) tokens.push_back(*token);
+  }
+  while (const auto token = engine.encoder().flush()) tokens.push_back(*token);
+  tokens.resize(std::min(tokens.size(), max));
+  return tokens;
+}
+
+void SampleFlags::declare(Flags& flags) {
+  flags.text("-f,--file", "FILE", file, "The text; - is standard input");
+  flags.count("--skip-bytes", skip_bytes, 0, SIZE_MAX, "Start this far into the file");
+  flags.count("--tokens", tokens, 2, limits::kSampleTokens,
+              "Read N tokens, as one stream (default: up to 2048)");
+}
+
+void SampleFlags::open() {
+  if (file.empty()) throw UsageError("give a text with -f FILE");
+  input.emplace(file, TextInputOptions{.skip_bytes = skip_bytes});
+}
+
+void SampleFlags::fit_to(uint64_t positions) {
+  if (tokens.value_or(0) > positions) {
+    throw Failure("--tokens is " + std::to_string(*tokens) + "; this model attends over at most " +
+                  std::to_string(positions));
+  }
+  default_tokens = to_size(std::min<uint64_t>(default_tokens, positions));
+}
+
+std::vector<Token> SampleFlags::read(Engine& engine, size_t min) {
+  std::vector<Token> sample = read_tokens(*input, engine, max());
+  if (sample.size() >= tokens.value_or(min)) return sample;
+  throw Failure(input->name() + " gives " + std::to_string(sample.size()) + " tokens; this needs " +
+                std::to_string(tokens.value_or(min)));
+}
+
+CacheOptions full_cache(size_t tokens) {
+  return {.budget = std::max(tokens, kMinBudget),
+          .policy = find_policy("none"),
+          .key_type = SlotType::f16,
+          .value_type = SlotType::f16};
+}
+
+uint64_t full_kv_bytes(const Shape& shape, size_t tokens) {
+  constexpr uint64_t kKeyAndValueBytes = 2 * sizeof(Half);
+  uint64_t slots = 0;
+  for (size_t layer = 0; layer < shape.layers; ++layer) {
+    slots += shape.windowed[layer] ? std::min(tokens, shape.window) : tokens;
+  }
+  return kKeyAndValueBytes * shape.head_size * shape.kv_heads * slots;
+}
+
+}  // namespace shears

@@ -1,0 +1,37 @@
+// A cache of its own that follows an engine's forward pass, and changes nothing in it.
+//
+// When the engine holds everything, a shadow with a smaller budget shows what each head alone would
+// lose: its inputs are exact, since no earlier layer has lost anything.
+#pragma once
+
+#include <cstddef>
+
+#include "runtime/decode/attention.h"
+#include "runtime/decode/probe.h"
+#include "tools/lab/measure/laid_out.h"
+
+namespace shears {
+
+class Shadow {
+ public:
+  // `options` are the engine's, but for the cache. It throws Failure if the budget is refused.
+  Shadow(const Shape& shape, const EngineOptions& options);
+
+  // Call it from Probe::look, in passes of one run: for the first layer, and any others. Row r of
+  // the result is [query head][head_size], and is valid until the next call.
+  const Rows& attend(Worker& worker, const LayerInput& input);
+
+  const Rows& output() { return copy_->queries; }
+
+  // The caller advances it by the tokens of each pass, once the pass is over.
+  Cache& cache() { return *cache_; }
+
+ private:
+  Shape shape_;
+  Budget budget_;
+  LaidOut<Cache> cache_;
+  LaidOut<Attention> attention_;
+  LaidOut<Projections> copy_;  // Attention works in place.
+};
+
+}  // namespace shears

@@ -1,0 +1,16 @@
+find_package(PkgConfig)
+find_package(OpenSSL 3 COMPONENTS Crypto)
+find_package(Threads REQUIRED)
+if(PkgConfig_FOUND)
+  pkg_check_modules(httplib IMPORTED_TARGET cpp-httplib)
+endif()
+if(NOT httplib_FOUND OR NOT OpenSSL_FOUND)
+  message(STATUS "This build leaves out shears serve, which needs cpp-httplib and OpenSSL")
+  return()
+endif()
+
+add_executable(shears-serve)
+shears_add_folders(shears-serve . EXCEPT serve_flags)
+target_link_libraries(shears-serve PRIVATE shears_tools PkgConfig::httplib OpenSSL::Crypto
+                                           Threads::Threads)
+set_target_properties(shears-serve PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

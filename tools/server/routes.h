@@ -1,0 +1,38 @@
+// What the server answers at each path. The threads of all connections share it.
+#pragma once
+
+#include <mutex>
+#include <string>
+
+#include "tools/server/exchange.h"
+#include "tools/server/job.h"
+#include "tools/server/metrics.h"
+#include "tools/server/response.h"
+#include "tools/server/serve_flags.h"
+
+namespace shears {
+
+class Routes {
+ public:
+  Routes(const ServeFlags& given, JobQueue& queue, Metrics& metrics);
+
+  void serve(Connection& connection);
+
+ private:
+  void route(Exchange& exchange);
+  void authorize(const Exchange& exchange) const;
+  void complete(Exchange& exchange, bool is_chat);
+  Request read_request(Exchange& exchange, bool is_chat);
+  void respond(Exchange& exchange, int status, std::string json);
+  void refuse(Exchange& exchange, const HttpError& error);
+
+  ModelCard model_;
+  std::optional<Digest> key_;
+  uint64_t body_bytes_;
+  Request::Defaults defaults_;
+  JobQueue& queue_;
+  Metrics& metrics_;
+  std::mutex parsing_;  // The plan has the memory for one at a time.
+};
+
+}  // namespace shears

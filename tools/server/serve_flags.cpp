@@ -1,0 +1,63 @@
+#include "tools/server/serve_flags.h"
+
+#include <filesystem>
+
+#include "tools/support/hub/environment.h"
+#include "tools/support/hub/resolve.h"
+#include "tools/support/program/failure.h"
+
+namespace shears {
+namespace {
+
+// Clients are told no more of a path than its last part.
+std::string public_name(const std::string& model) {
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::absolute(model, error).lexically_normal();
+  if (!std::filesystem::exists(path, error)) return model;
+  return (path.has_filename() ? path : path.parent_path()).filename();
+}
+
+}  // namespace
+
+void ServeFlags::declare(Flags& flags) {
+  flags.section("Server");
+  flags.text("--host", "HOST", host, "The address to listen on");
+  flags.count("--port", port, 0, UINT16_MAX, "The port; 0 takes any free one");
+  flags.custom("--api-key", "KEY",
+               "Refuse requests without this bearer token (default: $SHEARS_API_KEY, which other "
+               "users cannot see)",
+               [this](const std::string& value) {
+                 if (value.empty()) throw UsageError("the key is empty");
+                 api_key = value;
+               });
+  flags.text("-a,--alias", "NAME", alias, "The model's name in responses");
+  flags.count("-np,--parallel", capacity.parallel, 1, limits::kConversations,
+              "The conversations that are decoded together, each with a cache of its own");
+  flags.count("--queue", capacity.queue, 0, limits::kQueuedRequests,
+              "The further requests that may wait");
+  flags.custom(
+      "--max-body", "SIZE", "The largest body of a request (default: 1M)",
+      [this](const std::string& value) {
+        capacity.body_bytes = parse_bytes(value);
+        if (capacity.body_bytes > 0 && capacity.body_bytes <= limits::kJsonBytes) return;
+        throw UsageError("give from 1 to " + std::to_string(limits::kJsonBytes) + " bytes");
+      });
+  flags.count(
+      "--idle-timeout", idle_seconds, 1, 3600,
+      "The seconds that a client may be silent, take for its headers, or leave a response unread. "
+      "A body may take six times as long");
+  turns.declare(flags);
+  sampling.declare(flags);
+  engine.options.chunk = Capacity::kChunk;
+  engine.declare(flags);
+}
+
+void ServeFlags::settle() {
+  turns.settle();
+  sampling.settle(turns.escapes());
+  engine.choose_kernels();
+  if (api_key.empty()) api_key = setting("SHEARS_API_KEY");
+  if (alias.empty()) alias = public_name(chosen_model(engine.model_name()));
+}
+
+}  // namespace shears

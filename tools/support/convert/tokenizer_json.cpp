@@ -1,0 +1,209 @@
+#include "tools/support/convert/tokenizer_json.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/text/spelling.h"
+#include "tools/support/convert/tokenizer_steps.h"
+#include "tools/support/files/input_file.h"
+#include "tools/support/program/failure.h"
+
+namespace shears {
+namespace {
+
+namespace fs = std::filesystem;
+
+uint32_t read_id(const JsonValue& id, const VocabularySpec& vocabulary) {
+  const size_t size = vocabulary.tokens.size();
+  if (id.integer() >= size)
+    id.refuse("expected an id below the model's vocab_size of " + std::to_string(size));
+  return static_cast<uint32_t>(id.integer());
+}
+
+void read_tokens(const JsonValue& ids, VocabularySpec& vocabulary) {
+  for (const std::string& text : ids.keys()) {
+    VocabularySpec::Entry& entry = vocabulary.tokens[read_id(ids[text], vocabulary)];
+    if (entry.type != GgufTokenType::unused) ids[text].refuse("another token has that id");
+    entry = {text, GgufTokenType::normal};
+  }
+}
+
+void read_added_tokens(const JsonValue& added, VocabularySpec& vocabulary) {
+  if (added.is_null()) return;
+  for (const JsonValue& token : added.elements(limits::kVocabulary)) {
+    // The model has no row for such a one, as Gemma's text model has none for an image.
+    if (token["id"].integer() >= vocabulary.tokens.size()) continue;
+    for (const char* option : {"lstrip", "rstrip", "single_word"}) {
+      token[option].require("false", "tokens that depend on their neighbours");
+    }
+    const std::string text = token["content"].string();
+    // Some models leave their turn markers unflagged, and a user's text must not forge one.
+    const bool control =
+        token["special"].boolean(false) || (text.starts_with("<|") && text.ends_with("|>"));
+    vocabulary.tokens[read_id(token["id"], vocabulary)] = {
+        text, control ? GgufTokenType::control : GgufTokenType::user_defined};
+  }
+}
+
+// It is spelled "left right" or ["left", "right"].
+std::string read_merge(const JsonValue& merge) {
+  std::string text;
+  if (merge.is_string()) {
+    text = merge.string();
+  } else if (const std::vector<JsonValue> pair = merge.elements(); pair.size() == 2) {
+    text = pair[0].string() + " " + pair[1].string();
+  }
+  if (std::ranges::count(text, ' ') != 1) merge.refuse("expected two tokens without spaces");
+  return text;
+}
+
+// GGUF orders SentencePiece's merges by a score of the token that each makes.
+void turn_merges_into_scores(VocabularySpec& vocabulary) {
+  constexpr float kNeverMade = -1e9F;
+  std::unordered_map<std::string, size_t> ranks;
+  for (std::string& merge : vocabulary.merges) {
+    ranks.try_emplace(merge.erase(merge.find(' '), 1), ranks.size());
+  }
+  vocabulary.merges.clear();
+  for (auto& [text, type] : vocabulary.tokens) {
+    const auto found = ranks.find(text);
+    vocabulary.scores.push_back(found == ranks.end() ? kNeverMade
+                                                     : -static_cast<float>(found->second));
+    if (type == GgufTokenType::normal && decode_byte_name(text)) type = GgufTokenType::byte;
+    // Other readers print an added token as it stands.
+    if (type == GgufTokenType::user_defined) {
+      text.resize(decode_spelling(Spelling::sentence_piece, std::string(text), text.data()));
+    }
+  }
+}
+
+void read_tokenizer_json(const JsonValue& tokenizer, VocabularySpec& vocabulary) {
+  const TokenizerKind kind = recognise_tokenizer(tokenizer);
+  vocabulary.pre_tokenizer = kind.pre_tokenizer;
+  vocabulary.add_space = kind.add_space;
+  read_tokens(tokenizer["model"]["vocab"], vocabulary);
+  read_added_tokens(tokenizer["added_tokens"], vocabulary);
+  for (const JsonValue& merge : tokenizer["model"]["merges"].elements(limits::kMerges)) {
+    vocabulary.merges.push_back(read_merge(merge));
+  }
+  if (kind.sentence_piece) turn_merges_into_scores(vocabulary);
+}
+
+// These two files say nothing of how words are cut, so they serve only for GPT-2's own tokenizer.
+bool has_gpt2_files(const fs::path& folder, const JsonValue& config) {
+  const std::string type = config["model_type"].string();
+  return (type == "gpt2" || type == "opt") && is_present(folder / "vocab.json");
+}
+
+void read_gpt2_files(const fs::path& folder, const JsonValue& settings,
+                     VocabularySpec& vocabulary) {
+  settings["add_prefix_space"].require("false", "a space before a text for this tokenizer");
+  vocabulary.pre_tokenizer = "gpt-2";
+  read_tokens(JsonValue::read(folder / "vocab.json"), vocabulary);
+  std::istringstream lines(read_text_file(folder / "merges.txt"));
+  for (std::string line; std::getline(lines, line);) {
+    line.erase(line.find_last_not_of(" \t") + 1);
+    if (!line.empty() && !line.starts_with("#version")) vocabulary.merges.push_back(line);
+  }
+}
+
+// `name` is a token's text, or an object with it as the content.
+std::optional<uint32_t> find_token(const JsonValue& name, const VocabularySpec& vocabulary,
+                                   bool needed = true) {
+  if (name.is_null()) return {};
+  const std::string text = name.is_string() ? name.string() : name["content"].string();
+  if (text.empty()) return {};
+  const auto found = std::ranges::find(vocabulary.tokens, text, &VocabularySpec::Entry::text);
+  if (found != vocabulary.tokens.end())
+    return static_cast<uint32_t>(found - vocabulary.tokens.begin());
+  if (needed) name.refuse("the tokenizer has no such token within the model's vocab_size");
+  return {};
+}
+
+void read_named_tokens(const fs::path& folder, const JsonValue& settings,
+                       VocabularySpec& vocabulary) {
+  const JsonValue names = JsonValue::read_optional(folder / "special_tokens_map.json");
+  const auto find = [&](const char* key, bool needed = true) {
+    return find_token(settings[key].otherwise(names[key]), vocabulary, needed);
+  };
+  vocabulary.bos = find("bos_token");
+  vocabulary.eos = find("eos_token");
+  vocabulary.unknown = find("unk_token");
+  vocabulary.padding = find("pad_token", /*needed=*/false);
+}
+
+// `ids` is null, one id or a list. GGUF has three keys for the tokens that end generation.
+void add_end_tokens(const JsonValue& ids, VocabularySpec& vocabulary) {
+  if (ids.is_null()) return;
+  for (const JsonValue& value : ids.is_array() ? ids.elements() : std::vector{ids}) {
+    const uint32_t id = read_id(value, vocabulary);
+    const std::array keys = {&vocabulary.eos, &vocabulary.eot, &vocabulary.eom};
+    const auto* key =
+        std::ranges::find_if(keys, [&](auto* held) { return held->value_or(id) == id; });
+    if (key == keys.end()) value.refuse("GGUF has room for only three tokens that end generation");
+    **key = id;
+  }
+}
+
+// A template says what surrounds a text, and overrides add_bos_token.
+void read_post_processor(const JsonValue& stage, VocabularySpec& vocabulary) {
+  for (const JsonValue& step : steps_of(stage, "processors")) {
+    if (step["type"].string() == "ByteLevel") continue;
+    step["type"].require(R"("TemplateProcessing")", "this post-processor");
+    const std::vector<JsonValue> parts = step["single"].elements();
+    if (parts.empty() || parts.size() > 2 || parts.back()["Sequence"].is_null()) {
+      step["single"].refuse("Shears can only put one token in front of a text");
+    }
+    vocabulary.add_bos = parts.size() == 2;
+    if (vocabulary.add_bos) vocabulary.bos = find_token(parts[0]["SpecialToken"]["id"], vocabulary);
+  }
+}
+
+std::string read_chat_template(const fs::path& folder, const JsonValue& settings) {
+  if (const fs::path path = folder / "chat_template.jinja"; is_present(path))
+    return read_text_file(path);
+  const JsonValue value = settings["chat_template"];
+  if (!value.is_array()) return value.is_null() ? "" : value.string();
+  for (const JsonValue& named : value.elements()) {
+    if (named["name"].string() == "default") return named["template"].string();
+  }
+  value.refuse("expected a template named 'default'");
+}
+
+}  // namespace
+
+VocabularySpec read_tokenizer(const fs::path& folder, const JsonValue& config, size_t size) {
+  const bool has_json = is_present(folder / "tokenizer.json");
+  if (!has_json && !has_gpt2_files(folder, config)) {
+    throw Failure(folder.string() +
+                  ": it has no tokenizer.json; download it, or make it with the tokenizer's "
+                  "save_pretrained() in transformers");
+  }
+  const JsonValue tokenizer = JsonValue::read_optional(folder / "tokenizer.json");
+  const JsonValue settings = JsonValue::read_optional(folder / "tokenizer_config.json");
+  const JsonValue generation = JsonValue::read_optional(folder / "generation_config.json");
+
+  VocabularySpec vocabulary;
+  vocabulary.tokens.resize(size);
+  has_json ? read_tokenizer_json(tokenizer, vocabulary)
+           : read_gpt2_files(folder, settings, vocabulary);
+  read_named_tokens(folder, settings, vocabulary);
+  if (!vocabulary.bos && !config["bos_token_id"].is_null()) {
+    vocabulary.bos = read_id(config["bos_token_id"], vocabulary);
+  }
+  add_end_tokens(generation["eos_token_id"].otherwise(config["eos_token_id"]), vocabulary);
+  for (const std::optional<uint32_t> id : {vocabulary.bos, vocabulary.eos, vocabulary.padding}) {
+    if (id && !has_json) vocabulary.tokens[*id].type = GgufTokenType::control;
+  }
+  vocabulary.add_bos = settings["add_bos_token"].boolean(false);
+  read_post_processor(tokenizer["post_processor"], vocabulary);
+  vocabulary.chat_template = read_chat_template(folder, settings);
+  return vocabulary;
+}
+
+}  // namespace shears

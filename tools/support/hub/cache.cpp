@@ -1,0 +1,146 @@
+#include "tools/support/hub/cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cinttypes>
+#include <cstdio>
+#include <cstring>
+#include <string>
+
+#include "runtime/base/hash.h"
+#include "tools/support/hub/child_process.h"
+#include "tools/support/hub/environment.h"
+#include "tools/support/hub/pause.h"
+#include "tools/support/program/failure.h"
+#include "tools/support/program/interrupt.h"
+
+namespace shears {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void refuse_cache(const fs::path& path, int error) {
+  throw Failure("cannot write " + path.string() + ": " + std::strerror(error) +
+                "\nSet SHEARS_CACHE to a folder where models can be kept.");
+}
+
+void make_folders(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) refuse_cache(path, error.value());
+}
+
+void sync_to_disk(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int error = descriptor >= 0 && fsync(descriptor) == 0 ? 0 : errno;
+  close(descriptor);
+  if (error != 0) refuse_cache(path, error);
+}
+
+// A folder that one process has to itself. The system ends the lock when the process ends.
+class WorkFolder {
+ public:
+  explicit WorkFolder(const fs::path& path) : path_(path), lock_path_(path.string() + ".lock") {
+    make_folders(path.parent_path());
+    for (bool told = false; !try_lock(); told = true) {
+      if (!told) std::fputs("Waiting for another shears that is getting this model\n", stderr);
+      pause_for(0.1);
+    }
+  }
+  WorkFolder(const WorkFolder&) = delete;
+  WorkFolder& operator=(const WorkFolder&) = delete;
+
+  ~WorkFolder() {
+    if (!holds_bytes()) clear();
+    unlink(lock_path_.c_str());
+    close(lock_);
+  }
+
+  const fs::path& path() const { return path_; }
+
+  void clear() const {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+ private:
+  bool try_lock() {
+    lock_ = open(lock_path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (lock_ < 0) refuse_cache(lock_path_, errno);
+    const int error = flock(lock_, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+    // The last holder may have unlinked the file since it was opened.
+    struct stat info {};
+    if (error == 0 && fstat(lock_, &info) == 0 && info.st_nlink > 0) return true;
+    close(lock_);
+    if (error != 0 && error != EWOULDBLOCK) refuse_cache(lock_path_, error);
+    return false;
+  }
+
+  bool holds_bytes() const {
+    std::error_code error;
+    for (fs::recursive_directory_iterator file(path_, error), end; file != end;
+         file.increment(error)) {
+      if (file->is_regular_file(error) && file->file_size(error) > 0) return true;
+    }
+    return false;
+  }
+
+  fs::path path_;
+  fs::path lock_path_;
+  int lock_ = -1;
+};
+
+}  // namespace
+
+fs::path cache_folder() {
+  constexpr const char* kLayout = "v1";
+  if (const fs::path own = setting("SHEARS_CACHE"); !own.empty())
+    return fs::absolute(own) / kLayout;
+  // The XDG specification has a relative path ignored.
+  if (const fs::path all = setting("XDG_CACHE_HOME"); all.is_absolute()) {
+    return all / "shears" / kLayout;
+  }
+  if (const fs::path home = setting("HOME"); !home.empty()) {
+    return home / ".cache" / "shears" / kLayout;
+  }
+  throw Failure("there is nowhere to keep models: set SHEARS_CACHE or HOME");
+}
+
+// Not a SHA, because starting OpenSSL would cost every run of a cached model megabytes of memory.
+std::string short_hash(const std::string& text) {
+  Hash hash;
+  hash.add(text);
+  std::array<char, 17> digits{};
+  std::snprintf(digits.data(), digits.size(), "%016" PRIx64, hash.value());
+  return digits.data();
+}
+
+void make_once(const fs::path& entry, const Maker& make) {
+  std::error_code absent;
+  if (fs::exists(entry, absent)) return;
+  const fs::path cache = cache_folder();
+  const WorkFolder work(cache / "work" / short_hash(entry.lexically_relative(cache)));
+  if (fs::exists(entry, absent)) return;
+
+  make_folders(work.path());
+  const fs::path made = run_in_child([&] { return make(work.path()); });
+  sync_to_disk(made);
+  make_folders(entry.parent_path());
+  fs::rename(made, entry);
+  work.clear();
+  throw_if_interrupted();
+}
+
+void remove_siblings(const fs::path& path) {
+  std::error_code ignored;
+  for (const fs::path& sibling : fs::directory_iterator(path.parent_path(), ignored)) {
+    if (sibling != path) fs::remove_all(sibling, ignored);
+  }
+}
+
+}  // namespace shears

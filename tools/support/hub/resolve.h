@@ -1,0 +1,27 @@
+// Turns what a user calls a model into the path of a GGUF file.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "kernels/weight_types.h"
+#include "tools/support/program/flags.h"
+
+namespace shears {
+
+inline constexpr WeightType kDefaultWeightType = WeightType::q8_0;
+
+// Adds -m and --model.
+void add_model_flag(Flags& flags, std::string& name);
+
+// `name`, or if that is empty $SHEARS_MODEL, or else the default model.
+std::string chosen_model(const std::string& name);
+
+// The chosen model is a GGUF file, a Hugging Face folder or a hub name. Whatever must be downloaded
+// or converted is, once, into the cache. Weights are converted to `type` or the default; to give
+// one for a GGUF file is a UsageError.
+std::filesystem::path resolve_model(const std::string& name,
+                                    std::optional<WeightType> type = std::nullopt);
+
+}  // namespace shears

@@ -1,0 +1,87 @@
+#include "tools/support/program/console.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdarg>
+#include <cstdio>
+
+namespace shears {
+namespace {
+
+constexpr const char* kEraseLine = "\r\x1b[K";
+
+int terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+[[gnu::format(printf, 2, 0)]] void print_line(const char* kind, const char* format,
+                                              va_list arguments) {
+  std::fprintf(stderr, "%s%s: ", isatty(STDERR_FILENO) != 0 ? kEraseLine : "", kind);
+  std::vfprintf(stderr, format, arguments);
+  std::fputc('\n', stderr);
+}
+
+}  // namespace
+
+void warn(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  print_line("warning", format, arguments);
+  va_end(arguments);
+}
+
+void note(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  print_line("note", format, arguments);
+  va_end(arguments);
+}
+
+SizeText::SizeText(uint64_t bytes) {
+  if (bytes < 1024) {
+    std::snprintf(text_.data(), text_.size(), "%" PRIu64 " B", bytes);
+    return;
+  }
+  double value = static_cast<double>(bytes) / 1024;
+  const char* unit = "KMGTPE";
+  while (value >= 1024) {
+    ++unit;
+    value /= 1024;
+  }
+  std::snprintf(text_.data(), text_.size(), "%.1f %ciB", value, *unit);
+}
+
+Progress::Progress() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+void Progress::show(uint64_t done, uint64_t total, const char* format, ...) {
+  if (!on_terminal_ || watch_.seconds() < next_draw_seconds_) return;
+  next_draw_seconds_ = watch_.seconds() + 0.1;
+
+  std::array<char, 256> line{};
+  int used = 0;
+  if (total > 0) {
+    constexpr int kBarColumns = 20;
+    const double share = std::min(1.0, static_cast<double>(done) / static_cast<double>(total));
+    used = std::snprintf(line.data(), line.size(), "[%-*.*s] %3d%% ", kBarColumns,
+                         static_cast<int>(share * kBarColumns), "####################",
+                         static_cast<int>(share * 100));
+  }
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(&line[used], line.size() - used, format, arguments);
+  va_end(arguments);
+  // A line that wrapped could not be redrawn.
+  std::fprintf(stderr, "%s%.*s", kEraseLine, terminal_columns() - 1, line.data());
+  drawn_ = true;
+}
+
+void Progress::erase() {
+  if (drawn_) std::fputs(kEraseLine, stderr);
+  drawn_ = false;
+}
+
+}  // namespace shears

@@ -1,0 +1,68 @@
+// A schema as JSON: its keywords, its references, and messages that say where a fault is.
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+#include "tools/support/schema/effort.h"
+
+namespace shears::schema {
+
+using Json = nlohmann::ordered_json;
+
+// A set of JSON's types. A number is an integer or a fraction.
+using Types = unsigned;
+inline constexpr Types kNull = 1;
+inline constexpr Types kBoolean = 2;
+inline constexpr Types kInteger = 4;
+inline constexpr Types kFraction = 8;
+inline constexpr Types kString = 16;
+inline constexpr Types kArray = 32;
+inline constexpr Types kObject = 64;
+inline constexpr Types kNumber = kInteger | kFraction;
+inline constexpr Types kAnyType = 127;
+
+Types type_of(const Json& value);
+// Those that the value of a `type` keyword names, or none if that value is wrong.
+Types types_named(const Json& names);
+
+inline const std::string& text_of(const Json& string) {
+  return string.get_ref<const std::string&>();
+}
+inline const Json::array_t& elements_of(const Json& array) {
+  return array.get_ref<const Json::array_t&>();
+}
+inline const Json::object_t& members_of(const Json& object) {
+  return object.get_ref<const Json::object_t&>();
+}
+
+class SchemaDocument {
+ public:
+  // All three must outlive it.
+  SchemaDocument(const Json& root, const std::string& source, Effort& effort)
+      : root_(root), source_(source), effort_(effort) {}
+
+  const Json& root() const { return root_; }
+  Effort& effort() const { return effort_; }
+
+  // Null if `object` is null, is no object, or has no such member.
+  const Json* find(const Json* object, std::string_view name) const;
+  // Whether `names`, an array of strings or null, has `name`.
+  bool lists(const Json* names, std::string_view name) const;
+  // The schema that the value of a $ref names.
+  const Json& resolve(const Json& reference) const;
+
+  // Throws "SOURCE: KEYWORD at POINTER FAULT". `value` is that of the keyword.
+  [[noreturn]] void refuse(const Json& value, const std::string& fault) const;
+  // Throws "SOURCE: the schema at POINTER FAULT".
+  [[noreturn]] void refuse_schema(const Json& schema, const std::string& fault) const;
+
+ private:
+  const Json& root_;
+  const std::string& source_;
+  Effort& effort_;
+};
+
+}  // namespace shears::schema

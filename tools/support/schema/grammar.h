@@ -1,0 +1,78 @@
+// The texts that a schema allows, as a graph that may go several ways at once.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "tools/support/schema/effort.h"
+
+namespace shears::schema {
+
+// A place in the graph, which stands for all the texts that lead from it to kEnd.
+using Node = uint32_t;
+
+inline constexpr Node kNever = 0;  // No text.
+inline constexpr Node kEnd = 1;    // The empty text.
+inline constexpr size_t kUnbounded = SIZE_MAX;
+
+// How many characters or items. Each is at most limits::kAutomatonCount, or `max` is kUnbounded.
+struct Length {
+  size_t min = 0;
+  size_t max = kUnbounded;
+};
+
+// It is built backwards: each function takes what comes next. Whatever leads only to kNever is
+// kNever itself, so there are no dead ends.
+class Grammar {
+ public:
+  enum class Kind : uint8_t { never, end, bytes, either, call, count };
+
+  struct Step {
+    Kind kind = Kind::never;
+    uint8_t low = 0;  // The range of `bytes`.
+    uint8_t high = 0;
+    uint16_t bound = 0;  // Of `count`.
+    Node next = kNever;
+    Node other = kNever;  // The other way of `either`, the callee, or the way below the bound.
+  };
+
+  // What a key for shared() starts with.
+  enum Part : uint8_t { space, literal, string, format, number, array, object, dictionary, choice };
+
+  explicit Grammar(Effort& effort);
+
+  const Step& operator[](Node node) const { return steps_[node]; }
+  Effort& effort() const { return effort_; }
+
+  Node bytes(uint8_t low, uint8_t high, Node next);
+  Node text(std::string_view text, Node next);
+  // Alternatives between bars, each a row of bytes and classes: "0[1-9]|1[0-2]". Nothing is
+  // escaped.
+  Node pattern(std::string_view pattern, Node next);
+  Node either(Node one, Node other);
+  // A text of `callee`, which has a count of its own.
+  Node call(Node callee, Node next);
+  // Counts the unit that has just ended, which is known to be the `total`th.
+  Node counted(size_t total, Node next);
+  // Units, of which `done` have been counted, until there are `length` in all. `unit` builds one.
+  Node repeat(size_t done, Length length, const std::function<Node(Node)>& unit, Node next);
+
+  // Where to keep the part that `key` describes. It holds Memo::kNew until that is built.
+  Node& shared(const Key& key) { return shared_[key]; }
+
+ private:
+  Node add(const Step& step);
+  Node count(size_t bound, Node below, Node reached);
+  Node row(std::string_view pattern, Node next);
+
+  Effort& effort_;
+  std::vector<Step> steps_;
+  Memo shared_;
+};
+
+// Adds `text` to a key, so that it cannot be confused with what follows.
+void append(Key& key, std::string_view text);
+
+}  // namespace shears::schema

@@ -1,0 +1,15 @@
+// The keywords that Shears knows, and the check that a schema has no others.
+#pragma once
+
+#include "tools/support/schema/document.h"
+
+namespace shears::schema {
+
+// Refuses any keyword that is unknown or has a wrong value, even in a definition that is not used.
+// The rest of the compiler relies on that.
+void check_keywords(const SchemaDocument& document);
+
+// The types that the keywords of `schema` are about, such as kString for maxLength.
+Types types_implied(const Json& schema);
+
+}  // namespace shears::schema

@@ -1,0 +1,241 @@
+#include "tools/support/schema/translator.h"
+
+#include <algorithm>
+
+#include "tools/support/files/characters.h"
+#include "tools/support/schema/containers.h"
+#include "tools/support/schema/demands.h"
+#include "tools/support/schema/numbers.h"
+#include "tools/support/schema/one_of.h"
+#include "tools/support/schema/strings.h"
+
+namespace shears::schema {
+namespace {
+
+// Where a value stands.
+struct Place {
+  size_t depth = 0;             // The arrays and objects around it.
+  const Json* fixed = nullptr;  // What it must be, if it is all or part of a const or an enum.
+
+  Place inside(const Json* part = nullptr) const { return {depth + 1, part}; }
+};
+
+uint64_t identity(const Json* json) { return reinterpret_cast<uintptr_t>(json); }
+bool holds(Length length, size_t size) { return length.min <= size && size <= length.max; }
+std::string as_json(std::string_view name) { return Json(std::string(name)).dump(); }
+
+// A schema that refers to itself ends at limits::kValueDepth, where no array or object fits.
+class Translator {
+ public:
+  Translator(const SchemaDocument& document, Grammar& grammar)
+      : document_(document), grammar_(grammar), built_(grammar.effort()) {}
+
+  Node root() {
+    Demands demands(document_);
+    demands.add(&document_.root());
+    const Node node = value(demands, {});
+    if (node != kNever) return node;
+    document_.refuse_schema(*unmet_, "allows no value, within the limits on nesting and digits");
+  }
+
+ private:
+  Node value(const Demands& demands, Place place) {
+    Key key = {place.depth, identity(place.fixed)};
+    for (const Json* schema : demands.schemas()) key.push_back(identity(schema));
+    const Json* unmet_before = unmet_;
+    Node& node = built_[key];
+    if (node == Memo::kNew) node = branches(demands, place, 0);
+    if (node != kNever) unmet_ = unmet_before;
+    if (node == kNever && unmet_ == nullptr && !demands.schemas().empty())
+      unmet_ = demands.schemas()[0];
+    return node;
+  }
+
+  // Equal choices get the same node, so that the assembler writes them once.
+  Node any_of(const Key& nodes) {
+    Key key = {Grammar::choice};
+    for (const uint64_t node : nodes) key.push_back(node);
+    Node& any = grammar_.shared(key);
+    if (any != Memo::kNew) return any;
+    any = kNever;
+    for (const uint64_t node : nodes) any = grammar_.either(any, static_cast<Node>(node));
+    return any;
+  }
+
+  // Takes each branch of the first anyOf or oneOf that is still open. Each schema has a turn for
+  // the one and then for the other, and the turns before `turn` are done.
+  Node branches(const Demands& demands, Place place, size_t turn) {
+    for (; turn < 2 * demands.schemas().size(); ++turn) {
+      const Json* schema = demands.schemas()[turn / 2];
+      const bool only_one = turn % 2 == 1;
+      const Json* list = document_.find(schema, only_one ? "oneOf" : "anyOf");
+      if (list == nullptr) continue;
+      if (only_one) prove_once(*schema);
+      Key nodes;
+      for (const Json& branch : elements_of(*list)) {
+        Demands more = demands;
+        more.add(&branch);
+        nodes.push_back(branches(more, place, turn + 1));
+      }
+      return any_of(nodes);
+    }
+    return constants(demands, place);
+  }
+
+  void prove_once(const Json& schema) {
+    Node& proved = built_[{identity(&schema)}];
+    if (proved == Memo::kNew) check_one_of(document_, schema);
+    proved = kEnd;
+  }
+
+  // Takes each value of a const or an enum, if there is one.
+  Node constants(const Demands& demands, Place place) {
+    if (place.fixed != nullptr) return fixed_value(demands, place, nullptr);
+    if (const auto all = demands.all("const"); !all.empty()) {
+      return fixed_value(demands, {place.depth, all[0]}, nullptr);
+    }
+    const auto lists = demands.all("enum");
+    if (lists.empty()) return free_value(demands, place);
+    Key nodes;
+    for (const Json& constant : elements_of(*lists[0])) {
+      nodes.push_back(fixed_value(demands, {place.depth, &constant}, lists[0]));
+    }
+    return any_of(nodes);
+  }
+
+  Node free_value(const Demands& demands, Place place) {
+    const Types types = demands.natural_types();
+    const bool may_nest = place.depth < limits::kValueDepth;
+    Key nodes;
+    if ((types & kNull) != 0) nodes.push_back(literal_value(grammar_, "null"));
+    if ((types & kBoolean) != 0) nodes.push_back(literal_value(grammar_, "true"));
+    if ((types & kBoolean) != 0) nodes.push_back(literal_value(grammar_, "false"));
+    if ((types & kNumber) != 0) {
+      nodes.push_back(number_value(grammar_, demands.range(), (types & kFraction) == 0));
+    }
+    if ((types & kString) != 0) nodes.push_back(free_string(demands));
+    if ((types & kArray) != 0 && may_nest) nodes.push_back(free_array(demands, place));
+    if ((types & kObject) != 0 && may_nest) nodes.push_back(free_object(demands, place));
+    return any_of(nodes);
+  }
+
+  Node free_string(const Demands& demands) {
+    const Length length = demands.length("minLength", "maxLength");
+    const auto names = demands.all("format");
+    if (names.empty()) return string_value(grammar_, length);
+    const Format& format = *find_format(text_of(*names[0]));
+    for (const Json* name : names) {
+      if (text_of(*name) != format.name) return kNever;
+    }
+    if (!holds(length, format.length.min) || !holds(length, format.length.max)) {
+      document_.refuse(*names[0], "is not supported with a minLength or maxLength that narrows it");
+    }
+    return formatted_value(grammar_, format);
+  }
+
+  Node free_array(const Demands& demands, Place place) {
+    std::vector<Node> first(demands.prefix_size());
+    for (size_t i = 0; i < first.size(); ++i) first[i] = value(demands.of_item(i), place.inside());
+    const Node rest = value(demands.of_item(first.size()), place.inside());
+    return array_value(grammar_, std::move(first), rest, demands.length("minItems", "maxItems"));
+  }
+
+  // Other names are written only where none is described, since one might repeat a described name.
+  Node free_object(const Demands& demands, Place place) {
+    const std::vector<std::string_view> names = demands.property_names();
+    const bool open =
+        demands.all("properties").empty() || !demands.all("additionalProperties").empty();
+    if (names.empty() && open) {
+      return dictionary_value(grammar_, value(demands.of_other_properties(), place.inside()));
+    }
+    const std::vector<std::string_view> required = demands.required_names();
+    std::vector<Member> members;
+    for (const std::string_view name : names) {
+      const Json* unmet_before = unmet_;
+      members.push_back({.name = as_json(name),
+                         .value = value(demands.of_property(name), place.inside()),
+                         .required = std::ranges::find(required, name) != required.end()});
+      if (!members.back().required) unmet_ = unmet_before;
+    }
+    return object_value(grammar_, members);
+  }
+
+  std::string spelling(const Json& json) {
+    std::string text = json.dump();
+    grammar_.effort().spend(64 + 4 * text.size());
+    return text;
+  }
+
+  // Whether every const and enum has `fixed`, as the enum `origin` is known to.
+  bool is_listed(const Demands& demands, const Json& fixed, const Json* origin) {
+    const auto same = [&](const Json& other) {
+      return &other == &fixed || spelling(other) == spelling(fixed);
+    };
+    for (const Json* constant : demands.all("const")) {
+      if (!same(*constant)) return false;
+    }
+    for (const Json* list : demands.all("enum")) {
+      if (list != origin && std::ranges::none_of(elements_of(*list), same)) return false;
+    }
+    return true;
+  }
+
+  // The fixed value, if it meets the demands.
+  Node fixed_value(const Demands& demands, Place place, const Json* origin) {
+    const Json& fixed = *place.fixed;
+    grammar_.effort().spend(fixed.is_number_float() ? 2048 : 32);
+    if ((demands.types() & type_of(fixed)) == 0 || !is_listed(demands, fixed, origin))
+      return kNever;
+    if (fixed.is_structured()) {
+      if (place.depth == limits::kValueDepth) return kNever;
+      return fixed.is_array() ? fixed_array(demands, place) : fixed_object(demands, place);
+    }
+    const std::string text = spelling(fixed);
+    if (fixed.is_number() && !demands.range().holds(decimal_of(fixed))) return kNever;
+    if (fixed.is_string() && !string_fits(demands, text_of(fixed))) return kNever;
+    return literal_value(grammar_, text);
+  }
+
+  bool string_fits(const Demands& demands, const std::string& text) const {
+    if (const auto names = demands.all("format"); !names.empty()) {
+      document_.refuse(*names[0], "is not supported with const or enum");
+    }
+    return holds(demands.length("minLength", "maxLength"), count_characters(text));
+  }
+
+  Node fixed_array(const Demands& demands, Place place) {
+    const Json::array_t& items = elements_of(*place.fixed);
+    if (!holds(demands.length("minItems", "maxItems"), items.size())) return kNever;
+    std::vector<Node> nodes(items.size());
+    for (size_t i = 0; i < items.size(); ++i) {
+      nodes[i] = value(demands.of_item(i), place.inside(&items[i]));
+    }
+    return array_value(grammar_, std::move(nodes), kNever, {items.size(), items.size()});
+  }
+
+  Node fixed_object(const Demands& demands, Place place) {
+    for (const std::string_view name : demands.required_names()) {
+      if (document_.find(place.fixed, name) == nullptr) return kNever;
+    }
+    std::vector<Member> members;
+    for (const auto& [name, part] : members_of(*place.fixed)) {
+      members.push_back({.name = as_json(name),
+                         .value = value(demands.of_property(name), place.inside(&part)),
+                         .required = true});
+    }
+    return object_value(grammar_, members);
+  }
+
+  const SchemaDocument& document_;
+  Grammar& grammar_;
+  Memo built_;
+  const Json* unmet_ = nullptr;  // The innermost schema to blame, if nothing fits.
+};
+
+}  // namespace
+
+Node translate(const SchemaDocument& document, Grammar& grammar) {
+  return Translator(document, grammar).root();
+}
+
+}  // namespace shears::schema
