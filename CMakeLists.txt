@@ -23,6 +23,13 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
+# A parent project chooses its own launcher. The setting lets ccache keep precompiled headers.
+find_program(SHEARS_CCACHE ccache)
+if(SHEARS_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${SHEARS_CCACHE})
+  add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+endif()
+
 # The compiler knows its target better than a toolchain file or the kernel names it.
 include(CheckCXXSymbolExists)
 foreach(processor x86_64 aarch64 arm)
@@ -69,6 +76,10 @@ function(shears_add_folders target)
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${SHEARS_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
+
+# What the tools and the tests precompile.
+set(SHEARS_COMMON_HEADERS <algorithm> <chrono> <cmath> <filesystem> <fstream> <functional> <map>
+    <memory> <optional> <random> <set> <span> <sstream> <thread> <variant> <nlohmann/json.hpp>)
 
 # The library with its C++ headers, for the program and the tests. Others link shears::static or
 # shears::shared, which hold the same objects.

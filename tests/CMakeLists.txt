@@ -32,29 +32,31 @@ if(CMAKE_CROSSCOMPILING)
   set(full_if_emulated FULL)
 endif()
 
-add_library(test_support STATIC
-  support/naive_decoder.cpp
-  support/plain_head.cpp
-  support/temp_folder.cpp
-  support/test_engine.cpp
-  support/tiny_model.cpp
-  support/trial.cpp
-)
+add_library(test_support STATIC)
+shears_add_folders(test_support support EXCEPT "/main|allocations|launcher|run_program.*|write_.*")
 target_include_directories(test_support SYSTEM PUBLIC ${DOCTEST_INCLUDE_DIR})
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                                                SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-target_link_libraries(test_support PUBLIC shears_runtime shears_writer)
+target_link_libraries(test_support PUBLIC shears_runtime shears_writer Threads::Threads)
+
+# Tests spend their time in the library, so optimizing them would only slow the build. They share
+# the precompiled headers of this target.
 add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PRIVATE test_support)
+target_compile_options(test_main PRIVATE -O0)
+target_precompile_headers(test_main PRIVATE ${SHEARS_COMMON_HEADERS} <doctest/doctest.h>)
 
 if(runs_program)
   find_package(nlohmann_json REQUIRED)
   add_executable(launcher support/launcher.cpp)
-  # A test that runs the shears program links this.
-  add_library(run_program STATIC support/run_program.cpp)
+  # The tests of the tools link this.
+  add_library(run_program STATIC support/run_program.cpp tools/support/convert/tiny_folder.cpp)
+  set_target_properties(run_program PROPERTIES UNITY_BUILD ${SHEARS_UNITY})
+  target_compile_options(run_program PRIVATE -O0)
+  target_precompile_headers(run_program REUSE_FROM test_main)
   target_compile_definitions(run_program PRIVATE SHEARS_LAUNCHER="$<TARGET_FILE:launcher>"
                                                  SHEARS_PROGRAM="$<TARGET_FILE:shears>")
-  target_link_libraries(run_program PUBLIC test_support Threads::Threads)
+  target_link_libraries(run_program PUBLIC test_support shears_tools)
   add_dependencies(run_program launcher shears)
 endif()
 
@@ -63,7 +65,7 @@ function(shears_run name)
   cmake_parse_arguments(PARSE_ARGV 1 arg FULL "" "ENVIRONMENT;COMMAND")
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 3000
-                                          ENVIRONMENT "${arg_ENVIRONMENT}")
+                       ENVIRONMENT "${arg_ENVIRONMENT}" FAIL_REGULAR_EXPRESSION "test cases: +0 ")
   if(arg_FULL)
     set_tests_properties(${name} PROPERTIES LABELS full)
   endif()
@@ -78,20 +80,36 @@ function(shears_run_on_cpus name)
   endforeach()
 endfunction()
 
-# shears_test(NAME SOURCES... [LINK LIBRARIES...] [EACH_ISA [HAS_SLOW]]) adds one doctest program to
-# ctest. With EACH_ISA it runs natively once for each table of kernels, where it is skipped for those
-# that the CPU lacks, and on each emulated CPU. There, HAS_SLOW labels its suite "slow" as full.
-# Under sanitizers it labels so every table but the first.
+# shears_test(NAME PATTERNS... [LINK LIBRARIES...] [EACH_ISA [HAS_SLOW]]) builds the doctest program
+# NAME_test, as one unit, from the files that match and that no earlier program took. Each FILE_test.cpp
+# becomes the ctest entry NAME.FILE.
+#
+# With EACH_ISA the whole program runs instead, once for each table of kernels and on each emulated
+# CPU. There, HAS_SLOW labels its suite "slow" as full. Under sanitizers it labels so every table but
+# the first.
 function(shears_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "EACH_ISA;HAS_SLOW" "" LINK)
-  add_executable(${name}_test ${arg_UNPARSED_ARGUMENTS})
-  target_link_libraries(${name}_test PRIVATE test_main test_support ${arg_LINK})
-  if(NOT arg_EACH_ISA)
-    # It spends its time in the library, so optimizing it would only slow the build.
-    target_compile_options(${name}_test PRIVATE -O0)
-    shears_run(${name} ${full_if_emulated} COMMAND ${name}_test)
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${arg_UNPARSED_ARGUMENTS})
+  list(REMOVE_ITEM sources ${taken})
+  if(NOT sources)
     return()
   endif()
+  set(taken ${taken} ${sources} PARENT_SCOPE)
+  add_executable(${name}_test ${sources})
+  set_target_properties(${name}_test PROPERTIES UNITY_BUILD ${SHEARS_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  target_link_libraries(${name}_test PRIVATE test_main test_support ${arg_LINK})
+  if(NOT arg_EACH_ISA)
+    target_compile_options(${name}_test PRIVATE -O0)
+    target_precompile_headers(${name}_test REUSE_FROM test_main)
+    foreach(source IN LISTS sources)
+      if(source MATCHES "([^/]+)_test\\.cpp$")
+        shears_run(${name}.${CMAKE_MATCH_1} ${full_if_emulated}
+                   COMMAND ${name}_test --source-file=*/${source})
+      endif()
+    endforeach()
+    return()
+  endif()
+  target_compile_options(${name}_test PRIVATE $<$<BOOL:${unsanitized}>:-O1>)
   add_dependencies(emulated_tests ${name}_test)
 
   set(emulated ${name}_test)
@@ -112,21 +130,18 @@ function(shears_test name)
   shears_run_on_cpus(${name} COMMAND ${emulated})
 endfunction()
 
-shears_test(kernels kernels/attention_test.cpp kernels/dispatch_test.cpp kernels/products_test.cpp
-            kernels/vectors_test.cpp EACH_ISA)
+# These files have programs of their own, or none in this build.
+set(taken runtime/text/vocabulary_cases_test.cpp tools/support/convert/tiny_folder.cpp)
+if(NOT unsanitized)
+  list(APPEND taken runtime/decode/no_allocation_test.cpp tools/cli/faults_test.cpp
+       tools/cli/limits_test.cpp tools/cli/memory_test.cpp)
+endif()
+
+shears_test(kernels kernels/*.cpp EACH_ISA)
 add_test(NAME isa_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
          "-DOBJECTS=$<TARGET_OBJECTS:shears_isa>" -P ${CMAKE_CURRENT_SOURCE_DIR}/kernels/isa_symbols.cmake)
 add_test(NAME prefetches COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/prefetches.sh ${CMAKE_OBJDUMP}
          "$<TARGET_OBJECTS:shears_isa>" COMMAND_EXPAND_LISTS)
-shears_test(cache runtime/cache/budget_test.cpp runtime/cache/policy_test.cpp
-            runtime/cache/profile_test.cpp EACH_ISA)
-shears_test(decode runtime/decode/decoder_test.cpp runtime/decode/engine_test.cpp
-            runtime/decode/families_test.cpp runtime/decode/questions_test.cpp
-            runtime/decode/same_bits_test.cpp runtime/decode/stored_test.cpp EACH_ISA HAS_SLOW)
-shears_test(api runtime/api/constrained_test.cpp runtime/api/families_test.cpp
-            runtime/api/input_test.cpp runtime/api/output_test.cpp runtime/api/pins_test.cpp
-            runtime/api/reading_early_test.cpp runtime/api/setup_test.cpp
-            runtime/api/state_faults_test.cpp runtime/api/state_test.cpp LINK Threads::Threads)
 
 if(unsanitized)
   add_library(allocation_counter SHARED support/allocations.cpp)
@@ -134,23 +149,29 @@ if(unsanitized)
   target_include_directories(allocation_counter PRIVATE ${PROJECT_SOURCE_DIR})
   shears_test(no_allocation runtime/decode/no_allocation_test.cpp LINK allocation_counter EACH_ISA)
 endif()
+shears_test(cache runtime/cache/*.cpp EACH_ISA)
+shears_test(decode runtime/decode/*.cpp EACH_ISA HAS_SLOW)
+shears_test(model runtime/model/*.cpp tools/support/convert/quantize_test.cpp)
 
-shears_test(base runtime/base/arena_test.cpp runtime/base/status_test.cpp runtime/base/team_test.cpp)
-shears_test(host runtime/base/host_test.cpp)
-shears_test(model runtime/model/damage_test.cpp runtime/model/gguf_test.cpp
-            runtime/model/model_test.cpp tools/support/convert/quantize_test.cpp)
+# shears_test_folders(ROOT [LINK LIBRARIES...]) makes a program of each folder that still has tests.
+macro(shears_test_folders root)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${root}/*_test.cpp)
+  foreach(file IN LISTS files)
+    cmake_path(GET file PARENT_PATH folder)
+    cmake_path(GET folder FILENAME name)
+    shears_test(${name} ${folder}/*.cpp ${ARGN})
+  endforeach()
+endmacro()
+shears_test_folders(runtime)
 
-shears_test(text runtime/text/automaton_test.cpp
-            runtime/text/chat_test.cpp runtime/text/encoder_test.cpp runtime/text/nfc_test.cpp
-            runtime/text/output_text_test.cpp runtime/text/sampler_test.cpp
-            runtime/text/sentence_piece_test.cpp runtime/text/tokenizer_test.cpp
-            runtime/text/utf8_test.cpp LINK Threads::Threads)
 set(SHEARS_VOCABULARIES ${PROJECT_SOURCE_DIR}/../shared/data/vocab
     CACHE PATH "A folder with llama.cpp's ggml-vocab-* test files")
 set(SHEARS_TEMPLATES ${PROJECT_SOURCE_DIR}/../shared/data/templates
     CACHE PATH "A folder with published chat templates, as *.jinja")
 add_executable(vocabulary_cases_test runtime/text/vocabulary_cases_test.cpp)
 target_link_libraries(vocabulary_cases_test PRIVATE test_main test_support)
+target_compile_options(vocabulary_cases_test PRIVATE -O0)
+target_precompile_headers(vocabulary_cases_test REUSE_FROM test_main)
 foreach(name gpt-2 starcoder llama-spm llama-bpe qwen2 gemma-4)
   shears_run(vocabulary_cases.${name} ${full_if_emulated}
              ENVIRONMENT SHEARS_VOCABULARIES=${SHEARS_VOCABULARIES}
@@ -204,17 +225,13 @@ if(runs_program AND unsanitized AND SHEARS_INSTALL)
 endif()
 
 if(runs_program)
-  shears_test(run_program support/run_program_test.cpp LINK run_program)
-  shears_test(convert tools/support/convert/convert_test.cpp tools/support/convert/families_test.cpp
-              tools/support/convert/refusals_test.cpp tools/support/convert/tiny_folder.cpp
-              tools/cli/convert_test.cpp tools/lab/inspect_test.cpp
-              LINK shears_tools run_program)
-  shears_test(tokenize tools/lab/tokenize_test.cpp tools/support/files/text_input_test.cpp
-              LINK run_program shears_tools)
+  find_package(OpenSSL REQUIRED)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+  shears_test(hub tools/support/hub/*.cpp LINK run_program OpenSSL::SSL PkgConfig::httplib)
+  shears_test(cli tools/cli/*.cpp support/run_program_test.cpp LINK run_program)
+  shears_test_folders(tools LINK run_program)
 
-  shears_test(schema tools/support/schema/command_test.cpp tools/support/schema/refusals_test.cpp
-              tools/support/schema/structures_test.cpp tools/support/schema/values_test.cpp
-              LINK run_program shears_tools)
   # Debian's packages serve only its own Python, which need not be the first on the path.
   execute_process(COMMAND /usr/bin/python3 -c "import jsonschema" RESULT_VARIABLE failed ERROR_QUIET)
   set(validating_python "$<IF:$<BOOL:${failed}>,${Python3_EXECUTABLE},/usr/bin/python3>")
@@ -229,11 +246,12 @@ if(runs_program)
                SHEARS_UNSANITIZED=${unsanitized} PYTHONPATH=${tools}/cli:${tools}/${folder}
                COMMAND ${python} -B -m unittest --verbose ${name}_test)
   endfunction()
-  foreach(name chat lines prompt_cache slow_reader stored_states)
-    shears_script(${name} Python3::Interpreter cli)
+  file(GLOB scripts CONFIGURE_DEPENDS tools/cli/*_test.py tools/server/*_test.py)
+  foreach(script IN LISTS scripts)
+    if(script MATCHES "([^/]+)/([^/]+)_test\\.py$" AND NOT CMAKE_MATCH_2 STREQUAL openai)
+      shears_script(${CMAKE_MATCH_2} Python3::Interpreter ${CMAKE_MATCH_1})
+    endif()
   endforeach()
-  shears_script(completions Python3::Interpreter server)
-  shears_script(connections Python3::Interpreter server)
   if(TARGET shears_manual)
     shears_script(man_page Python3::Interpreter scripts/manual)
     shears_script(shell_completion Python3::Interpreter scripts/manual)
@@ -245,45 +263,24 @@ if(runs_program)
   else()
     shears_run(openai COMMAND sh -c "echo 'SKIPPED: tools/test.sh installs the client' && exit 77")
   endif()
-  shears_test(eval tools/lab/eval/choices_test.cpp tools/lab/eval/command_test.cpp
-              tools/lab/eval/haystack_test.cpp tools/lab/eval/paired_test.cpp tools/lab/eval/report_test.cpp
-              tools/lab/eval/tasks_test.cpp LINK run_program shears_tools)
-  shears_test(analyze tools/lab/analyze/analyzer_test.cpp tools/lab/analyze/command_test.cpp
-              tools/lab/analyze/page_test.cpp LINK run_program shears_tools)
 
-  shears_test(commands tools/cli/families_test.cpp tools/lab/measuring_test.cpp
-              tools/cli/run_test.cpp LINK run_program nlohmann_json::nlohmann_json)
-  shears_test(calibrate tools/lab/calibrate/calibration_test.cpp tools/lab/calibrate/command_test.cpp
-              LINK run_program shears_tools)
   if(unsanitized)
-    shears_test(memory tools/cli/faults_test.cpp tools/cli/limits_test.cpp
-                tools/cli/memory_test.cpp LINK run_program nlohmann_json::nlohmann_json)
-    target_compile_definitions(memory_test
+    target_compile_definitions(cli_test
                                PRIVATE SHEARS_ALLOCATION_COUNTER="$<TARGET_FILE:allocation_counter>")
-    add_dependencies(memory_test allocation_counter)
+    add_dependencies(cli_test allocation_counter)
     # A peak includes the file's pages that the system maps during loading, so keep the machine quiet.
-    set_tests_properties(memory PROPERTIES RUN_SERIAL ON)
+    set_tests_properties(cli.faults cli.limits cli.memory PROPERTIES RUN_SERIAL ON)
 
-    shears_test(real_model real/end_to_end_test.cpp LINK run_program nlohmann_json::nlohmann_json)
-    shears_test(real_books real/books_test.cpp LINK run_program nlohmann_json::nlohmann_json)
-    set_tests_properties(real_books PROPERTIES LABELS full)
+    shears_test(real real/*_test.cpp LINK run_program)
+    target_compile_definitions(real_test PRIVATE SHEARS_TEST_CACHE="${PROJECT_BINARY_DIR}/models"
+                                                 SHEARS_BOOKS="${SHEARS_BOOKS}")
+    set_tests_properties(real.books PROPERTIES LABELS full)
     shears_run(long_chat FULL ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models COMMAND
                Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/real/long_chat_test.py $<TARGET_FILE:shears>)
     # It takes too long even for the full tests. docs/reliability.md says how to run it.
     add_executable(million_tokens real/million_tokens.cpp)
     target_link_libraries(million_tokens PRIVATE shears_tools allocation_counter)
-    foreach(test real_model_test real_books_test)
-      target_compile_definitions(${test} PRIVATE SHEARS_TEST_CACHE="${PROJECT_BINARY_DIR}/models"
-                                                 SHEARS_BOOKS="${SHEARS_BOOKS}")
-    endforeach()
   endif()
-
-  find_package(OpenSSL REQUIRED)
-  find_package(PkgConfig REQUIRED)
-  pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
-  shears_test(hub tools/support/hub/download_test.cpp tools/support/hub/mock_hub.cpp tools/support/hub/resolve_test.cpp
-              tools/support/hub/safetensors_test.cpp tools/support/convert/tiny_folder.cpp
-              LINK run_program shears_tools OpenSSL::SSL PkgConfig::httplib)
 
   shears_run(nfc COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/runtime/text/nfc_test.py
              $<TARGET_FILE:shears>)

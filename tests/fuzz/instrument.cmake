@@ -20,14 +20,7 @@ set_source_files_properties(${busy} TARGET_DIRECTORY shears_tools
 
 set(headers <algorithm> <array> <atomic> <bitset> <chrono> <cmath> <memory> <optional> <span> <variant>)
 target_precompile_headers(shears_runtime PRIVATE ${headers})
-list(APPEND headers <filesystem> <functional> <map> <random> <set> <sstream> <thread>
-     <nlohmann/json.hpp>)
+set(headers ${SHEARS_COMMON_HEADERS})
 target_precompile_headers(shears_tools PRIVATE ${headers})
 target_precompile_headers(shears-serve PRIVATE ${headers})
-target_precompile_headers(test_support PRIVATE ${headers})
-get_property(targets DIRECTORY ${PROJECT_SOURCE_DIR}/tests PROPERTY BUILDSYSTEM_TARGETS)
-list(FILTER targets INCLUDE REGEX "_test$")
-list(FILTER targets EXCLUDE REGEX "^abi_") # They are in C.
-foreach(target IN LISTS targets ITEMS fuzzer)
-  target_precompile_headers(${target} REUSE_FROM test_support)
-endforeach()
+target_precompile_headers(fuzzer REUSE_FROM test_main)

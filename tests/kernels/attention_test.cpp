@@ -10,8 +10,8 @@
 namespace shears {
 namespace {
 
-constexpr SlotType kTypes[] = {SlotType::f32, SlotType::f16, SlotType::q8, SlotType::q6,
-                               SlotType::q4};
+constexpr SlotType kTestedSlotTypes[] = {SlotType::f32, SlotType::f16, SlotType::q8, SlotType::q6,
+                                         SlotType::q4};
 constexpr size_t kFirst = 32;  // Blocks start here, and end where the storage does.
 
 struct Storage {
@@ -81,7 +81,7 @@ std::vector<TileMask> random_masks(Numbers& numbers, size_t tiles) {
 }
 
 TEST_CASE("writing, scoring and mixing match the reference, and stay near exact floats") {
-  for (const SlotType type : kTypes) {
+  for (const SlotType type : kTestedSlotTypes) {
     for (const size_t size : {16, 48, 64, 80, 128, 256}) {
       for (const size_t tiles : {1, 3, 7, 8}) {
         Numbers numbers(size + tiles);
@@ -119,7 +119,7 @@ TEST_CASE("writing, scoring and mixing match the reference, and stay near exact 
 }
 
 TEST_CASE("overwriting a slot changes no other, though they share bytes") {
-  for (const SlotType type : kTypes) {
+  for (const SlotType type : kTestedSlotTypes) {
     Numbers numbers(3);
     std::vector<float> vectors = numbers.reals((kFirst + kTileSlots) * 48);
     const Written head(tested_kernels(), type, vectors, 48);
@@ -135,7 +135,7 @@ TEST_CASE("overwriting a slot changes no other, though they share bytes") {
 }
 
 TEST_CASE("a row's scores and mix are the same bits among any number of rows") {
-  for (const SlotType type : kTypes) {
+  for (const SlotType type : kTestedSlotTypes) {
     Numbers numbers(5);
     const Written head(tested_kernels(), type, numbers.reals((kFirst + 112) * 64), 64);
     const std::vector<float> queries = numbers.reals(30 * 64);
@@ -150,7 +150,7 @@ TEST_CASE("a row's scores and mix are the same bits among any number of rows") {
 }
 
 TEST_CASE("huge keys give finite scores, and a NaN key gives a NaN score") {
-  for (const SlotType type : kTypes) {
+  for (const SlotType type : kTestedSlotTypes) {
     std::vector<float> vectors((kFirst + kTileSlots) * 16, 1);
     vectors[kFirst * 16] = 1e9F;
     vectors[(kFirst + 1) * 16 + 5] = NAN;
@@ -170,7 +170,7 @@ TEST_CASE("scores far above the largest half stay near those of exact floats") {
   const std::vector<float> exact =
       Written(kScalarKernels, SlotType::f32, vectors, 64).score(query, 1);
   REQUIRE(std::ranges::max(exact) > 65504);
-  for (const SlotType type : kTypes) {
+  for (const SlotType type : kTestedSlotTypes) {
     CHECK(relative_error(Written(tested_kernels(), type, vectors, 64).score(query, 1), exact) <
           2 * half_step_of(type));
   }

@@ -1,11 +1,16 @@
 // Compares an engine's logits on random tokens with those of the naive decoder.
 #pragma once
 
+#include <doctest/doctest.h>
+
 #include "tests/support/naive_decoder.h"
 #include "tests/support/numbers.h"
 #include "tests/support/test_engine.h"
 
 namespace shears {
+
+// Marks a case that decodes so much that, under emulation, only the full run has the time.
+inline const doctest::test_suite kSlow("slow");
 
 // What float arithmetic may differ by.
 inline constexpr double kRounding = 2e-4;

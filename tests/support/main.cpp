@@ -1,3 +1,5 @@
+// A precompiled header has read the declarations, where the second macro would imply the first.
+#define DOCTEST_CONFIG_IMPLEMENT
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #include <doctest/doctest.h>
 

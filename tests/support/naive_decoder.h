@@ -1,8 +1,6 @@
 // The forward pass in double precision, one token at a time: the oracle for the engine.
 #pragma once
 
-#include <doctest/doctest.h>
-
 #include <set>
 #include <span>
 #include <vector>
@@ -12,9 +10,6 @@
 #include "tests/support/plain_head.h"
 
 namespace shears {
-
-// Marks a case that decodes so much with it that, under emulation, only the full run has the time.
-inline const doctest::test_suite kSlow("slow");
 
 struct PlainQuestions {
   std::vector<std::vector<Token>> questions{};

@@ -9,6 +9,8 @@
 
 namespace shears {
 
+inline constexpr size_t kVocabulary = kTinyShape.vocabulary;
+
 // Its block starts out filled with NaN, as a caller's may. It throws if set-up fails.
 class TestEngine {
  public:

@@ -84,4 +84,9 @@ inline std::string prose(size_t bytes) {
   return text;
 }
 
+inline void cancel_after_each_chunk(shears_conversation* conversation) {
+  const auto cancel = [](void* own) { shears_cancel(static_cast<shears_conversation*>(own)); };
+  succeeds(shears_set_progress, conversation, +cancel, conversation);
+}
+
 }  // namespace shears

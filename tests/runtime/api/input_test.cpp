@@ -191,11 +191,6 @@ TEST_CASE_FIXTURE(Input, "another thread cancels a reading after its chunk, unti
   CHECK(has_read("a"));
 }
 
-void cancel_after_each_chunk(shears_conversation* conversation) {
-  const auto cancel = [](void* own) { shears_cancel(static_cast<shears_conversation*>(own)); };
-  succeeds(shears_set_progress, conversation, +cancel, conversation);
-}
-
 // Repeats `call` until it is not cancelled, and counts the times that it was.
 template <class Call>
 size_t cancels_in(shears_conversation* conversation, Call call) {

@@ -7,12 +7,6 @@
 namespace shears {
 namespace {
 
-void cancel_after_each_chunk(shears_conversation* conversation) {
-  succeeds(
-      shears_set_progress, conversation,
-      [](void* own) { shears_cancel(static_cast<shears_conversation*>(own)); }, conversation);
-}
-
 // Whatever later text could change: words, spaces, characters, accents and control tokens.
 std::string awkward_text(Numbers& numbers, size_t bytes) {
   const char* parts[] = {" the",

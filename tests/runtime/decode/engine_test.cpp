@@ -4,14 +4,12 @@
 
 #include <numeric>
 
-#include "tests/support/naive_decoder.h"
+#include "tests/support/against_naive.h"
 #include "tests/support/numbers.h"
 #include "tests/support/test_engine.h"
 
 namespace shears {
 namespace {
-
-constexpr size_t kVocabulary = kTinyShape.vocabulary;
 
 TEST_CASE("a block of the planned size serves, and a smaller or misaligned one is refused") {
   const std::vector<std::byte> file = TinyModel().bytes();

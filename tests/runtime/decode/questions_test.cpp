@@ -1,14 +1,12 @@
 // Questions in passing.
 #include <doctest/doctest.h>
 
-#include "tests/support/naive_decoder.h"
+#include "tests/support/against_naive.h"
 #include "tests/support/numbers.h"
 #include "tests/support/test_engine.h"
 
 namespace shears {
 namespace {
-
-constexpr size_t kVocabulary = kTinyShape.vocabulary;
 
 EngineOptions asking(size_t budget, SlotType type = SlotType::f32) {
   return {.cache = {.budget = budget, .key_type = type, .value_type = type}, .question_tokens = 40};

@@ -1,14 +1,12 @@
 // A token's logits do not depend on how the work was divided. Evictions would show any difference.
 #include <doctest/doctest.h>
 
-#include "tests/support/naive_decoder.h"
+#include "tests/support/against_naive.h"
 #include "tests/support/numbers.h"
 #include "tests/support/test_engine.h"
 
 namespace shears {
 namespace {
-
-constexpr size_t kVocabulary = kTinyShape.vocabulary;
 
 TEST_CASE("the chunk size, the thread count and repacking change no bit" * kSlow) {
   struct Setting {

@@ -53,10 +53,10 @@ std::string file_of(const std::vector<std::string>& entries,
 }
 
 Result<Gguf> parse(const std::string& file) { return Gguf::parse(std::as_bytes(std::span(file))); }
-std::string error_of(const std::string& file) { return parse(file).status().message(); }
-std::string entry_error(const std::string& entry) { return error_of(file_of({entry})); }
+std::string parse_error(const std::string& file) { return parse(file).status().message(); }
+std::string entry_error(const std::string& entry) { return parse_error(file_of({entry})); }
 std::string tensor_error(const std::vector<std::string>& tensors) {
-  return error_of(file_of({}, tensors));
+  return parse_error(file_of({}, tensors));
 }
 
 TEST_CASE("a header that is longer than the limit is refused, though the file holds it") {
@@ -137,34 +137,34 @@ TEST_CASE("a fallback serves a missing key, but not one of the wrong type") {
 }
 
 TEST_CASE("a file that is not GGUF is told for what it is") {
-  check_mentions(error_of(""), "empty");
-  check_mentions(error_of("version https://git-lfs.github.com/spec/v1\noid sha256:00\n"),
+  check_mentions(parse_error(""), "empty");
+  check_mentions(parse_error("version https://git-lfs.github.com/spec/v1\noid sha256:00\n"),
                  "git lfs pull");
-  check_mentions(error_of("\n<!DOCTYPE html><html>"), "HTML");
-  check_mentions(error_of("<?xml version=\"1.0\"?><Error>"), "XML");
-  check_mentions(error_of(R"({"error": "Not found"})"), "JSON");
-  check_mentions(error_of(std::string(4096, '\0')), "unfinished download");
-  check_mentions(error_of("tjgg" + u32(3)), "GGML");
-  check_mentions(error_of("PK\x03\x04...."), "pickle");
-  check_mentions(error_of("\x80\x02\x8a\x0a"), "pickle");
-  check_mentions(error_of(u64(0x280) + "{\"a\""), "safetensors file");
-  check_mentions(error_of("\x1f\x8b\x08"), "unpack");
-  check_mentions(error_of("Entry not found\x1b"), "begins with 'Entry not found\\x1b'");
+  check_mentions(parse_error("\n<!DOCTYPE html><html>"), "HTML");
+  check_mentions(parse_error("<?xml version=\"1.0\"?><Error>"), "XML");
+  check_mentions(parse_error(R"({"error": "Not found"})"), "JSON");
+  check_mentions(parse_error(std::string(4096, '\0')), "unfinished download");
+  check_mentions(parse_error("tjgg" + u32(3)), "GGML");
+  check_mentions(parse_error("PK\x03\x04...."), "pickle");
+  check_mentions(parse_error("\x80\x02\x8a\x0a"), "pickle");
+  check_mentions(parse_error(u64(0x280) + "{\"a\""), "safetensors file");
+  check_mentions(parse_error("\x1f\x8b\x08"), "unpack");
+  check_mentions(parse_error("Entry not found\x1b"), "begins with 'Entry not found\\x1b'");
 }
 
 TEST_CASE("the version, byte order and counts are checked") {
-  CHECK(error_of("GGUF" + u32(2) + u64(0) + u64(0)).empty());
-  check_mentions(error_of("GGUF" + u32(1) + u64(0) + u64(0)), "version 1");
-  check_mentions(error_of("GGUF" + u32(4) + u64(0) + u64(0)), "version 4");
-  check_mentions(error_of("GGUF" + u32(3 << 24) + u64(0) + u64(0)), "big-endian");
-  check_mentions(error_of("GGUF" + u32(3) + u64(limits::kTensors + 1) + u64(0)), "4097 tensors");
-  check_mentions(error_of("GGUF" + u32(3) + u64(0) + u64(UINT64_MAX)), "keys; the limit");
-  check_mentions(error_of("GGUF" + u32(3) + u64(9) + u64(0) + std::string(99, '\0')), "cut off");
+  CHECK(parse_error("GGUF" + u32(2) + u64(0) + u64(0)).empty());
+  check_mentions(parse_error("GGUF" + u32(1) + u64(0) + u64(0)), "version 1");
+  check_mentions(parse_error("GGUF" + u32(4) + u64(0) + u64(0)), "version 4");
+  check_mentions(parse_error("GGUF" + u32(3 << 24) + u64(0) + u64(0)), "big-endian");
+  check_mentions(parse_error("GGUF" + u32(3) + u64(limits::kTensors + 1) + u64(0)), "4097 tensors");
+  check_mentions(parse_error("GGUF" + u32(3) + u64(0) + u64(UINT64_MAX)), "keys; the limit");
+  check_mentions(parse_error("GGUF" + u32(3) + u64(9) + u64(0) + std::string(99, '\0')), "cut off");
 }
 
 TEST_CASE("each rule for metadata is checked") {
   const std::string flag = entry("k", GgufType::boolean, "\x01");
-  check_mentions(error_of(file_of({flag, entry("a", GgufType::u8, "1"), flag})),
+  check_mentions(parse_error(file_of({flag, entry("a", GgufType::u8, "1"), flag})),
                  "key k appears twice");
   check_mentions(entry_error(entry("", GgufType::u8, "1")), "has 0 bytes");
   check_mentions(entry_error(entry(std::string(257, 'k'), GgufType::u8, "1")), "has 257 bytes");

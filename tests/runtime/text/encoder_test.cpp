@@ -15,9 +15,8 @@ namespace shears {
 namespace {
 
 using namespace std::string_literals;
-using Strings = std::vector<std::string>;
 
-std::string random_text(Random& random, const Strings& parts, size_t size) {
+std::string text_from_parts(Random& random, const Strings& parts, size_t size) {
   std::string text;
   while (text.size() < size) text += parts[to_size(random.next() % parts.size())];
   return text;
@@ -87,7 +86,7 @@ TEST_CASE("words merge as a plain implementation merges them") {
   }
   TextModel model(file);
   for (size_t size = 1; size <= 130; ++size) {
-    const std::string word = random_text(random, letters, size);
+    const std::string word = text_from_parts(random, letters, size);
     CAPTURE(word);
     Strings pieces;
     for (const Token token : model.encode(word)) pieces.push_back(model.decode({token}));
@@ -103,9 +102,9 @@ TEST_CASE("the ids do not depend on where the text is cut") {
   const Strings parts = {" the",  "ing",        " ",     "\n",     "7",    "'s",
                          "é",     "日",         "😀",     "<",      "\xff", "\xe2\x82",
                          "<|im_", "<|im_end|>", "end|>", "<think>"};
-  const std::string text = random_text(random, parts, 50'000) + std::string(40'000, ' ') +
-                           random_text(random, {"he", "é"}, 20'000) +
-                           random_text(random, parts, 20'000);
+  const std::string text = text_from_parts(random, parts, 50'000) + std::string(40'000, ' ') +
+                           text_from_parts(random, {"he", "é"}, 20'000) +
+                           text_from_parts(random, parts, 20'000);
   CHECK(model.decode(model.encode(text)) == text);
 
   for (const Controls controls : {Controls::as_text, Controls::parse}) {
@@ -159,7 +158,8 @@ TEST_CASE("a long run of one character takes near-linear time and little stack")
     return std::clock() - start;
   };
   Random random(3);
-  const std::clock_t prose = time_bytewise(random_text(random, {" the", " is", "ing"}, 100'000));
+  const std::clock_t prose =
+      time_bytewise(text_from_parts(random, {" the", " is", "ing"}, 100'000));
   // Work that was quadratic in a word would take hundreds of times as long.
   for (const char character : {'x', ' ', '\n', '<', '1'}) {
     CAPTURE(character);

@@ -1,4 +1,5 @@
 #include "runtime/text/output_text.h"
+#include "tests/runtime/text/text_model.h"
 
 #include <doctest/doctest.h>
 
@@ -15,7 +16,6 @@
 namespace shears {
 namespace {
 
-using Strings = std::vector<std::string>;
 using Stops = std::vector<std::string_view>;
 
 // What each piece lets out, and then what the flush does.

@@ -1,4 +1,5 @@
 #include "runtime/text/sampler.h"
+#include "tests/runtime/text/text_model.h"
 
 #include <doctest/doctest.h>
 
@@ -17,7 +18,6 @@ namespace shears {
 namespace {
 
 using Scores = std::vector<float>;
-using Tokens = std::vector<Token>;
 
 constexpr SamplerOptions kUnfiltered = {.temperature = 1, .top_k = 0, .top_p = 1, .min_p = 0};
 

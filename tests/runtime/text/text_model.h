@@ -14,6 +14,7 @@
 namespace shears {
 
 using Tokens = std::vector<Token>;
+using Strings = std::vector<std::string>;
 
 // GGUF's token types.
 inline constexpr int32_t kNormalType = 1;
