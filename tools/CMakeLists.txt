@@ -8,7 +8,7 @@ shears_add_folders(shears_tools cli lab lab/analyze lab/calibrate lab/eval lab/m
                    support/schema
                    EXCEPT "onednn_shapes|line_editor|late_library"
                           "convert/(describe|gguf_writer|quantize|profile_file)"
-                          "hub/(connection|digest|pull|repository|no_pull)")
+                          "hub/(connection|digest|pull)")
 target_link_libraries(shears_tools PUBLIC shears_runtime shears_writer nlohmann_json::nlohmann_json
                                    PRIVATE CLI11::CLI11)
 
@@ -18,11 +18,9 @@ if(SHEARS_DOWNLOADS)
   find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
   find_library(CURL_LIBRARY curl REQUIRED)
   target_sources(shears_tools PRIVATE support/hub/connection.cpp support/hub/digest.cpp
-                                      support/hub/pull.cpp support/hub/repository.cpp)
+                                      support/hub/pull.cpp)
   shears_load_late(shears_tools SHEARS_LIBCURL ${CURL_LIBRARY} ${CURL_INCLUDE_DIR})
   shears_load_late(shears_tools SHEARS_LIBCRYPTO ${OPENSSL_CRYPTO_LIBRARY} ${OPENSSL_INCLUDE_DIR})
-else()
-  target_sources(shears_tools PRIVATE support/hub/no_pull.cpp)
 endif()
 if(NOT SHEARS_STATIC)
   target_sources(shears_tools PRIVATE support/program/late_library.cpp)

@@ -4,7 +4,7 @@
 
 #include "runtime/api/handles.h"
 #include "runtime/base/host.h"
-#include "runtime/model/name_list.h"
+#include "runtime/base/status.h"
 
 namespace shears {
 namespace {

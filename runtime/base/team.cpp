@@ -1,13 +1,18 @@
 #include "runtime/base/team.h"
 
-#include <pthread.h>
 #ifdef _OPENMP
-#include <omp.h>
 #endif
 
+#include <linux/futex.h>
+#include <omp.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <chrono>
+#include <climits>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -20,6 +25,25 @@
 
 namespace shears {
 namespace {
+
+// A longer wait is for a long item, or for a thread that has lost its core and could use ours.
+constexpr std::chrono::microseconds kSpin(100);
+constexpr int kLooksBetweenClocks = 64;
+
+bool reached(uint32_t count, uint32_t goal) { return static_cast<int32_t>(count - goal) >= 0; }
+
+void relax() {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__) || defined(__arm__)
+  asm volatile("yield");
+#endif
+}
+
+// std::atomic::wait would first yield, which on a busy core gives away a whole time slice.
+void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
+  syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
+}
 
 // OpenMP spells a size as a number and then B, K, M or G. Without one it is K.
 std::optional<size_t> size_in(const char* variable) {
@@ -87,6 +111,37 @@ Status probe_threads(size_t threads) {
 }
 
 }  // namespace
+
+void SharedCount::add_and_wait(uint32_t amount, uint32_t goal) {
+  if (amount > 0 && count_.fetch_add(amount) + amount == goal) {
+    if (sleepers_.load() > 0) futex(count_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  } else if (!spin(goal)) {
+    sleep(goal);
+  }
+}
+
+bool SharedCount::spin(uint32_t goal) const {
+  using Clock = std::chrono::steady_clock;
+  const auto look = [&] {
+    for (int i = 0; i < kLooksBetweenClocks; ++i, relax()) {
+      if (reached(count_.load(std::memory_order_acquire), goal)) return true;
+    }
+    return false;
+  };
+  if (look()) return true;
+  for (const Clock::time_point end = Clock::now() + kSpin; Clock::now() < end;) {
+    if (look()) return true;
+  }
+  return false;
+}
+
+void SharedCount::sleep(uint32_t goal) {
+  ++sleepers_;
+  for (uint32_t seen = 0; !reached(seen = count_.load(), goal);) {
+    futex(count_, FUTEX_WAIT_PRIVATE, seen);
+  }
+  --sleepers_;
+}
 
 Team::Team(Arena& arena, size_t threads)
     : stretches_(arena.take<Worker::Stretch>(threads)), done_(arena.take<SharedCount>(1)) {}

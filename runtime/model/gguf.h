@@ -2,18 +2,141 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <variant>
 
 #include "kernels/weight_types.h"
+#include "runtime/base/checked.h"
 #include "runtime/base/limits.h"
 #include "runtime/base/status.h"
-#include "runtime/model/gguf_records.h"
 
 namespace shears {
+
+// The one way to read a file's bytes: a position that cannot pass their end.
+
+static_assert(std::endian::native == std::endian::little, "files are read in place");
+
+// A read past the end yields zero or nothing, and is remembered, so that one test of overran()
+// serves a whole record.
+class Cursor {
+ public:
+  Cursor() = default;
+  explicit Cursor(std::span<const std::byte> bytes) : rest_(bytes) {}
+
+  bool overran() const { return overran_; }
+  std::span<const std::byte> rest() const { return rest_; }
+
+  std::span<const std::byte> take(Checked count) {
+    if (!count.at_most(rest_.size())) {
+      overran_ = true;
+      rest_ = rest_.last(0);
+      return {};
+    }
+    const std::span<const std::byte> taken = rest_.first(static_cast<size_t>(count.value()));
+    rest_ = rest_.subspan(taken.size());
+    return taken;
+  }
+
+  template <class T>
+  T read() {
+    T value{};
+    const std::span<const std::byte> bytes = take(sizeof(T));
+    if (!bytes.empty()) std::memcpy(&value, bytes.data(), sizeof(T));
+    return value;
+  }
+
+  // A 64-bit length, then that many bytes.
+  std::string_view string() {
+    const std::span<const std::byte> bytes = take(read<uint64_t>());
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  }
+
+ private:
+  std::span<const std::byte> rest_;
+  bool overran_ = false;
+};
+
+// The records of a GGUF header as a file stores them, whether or not Shears can use them.
+
+inline constexpr uint32_t kGgufMagic = 0x46554747;  // "GGUF"
+inline constexpr uint32_t kGgufVersion = 3;
+inline constexpr uint32_t kGgufBlocksVersion = 2;  // As general.quantization_version states it.
+inline constexpr size_t kGgufAlignment = 32;  // Of tensor data, unless general.alignment is set.
+inline constexpr size_t kGgufRank = 4;
+
+// The tags of metadata values, as the format numbers them.
+enum class GgufType : uint32_t {
+  u8,
+  i8,
+  u16,
+  i16,
+  u32,
+  i32,
+  f32,
+  boolean,
+  string,
+  array,
+  u64,
+  i64,
+  f64
+};
+
+constexpr bool is_valid(GgufType type) { return type <= GgufType::f64; }
+// Both need a valid type. Of a string or an array, the size is that of an empty one.
+const char* name_of(GgufType type);
+size_t size_of(GgufType type);
+
+using GgufScalar = std::variant<uint64_t, int64_t, double, bool, std::string_view>;
+
+// A key and its value. A value that is no array reads as a list of one.
+struct GgufEntry {
+  // It leaves `cursor` at the first element.
+  static GgufEntry read(Cursor& cursor);
+  // Takes the first element off the list, which must not be empty.
+  GgufScalar pop();
+
+  std::string_view key;
+  bool is_array = false;
+  GgufType type = GgufType::u8;  // Of an element.
+  uint64_t count = 1;
+  Cursor elements;
+};
+
+struct GgufTensor {
+  // If the rank is too high, the fields after it mean nothing.
+  static GgufTensor read(Cursor& cursor);
+
+  // Empty if the kernels lack the type.
+  std::optional<WeightType> weight_type() const;
+  // Null if even the type's name is unknown.
+  const WeightFormat* format() const;
+  Checked rows() const { return Checked(dimensions[1]) * dimensions[2] * dimensions[3]; }
+  Checked elements() const { return rows() * dimensions[0]; }
+  // Zero if the format is unknown.
+  Checked bytes() const;
+
+  std::string_view name;
+  uint32_t rank = 0;
+  std::array<uint64_t, kGgufRank> dimensions = {1, 1, 1, 1};  // Columns come first.
+  uint32_t type_id = 0;
+  uint64_t offset = 0;  // From the start of the tensor data.
+};
+
+// A tensor's dimensions as text, such as "[576, 192]".
+class DimensionsText {
+ public:
+  explicit DimensionsText(const GgufTensor& tensor);
+  const char* c_str() const { return text_.data(); }
+
+ private:
+  std::array<char, 96> text_{};
+};
 
 struct Tensor {
   std::string_view name;
@@ -126,5 +249,31 @@ class Gguf {
   std::array<uint32_t, limits::kMetadataKeys> entries_{};
   std::array<uint32_t, limits::kTensors> tensors_{};
 };
+
+// The names of a split model's files, such as model-00002-of-00003.gguf.
+struct PartName {
+  using Path = std::array<char, 4096>;
+
+  // Empty unless `path` ends so. The result points into it.
+  static std::optional<PartName> parse(std::string_view path);
+  Status check_count() const;
+  // `index` counts from 0.
+  Path path_of(size_t index) const;
+
+  std::string_view stem;
+  size_t parts;
+};
+
+// Recognises the files that people mistake for a model, to tell them what they have.
+
+// The leading bytes that are enough to recognise a file.
+inline constexpr size_t kSniffBytes = 256;
+
+// Both return what the file is and what to do about it, or null if they cannot tell.
+
+// Knows what a failed download leaves in place of a file of any format.
+const char* explain_failed_download(std::span<const std::byte> file);
+// Knows those, and other formats that hold models.
+const char* explain_not_gguf(std::span<const std::byte> file);
 
 }  // namespace shears

@@ -4,7 +4,7 @@
 #include <cinttypes>
 
 #include "models/architectures.h"
-#include "runtime/model/name_list.h"
+#include "runtime/base/status.h"
 
 namespace shears {
 namespace {

@@ -8,7 +8,6 @@
 #include "runtime/base/mapped_file.h"
 #include "runtime/base/status.h"
 #include "runtime/model/gguf.h"
-#include "runtime/model/part_name.h"
 #include "runtime/model/shape.h"
 
 namespace shears {

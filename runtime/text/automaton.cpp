@@ -3,8 +3,7 @@
 #include <cinttypes>
 #include <cstring>
 
-#include "runtime/model/cursor.h"
-#include "runtime/text/automaton_format.h"
+#include "runtime/model/gguf.h"
 
 namespace shears {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime/model/name_list.h"
+#include "runtime/base/status.h"
 
 namespace shears {
 namespace {

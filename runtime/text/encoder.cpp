@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "runtime/base/limits.h"
+#include "runtime/base/utf8.h"
 #include "runtime/text/nfc.h"
-#include "runtime/text/utf8.h"
 
 namespace shears {
 namespace {

@@ -22,8 +22,7 @@
 #include "runtime/base/limits.h"
 #include "runtime/base/status.h"
 #include "runtime/text/tokenizer.h"
-#include "runtime/text/word_merger.h"
-#include "runtime/text/word_splitter.h"
+#include "runtime/text/word.h"
 
 namespace shears {
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <span>
 
-#include "runtime/text/utf8.h"
+#include "runtime/base/utf8.h"
 
 namespace shears {
 

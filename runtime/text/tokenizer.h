@@ -1,16 +1,143 @@
 // All that a model knows about tokens, in the arena, so that the file's pages can be released.
 #pragma once
 
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
 #include "runtime/base/arena.h"
 #include "runtime/base/status.h"
-#include "runtime/text/merge_table.h"
-#include "runtime/text/token_table.h"
+#include "runtime/model/gguf.h"
 #include "runtime/text/vocabulary.h"
 
 namespace shears {
+
+// A fixed hash table of indexes into an array that its owner keeps.
+class HashIndex {
+ public:
+  static constexpr uint32_t kAbsent = UINT32_MAX;
+
+  // At most half full, so that every search ends soon.
+  HashIndex(Arena& arena, size_t entries)
+      : buckets_(arena.take<uint32_t>(std::bit_ceil(2 * entries + 1))) {}
+
+  void clear() { std::ranges::fill(buckets_, kAbsent); }
+
+  // The index with this hash that `matches` accepts, or kAbsent.
+  template <class Matches>
+  uint32_t find(uint64_t hash, Matches matches) const {
+    return buckets_[probe(hash, matches)];
+  }
+
+  // Does nothing if find() would succeed: the first of two equal entries wins.
+  template <class Matches>
+  void insert(uint64_t hash, uint32_t index, Matches matches) {
+    uint32_t& bucket = buckets_[probe(hash, matches)];
+    if (bucket == kAbsent) bucket = index;
+  }
+
+ private:
+  template <class Matches>
+  size_t probe(uint64_t hash, Matches matches) const {
+    constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+    const size_t mask = buckets_.size() - 1;
+    size_t at = static_cast<size_t>((hash * kGoldenRatio) >> 40) & mask;
+    while (buckets_[at] != kAbsent && !matches(buckets_[at])) at = (at + 1) & mask;
+    return at;
+  }
+
+  std::span<uint32_t> buckets_;
+};
+
+// The bytes of every token, and the way back from bytes to a token.
+class TokenTable {
+ public:
+  TokenTable(Arena& arena, const Vocabulary& vocabulary);
+  void build(const Vocabulary& vocabulary);
+
+  size_t size() const { return kinds_.size(); }
+  TokenKind kind(Token token) const { return kinds_[token]; }
+  std::string_view text(Token token) const {
+    return {bytes_.data() + starts_[token], starts_[token + 1] - starts_[token]};
+  }
+
+  // Each gives kNoToken if there is none. Of two tokens with the same bytes, a normal one wins.
+  Token find(std::string_view bytes) const;
+  // The same, of those that ordinary text may become.
+  Token find_ordinary(std::string_view bytes) const;
+  Token of_byte(char byte) const { return of_byte_[static_cast<uint8_t>(byte)]; }
+  // The longest added token that `bytes` start with, or control token of at most `control_bytes`.
+  Token whole_token_at(std::string_view bytes, size_t control_bytes) const;
+  // False if no added or control token starts with `byte`.
+  bool may_start_whole_token(char byte) const { return starts_whole_[static_cast<uint8_t>(byte)]; }
+  size_t longest_whole_token() const;  // In bytes.
+  // Whether any token of a SentencePiece vocabulary has these two bytes in a row.
+  bool may_join(char left, char right) const {
+    return (pairs_[pair_index(left, right) / 8] >> pair_index(left, right) % 8 & 1) != 0;
+  }
+
+ private:
+  static size_t pair_index(char left, char right) {
+    return static_cast<uint8_t>(left) << 8 | static_cast<uint8_t>(right);
+  }
+  void copy_texts(const Vocabulary& vocabulary);
+  void index_texts();
+  void index_bytes();
+  void list_whole_tokens();
+  void mark_pairs();
+  auto has_text(std::string_view bytes) const {
+    return [this, bytes](uint32_t index) { return text(static_cast<Token>(index)) == bytes; };
+  }
+
+  std::span<char> bytes_;
+  std::span<uint32_t> starts_;  // [tokens + 1] into bytes_
+  std::span<TokenKind> kinds_;  // [tokens]
+  HashIndex by_text_;
+  std::span<Token> of_byte_;       // [256]
+  std::span<Token> whole_tokens_;  // Sorted by text.
+  std::span<bool> starts_whole_;   // [256]
+  std::span<uint8_t> pairs_;       // A bit for each two bytes, or empty.
+};
+
+// The merges of a byte-pair encoding: which two tokens make a third, and in what order. A file
+// lists them, or gives each token a score, by which any two that spell it merge.
+class MergeTable {
+ public:
+  // Above every real rank.
+  static constexpr uint32_t kNoMerge = HashIndex::kAbsent;
+
+  MergeTable(Arena& arena, const Vocabulary& vocabulary);
+  // Fails if a merge refers to something that is not a token.
+  Status build(const Vocabulary& vocabulary, const TokenTable& tokens);
+
+  // Lower ranks merge first.
+  uint32_t rank(Token left, Token right, const TokenTable& tokens) const;
+  // `rank` is that of the two.
+  Token result(uint32_t rank, Token left, Token right, const TokenTable& tokens) const;
+
+ private:
+  struct Merge {
+    Token left;
+    Token right;
+    Token result;
+  };
+
+  static std::optional<Merge> parse(std::string_view line, Spelling spelling,
+                                    const TokenTable& tokens);
+  auto joins(Token left, Token right) const {
+    return [this, left, right](uint32_t rank) {
+      return merges_[rank].left == left && merges_[rank].right == right;
+    };
+  }
+
+  std::span<Merge> merges_;  // By rank.
+  HashIndex by_pair_;
+  std::span<uint32_t> token_ranks_;  // In place of both, if there are scores.
+};
 
 // It is immutable once built, and a copy is a view of the same memory.
 class Tokenizer {

@@ -2,12 +2,103 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cinttypes>
 
 #include "runtime/base/limits.h"
+#include "runtime/base/status.h"
+#include "runtime/base/utf8.h"
 
 namespace shears {
 namespace {
+
+// A byte that is visible in Latin-1 spells itself. The others take U+0100 and on, in order.
+constexpr char32_t kFirstStandIn = 0x100;
+constexpr auto kInvisibleBytes = [] {
+  std::array<char, 68> bytes{};
+  size_t count = 0;
+  for (int byte = 0; byte < 256; ++byte) {
+    const bool invisible = byte <= ' ' || (byte >= 0x7f && byte <= 0xa0) || byte == 0xad;
+    if (invisible) bytes[count++] = static_cast<char>(byte);
+  }
+  return bytes;
+}();
+
+size_t decode_byte_alphabet(std::string_view spelling, char* out) {
+  size_t size = 0;
+  while (!spelling.empty()) {
+    const Utf8Char letter = read_utf8(spelling);
+    if (!letter.whole() || letter.code >= kFirstStandIn + kInvisibleBytes.size()) {
+      size += spelling.copy(out + size, letter.size);
+    } else if (letter.code >= kFirstStandIn) {
+      out[size++] = kInvisibleBytes[letter.code - kFirstStandIn];
+    } else {
+      out[size++] = static_cast<char>(letter.code);
+    }
+    spelling.remove_prefix(letter.size);
+  }
+  return size;
+}
+
+size_t decode_space_marks(std::string_view text, char* out) {
+  size_t size = 0;
+  while (!text.empty()) {
+    const bool is_mark = text.starts_with(kSpaceMark);
+    out[size++] = is_mark ? ' ' : text.front();
+    text.remove_prefix(is_mark ? kSpaceMark.size() : 1);
+  }
+  return size;
+}
+
+// Unicode's White_Space, which is what Hugging Face means by \s. PCRE2's also has U+180E.
+#define SPACE R"(\t-\r\x{85}\p{Z})"
+
+constexpr const char* kGpt2Words =
+    "'(?:[stmd]|re|ve|ll)"
+    R"(| ?\p{L}+)"
+    R"(| ?\p{N}+)"
+    "| ?[^" SPACE R"(\p{L}\p{N}]+)"
+    "|[" SPACE "]+(?![^" SPACE
+    "])"
+    "|[" SPACE "]+";
+
+// These models first cut out each digit, and then cut the rest as GPT-2 does. So to a run of
+// spaces, a digit looks like the end of the text.
+constexpr const char* kGpt2WordsAndSingleDigits =
+    "'(?:[stmd]|re|ve|ll)"
+    R"(| ?\p{L}+)"
+    R"(|\p{N})"
+    "| ?[^" SPACE R"(\p{L}\p{N}]+)"
+    "|[" SPACE "]+(?![^" SPACE R"(\p{N}]))"
+    "|[" SPACE "]+";
+
+// Llama 3 and Qwen differ only in how many digits make a word.
+#define WORDS_WITH_NUMBERS(digits)                  \
+  "(?i:'(?:[stmd]|re|ve|ll))"                       \
+  R"(|[^\r\n\p{L}\p{N}]?\p{L}+)"                    \
+  "|" digits "| ?[^" SPACE R"(\p{L}\p{N}]+[\r\n]*)" \
+  "|[" SPACE R"(]*[\r\n]+)"                         \
+  "|[" SPACE "]+(?![^" SPACE                        \
+  "])"                                              \
+  "|[" SPACE "]+"
+
+constexpr const char* kLlama3Words = WORDS_WITH_NUMBERS(R"(\p{N}{1,3})");
+constexpr const char* kQwenWords = WORDS_WITH_NUMBERS(R"(\p{N})");
+
+#undef WORDS_WITH_NUMBERS
+#undef SPACE
+
+constexpr PreTokenizer kPreTokenizers[] = {
+    {.name = "gpt-2", .pattern = kGpt2Words},
+    {.name = "smollm", .pattern = kGpt2WordsAndSingleDigits},
+    {.name = "starcoder", .pattern = kGpt2WordsAndSingleDigits},
+    {.name = "llama-bpe", .pattern = kLlama3Words, .adds_bos = true, .whole_words = true},
+    {.name = "llama3", .pattern = kLlama3Words, .adds_bos = true, .whole_words = true},
+    {.name = "llama-v3", .pattern = kLlama3Words, .adds_bos = true, .whole_words = true},
+    {.name = "smaug-bpe", .pattern = kLlama3Words, .whole_words = true},  // SmolLM3's.
+    {.name = "qwen2", .pattern = kQwenWords, .nfc = true},
+    {.name = "deepseek-r1-qwen", .pattern = kQwenWords, .nfc = true},
+};
 
 using namespace std::string_view_literals;
 
@@ -67,6 +158,26 @@ bool all_equal(GgufFloats scores) {
 }
 
 }  // namespace
+
+size_t decode_spelling(Spelling spelling, std::string_view text, char* out) {
+  return spelling == Spelling::byte_alphabet ? decode_byte_alphabet(text, out)
+                                             : decode_space_marks(text, out);
+}
+
+std::optional<char> decode_byte_name(std::string_view text) {
+  if (text.size() != 6 || !text.starts_with("<0x") || text.back() != '>') return {};
+  uint8_t byte = 0;
+  if (std::from_chars(&text[3], &text[5], byte, 16).ptr != &text[5]) return {};
+  return static_cast<char>(byte);
+}
+
+Result<PreTokenizer> find_pre_tokenizer(std::string_view name) {
+  for (const PreTokenizer& known : kPreTokenizers) {
+    if (known.name == name) return known;
+  }
+  return fail(Code::unsupported, "the pre-tokenizer '%s' is not supported; these are: %s",
+              Printable(name).c_str(), NameList(kPreTokenizers, &PreTokenizer::name).c_str());
+}
 
 Result<Vocabulary> Vocabulary::read(const Gguf& gguf) {
   Vocabulary vocabulary;

@@ -3,15 +3,46 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "runtime/base/status.h"
 #include "runtime/model/gguf.h"
-#include "runtime/text/pre_tokenizer.h"
-#include "runtime/text/spelling.h"
 #include "runtime/text/token.h"
 
 namespace shears {
+
+// The ways in which files spell the bytes of tokens and merges.
+
+enum class Spelling : uint8_t {
+  byte_alphabet,   // GPT-2's, which has a visible character for each byte.
+  sentence_piece,  // The text itself, with a mark for each space.
+};
+
+inline constexpr std::string_view kSpaceMark = "\xe2\x96\x81";  // U+2581
+
+// Writes the bytes that `text` stands for, which are no more than its own, and returns their
+// number. What is not in the alphabet stands for itself.
+size_t decode_spelling(Spelling spelling, std::string_view text, char* out);
+
+// The byte that a SentencePiece token such as <0x0A> stands for.
+std::optional<char> decode_byte_name(std::string_view text);
+
+// The ways in which models cut text into words before merging, as a table of data.
+struct PreTokenizer {
+  const char* name;          // The value of tokenizer.ggml.pre.
+  const char* pattern;       // PCRE2 syntax. It matches the first word of any text.
+  bool adds_bos = false;     // For files that do not say.
+  bool whole_words = false;  // Whether a word that is a token skips merging.
+  bool nfc = false;          // Whether the text is normalized first.
+};
+
+// SentencePiece has no words: it merges a whole text, from its characters.
+inline constexpr PreTokenizer kNoPreTokenizer{
+    .name = "default", .pattern = nullptr, .adds_bos = true};
+
+// The error names the pre-tokenizers that there are.
+Result<PreTokenizer> find_pre_tokenizer(std::string_view name);
 
 enum class TokenKind : uint8_t {
   normal,   // Made by merging bytes.

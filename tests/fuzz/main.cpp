@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "runtime/model/name_list.h"
+#include "runtime/base/status.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/temp_folder.h"
 

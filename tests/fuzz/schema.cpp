@@ -7,10 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/text/automaton.h"
-#include "runtime/text/automaton_format.h"
 #include "tests/fuzz/json_mutator.h"
 #include "tests/support/temp_folder.h"
-#include "tools/support/files/json_text.h"
+#include "tools/support/files/json.h"
 #include "tools/support/program/failure.h"
 
 namespace shears::fuzz {

@@ -2,9 +2,9 @@
 // pieces that they came in.
 #include <algorithm>
 
+#include "runtime/base/utf8.h"
 #include "runtime/text/output_text.h"
 #include "runtime/text/turns.h"
-#include "runtime/text/utf8.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/temp_folder.h"
 #include "tools/lab/measure/text_coder.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/model/gguf_records.h"
+#include "runtime/model/gguf.h"
 
 namespace shears {
 

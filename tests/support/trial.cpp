@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "runtime/text/utf8.h"
+#include "runtime/base/utf8.h"
 
 namespace shears {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "tools/cli/commands.h"
 #include "tools/cli/type_flag.h"
-#include "tools/support/files/replacing.h"
+#include "tools/support/files/output_file.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 

@@ -11,9 +11,9 @@
 #include <exception>
 #include <utility>
 
-#include "runtime/text/utf8.h"
-#include "tools/support/files/byte_input.h"
+#include "runtime/base/utf8.h"
 #include "tools/support/files/line_input.h"
+#include "tools/support/files/text_input.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/late_library.h"

@@ -7,12 +7,10 @@
 
 #include "runtime/base/mapped_file.h"
 #include "runtime/model/gguf.h"
-#include "runtime/model/part_name.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/type_flag.h"
 #include "tools/support/files/input_file.h"
 #include "tools/support/files/output_file.h"
-#include "tools/support/files/replacing.h"
 #include "tools/support/hub/resolve.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/interrupt.h"

@@ -9,7 +9,6 @@
 
 #include "tools/cli/commands.h"
 #include "tools/support/files/output_file.h"
-#include "tools/support/files/replacing.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {

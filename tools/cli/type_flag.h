@@ -7,7 +7,7 @@
 #include <string>
 
 #include "kernels/weight_types.h"
-#include "runtime/model/name_list.h"
+#include "runtime/base/status.h"
 #include "tools/support/convert/quantize.h"
 #include "tools/support/hub/resolve.h"
 #include "tools/support/program/failure.h"

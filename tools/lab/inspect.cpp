@@ -10,9 +10,8 @@
 
 #include "runtime/base/mapped_file.h"
 #include "runtime/model/gguf.h"
-#include "runtime/model/part_name.h"
 #include "tools/lab/commands.h"
-#include "tools/support/convert/runnable.h"
+#include "tools/support/convert/convert.h"
 #include "tools/support/hub/resolve.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "runtime/base/mapped_file.h"
-#include "runtime/model/part_name.h"
+#include "runtime/model/gguf.h"
 #include "runtime/text/encoder.h"
 #include "tools/lab/commands.h"
 #include "tools/lab/measure/text_coder.h"

@@ -8,7 +8,7 @@
 #include "tools/server/fields.h"
 #include "tools/server/http_error.h"
 #include "tools/support/engine/schema_flag.h"
-#include "tools/support/files/json_text.h"
+#include "tools/support/files/json.h"
 
 namespace shears {
 namespace {

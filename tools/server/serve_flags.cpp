@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "tools/support/hub/environment.h"
 #include "tools/support/hub/resolve.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/flags.h"
 
 namespace shears {
 namespace {

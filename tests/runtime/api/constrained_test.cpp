@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "runtime/text/automaton_format.h"
+#include "runtime/text/automaton.h"
 #include "tests/runtime/api/replies.h"
 #include "tests/support/automaton_texts.h"
 

@@ -1,7 +1,7 @@
 // Replies and saved states, through the C API.
 #pragma once
 
-#include "runtime/text/utf8.h"
+#include "runtime/base/utf8.h"
 #include "tests/runtime/api/api_engine.h"
 #include "tests/support/temp_folder.h"
 

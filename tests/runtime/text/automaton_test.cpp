@@ -6,7 +6,6 @@
 #include <type_traits>
 #include <vector>
 
-#include "runtime/text/automaton_format.h"
 #include "tests/support/automaton_texts.h"
 #include "tests/support/guarded.h"
 #include "tests/support/mentions.h"

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "runtime/base/limits.h"
+#include "runtime/base/utf8.h"
 #include "runtime/text/random.h"
-#include "runtime/text/utf8.h"
 #include "tests/support/mentions.h"
 #include "tools/lab/measure/laid_out.h"
 

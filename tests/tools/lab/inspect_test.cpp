@@ -7,7 +7,7 @@
 #include "tests/support/run_program.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tiny_model.h"
-#include "tools/support/files/json_value.h"
+#include "tools/support/files/json.h"
 
 namespace shears {
 namespace {

@@ -10,7 +10,6 @@
 #include "tools/support/engine/engine_flags.h"
 #include "tools/support/engine/loaded_engine.h"
 #include "tools/support/files/output_file.h"
-#include "tools/support/files/replacing.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <memory>
 
-#include "runtime/model/name_list.h"
+#include "runtime/base/status.h"
 #include "tools/lab/commands.h"
 #include "tools/lab/eval/report.h"
 #include "tools/support/engine/engine_flags.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "runtime/text/utf8.h"
+#include "runtime/base/utf8.h"
 #include "tools/lab/eval/task_file.h"
 
 namespace shears {

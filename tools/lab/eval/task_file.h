@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/support/files/json_value.h"
+#include "tools/support/files/json.h"
 #include "tools/support/files/text_input.h"
 
 namespace shears {

@@ -3,7 +3,7 @@
 
 #include "models/architecture.h"
 #include "runtime/model/shape.h"
-#include "tools/support/files/json_value.h"
+#include "tools/support/files/json.h"
 
 namespace shears {
 

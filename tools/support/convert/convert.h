@@ -5,8 +5,13 @@
 #include <string>
 
 #include "kernels/weight_types.h"
+#include "runtime/base/status.h"
 
 namespace shears {
+
+// Whether the runtime can load a GGUF file. It checks the model and builds its tokenizer, but reads
+// no weights.
+Status check_runnable(const char* path);
 
 // Matrices get `type`, except that q4_0 leaves the embedding and the output in q8_0, and GPT-2
 // keeps them in f16. An empty `name` means the folder's own. It shows its progress, and throws

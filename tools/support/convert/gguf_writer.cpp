@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "runtime/model/gguf_records.h"
+#include "runtime/model/gguf.h"
 
 namespace shears {
 namespace {

@@ -8,6 +8,8 @@
 
 namespace shears {
 
+inline constexpr WeightType kDefaultWeightType = WeightType::q8_0;
+
 // The first types, as far as q4_0. A good block of the others takes a search.
 inline constexpr std::span kEncodableFormats =
     std::span(kWeightFormats).first(static_cast<size_t>(WeightType::q4_0) + 1);

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "tools/support/convert/describe.h"
-#include "tools/support/files/json_value.h"
+#include "tools/support/files/json.h"
 
 namespace shears {
 

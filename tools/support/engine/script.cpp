@@ -1,6 +1,6 @@
 #include "tools/support/engine/script.h"
 
-#include "runtime/model/name_list.h"
+#include "runtime/base/status.h"
 #include "runtime/text/token_list.h"
 #include "tools/lab/measure/text_coder.h"
 #include "tools/support/program/console.h"

@@ -1,6 +1,6 @@
 #include "tools/support/engine/turn_flags.h"
 
-#include "runtime/model/name_list.h"
+#include "runtime/base/status.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/text/utf8.h"
+#include "runtime/base/utf8.h"
 
 namespace shears {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "runtime/base/limits.h"
-#include "runtime/model/wrong_file.h"
+#include "runtime/model/gguf.h"
 #include "tools/support/files/text_input.h"
 #include "tools/support/program/failure.h"
 

@@ -7,8 +7,7 @@
 #include <string_view>
 
 #include "runtime/base/limits.h"
-#include "tools/support/files/byte_input.h"
-#include "tools/support/files/text_decoder.h"
+#include "tools/support/files/text_input.h"
 
 namespace shears {
 

@@ -1,4 +1,4 @@
-// A NewFile whose every error is a Failure that names it.
+// Files that commands write, and what -o may replace.
 #pragma once
 
 #include <filesystem>
@@ -9,6 +9,7 @@
 
 namespace shears {
 
+// A NewFile whose every error is a Failure that names it.
 class OutputFile {
  public:
   explicit OutputFile(const std::filesystem::path& path)
@@ -32,5 +33,10 @@ class OutputFile {
   std::string subject_;
   NewFile file_;
 };
+
+enum class FileKind { model, profile, other };
+
+// Throws unless a new file of that kind may take the place of whatever `path` holds.
+void require_replaceable(const std::filesystem::path& path, FileKind kind);
 
 }  // namespace shears

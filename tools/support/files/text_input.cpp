@@ -1,12 +1,250 @@
 #include "tools/support/files/text_input.h"
 
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cinttypes>
+#include <cstring>
+#include <string>
 #include <utility>
 
-#include "runtime/text/utf8.h"
+#include "runtime/base/utf8.h"
+#include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/interrupt.h"
 
 namespace shears {
+namespace {
+
+// A descriptor of our own, which can be closed either way.
+int open_for_reading(const std::string& path) {
+  return path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY);
+}
+
+[[noreturn]] void throw_errno(const std::string& name) {
+  const char* reason = errno == EISDIR ? "this is a folder, not a file" : std::strerror(errno);
+  throw_if_interrupted();
+  throw Failure(name + ": " + reason);
+}
+
+using namespace std::string_view_literals;
+
+struct Signature {
+  std::string_view bytes;
+  const char* message;
+};
+
+constexpr std::array kNotText = {
+    Signature{"%PDF-", "this is a PDF file; get its text with: pdftotext FILE -"},
+    Signature{"PK\x03\x04",
+              "this is a zip archive, or a document such as .docx or .epub; get its text with "
+              "unzip -p FILE, or with pandoc -t plain FILE"},
+    Signature{"\xd0\xcf\x11\xe0", "this is an old Office document; save it as plain text"},
+    Signature{"\x1f\x8b", "this is a gzip file; get its text with: zcat FILE"},
+    Signature{"\xfd\x37zXZ\0"sv, "this is an xz file; get its text with: xzcat FILE"},
+    Signature{"\x28\xb5\x2f\xfd", "this is a zstd file; get its text with: zstdcat FILE"},
+    Signature{"\xff\xfe\0\0"sv, "this is UTF-32; convert it with: iconv -f UTF-32 -t UTF-8"},
+    Signature{"\0\0\xfe\xff"sv, "this is UTF-32; convert it with: iconv -f UTF-32 -t UTF-8"},
+};
+
+// Bytes 80 to 9F, with 0 for those that mean nothing. The others are as in Unicode.
+constexpr std::array<char16_t, 32> kWindows1252 = {
+    u'€', 0,    u'‚', u'ƒ', u'„', u'…', u'†', u'‡', u'ˆ', u'‰', u'Š', u'‹', u'Œ', 0, u'Ž', 0,
+    0,    u'‘', u'’', u'“', u'”', u'•', u'–', u'—', u'˜', u'™', u'š', u'›', u'œ', 0, u'ž', u'Ÿ'};
+
+// Windows-1252 text can look like UTF-8 by chance, but not like the accented letters and the
+// punctuation that these lead bytes start.
+bool is_surely_utf8(std::string_view bytes) {
+  return "\xc2\xc3\xe2"sv.find(bytes.front()) != std::string_view::npos && read_utf8(bytes).whole();
+}
+
+char32_t utf16_unit(std::string_view bytes, bool big_endian) {
+  return static_cast<uint8_t>(bytes[big_endian ? 0 : 1]) << 8 |
+         static_cast<uint8_t>(bytes[big_endian ? 1 : 0]);
+}
+
+bool is_high_surrogate(char32_t unit) { return (unit & 0xfc00) == 0xd800; }
+bool is_low_surrogate(char32_t unit) { return (unit & 0xfc00) == 0xdc00; }
+
+}  // namespace
+
+ByteInput::ByteInput(const std::string& path)
+    : name_(path == "-" ? "standard input" : path), descriptor_(open_for_reading(path)) {
+  if (descriptor_ < 0) throw_errno(name_);
+  struct stat info {};
+  if (fstat(descriptor_, &info) == 0 && S_ISREG(info.st_mode)) total_bytes_ = info.st_size;
+}
+
+ByteInput::~ByteInput() { close(descriptor_); }
+
+bool ByteInput::ready(size_t min, int milliseconds) {
+  while (end_ - begin_ < min && !ended_) {
+    if (!poll_for(milliseconds)) return false;
+    read_once();
+  }
+  return true;
+}
+
+std::string_view ByteInput::peek_character() {
+  for (size_t size = 1;; ++size) {
+    const std::string_view bytes = peek(size);
+    if (bytes.size() < size || read_utf8(bytes).form != Utf8Char::Form::cut) return bytes;
+  }
+}
+
+bool ByteInput::starts_with(std::string_view bytes, int milliseconds) {
+  for (size_t size = 1; size <= bytes.size(); ++size) {
+    if (!ready(size, milliseconds) || !peek(size).starts_with(bytes.substr(0, size))) return false;
+  }
+  return true;
+}
+
+void ByteInput::fill(size_t min) {
+  while (!ready(min, -1)) continue;
+}
+
+bool ByteInput::poll_for(int milliseconds) const {
+  throw_if_interrupted();
+  pollfd request{.fd = descriptor_, .events = POLLIN, .revents = 0};
+  const bool readable = poll(&request, 1, milliseconds) > 0;
+  throw_if_interrupted();
+  return readable;
+}
+
+// A parent may hand us a pipe that does not block.
+void ByteInput::read_once() {
+  end_ -= begin_;
+  std::memmove(buffer_.data(), buffer_.data() + begin_, end_);
+  begin_ = 0;
+  const ssize_t size = read(descriptor_, buffer_.data() + end_, buffer_.size() - end_);
+  if (size >= 0) {
+    end_ += size;
+    ended_ = size == 0;
+  } else if (errno != EAGAIN && errno != EINTR) {
+    throw_errno(name_);
+  }
+}
+
+void TextDecoder::start() {
+  for (const Signature& signature : kNotText) {
+    if (input_.starts_with(signature.bytes))
+      throw Failure(input_.name() + ": " + signature.message);
+  }
+  for (const auto& [mark, encoding] :
+       {std::pair{"\xef\xbb\xbf"sv, Encoding::utf8}, std::pair{"\xff\xfe"sv, Encoding::utf16_le},
+        std::pair{"\xfe\xff"sv, Encoding::utf16_be}}) {
+    if (marked_ || !input_.starts_with(mark)) continue;
+    encoding_ = encoding;
+    marked_ = true;
+    input_.advance(mark.size());
+  }
+}
+
+void TextDecoder::skip() { input_.advance(is_utf16() ? 2 : 1); }
+
+void TextDecoder::forget_guess() {
+  if (!marked_) encoding_ = Encoding::ascii;
+}
+
+std::string_view TextDecoder::peek_character() {
+  if (!is_utf16()) return input_.peek_character();
+  const std::string_view bytes = input_.peek(2);
+  if (bytes.size() < 2) return bytes;
+  const char32_t unit = utf16_unit(bytes, encoding_ == Encoding::utf16_be);
+  return is_high_surrogate(unit) || is_low_surrogate(unit) ? input_.peek(4) : bytes;
+}
+
+std::optional<char32_t> TextDecoder::next() {
+  const std::string_view bytes = peek_character();
+  if (bytes.empty()) return std::nullopt;
+  if (encoding_ == Encoding::ascii && static_cast<uint8_t>(bytes[0]) >= 0x80)
+    settle_encoding(bytes);
+
+  const Character character = decode(bytes);
+  if (character.size == 0) {
+    warn("%s ends in the middle of a character, which is left out", input_.name().c_str());
+    input_.advance(bytes.size());
+    return std::nullopt;
+  }
+  if (character.code == 0) {
+    refuse(
+        "is NUL, so this is binary data, or UTF-16 without a byte order mark (convert that with: "
+        "iconv -f UTF-16LE -t UTF-8); for a prompt, --binary-file keeps every byte");
+  }
+  input_.advance(character.size);
+  return character.code;
+}
+
+// All before `bytes` was ASCII, which reads the same either way.
+void TextDecoder::settle_encoding(std::string_view bytes) {
+  const Utf8Char first = read_utf8(bytes);
+  if (first.whole() || (first.form == Utf8Char::Form::cut && first.size > 1)) {
+    encoding_ = Encoding::utf8;
+    return;
+  }
+  encoding_ = Encoding::windows_1252;
+  if (std::exchange(warned_, true)) return;
+  warn("%s is not UTF-8 (byte 0x%02X at offset %" PRIu64
+       "), so it is read as Windows-1252; if it is something else, convert it with iconv",
+       input_.name().c_str(), static_cast<uint8_t>(bytes[0]), input_.offset());
+}
+
+TextDecoder::Character TextDecoder::decode(std::string_view bytes) const {
+  switch (encoding_) {
+    case Encoding::utf16_le:
+    case Encoding::utf16_be:
+      return decode_utf16(bytes);
+    case Encoding::windows_1252:
+      return decode_windows_1252(bytes);
+    default:
+      return decode_utf8(bytes);
+  }
+}
+
+TextDecoder::Character TextDecoder::decode_utf8(std::string_view bytes) const {
+  const Utf8Char character = read_utf8(bytes);
+  if (character.form == Utf8Char::Form::invalid) {
+    refuse(
+        "is not UTF-8, though the text before it is; it may be Windows-1252. Save the whole text "
+        "as UTF-8, or drop such bytes with: iconv -c -f UTF-8 -t UTF-8");
+  }
+  return {character.code, character.whole() ? character.size : 0};
+}
+
+TextDecoder::Character TextDecoder::decode_utf16(std::string_view bytes) const {
+  const bool big_endian = encoding_ == Encoding::utf16_be;
+  if (bytes.size() < 2) return {};
+  const char32_t first = utf16_unit(bytes, big_endian);
+  if (!is_high_surrogate(first) && !is_low_surrogate(first)) return {first, 2};
+
+  if (bytes.size() < 4) return {};
+  const char32_t second = utf16_unit(bytes.substr(2), big_endian);
+  if (!is_high_surrogate(first) || !is_low_surrogate(second)) {
+    refuse("starts half of a surrogate pair, so this UTF-16 text is damaged");
+  }
+  return {0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff)), 4};
+}
+
+TextDecoder::Character TextDecoder::decode_windows_1252(std::string_view bytes) const {
+  if (is_surely_utf8(bytes)) {
+    refuse("is UTF-8, though the text before it is not; save the whole text as UTF-8");
+  }
+  const auto byte = static_cast<uint8_t>(bytes[0]);
+  if (byte < 0x80 || byte > 0x9f) return {byte, 1};
+  if (kWindows1252[byte - 0x80] == 0) {
+    refuse("is neither UTF-8 nor Windows-1252; convert the text with: iconv -f ENCODING -t UTF-8");
+  }
+  return {kWindows1252[byte - 0x80], 1};
+}
+
+void TextDecoder::refuse(const char* problem) const {
+  throw Undecodable(input_.name() + ": the byte at offset " + std::to_string(input_.offset()) +
+                    " " + problem);
+}
 
 TextInput::TextInput(const std::string& path, const TextInputOptions& options)
     : options_(options), input_(path), decoder_(input_) {

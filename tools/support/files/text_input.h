@@ -2,14 +2,107 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "tools/support/files/byte_input.h"
-#include "tools/support/files/text_decoder.h"
+#include "tools/support/program/failure.h"
 
 namespace shears {
+
+// The bytes of a file or of standard input, through one fixed buffer that allows looking ahead.
+class ByteInput {
+ public:
+  // The path "-" is standard input. Throws Failure if it cannot be opened.
+  explicit ByteInput(const std::string& path);
+  ByteInput(const ByteInput&) = delete;
+  ByteInput& operator=(const ByteInput&) = delete;
+  ~ByteInput();
+
+  // The next bytes: at least `min`, a small number, unless the input ends first.
+  std::string_view peek(size_t min) {
+    if (end_ - begin_ < min) fill(min);
+    return {buffer_.data() + begin_, end_ - begin_};
+  }
+  // Whether peek(least) would return at once, after waiting up to that long. A negative wait has no
+  // end.
+  bool ready(size_t min, int milliseconds);
+  // These wait for no more bytes than they need. The first gives at least a character of UTF-8.
+  std::string_view peek_character();
+  bool starts_with(std::string_view bytes, int milliseconds = -1);
+  // Passes over bytes that peek() gave. They stay valid until the next peek().
+  void advance(size_t bytes) {
+    begin_ += bytes;
+    offset_ += bytes;
+  }
+
+  const std::string& name() const { return name_; }
+  uint64_t offset() const { return offset_; }
+  // 0 for a pipe or a terminal.
+  uint64_t total_bytes() const { return total_bytes_; }
+
+ private:
+  void fill(size_t min);
+  void read_once();
+  bool poll_for(int milliseconds) const;
+
+  std::string name_;
+  int descriptor_;
+  uint64_t total_bytes_ = 0;
+  uint64_t offset_ = 0;
+  bool ended_ = false;
+  std::array<char, 4096> buffer_{};
+  size_t begin_ = 0;
+  size_t end_ = 0;
+};
+
+// Works out the encoding of a text as it is read, and gives its characters.
+struct Undecodable : Failure {
+  using Failure::Failure;
+};
+
+// What it cannot read with confidence gets a warning, or an Undecodable that gives the offset. It
+// waits for no more bytes than it needs.
+class TextDecoder {
+ public:
+  explicit TextDecoder(ByteInput& input) : input_(input) {}
+
+  // Looks at the first bytes: takes a byte order mark, and refuses a file that is not text.
+  void start();
+  // None at the end.
+  std::optional<char32_t> next();
+  // Passes over the start of what next() refused.
+  void skip();
+  // Lets what follows have another encoding, unless there was a byte order mark.
+  void forget_guess();
+
+ private:
+  // A text is `ascii` until its first other byte tells UTF-8 from Windows-1252.
+  enum class Encoding : uint8_t { ascii, utf8, utf16_le, utf16_be, windows_1252 };
+
+  struct Character {
+    char32_t code = 0;
+    size_t size = 0;  // 0 if the input ends inside it.
+  };
+
+  bool is_utf16() const {
+    return encoding_ == Encoding::utf16_le || encoding_ == Encoding::utf16_be;
+  }
+  std::string_view peek_character();
+  void settle_encoding(std::string_view bytes);
+  Character decode(std::string_view bytes) const;
+  Character decode_utf8(std::string_view bytes) const;
+  Character decode_utf16(std::string_view bytes) const;
+  Character decode_windows_1252(std::string_view bytes) const;
+  [[noreturn]] void refuse(const char* problem) const;
+
+  ByteInput& input_;
+  Encoding encoding_ = Encoding::ascii;
+  bool marked_ = false;
+  bool warned_ = false;
+};
 
 struct TextInputOptions {
   // Keeps every byte. Otherwise the encoding becomes UTF-8, line ends become LF, and a byte order

@@ -1,26 +1,95 @@
 #include "tools/support/hub/cache.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
-
 #include <array>
 #include <cerrno>
 #include <cinttypes>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <functional>
+#include <new>
 #include <string>
+#include <utility>
 
 #include "runtime/base/hash.h"
-#include "tools/support/hub/child_process.h"
-#include "tools/support/hub/environment.h"
-#include "tools/support/hub/pause.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/flags.h"
 #include "tools/support/program/interrupt.h"
 
 namespace shears {
 namespace {
+
+// Work done in a process of its own, so that none of the memory it touches stays with this one.
+//
+// A command may promise a bound on its resident memory, and a download and conversion would leave
+// megabytes behind that no free() returns: the code of TLS, and a resolver thread's stack and heap.
+
+// The child's report is one of these, and then its result or its error's message.
+constexpr char kReturned = 'r';
+constexpr char kFailed = 'f';
+constexpr char kInterrupted = 'i';
+
+std::string report_of(const std::function<std::string()>& work) {
+  try {
+    return kReturned + work();
+  } catch (const Interrupted&) {
+    return {kInterrupted};
+  } catch (const std::bad_alloc&) {
+    return kFailed + std::string("out of memory");
+  } catch (const std::exception& error) {
+    return kFailed + std::string(error.what());
+  }
+}
+
+[[noreturn]] void be_child(pid_t parent, int report, const std::function<std::string()>& work) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() == parent) dprintf(report, "%s", report_of(work).c_str());
+  _exit(0);
+}
+
+std::string await_report(pid_t child, int descriptor) {
+  constexpr int kPollMilliseconds = 50;
+  std::string report;
+  std::array<char, 4096> piece{};
+  for (bool told = false;;) {
+    // Ctrl-C reaches the child too, and a second SIGINT would end it before it has tidied up.
+    if (interrupted() && !std::exchange(told, true)) kill(child, SIGTERM);
+    pollfd waiting{descriptor, POLLIN, 0};
+    if (poll(&waiting, 1, kPollMilliseconds) <= 0) continue;
+    const ssize_t count = read(descriptor, piece.data(), piece.size());
+    if (count <= 0) return report;
+    report.append(piece.data(), count);
+  }
+}
+
+// Returns what `work` returns. Its exceptions come back as Failure or Interrupted. It is
+// interrupted when this process is, and dies if this process does.
+std::string run_in_child(const std::function<std::string()>& work) {
+  const pid_t parent = getpid();
+  std::array<int, 2> ends{};
+  const pid_t child = pipe(ends.data()) == 0 ? fork() : -1;
+  if (child < 0) throw Failure(std::string("cannot start a process: ") + std::strerror(errno));
+  if (child == 0) be_child(parent, ends[1], work);
+
+  close(ends[1]);
+  const std::string report = await_report(child, ends[0]);
+  close(ends[0]);
+  int status = 0;
+  waitpid(child, &status, 0);
+
+  if (report.starts_with(kReturned)) return report.substr(1);
+  if (report.starts_with(kInterrupted) || interrupted()) throw Interrupted();
+  if (report.starts_with(kFailed)) throw Failure(report.substr(1));
+  throw Failure(std::string("the process that was getting the model ended early") +
+                (WIFSIGNALED(status) ? std::string(": ") + strsignal(WTERMSIG(status)) : ""));
+}
 
 namespace fs = std::filesystem;
 

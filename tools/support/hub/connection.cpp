@@ -12,10 +12,9 @@
 
 #include "runtime/base/limits.h"
 #include "tools/support/files/characters.h"
-#include "tools/support/hub/environment.h"
-#include "tools/support/hub/pause.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/flags.h"
 #include "tools/support/program/interrupt.h"
 #include "tools/support/program/late_library.h"
 

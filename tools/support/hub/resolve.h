@@ -1,16 +1,16 @@
 // Turns what a user calls a model into the path of a GGUF file.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
 
-#include "kernels/weight_types.h"
 #include "tools/support/program/flags.h"
 
 namespace shears {
 
-inline constexpr WeightType kDefaultWeightType = WeightType::q8_0;
+enum class WeightType : uint8_t;
 
 // Adds -m and --model.
 void add_model_flag(Flags& flags, std::string& name);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <optional>
 #include <span>
@@ -68,5 +69,11 @@ uint64_t parse_bytes(const std::string& text);  // "64M", "1.5G" or plain bytes.
 
 // Resolves \n, \r, \t and a backslash before a quote or another backslash.
 void unescape(std::string& text);
+
+// An environment variable's value, or `fallback` if it is unset or empty.
+inline std::string setting(const char* variable, const std::string& fallback = "") {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
 
 }  // namespace shears

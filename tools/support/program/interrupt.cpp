@@ -2,6 +2,9 @@
 
 #include <atomic>
 #include <csignal>
+#include <thread>
+
+#include "runtime/base/stopwatch.h"
 
 namespace shears {
 namespace {
@@ -35,6 +38,13 @@ void catch_repeated_signals() {
 bool interrupted() { return ctrl_c || terminated; }
 
 bool was_terminated() { return terminated; }
+
+void pause_for(double seconds) {
+  for (const Stopwatch watch; watch.seconds() < seconds;) {
+    throw_if_interrupted();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
 
 bool forgive_ctrl_c() {
   ctrl_c = false;

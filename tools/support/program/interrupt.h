@@ -22,6 +22,9 @@ bool was_terminated();
 // If the signal was Ctrl-C, makes it as if none had come. Returns whether no signal is left.
 bool forgive_ctrl_c();
 
+// Sleeps, unless a signal comes, for which it throws Interrupted.
+void pause_for(double seconds);
+
 inline void throw_if_interrupted() {
   if (interrupted()) throw Interrupted();
 }

@@ -7,7 +7,7 @@
 #include <bitset>
 #include <cstring>
 
-#include "runtime/text/automaton_format.h"
+#include "runtime/text/automaton.h"
 
 namespace shears::schema {
 namespace {

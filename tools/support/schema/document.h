@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/support/schema/effort.h"
+#include "tools/support/schema/grammar.h"
 
 namespace shears::schema {
 

@@ -1,6 +1,6 @@
 #include "tools/support/schema/schema.h"
 
-#include "tools/support/files/json_text.h"
+#include "tools/support/files/json.h"
 #include "tools/support/files/text_input.h"
 #include "tools/support/schema/assembler.h"
 #include "tools/support/schema/keywords.h"

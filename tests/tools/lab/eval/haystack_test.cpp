@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "runtime/text/utf8.h"
+#include "runtime/base/utf8.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tiny_model.h"
 

@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "tests/tools/support/hub/puller.h"
-#include "tools/support/hub/hub_name.h"
+#include "tools/support/hub/pull.h"
 
 namespace shears {
 namespace {

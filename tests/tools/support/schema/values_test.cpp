@@ -3,7 +3,7 @@
 #include <string>
 
 #include "runtime/base/limits.h"
-#include "runtime/text/utf8.h"
+#include "runtime/base/utf8.h"
 #include "tests/tools/support/schema/checks.h"
 
 namespace shears {

@@ -1,4 +1,4 @@
-#include "tools/support/files/replacing.h"
+#include "tools/support/files/output_file.h"
 
 #include <optional>
 

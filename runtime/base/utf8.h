@@ -1,5 +1,4 @@
-// Reads and writes one UTF-8 character. A library for it would bring Unicode's tables, a third of
-// a megabyte, into every static program.
+// Reads and writes one UTF-8 character.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +6,9 @@
 #include <string_view>
 
 namespace shears {
+
+// Reads and writes one UTF-8 character. A library for it would bring Unicode's tables, a third of
+// a megabyte, into every static program.
 
 inline constexpr size_t kUtf8Bytes = 4;  // The most that a character takes.
 

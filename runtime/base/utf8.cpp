@@ -1,7 +1,6 @@
-#include "runtime/text/utf8.h"
+#include "runtime/base/utf8.h"
 
 #include <algorithm>
-
 #include <bit>
 
 namespace shears {

@@ -1,7 +1,9 @@
-// The grammar of strings: free text, the known formats, and fixed text.
+// The grammar of strings, arrays and objects.
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "tools/support/schema/grammar.h"
 
@@ -23,5 +25,18 @@ Node string_value(Grammar& grammar, Length length);
 Node formatted_value(Grammar& grammar, const Format& format);
 // Exactly `json`, which is neither an array nor an object.
 Node literal_value(Grammar& grammar, std::string_view json);
+
+struct Member {
+  std::string name;  // As JSON, with its quotes.
+  Node value = kNever;
+  bool required = false;
+};
+
+// The items in `first`, and then any of `rest`.
+Node array_value(Grammar& grammar, std::vector<Node> first, Node rest, Length length);
+// These members in their order, and no others.
+Node object_value(Grammar& grammar, const std::vector<Member>& members);
+// Any names, each with a `value`.
+Node dictionary_value(Grammar& grammar, Node value);
 
 }  // namespace shears::schema

@@ -1,4 +1,4 @@
-// JSON from a model's folder, read so that every error names the file, the field and its value.
+// The one place where JSON is parsed and written.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +14,15 @@
 
 namespace shears {
 
+// Each throws a Failure, which `source` opens, for text that is not JSON or nests too deep.
+nlohmann::json parse_json(std::string_view text, const std::string& source);
+// Objects keep their order. They are searched from end to end, so their size is bounded too.
+nlohmann::ordered_json parse_ordered_json(std::string_view text, const std::string& source);
+
+// Of an object that was parsed. A name that it repeats counts each time.
+size_t count_members(std::string_view object);
+
+// JSON from a model's folder, read so that every error names the file, the field and its value.
 // A value in a document, which it keeps alive. A field that is missing reads as null, and so does
 // every field of null. Asking for a value as another type than it has throws a Failure.
 class JsonValue {
