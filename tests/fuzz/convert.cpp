@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tests/fuzz/json_mutator.h"
-#include "tests/support/minimal_model.h"
+#include "tests/fuzz/target.h"
+#include "tests/support/tiny_model.h"
 #include "tests/tools/support/convert/tiny_folder.h"
 #include "tools/support/program/failure.h"
 

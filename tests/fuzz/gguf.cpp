@@ -1,7 +1,7 @@
 // A GGUF file gives a clear error, or a model that can be planned and generates a token.
 #include "runtime/base/hash.h"
-#include "tests/fuzz/gguf_mutator.h"
-#include "tests/support/minimal_model.h"
+#include "tests/fuzz/target.h"
+#include "tests/support/tiny_model.h"
 
 namespace shears::fuzz {
 namespace {

@@ -1,7 +1,6 @@
 // A profile gives a clear error, or shares that keep within the budget and can be run.
 #include "runtime/base/hash.h"
-#include "tests/fuzz/gguf_mutator.h"
-#include "tests/support/made_profile.h"
+#include "tests/fuzz/target.h"
 #include "tests/support/tiny_model.h"
 
 namespace shears::fuzz {

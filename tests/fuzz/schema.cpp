@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/text/automaton.h"
-#include "tests/fuzz/json_mutator.h"
+#include "tests/fuzz/target.h"
 #include "tests/support/temp_folder.h"
 #include "tools/support/files/json.h"
 #include "tools/support/program/failure.h"

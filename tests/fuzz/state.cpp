@@ -6,8 +6,8 @@
 
 #include "runtime/base/hash.h"
 #include "tests/fuzz/target.h"
-#include "tests/support/minimal_model.h"
 #include "tests/support/temp_folder.h"
+#include "tests/support/tiny_model.h"
 
 namespace shears::fuzz {
 namespace {

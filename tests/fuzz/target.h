@@ -52,4 +52,11 @@ inline size_t pop_choice(std::string_view& input, size_t cases) {
   return byte % cases;
 }
 
+// Changes one field of a GGUF file, and leaves the others where a reader will find them.
+void mutate_gguf(std::string& file, Random& random);
+
+// Changes one value of a JSON text, so that it mostly stays JSON. It parses nothing, for speed.
+// It may add a member that is named by one of `words`, or use one as a value. Spaces part them.
+void mutate_json(std::string& text, std::string_view words, Random& random);
+
 }  // namespace shears::fuzz

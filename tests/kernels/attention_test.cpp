@@ -3,7 +3,6 @@
 #include <array>
 
 #include "kernels/tables.h"
-#include "tests/support/guarded.h"
 #include "tests/support/numbers.h"
 #include "tests/support/tested_kernels.h"
 

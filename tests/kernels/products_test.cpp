@@ -2,9 +2,7 @@
 
 #include "kernels/half.h"
 #include "kernels/tables.h"
-#include "tests/support/guarded.h"
 #include "tests/support/numbers.h"
-#include "tests/support/random_weights.h"
 #include "tests/support/tested_kernels.h"
 
 namespace shears {

@@ -4,7 +4,6 @@
 #include <random>
 
 #include "kernels/tables.h"
-#include "tests/support/guarded.h"
 #include "tests/support/numbers.h"
 #include "tests/support/tested_kernels.h"
 

@@ -1,15 +1,60 @@
 // The forward pass in double precision, one token at a time: the oracle for the engine.
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "runtime/model/model.h"
 #include "runtime/text/token.h"
-#include "tests/support/plain_head.h"
 
 namespace shears {
+
+// The eviction policies as their definitions read, on a plain list that remembers every hit.
+
+struct PlainHead {
+  struct Entry {
+    size_t position;
+    size_t slot = 0;
+    std::vector<double> key{};   // As RoPE turned it. Only keydiff needs it.
+    std::vector<size_t> hits{};  // The position of each query head that hit it.
+    double attention = 0;        // All that it got.
+    bool voted = false;
+    std::optional<size_t> far_position{};
+    bool late_pin = false;
+    std::optional<size_t> place{};  // Where a late pin seems to stand, once its text is whole.
+  };
+
+  std::string policy;
+  size_t slots;
+  size_t pinned;
+  size_t reach;
+  size_t window = 0;                  // The model's own.
+  std::optional<size_t> pin_reach{};  // If pins are kept nearer than the reach.
+  std::vector<Entry> entries{};       // Oldest first.
+
+  // Evicts if it must, and appends the token.
+  void add(size_t position, std::vector<double> key = {});
+  // One query head's attention to each entry.
+  void observe(const std::vector<double>& attention);
+  // The most attention that a question gave to each entry.
+  void vote(const std::vector<double>& attention);
+  // Pins the newest entry. Neither questions nor keydiff are modelled with such pins.
+  void pin_newest(bool ends_text);
+  // How far the entry seems to lie behind a query at `position`.
+  size_t distance(const Entry& entry, size_t position) const;
+  bool sees(const Entry& entry, size_t position) const {
+    return window == 0 || position - entry.position < window;
+  }
+
+ private:
+  double importance(const Entry& entry, size_t now) const;
+  size_t seniority(const Entry& entry, size_t now) const;
+  void evict(size_t now);
+};
 
 struct PlainQuestions {
   std::vector<std::vector<Token>> questions{};

@@ -6,7 +6,7 @@
 #include <random>
 #include <stdexcept>
 
-#include "tests/support/random_weights.h"
+#include "tests/support/numbers.h"
 #include "tests/support/temp_folder.h"
 #include "tools/support/convert/describe.h"
 #include "tools/support/convert/quantize.h"
@@ -181,6 +181,39 @@ std::vector<std::byte> TinyModel::bytes() const {
 void TinyModel::save(const std::filesystem::path& path) const {
   const std::vector<std::byte> file = bytes();
   write_file(path, {reinterpret_cast<const char*>(file.data()), file.size()});
+}
+
+TinyModel minimal_model(TinyOptions options) {
+  using Texts = std::vector<std::string>;
+  const bool has_scores = options.architecture == &kGemma3;
+  const std::string space = has_scores ? "\u2581" : "\u0120";
+  const Texts tokens = {
+      "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<tool>", "<0x0A>", "t", "h", "e",
+      space,           "he",           space + "t",  "[PAD]"};
+  Shape& shape = options.shape;
+  shape.layers = shape.window > 0 ? 2 : 1;
+  shape.width = shape.feed_forward = 32;
+  shape.kv_heads = shape.kv_heads * 2 / shape.heads;
+  shape.heads = 2;
+  shape.trained_context = 64;
+
+  TinyModel model(options);
+  for (TinyTensor& tensor : model.tensors) {
+    if (tensor.rows == shape.vocabulary) tensor.rows = tokens.size();
+    tensor.values.resize(tensor.rows * tensor.columns);
+  }
+  Metadata& metadata = model.metadata;
+  metadata[GgufName(*options.architecture, "vocab_size").c_str()] =
+      static_cast<uint32_t>(tokens.size());
+  metadata["tokenizer.ggml.tokens"] = tokens;
+  metadata["tokenizer.ggml.token_type"] = std::vector<int32_t>{3, 3, 3, 4, 6, 1, 1, 1, 1, 1, 1, 5};
+  metadata["tokenizer.ggml.merges"] = Texts{"h e", space + " t"};
+  if (has_scores) {
+    metadata["tokenizer.ggml.model"] = std::string("llama");
+    metadata["tokenizer.ggml.scores"] =
+        std::vector<float>{0, 0, 0, 0, 0, -3, -4, -5, -6, -1, -2, 0};
+  }
+  return model;
 }
 
 }  // namespace shears

@@ -12,8 +12,12 @@
 #include <vector>
 
 #include "models/architectures.h"
+#include "runtime/cache/profile.h"
 #include "runtime/model/shape.h"
+#include "tests/support/tiny_model.h"
 #include "tools/support/convert/gguf_writer.h"
+#include "tools/support/convert/profile_file.h"
+#include "tools/support/program/failure.h"
 
 namespace shears {
 
@@ -88,6 +92,37 @@ struct TinyModel {
 
   Metadata metadata;
   std::vector<TinyTensor> tensors;
+};
+
+// Models of a few kilobytes, for tests that load thousands.
+
+// It has the features of `options`, the least sizes, and a dozen tokens. Gemma's are
+// those of SentencePiece.
+TinyModel minimal_model(TinyOptions options);
+
+// Profiles whose errors are made up.
+
+// Head h loses `needs[h]` squared over its slots, so the best shares are as the needs are.
+inline ProfileData made_errors(const std::vector<float>& needs,
+                               std::initializer_list<size_t> horizons) {
+  ProfileData data{.curves = {}, .rounding = ErrorTable(needs.size(), {0, 0})};
+  for (const size_t horizon : horizons) {
+    for (const float need : needs) {
+      std::vector<float>& row = data.curves[horizon].emplace_back();
+      for (size_t i = 0; i < curve_points(horizon); ++i) {
+        row.push_back(need * need / static_cast<float>(kMinBudget << i));
+      }
+    }
+  }
+  return data;
+}
+
+struct MadeProfile {
+  MadeProfile(const Model& model, const ProfileData& data)
+      : file(profile_file(model, data)), profile(unwrap(Profile::parse(file, model))) {}
+
+  std::vector<std::byte> file;
+  Profile profile;
 };
 
 }  // namespace shears

@@ -85,11 +85,11 @@ void score_row(Readings& readings, size_t row, Token next) {
   };
   if (!readings.full) return static_cast<void>(std::ranges::for_each(readings.cases, add_loss));
   const Prediction full = add_loss(*readings.full);
-  const Truth truth(full);
+  const Reference truth(full);
   for (Reading& reading : readings.cases) {
     const Prediction prediction = add_loss(reading);
     reading.divergence += truth.divergence_to(prediction);
-    reading.agreements += prediction.likeliest() == full.likeliest() ? 1 : 0;
+    reading.agreements += prediction.argmax() == full.argmax() ? 1 : 0;
   }
 }
 

@@ -2,7 +2,7 @@
 #include "runtime/api/handles.h"
 #include "runtime/cache/slot_record.h"
 #include "tests/runtime/api/replies.h"
-#include "tests/support/made_profile.h"
+#include "tests/support/tiny_model.h"
 
 namespace shears {
 namespace {

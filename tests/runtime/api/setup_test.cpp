@@ -7,9 +7,9 @@
 #include <future>
 
 #include "tests/runtime/api/api_engine.h"
-#include "tests/support/guarded.h"
-#include "tests/support/made_profile.h"
+#include "tests/support/numbers.h"
 #include "tests/support/temp_folder.h"
+#include "tests/support/tiny_model.h"
 
 namespace shears {
 namespace {

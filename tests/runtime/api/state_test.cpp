@@ -5,8 +5,8 @@
 #include "runtime/cache/budget.h"
 #include "runtime/cache/slot_record.h"
 #include "tests/runtime/api/replies.h"
-#include "tests/support/made_profile.h"
 #include "tests/support/numbers.h"
+#include "tests/support/tiny_model.h"
 #include "tools/lab/measure/laid_out.h"
 
 namespace shears {

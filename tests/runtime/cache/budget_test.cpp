@@ -4,7 +4,6 @@
 
 #include "runtime/base/limits.h"
 #include "runtime/cache/cache.h"
-#include "tests/support/made_profile.h"
 #include "tests/support/numbers.h"
 #include "tests/support/tiny_model.h"
 

@@ -8,8 +8,8 @@
 #include "runtime/base/pages.h"
 #include "runtime/cache/budget.h"
 #include "runtime/cache/eviction.h"
+#include "tests/support/naive_decoder.h"
 #include "tests/support/numbers.h"
-#include "tests/support/plain_head.h"
 #include "tests/support/tested_kernels.h"
 
 namespace shears {

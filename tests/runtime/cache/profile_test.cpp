@@ -6,7 +6,6 @@
 
 #include "models/profiles.h"
 #include "runtime/cache/budget.h"
-#include "tests/support/made_profile.h"
 #include "tests/support/mentions.h"
 #include "tests/support/tiny_model.h"
 

@@ -3,7 +3,7 @@
 
 #include "runtime/decode/onednn.h"
 #include "tests/support/against_naive.h"
-#include "tests/support/made_profile.h"
+#include "tests/support/tiny_model.h"
 
 namespace shears {
 namespace {

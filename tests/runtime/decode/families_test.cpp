@@ -1,7 +1,7 @@
 // What each family adds to the forward pass, with and without eviction.
 #include <doctest/doctest.h>
 
-#include "tests/support/family_fixture.h"
+#include "tests/support/against_naive.h"
 #include "tests/support/mentions.h"
 
 namespace shears {

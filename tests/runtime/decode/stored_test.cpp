@@ -1,7 +1,7 @@
 // Files that the first release wrote on x86-64, which every later one opens on every CPU. Never
 // write them again.
 #include "tests/runtime/api/replies.h"
-#include "tests/support/family_fixture.h"
+#include "tests/support/against_naive.h"
 
 namespace shears {
 namespace {

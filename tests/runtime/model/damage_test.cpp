@@ -5,7 +5,7 @@
 #include "runtime/model/model.h"
 #include "tests/support/gguf_fields.h"
 #include "tests/support/mentions.h"
-#include "tests/support/minimal_model.h"
+#include "tests/support/tiny_model.h"
 #include "tests/support/trial.h"
 
 namespace shears {

@@ -8,7 +8,6 @@
 #include <limits>
 
 #include "tests/support/mentions.h"
-#include "tests/support/minimal_model.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tiny_model.h"
 #include "tools/support/convert/quantize.h"

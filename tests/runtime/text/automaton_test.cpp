@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "tests/support/automaton_texts.h"
-#include "tests/support/guarded.h"
 #include "tests/support/mentions.h"
+#include "tests/support/numbers.h"
 #include "tests/support/temp_folder.h"
 
 namespace shears {

@@ -1,14 +1,18 @@
 // shears analyze: the measurements of the Scissorhands paper, for any model and text.
 #include <algorithm>
+#include <cstddef>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <set>
+#include <vector>
 
+#include "runtime/base/limits.h"
+#include "runtime/model/shape.h"
 #include "tools/lab/analyze/analyzer.h"
-#include "tools/lab/analyze/map_flags.h"
 #include "tools/lab/analyze/markup.h"
-#include "tools/lab/analyze/numbers.h"
-#include "tools/lab/analyze/report_files.h"
+#include "tools/lab/analyze/report.h"
 #include "tools/lab/commands.h"
 #include "tools/lab/measure/sample.h"
 #include "tools/support/engine/engine_flags.h"
@@ -16,10 +20,61 @@
 #include "tools/support/files/output_file.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/flags.h"
 #include "tools/support/program/interrupt.h"
 
 namespace shears {
 namespace {
+
+// The flags that choose which attention maps to draw.
+class MapFlags {
+ public:
+  void declare(Flags& flags);
+
+  // Empty maps, by head and then position. It throws if the model or the text has no such place.
+  std::vector<AttentionMap> maps_for(const Shape& shape, size_t tokens) const;
+
+ private:
+  std::optional<size_t> layer_;
+  std::vector<size_t> heads_;
+  std::vector<size_t> positions_;
+};
+
+constexpr size_t kDefaultHeads = 5;
+
+void require_below(size_t count, const char* things, const char* flag, size_t value) {
+  if (value < count) return;
+  throw Failure(formatted("%s is %zu; the %s are 0 to %zu", flag, value, things, count - 1));
+}
+
+void MapFlags::declare(Flags& flags) {
+  flags.section("Attention maps");
+  flags.count("--layer", layer_, 0, limits::kLayers - 1,
+              "The layer, counted from 0 (default: the middle one)");
+  flags.counts("--head", heads_, "Its query heads (default: the first five)");
+  flags.counts("--positions", positions_,
+               "The queries (default: halfway through the text, three quarters, and the last)");
+}
+
+std::vector<AttentionMap> MapFlags::maps_for(const Shape& shape, size_t tokens) const {
+  const size_t layer = layer_.value_or(shape.layers / 2);
+  std::set<size_t> heads(heads_.begin(), heads_.end());
+  for (size_t head = 0; heads_.empty() && head < std::min(shape.heads, kDefaultHeads); ++head) {
+    heads.insert(head);
+  }
+  const std::set<size_t> positions = positions_.empty()
+                                         ? std::set{tokens / 2, 3 * tokens / 4, tokens - 1}
+                                         : std::set(positions_.begin(), positions_.end());
+  require_below(shape.layers, "model's layers", "--layer", layer);
+  require_below(shape.heads, "model's query heads", "--head", *heads.rbegin());
+  require_below(tokens, "text's positions", "--positions", *positions.rbegin());
+
+  std::vector<AttentionMap> maps;
+  for (const size_t head : heads) {
+    for (const size_t position : positions) maps.push_back({layer, head, position});
+  }
+  return maps;
+}
 
 struct AnalyzeFlags {
   SampleFlags sample;

@@ -38,7 +38,7 @@ SlotVectors ExactAttention::vectors_of(std::vector<float>& all, size_t layer,
   return {reinterpret_cast<std::byte*>(first), nullptr, shape_.head_size};
 }
 
-void ExactAttention::remember(Worker& worker, const LayerInput& input, size_t position) {
+void ExactAttention::append(Worker& worker, const LayerInput& input, size_t position) {
   if (input.layer == 0) {
     worker.share(input.rows,
                  [&](size_t row) { rotations_->set(row, static_cast<int64_t>(position + row)); });

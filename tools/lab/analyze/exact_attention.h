@@ -40,7 +40,7 @@ class ExactAttention {
   // one head all come to one thread, in order.
   template <class See>
   void attend(Worker& worker, const LayerInput& input, size_t position, See see) {
-    remember(worker, input, position);
+    append(worker, input, position);
     worker.share(shape_.heads, [&](size_t head) {
       Scratch& scratch = scratch_[worker.index()];
       for (size_t row = 0; row < input.rows; ++row) {
@@ -67,7 +67,7 @@ class ExactAttention {
     std::vector<float> attention;    // [token]
   };
 
-  void remember(Worker& worker, const LayerInput& input, size_t position);
+  void append(Worker& worker, const LayerInput& input, size_t position);
   void score_batch(const LayerInput& input, size_t head, size_t first_row, size_t position,
                    Scratch& scratch);
   std::span<const float> softmax(size_t row, size_t tokens, size_t window, Scratch& scratch) const;

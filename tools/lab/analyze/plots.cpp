@@ -1,12 +1,186 @@
-#include "tools/lab/analyze/plots.h"
+// The findings as pictures in SVG.
+#include "tools/lab/analyze/report.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
 
-#include "tools/lab/analyze/line_chart.h"
 #include "tools/lab/analyze/markup.h"
 
 namespace shears {
 namespace {
+
+namespace colors {
+constexpr const char* kInk = "#1e293b";
+constexpr const char* kMuted = "#64748b";
+constexpr const char* kRule = "#e2e8f0";
+constexpr const char* kTeal = "#0f766e";
+constexpr const char* kOrange = "#d9650b";
+}  // namespace colors
+
+// In pixels from the top left, or on a chart's axes.
+struct Spot {
+  double x;
+  double y;
+};
+
+// Which part of a label stands at its spot.
+enum class Anchor { start, middle, end };
+
+// A picture in SVG, of fixed width and on white, that stands alone or inside a page.
+class Svg {
+ public:
+  static constexpr double kWidth = 760;
+
+  // The title takes the first 30 pixels.
+  Svg(std::string_view title, double height);
+
+  // `at` is on the baseline.
+  void label(Spot at, std::string_view text, Anchor anchor = Anchor::start,
+             const char* color = colors::kMuted);
+  // `path` is in SVG's own notation.
+  void stroke(const std::string& path, const char* color, double width, bool dashed = false);
+  void dot(Spot at, const char* color);
+
+  std::string finish() const { return text_ + "</svg>\n"; }
+
+ private:
+  std::string text_;
+};
+
+// The path of a straight line.
+std::string line_between(Spot from, Spot to);
+
+// The least of 1, 2, 5, 10, 20, ... that cuts `range` into at most 10 parts.
+size_t round_step(size_t range);
+
+Svg::Svg(std::string_view title, double height) {
+  text_ = formatted(
+      R"(<svg xmlns="http://www.w3.org/2000/svg" width="%g" height="%g" viewBox="0 0 %g %g" )"
+      R"(role="img" aria-label="%s" font-family="Helvetica,Arial,sans-serif" font-size="12">
+<rect width="100%%" height="100%%" fill="#fff"/>
+<text x="12" y="24" font-size="15" font-weight="bold" fill="%s">%s</text>
+)",
+      kWidth, height, kWidth, height, escaped(title).c_str(), colors::kInk, escaped(title).c_str());
+}
+
+void Svg::label(Spot at, std::string_view text, Anchor anchor, const char* color) {
+  constexpr const char* kAnchors[] = {"start", "middle", "end"};
+  text_ += formatted("<text x=\"%.4g\" y=\"%.1f\" text-anchor=\"%s\" fill=\"%s\">%s</text>\n", at.x,
+                     at.y, kAnchors[static_cast<size_t>(anchor)], color, escaped(text).c_str());
+}
+
+void Svg::stroke(const std::string& path, const char* color, double width, bool dashed) {
+  text_ += formatted("<path d=\"%s\" fill=\"none\" stroke=\"%s\" stroke-width=\"%g\"%s/>\n",
+                     path.c_str(), color, width, dashed ? R"( stroke-dasharray="5 4")" : "");
+}
+
+void Svg::dot(Spot at, const char* color) {
+  text_ += formatted("<circle cx=\"%.4g\" cy=\"%.4g\" r=\"3\" fill=\"%s\"/>\n", at.x, at.y, color);
+}
+
+std::string line_between(Spot from, Spot to) {
+  return formatted("M%.1f %.1fL%.1f %.1f", from.x, from.y, to.x, to.y);
+}
+
+size_t round_step(size_t range) {
+  for (size_t power = 1;; power *= 10) {
+    for (const size_t step : {power, 2 * power, 5 * power}) {
+      if (range <= 10 * step) return step;
+    }
+  }
+}
+
+// Lines over two axes, with a legend, as SVG.
+
+struct Series {
+  std::string name;
+  const char* color;
+  std::vector<Spot> points{};  // None is negative. One whose y is NaN leaves a gap.
+  bool dashed = false;         // If not, each point has a dot.
+};
+
+// Its y axis is in percent, from 0 to 100 or as far as the points go.
+struct LineChart {
+  std::string title;
+  std::string x_name;
+  size_t x_end;  // At least 1.
+  const char* x_unit;
+  std::vector<Series> series;
+
+  std::string svg() const;
+};
+
+constexpr double kHeight = 380;
+constexpr double kLegendY = 48;
+constexpr double kLegendCharacter = 6;  // The width of an average one.
+constexpr Spot kOrigin{56, kHeight - 48};
+constexpr Spot kFarCorner{Svg::kWidth - 28, 72};
+
+struct Axes {
+  size_t x_end;
+  size_t y_end;
+
+  Spot place(Spot point) const {
+    return {std::lerp(kOrigin.x, kFarCorner.x, point.x / static_cast<double>(x_end)),
+            std::lerp(kOrigin.y, kFarCorner.y, point.y / static_cast<double>(y_end))};
+  }
+};
+
+size_t y_end_of(const std::vector<Series>& all) {
+  double max = 100;
+  for (const Series& series : all) {
+    for (const Spot& point : series.points) {
+      if (std::isfinite(point.y)) max = std::max(max, point.y);
+    }
+  }
+  return static_cast<size_t>(std::ceil(max));
+}
+
+void draw_axes(Svg& svg, const Axes& axes, const LineChart& chart) {
+  for (size_t y = 0; y <= axes.y_end; y += round_step(2 * axes.y_end)) {
+    const Spot at = axes.place({0, static_cast<double>(y)});
+    svg.stroke(line_between(at, {kFarCorner.x, at.y}), y == 0 ? colors::kMuted : colors::kRule, 1);
+    svg.label({at.x - 8, at.y + 4}, formatted("%zu%%", y), Anchor::end);
+  }
+  for (size_t x = 0; x <= axes.x_end; x += round_step(axes.x_end)) {
+    const Spot at = axes.place({static_cast<double>(x), 0});
+    svg.label({at.x, at.y + 18}, formatted("%zu%s", x, chart.x_unit), Anchor::middle);
+  }
+  svg.label({std::lerp(kOrigin.x, kFarCorner.x, 0.5), kHeight - 10}, chart.x_name, Anchor::middle);
+}
+
+void draw_series(Svg& svg, const Axes& axes, const Series& series) {
+  std::string path;
+  bool joined = false;
+  for (const Spot& point : series.points) {
+    const bool present = std::isfinite(point.y);
+    if (present) {
+      const Spot at = axes.place(point);
+      path += formatted("%c%.4g %.4g", joined ? 'L' : 'M', at.x, at.y);
+      if (!series.dashed) svg.dot(at, series.color);
+    }
+    joined = present;
+  }
+  svg.stroke(path, series.color, 2, series.dashed);
+}
+
+std::string LineChart::svg() const {
+  Svg picture(title, kHeight);
+  const Axes axes{x_end, y_end_of(series)};
+  draw_axes(picture, axes, *this);
+  double x = 12;
+  for (const Series& one : series) {
+    draw_series(picture, axes, one);
+    picture.stroke(line_between({x, kLegendY}, {x + 23, kLegendY}), one.color, 2, one.dashed);
+    picture.label({x + 29, kLegendY + 4}, one.name, Anchor::start, colors::kInk);
+    x += 48 + kLegendCharacter * static_cast<double>(one.name.size());
+  }
+  return picture.finish();
+}
 
 // An attention map is a strip, with a cell for each token or, in a long text, for each pixel.
 constexpr double kStripLeft = 104;

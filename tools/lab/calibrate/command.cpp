@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "tools/lab/calibrate/calibration.h"
-#include "tools/lab/calibrate/own_text.h"
 #include "tools/lab/commands.h"
 #include "tools/lab/measure/sample.h"
 #include "tools/support/engine/engine_flags.h"

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <span>
 
-#include "tools/lab/eval/paired.h"
 #include "tools/lab/eval/setting.h"
+#include "tools/lab/eval/statistics.h"
 #include "tools/lab/eval/tasks.h"
 
 namespace shears {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/lab/eval/facts.h"
+#include "tools/lab/eval/haystack.h"
 #include "tools/lab/eval/setting.h"
 #include "tools/support/files/text_input.h"
 

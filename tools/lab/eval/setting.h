@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "runtime/model/model.h"
-#include "tools/lab/eval/share.h"
+#include "tools/lab/measure/sample.h"
 #include "tools/support/engine/engine_flags.h"
 
 namespace shears {

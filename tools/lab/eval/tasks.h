@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tools/support/files/text_input.h"
+
 namespace shears {
 
 // It reads as the context, a space and the ending. Only the ending is scored.
@@ -41,5 +43,8 @@ struct Task {
 std::span<const Task> tasks();
 // Null if there is none.
 const Task* find_task(std::string_view name);
+
+// The next piece of a task's file or of a book. It throws Failure past limits::kTaskBytes.
+std::string_view read_within_limit(TextInput& input);
 
 }  // namespace shears

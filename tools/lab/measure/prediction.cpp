@@ -8,25 +8,25 @@
 namespace shears {
 
 Prediction::Prediction(std::span<const float> logits)
-    : logits_(logits), likeliest_(std::ranges::max_element(logits) - logits.begin()) {
-  const float peak = logits[likeliest_];
+    : logits_(logits), argmax_(std::ranges::max_element(logits) - logits.begin()) {
+  const float peak = logits[argmax_];
   double sum = 0;
   for (const float logit : logits) sum += std::exp(logit - peak);
   log_sum_ = peak + std::log(sum);
 }
 
-Truth::Truth(const Prediction& prediction) : probabilities_(prediction.logits_.size()) {
+Reference::Reference(const Prediction& prediction) : probabilities_(prediction.logits_.size()) {
   for (size_t token = 0; token < probabilities_.size(); ++token) {
     probabilities_[token] = std::exp(static_cast<float>(prediction.log_probability(token)));
   }
   own_mean_ = mean_log_probability(prediction);
 }
 
-double Truth::divergence_to(const Prediction& other) const {
+double Reference::divergence_to(const Prediction& other) const {
   return own_mean_ - mean_log_probability(other);
 }
 
-double Truth::mean_log_probability(const Prediction& prediction) const {
+double Reference::mean_log_probability(const Prediction& prediction) const {
   return std::transform_reduce(
       probabilities_.begin(), probabilities_.end(), prediction.logits_.begin(), 0.0, std::plus(),
       [&](float probability, float logit) { return probability * (logit - prediction.log_sum_); });

@@ -12,21 +12,21 @@ class Prediction {
  public:
   explicit Prediction(std::span<const float> logits);
 
-  size_t likeliest() const { return likeliest_; }
+  size_t argmax() const { return argmax_; }
   double log_probability(size_t token) const { return logits_[token] - log_sum_; }
 
  private:
-  friend class Truth;
+  friend class Reference;
 
   std::span<const float> logits_;
-  size_t likeliest_;
+  size_t argmax_;
   double log_sum_;
 };
 
 // A prediction that others are compared with. It holds its own numbers.
-class Truth {
+class Reference {
  public:
-  explicit Truth(const Prediction& prediction);
+  explicit Reference(const Prediction& prediction);
 
   // KL(this || other), in nats.
   double divergence_to(const Prediction& other) const;

@@ -1,10 +1,13 @@
-// The stretch of a text that a measuring command reads.
+// The stretch of a text that a measuring command reads, and the caches that it is read with.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "runtime/cache/budget.h"
 #include "runtime/decode/engine.h"
 #include "tools/support/files/text_input.h"
 #include "tools/support/program/flags.h"
@@ -36,5 +39,27 @@ struct SampleFlags {
 CacheOptions full_cache(size_t tokens);
 // Its keys and values alone, within the model's own windows.
 uint64_t full_kv_bytes(const Shape& shape, size_t tokens);
+
+// A budget as a share of a text, and what a cache really takes of the text's full one.
+
+// Each bound is unset at 0, and holds beside those that the options already have.
+struct Share {
+  float slots = 0;     // Of the text's tokens.
+  float kv_bytes = 0;  // Of its keys and values as f16.
+};
+
+struct SharedCache {
+  CacheOptions options;
+  bool raised = false;  // The share was below the least cache, which it has in its place.
+};
+
+SharedCache share_of(const Shape& shape, const CacheOptions& options, Share share, size_t tokens);
+
+struct CacheSize {
+  double slots;       // The mean over the heads.
+  uint64_t kv_bytes;  // All that one conversation's arenas hold.
+};
+
+CacheSize size_of(const Shape& shape, const CacheOptions& options);
 
 }  // namespace shears

@@ -8,11 +8,11 @@
 #include <numeric>
 #include <set>
 
+#include "tests/support/naive_decoder.h"
 #include "tests/support/numbers.h"
-#include "tests/support/plain_head.h"
 #include "tests/support/tested_kernels.h"
 #include "tests/support/tiny_model.h"
-#include "tools/lab/analyze/numbers.h"
+#include "tools/lab/analyze/report.h"
 
 namespace shears {
 namespace {
@@ -44,7 +44,7 @@ class AttentionInputs {
     return parts_[part][(layer * tokens + position) * kShape.heads + head];
   }
 
-  Findings analyze(EngineOptions options, Study study) {
+  Findings analyze(EngineOptions options, AnalysisOptions study) {
     options.kernels = &tested_kernels();
     options.cache.key_type = SlotType::f32;
     options.cache.value_type = SlotType::f32;
@@ -185,7 +185,7 @@ std::vector<size_t> budgets_of(const Findings& findings) {
 
 TEST_CASE("a map is the softmax of its own query, across tiles, blocks and passes") {
   AttentionInputs script(203, Numbers(1));
-  Study study{.tokens = script.tokens};
+  AnalysisOptions study{.tokens = script.tokens};
   for (const size_t position : {0, 15, 16, 49, 50, 127, 128, 202}) {
     study.maps.push_back({position % 2, position % 4, position});
   }

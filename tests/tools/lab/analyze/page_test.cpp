@@ -1,12 +1,10 @@
 // The page and its pictures, from findings that a test makes up.
-#include "tools/lab/analyze/page.h"
 
 #include <cmath>
 
 #include "tests/support/mentions.h"
 #include "tools/lab/analyze/markup.h"
-#include "tools/lab/analyze/numbers.h"
-#include "tools/lab/analyze/plots.h"
+#include "tools/lab/analyze/report.h"
 
 namespace shears {
 namespace {

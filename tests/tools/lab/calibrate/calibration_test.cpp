@@ -6,10 +6,9 @@
 #include <numeric>
 
 #include "kernels/dispatch.h"
-#include "tests/support/made_profile.h"
 #include "tests/support/numbers.h"
 #include "tests/support/test_engine.h"
-#include "tools/lab/calibrate/own_text.h"
+#include "tests/support/tiny_model.h"
 #include "tools/lab/measure/sample.h"
 
 namespace shears {

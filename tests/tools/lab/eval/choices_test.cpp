@@ -79,7 +79,7 @@ TEST_CASE("examples are solved, differ, leave out the item itself and follow the
 TEST_CASE_FIXTURE(Tiny, "a prompt shares all that it can, and a context's last spaces are scored") {
   const auto spelled = [&](const Item& item) {
     const ChoicePrompt prompt = encode_prompt(coder, "1 2\n\n", item);
-    std::string text = spell(prompt.trunk);
+    std::string text = spell(prompt.prefix);
     for (const auto& [tokens, first] : prompt.branches) {
       text += "|" + spell(std::span(tokens).first(first)) + "^" +
               spell(std::span(tokens).subspan(first));

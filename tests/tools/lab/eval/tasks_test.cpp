@@ -160,5 +160,22 @@ TEST_CASE_FIXTURE(Files, "a bad record is refused with its line, field and value
   check_refuses("piqa", good, "dev.txt:1: goal is missing");
 }
 
+TEST_CASE_FIXTURE(Files, "a null label is refused with its line, in the first record too") {
+  const std::string start = R"({"goal": "g", "sol1": "a", "sol2": "b", "label": )";
+  check_refuses("piqa", "\n" + start + "null}\n" + start + "1}",
+                "dev.txt:2: label is null; record 1 needs a label");
+  check_refuses("piqa", start + "1}\n" + start + "null}", "dev.txt:2: label is null");
+}
+
+TEST_CASE_FIXTURE(Files, "bad JSON is refused with its record, and with one line of the file") {
+  const std::string good = R"({"query": "Q", "choices": ["A", "B"], "gold": 1})";
+  check_refuses("mathqa", good + "\n\n{\"query\" 7}\n" + good,
+                "dev.txt:3: this is not valid JSON, in record 2: syntax error");
+  check_refuses("mathqa", "[\n" + good + ",\n{\n  \"query\": \"Q\",\n  gold: 1\n}]",
+                "dev.txt:5: this is not valid JSON, in record 2: syntax error");
+  check_refuses("mathqa", good + "\n{\"query\": \"Q\n" + good,
+                "dev.txt:2: this is not valid JSON, in record 2: syntax error");
+}
+
 }  // namespace
 }  // namespace shears

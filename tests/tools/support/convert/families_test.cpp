@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tests/support/family_fixture.h"
+#include "tests/support/against_naive.h"
 #include "tools/support/convert/convert.h"
 
 namespace shears {
