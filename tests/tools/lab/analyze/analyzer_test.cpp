@@ -13,6 +13,7 @@
 #include "tests/support/tested_kernels.h"
 #include "tests/support/tiny_model.h"
 #include "tools/lab/analyze/report.h"
+#include "tools/lab/measure/laid_out.h"
 
 namespace shears {
 namespace {
