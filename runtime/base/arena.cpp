@@ -43,6 +43,7 @@ void poison(std::span<std::byte> /*gap*/) {}
 }  // namespace
 
 void copy_spans(std::span<const std::byte> from, std::span<std::byte> to) {
+  SHEARS_ASSERT(from.size() <= to.size());
   std::ranges::copy(from, to.begin());
 }
 
@@ -53,6 +54,7 @@ GapGuard::~GapGuard() = default;
 #endif
 
 std::span<std::byte> Arena::since(Checked start) const {
+  SHEARS_ASSERT(start.at_most(used_.value()) || used_.overflowed());
   if (!used_.at_most(block_.size())) return {};
   return block_.first(static_cast<size_t>(used_.value()))
       .subspan(static_cast<size_t>(start.value()));

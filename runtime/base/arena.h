@@ -14,6 +14,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "runtime/base/assert.h"
 #include "runtime/base/checked.h"
 
 #if defined(__SANITIZE_ADDRESS__)
@@ -43,7 +44,9 @@ class Arena {
   // A measuring arena: every span that it returns is empty.
   Arena() = default;
   // `block` is aligned to kAlignment, and as large as the same layout measured.
-  explicit Arena(std::span<std::byte> block) : block_(block) {}
+  explicit Arena(std::span<std::byte> block) : block_(block) {
+    SHEARS_ASSERT(reinterpret_cast<uintptr_t>(block.data()) % kAlignment == 0);
+  }
 
   // Later spans count toward `category`.
   Arena& charge_to(Category category) {

@@ -154,6 +154,7 @@ Status Team::start() {
 }
 
 void Team::run(void (*work)(void*, Worker&), void* context) {
+  SHEARS_ASSERT(!stretches_.empty() && stretches_.size() <= max_threads());
   std::uninitialized_default_construct(stretches_.begin(), stretches_.end());
   std::uninitialized_default_construct(done_.begin(), done_.end());
   if (allowed_of(stretches_.size()) == 1) {  // libgomp allocates for every region of one thread.

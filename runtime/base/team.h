@@ -8,6 +8,7 @@
 #include <span>
 
 #include "runtime/base/arena.h"
+#include "runtime/base/assert.h"
 #include "runtime/base/status.h"
 
 namespace shears {
@@ -44,6 +45,7 @@ class Worker {
   template <class Work>
   void share(size_t items, Work work) {
     const size_t threads = stretches_.size();
+    SHEARS_ASSERT(index_ < threads && items <= INT32_MAX);
     uint32_t done = 0;
     ++round_;
     for (size_t turn = 0; turn < threads; ++turn) {

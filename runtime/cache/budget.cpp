@@ -1,12 +1,68 @@
 #include "runtime/cache/budget.h"
 
 #include <algorithm>
+#include <bit>
 #include <cinttypes>
+#include <cmath>
+#include <span>
 
 #include "runtime/base/limits.h"
 
 namespace shears {
 namespace {
+
+constexpr SlotType kFewBits[] = {SlotType::q8, SlotType::q6, SlotType::q4};
+
+// Without a horizon, a profile suits a text of this many budgets, and no shorter than this.
+constexpr double kBudgetsInHorizon = 2.6;
+constexpr size_t kMinHorizon = 2048;
+
+// Enough for the padding of a head not to count in the bytes of a slot.
+constexpr size_t kSampleSlots = 1024;
+
+// Under `late`, the last layer gets this much more than the mean, and the first this much less.
+constexpr double kLateTilt = 0.4;
+
+std::span<const SlotType> choices(const std::optional<SlotType>& type) {
+  return type ? std::span(&*type, 1) : std::span<const SlotType>(kFewBits);
+}
+
+// A type's rounding error, as a share of q4's. Each bit more leaves a quarter of it.
+float rounding_share(SlotType type) {
+  const SlotFormat& format = format_of(type);
+  return format.quantized ? 256.0F / static_cast<float>(1 << 2 * format.bits) : 0;
+}
+
+// Calls `visit(slots, error)` along a head's curve, four times in each doubling, up to the horizon.
+template <class Visit>
+void walk_curve(const Profile::Curves& curves, size_t head, Visit visit) {
+  constexpr size_t kSteps = 4;
+  constexpr float kNothing = 1e-30F;
+  const size_t last = curves.errors.columns() - 1;
+  for (size_t point = 0; point < last; ++point) {
+    float error = curves.errors.at(head, point) + kNothing;
+    const float next = curves.errors.at(head, point + 1) + kNothing;
+    const float ratio = std::sqrt(std::sqrt(next)) / std::sqrt(std::sqrt(error));
+    for (size_t step = 0; step < kSteps; ++step) {
+      visit((kMinBudget << point) / kSteps * (kSteps + step), error);
+      error *= ratio;
+    }
+  }
+  // Toward the horizon, fewer queries miss anything, and each misses less.
+  const size_t start = kMinBudget << last;
+  for (size_t step = 0; step <= kSteps; ++step) {
+    const float left = static_cast<float>(kSteps - step) / kSteps;
+    visit(start + (curves.horizon - start) * step / kSteps,
+          (curves.errors.at(head, last) + kNothing) * left * left);
+  }
+}
+
+// What a cache takes beside its heads' own spans.
+uint64_t table_bytes(size_t heads) {
+  Arena arena;
+  arena.charge_to(Category::kv).take<Head>(heads);
+  return arena.used(Category::kv).value();
+}
 
 // The most slots that a head could have on average.
 size_t mean_bound(const Shape& shape, const CacheOptions& options) {
@@ -25,9 +81,9 @@ Status check(const Shape& shape, const CacheOptions& options) {
                   kMinBudget, limits::kBudget);
     }
   }
-  if (options.profile && options.profile->heads() != shape.layers * shape.kv_heads) {
+  if (options.profile && options.profile->heads() != shape.all_kv_heads()) {
     return fail(Code::bad_argument, "the profile has %zu heads; this model has %zu",
-                options.profile->heads(), shape.layers * shape.kv_heads);
+                options.profile->heads(), shape.all_kv_heads());
   }
   const size_t slots = round_down_to_tile(mean_bound(shape, options));
   if (options.max_pinned > options.policy->pinnable(slots)) {
@@ -38,6 +94,167 @@ Status check(const Shape& shape, const CacheOptions& options) {
 }
 
 }  // namespace
+
+size_t reach_of(const Shape& shape) {
+  return round_down_to_tile(std::min(shape.trained_context, limits::kReach));
+}
+
+size_t key_reach_of(const Shape& shape) {
+  return std::min(reach_of(shape) * (shape.has_learned_positions() ? 2 : 1), limits::kReach);
+}
+
+size_t min_slots_for(const CacheOptions& options) {
+  size_t slots = std::max(kMinBudget, round_down_to_tile(options.max_pinned));
+  while (options.policy->pinnable(slots) < options.max_pinned) slots += kTileSlots;
+  return slots;
+}
+
+Shares::Shares(const Shape& shape, const CacheOptions& options)
+    : shape_(shape),
+      options_(options),
+      min_slots_(min_slots_for(options)),
+      max_slots_(options.policy->evicts() ? reach_of(shape) : limits::kBudget) {
+  if (!options.budget) max_slots_ = std::min(max_slots_, round_up_to_tile(shape.trained_context));
+  const SlotType key_type = options.key_type.value_or(SlotType::q8);
+  const SlotType value_type = options.value_type.value_or(SlotType::q8);
+  const size_t budget = equal_slots(key_type, value_type);
+  const size_t whole_text =
+      std::min(max_slots_, round_up_to_tile(options.horizon.value_or(max_slots_)));
+
+  // Where equal shares lose nothing, there is nothing to choose.
+  const bool lossless = holds(whole_text, key_type, value_type) || !options.policy->evicts();
+  if (lossless) {
+    options_.profile.reset();
+    options_.late = false;
+  }
+  if (lossless || options.budget) {
+    options_.key_type = key_type;
+    options_.value_type = value_type;
+  }
+  if (!options_.profile) {
+    choose_equal_types(whole_text);
+    // What windows leave over is not handed to other layers, so no head has more than the budget.
+    if (equal() && options.budget) {
+      const auto to_tile = options.policy->evicts() ? round_down_to_tile : round_up_to_tile;
+      max_slots_ = std::min(max_slots_, to_tile(*options.budget));
+    }
+  } else if (options.horizon) {
+    max_slots_ = std::max(whole_text, min_slots_);
+  } else {
+    const auto wanted = static_cast<size_t>(kBudgetsInHorizon * static_cast<double>(budget));
+    const size_t measured = options.profile->curves_for(std::max(wanted, kMinHorizon)).horizon;
+    max_slots_ = std::min(max_slots_, round_up_to_tile(std::max({measured, wanted, min_slots_})));
+  }
+}
+
+// A head of equal shares loses far more to eviction than to rounding, except with 4-bit keys. So
+// this takes the finest types that hold the whole text, and failing that the coarsest that are
+// safe.
+void Shares::choose_equal_types(size_t wanted_slots) {
+  using enum SlotType;
+  const CacheOptions given = options_;
+  for (const auto& [keys, values] : {std::pair(q8, q8), {q8, q6}, {q6, q6}, {q6, q4}}) {
+    options_.key_type = given.key_type.value_or(keys);
+    options_.value_type = given.value_type.value_or(values);
+    if (holds(wanted_slots, *options_.key_type, *options_.value_type)) return;
+  }
+}
+
+// Those of a cache whose heads all have `slots`, as far as their windows need them.
+uint64_t Shares::bytes_of_all(size_t slots, SlotType key_type, SlotType value_type) const {
+  uint64_t bytes = 0;
+  for (size_t layer = 0; layer < shape_.layers; ++layer) {
+    bytes += shape_.layer(layer).kv_heads * layout(layer, slots, key_type, value_type).bytes();
+  }
+  return bytes;
+}
+
+// Whether every head could have this many slots, and room for the pins.
+bool Shares::holds(size_t slots, SlotType key_type, SlotType value_type) const {
+  const uint64_t bytes = table_bytes(shape_.all_kv_heads()) +
+                         bytes_of_all(std::max(slots, min_slots_), key_type, value_type);
+  return slots <= options_.budget.value_or(SIZE_MAX) &&
+         bytes <= options_.kv_bytes.value_or(UINT64_MAX);
+}
+
+// About how many slots each head would have if all had the same.
+size_t Shares::equal_slots(SlotType key_type, SlotType value_type) const {
+  const size_t by_count = options_.budget.value_or(limits::kBudget);
+  if (!options_.kv_bytes) return by_count;
+  const size_t heads = shape_.all_kv_heads();
+  const Checked scaled = Checked(*options_.kv_bytes / heads) * kSampleSlots;
+  const uint64_t sample_bytes = bytes_of_all(kSampleSlots, key_type, value_type) / heads;
+  return static_cast<size_t>(std::min<uint64_t>(by_count, scaled.value() / sample_bytes));
+}
+
+HeadLayout Shares::layout(size_t layer, size_t slots, SlotType key_type,
+                          SlotType value_type) const {
+  const LayerShape own = shape_.layer(layer);
+  if (own.outlier_keys) key_type = SlotType::f32;
+  return resized({0, own.head_size, key_type, value_type, 0, own.window}, slots);
+}
+
+HeadLayout Shares::resized(HeadLayout layout, size_t slots) const {
+  layout.slots = layout.window ? std::min(slots, slots_for_window(*layout.window)) : slots;
+  const auto counts = options_.policy->counts;
+  layout.counts = counts == nullptr || layout.holds_its_window() ? 0 : counts(layout.slots);
+  return layout;
+}
+
+HeadLayout Shares::at(Level level, size_t head) const {
+  // The bits of a positive float grow with it.
+  if (options_.profile) return allocate_slots(head, std::bit_cast<float>(kTopLevel - level));
+
+  const size_t layer = shape_.layer_of(head);
+  double share = level;
+  if (options_.late && shape_.layers > 1) {
+    const double depth = static_cast<double>(layer) / static_cast<double>(shape_.layers - 1);
+    share *= 1 + kLateTilt * (2 * depth - 1);
+  }
+  const auto slots = static_cast<size_t>(std::min(share, static_cast<double>(max_slots_)));
+  const size_t min = shape_.layer(layer).window ? kMinBudget : min_slots_;
+  return layout(layer, std::max(round_down_to_tile(slots), min), *options_.key_type,
+                *options_.value_type);
+}
+
+// The slots and types that make a head's error, plus `price` for each of its bytes, the least. When
+// every head pays one price, no byte would remove more error elsewhere.
+HeadLayout Shares::allocate_slots(size_t head, float price) const {
+  const Profile& profile = *options_.profile;
+  const Profile::Curves& curves = profile.curves_for(max_slots_);
+  const size_t layer = shape_.layer_of(head);
+  const std::optional<size_t> window = shape_.layer(layer).window;
+  const size_t pins = window ? 0 : min_slots_ - kMinBudget;
+  const size_t enough = window ? std::min(max_slots_, slots_for_window(*window)) : max_slots_;
+  // A curve is scaled to the length that is wanted, unless a window bounded what it measured.
+  const size_t length = window && *window <= curves.horizon ? curves.horizon : max_slots_;
+
+  HeadLayout best{};
+  double best_cost = INFINITY;
+  for (const SlotType key_type : choices(options_.key_type)) {
+    for (const SlotType value_type : choices(options_.value_type)) {
+      const HeadLayout sample = layout(layer, kSampleSlots, key_type, value_type);
+      const double rounding = profile.key_error(head) * rounding_share(sample.key_type) +
+                              double{profile.value_error(head)} * rounding_share(value_type);
+      const double slot_price =
+          price * static_cast<double>(sample.bytes()) / static_cast<double>(sample.slots);
+      const auto consider = [&](size_t slots, float error) {
+        const double cost = error + rounding + slot_price * static_cast<double>(slots);
+        if (cost >= best_cost) return;
+        best_cost = cost;
+        best = resized(sample, slots);
+      };
+      walk_curve(curves, head, [&](size_t point, float error) {
+        const auto scaled = static_cast<size_t>(uint64_t{point} * length / curves.horizon);
+        const size_t slots =
+            pins + std::max(kMinBudget, point == kMinBudget ? 0 : round_up_to_tile(scaled));
+        consider(std::min(slots, enough), slots < enough ? error : 0);
+      });
+      consider(enough, 0);
+    }
+  }
+  return best;
+}
 
 struct Budget::Totals {
   bool within(const Totals& room) const { return slots <= room.slots && bytes <= room.bytes; }
@@ -54,10 +271,7 @@ struct Budget::Totals {
 };
 
 Budget::Budget(const Shape& shape, const CacheOptions& options)
-    : shares_(shape, options),
-      heads_(shape.layers * shape.kv_heads),
-      kv_heads_(shape.kv_heads),
-      reach_(reach_of(shape)) {}
+    : shares_(shape, options), heads_(shape.all_kv_heads()) {}
 
 Result<Budget> Budget::split(const Shape& shape, CacheOptions options) {
   if (!options.budget && !options.kv_bytes) {
@@ -118,7 +332,7 @@ void Budget::summarize(size_t mean_bound) {
     min_slots_ = std::min(min_slots_, own.slots);
     max_slots_ = std::max(max_slots_, own.slots);
     if (!own.holds_its_window()) lossless_ = std::min(lossless_, own.slots);
-    if (own.window == 0) pinnable_ = std::min(pinnable_, policy().pinnable(own.slots));
+    if (!own.window) pinnable_ = std::min(pinnable_, policy().pinnable(own.slots));
   }
   // A model may have windows in every layer.
   holds_all_windows_ = lossless_ == SIZE_MAX;

@@ -1,17 +1,89 @@
-// A cache's options, checked and turned into slots and types for each head.
+// What a caller chooses about a conversation's cache, and the slots and types that this gives to
+// each head.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "runtime/base/status.h"
 #include "runtime/cache/head.h"
-#include "runtime/cache/options.h"
-#include "runtime/cache/shares.h"
+#include "runtime/cache/policy.h"
+#include "runtime/cache/profile.h"
 #include "runtime/model/shape.h"
 
 namespace shears {
 
+inline constexpr size_t kDefaultBudget = 1024;
+
+struct CacheOptions {
+  // The mean slots of a head, and the bytes of the whole cache. Each is a bound. With neither, the
+  // budget is kDefaultBudget or the trained context, whichever is smaller.
+  std::optional<size_t> budget{};
+  std::optional<uint64_t> kv_bytes{};
+
+  const Policy* policy = policies().data();
+
+  // The default is q8; or, if kv_bytes is the only bound, whatever keeps the most quality in it.
+  std::optional<SlotType> key_type{};
+  std::optional<SlotType> value_type{};
+
+  // Room for this many pinned tokens is set aside in every head, before the rest is shared.
+  size_t max_pinned = 0;
+
+  // Heads share equally, unless there is a profile or else `late` gives later layers more.
+  std::optional<Profile> profile{};
+  bool late = false;
+  // How long a text the profile should suit. No head gets more slots. The default follows from the
+  // budget.
+  std::optional<size_t> horizon{};
+};
+
+// The span of positions that the model was trained on, in whole steps, as far as slots can tell.
+size_t reach_of(const Shape& shape);
+// The reach that attention keeps its keys within. Learned positions end before any is out of it.
+size_t key_reach_of(const Shape& shape);
+
+// The fewest slots in which a head has room for the options' pins, and a step beside them.
+size_t min_slots_for(const CacheOptions& options);
+
+// What each head would take at each level of generosity. It keeps nothing for each head, so a plan
+// needs no memory of its own.
+class Shares {
+ public:
+  // A head takes no more at one level than at the next. At level 0 it takes the least that it can.
+  using Level = uint32_t;
+  static constexpr Level kTopLevel = 0x7f000000;
+
+  // `options` have been checked, and have a budget or kv_bytes.
+  Shares(const Shape& shape, const CacheOptions& options);
+
+  // `head` counts through all layers.
+  HeadLayout at(Level level, size_t head) const;
+  // The same head with another number of slots, but no more than its window needs.
+  HeadLayout resized(HeadLayout layout, size_t slots) const;
+
+  bool equal() const { return !options_.profile && !options_.late; }
+  // Zero unless a profile is in use.
+  size_t horizon() const { return options_.profile ? max_slots_ : 0; }
+  const Shape& shape() const { return shape_; }
+  const CacheOptions& options() const { return options_; }
+
+ private:
+  HeadLayout layout(size_t layer, size_t slots, SlotType key_type, SlotType value_type) const;
+  uint64_t bytes_of_all(size_t slots, SlotType key_type, SlotType value_type) const;
+  bool holds(size_t slots, SlotType key_type, SlotType value_type) const;
+  size_t equal_slots(SlotType key_type, SlotType value_type) const;
+  void choose_equal_types(size_t wanted_slots);
+  HeadLayout allocate_slots(size_t head, float price) const;
+
+  Shape shape_;
+  CacheOptions options_;  // Less whatever does not apply.
+  size_t min_slots_;
+  size_t max_slots_;
+};
+
+// The highest level of shares that fits the options, which it has checked.
 class Budget {
  public:
   // Code::out_of_memory means that kv_bytes is less than min_bytes().
@@ -24,7 +96,11 @@ class Budget {
 
   // Slots come in whole tiles. A policy that evicts rounds down, and to within the reach; one that
   // does not rounds up, so that a text as long as the budget fits.
-  HeadLayout layout(size_t layer, size_t head) const { return layout(layer * kv_heads_ + head); }
+  HeadLayout layout(size_t layer, size_t head) const {
+    return layout(shares_.shape().layer(layer).first_kv_head + head);
+  }
+  // `head` counts through all layers.
+  HeadLayout layout(size_t head) const;
   size_t slots(size_t layer, size_t head) const { return layout(layer, head).slots; }
   size_t min_slots() const { return min_slots_; }
   size_t max_slots() const { return max_slots_; }
@@ -38,21 +114,18 @@ class Budget {
   // Whether every head holds its whole window, so that no policy is ever needed.
   bool holds_all_windows() const { return holds_all_windows_; }
   size_t pinnable() const { return pinnable_; }
-  size_t reach() const { return reach_; }
+  size_t reach() const { return reach_of(shares_.shape()); }
 
  private:
   struct Totals;
 
   Budget(const Shape& shape, const CacheOptions& options);
-  HeadLayout layout(size_t head) const;
   Totals totals_at(Shares::Level level) const;
   void fill(const Totals& room);
   void summarize(size_t mean_bound);
 
   Shares shares_;
   size_t heads_;
-  size_t kv_heads_;
-  size_t reach_;
 
   // The heads before `raised_` are one level up, and that one has what is then left.
   Shares::Level level_ = 0;

@@ -3,22 +3,87 @@
 #include <algorithm>
 #include <cinttypes>
 
-#include "runtime/cache/slot_record.h"
-
 namespace shears {
 
+// A small model overlooks what lies thousands of tokens back. So pins seem no further away than
+// in a conversation that just fills the budget.
+size_t pin_reach_of(const Shape& shape, const Budget& budget) {
+  constexpr size_t kMinReach = 512;
+  const size_t filled =
+      std::max({kMinReach, budget.mean_slots(), budget.lossless_tokens(), budget.pinnable() + 1});
+  return std::min(key_reach_of(shape), round_up_to_tile(filled));
+}
+
+BlockMask Segment::members_in(SlotBlock block) const {
+  BlockMask masks{};
+  for (size_t tile = 0; tile < block.tiles; ++tile) {
+    const size_t start = block.first + tile * kTileSlots;
+    const auto below = [&](size_t slot) {
+      return (1U << std::min(slot - std::min(slot, start), kTileSlots)) - 1;
+    };
+    const unsigned chosen = kind == Kind::far ? *head->far().masks_from(start) : ~0U;
+    masks[tile] = static_cast<TileMask>(chosen & below(end) & ~below(first));
+  }
+  return masks;
+}
+
+size_t Segments::blocks() const {
+  size_t count = 0;
+  for (const Segment& segment : *this) {
+    if (segment.kind == Segment::Kind::text) count += divide_up(segment.end, kBlockSlots);
+  }
+  return count;
+}
+
+Segments::Block Segments::block(size_t index) const {
+  SHEARS_ASSERT(index < blocks());
+  for (const Segment* segment = begin();; ++segment) {
+    if (segment->kind != Segment::Kind::text) continue;
+    const size_t first = index * kBlockSlots;
+    if (first < segment->end) {
+      return {*segment->head, {first, std::min(kBlockSlots, segment->end - first) / kTileSlots}};
+    }
+    index -= divide_up(segment->end, kBlockSlots);
+  }
+}
+
 Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
-    : kv_heads_(shape.kv_heads),
-      policy_(&budget.policy()),
+    : policy_(&budget.policy()),
       lossless_(budget.lossless_tokens()),
       pinnable_(budget.pinnable()),
       reach_(key_reach_of(shape)),
+      pin_reach_(pin_reach_of(shape, budget)),
       max_positions_(shape.max_positions()),
-      has_windows_(shape.windowed.any()),
+      has_windows_(shape.window.has_value()),
       holds_all_windows_(budget.holds_all_windows()) {
-  heads_ = arena.take_each<Head>(shape.layers * kv_heads_, [&](size_t i) {
-    return Head(arena, budget.layout(i / kv_heads_, i % kv_heads_));
-  });
+  heads_ = arena.take_each<Head>(shape.all_kv_heads(),
+                                 [&](size_t head) { return Head(arena, budget.layout(head)); });
+}
+
+Segments Cache::segments(const Head& head, uint64_t tokens, uint64_t position, bool votes) const {
+  using enum Segment::Kind;
+  const bool asked = asked_pins_ + late_pins_ > 0;
+  const bool stopped = policy_->evicts() && position >= (asked ? pin_reach_ : reach_);
+  // A late pin that is still being read is like any other text until its keys are in place.
+  const size_t placed = stopped && !head.window() ? pinned() - unplaced_pins_ : 0;
+  const size_t used = head.used_slots(tokens);
+  SHEARS_ASSERT(placed <= used);
+
+  Segments all;
+  all.add({&head, text, QueryPosition::own, placed, used});
+  if (votes && !head.window() && position > far_age_of(reach_)) {
+    all.add({&head, far, QueryPosition::end_of_reach, placed, used});
+  }
+  if (placed > 0) {
+    all.add({&head, pins, asked ? QueryPosition::end_of_pin_reach : QueryPosition::end_of_reach, 0,
+             placed});
+  }
+  return all;
+}
+
+bool Cache::is_finite() const {
+  return std::ranges::all_of(
+      heads_, [&](const Head& head) { return head.is_finite(head.used_slots(position_)); });
 }
 
 uint64_t Cache::evicted() const {
@@ -29,7 +94,7 @@ uint64_t Cache::evicted() const {
     live += head.live_slots();
     ++heads;
   }
-  if (heads == 0) return position_ - std::min<uint64_t>(position_, heads_[0].window());
+  if (heads == 0) return position_ - std::min<uint64_t>(position_, heads_[0].window().value_or(0));
   return position_ - live / heads;
 }
 
@@ -71,13 +136,15 @@ Status Cache::pin(size_t tokens) {
 }
 
 void Cache::pin_newest(size_t tokens) {
+  SHEARS_ASSERT(tokens <= kStep && pinned() + tokens <= std::min<uint64_t>(pinnable_, position_));
   for (Head& head : heads_) {
-    if (head.window() > 0) continue;
+    if (head.window()) continue;
     for (size_t i = 0; i < tokens; ++i) {
       // Positions repeat in a head that never evicts and is very long. There the newest lie last.
       size_t slot = head.slots() - 1;
       while (!head.is_live(slot) || head.far().has(slot) ||
              head.age(slot, position_) != tokens - i) {
+        SHEARS_ASSERT(slot > 0);
         --slot;
       }
       swap_slots(head, slot, pinned() + i);
@@ -96,15 +163,22 @@ void Cache::clear() {
 void Cache::reset_to_pinned() {
   if (position_ <= asked_pins_) return;
   late_pins_ = unplaced_pins_ = 0;
-  position_ = has_windows_ ? 0 : asked_pins_;
+  // NaN reaches the pins too, if it came in the same step as they did.
+  if (has_windows_ || !is_finite()) {
+    for (Head& head : heads_) head.clear();
+    position_ = 0;
+    return;
+  }
+  position_ = asked_pins_;
   for (Head& head : heads_) {
-    for (auto slot = static_cast<size_t>(position_); slot < head.slots(); ++slot) {
+    for (size_t slot = asked_pins_; slot < head.slots(); ++slot) {
       if (head.is_live(slot)) head.release(slot);
     }
   }
 }
 
 void Cache::copy_from(const Cache& other) {
+  SHEARS_ASSERT(other.heads_.size() == heads_.size() && other.unplaced_pins_ == 0);
   if (&other == this) return;
   for (size_t i = 0; i < heads_.size(); ++i) heads_[i].copy_from(other.heads_[i]);
   position_ = other.position_;

@@ -2,20 +2,89 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "runtime/base/arena.h"
+#include "runtime/base/assert.h"
 #include "runtime/base/status.h"
 #include "runtime/cache/budget.h"
 #include "runtime/cache/head.h"
+#include "runtime/cache/scissorhands.h"
 
 namespace shears {
 
 class StateReader;
 class StateWriter;
 
+// A model retrieves poorly from far back, and not at all from beyond its trained context. So for
+// slots that are kept without end, the query stops at a fixed position.
+enum class QueryPosition : uint8_t {
+  own,
+  end_of_reach,      // For far keys, and for attention sinks, which hold no facts.
+  end_of_pin_reach,  // For the pins that were asked for.
+};
+
+// How many positions back the pins that were asked for seem to lie, at most.
+size_t pin_reach_of(const Shape& shape, const Budget& budget);
+
+// The age past which a voted key is made far, and the furthest that it then lies from its query.
+constexpr size_t far_age_of(size_t reach) { return std::min<size_t>(2048, reach / 4); }
+
+using BlockMask = std::array<TileMask, kBlockTiles>;
+
+// Slots that attention scores alike: they have one type of keys and one of values, which are those
+// of `head`, and they meet the query at one position.
+struct Segment {
+  enum class Kind : uint8_t {
+    text,  // All slots of the range, but for those that a later segment has.
+    far,   // The far slots of the range.
+    pins,  // All slots of the range.
+  };
+  static constexpr size_t kKinds = 3;
+
+  const Head* head;
+  Kind kind;
+  QueryPosition query;
+  size_t first;
+  size_t end;
+
+  bool overlaps(SlotBlock block) const {
+    return first < block.first + block.tiles * kTileSlots && block.first < end;
+  }
+  BlockMask members_in(SlotBlock block) const;
+};
+
+// All that the queries of one KV head attend to in a step. Each Head among them has one segment of
+// text, which comes first and ends where its used slots do.
+class Segments {
+ public:
+  // Threads share the slots by blocks, which lie in one Head and may span its segments.
+  struct Block {
+    const Head& head;
+    SlotBlock slots;
+  };
+
+  void add(const Segment& segment) {
+    SHEARS_ASSERT(size_ < list_.size());
+    list_[size_++] = segment;
+  }
+  const Segment* begin() const { return list_.data(); }
+  const Segment* end() const { return list_.data() + size_; }
+
+  size_t blocks() const;
+  Block block(size_t index) const;
+
+ private:
+  std::array<Segment, Segment::kKinds + 1> list_;  // A question's own slots are one more.
+  size_t size_ = 0;
+};
+
+// Pins lie in the first slots of every head without a window: the conversation's first tokens, and
+// behind them the late pins, which were read later and moved there.
 class Cache {
  public:
   // Call clear() before any other use.
@@ -23,15 +92,9 @@ class Cache {
 
   // The number of tokens read, which is the position of the next.
   uint64_t position() const { return position_; }
-  // The first slots, which are never evicted: the first tokens, which may still be to come, and
-  // then the late pins.
-  size_t pinned() const { return std::max(asked_pins_, policy_->pinned) + late_pins_; }
-  // A layer with a sliding window has none.
-  size_t pinned_in(size_t layer) const { return is_windowed(layer) ? 0 : pinned(); }
-  // Those of them whose keys are turned to the position that is their slot's number.
-  size_t placed_pins_in(size_t layer) const {
-    return is_windowed(layer) ? 0 : pinned() - unplaced_pins_;
-  }
+  // The slots that are never evicted. Some of their first tokens may still be to come.
+  size_t pinned() const { return std::max(asked_pins_, policy_->sinks) + late_pins_; }
+  size_t pinned_in(const Head& head) const { return head.window() ? 0 : pinned(); }
   // The first tokens that pin() was asked for, and that a reset keeps.
   size_t asked_pins() const { return asked_pins_; }
   size_t late_pins() const { return late_pins_; }
@@ -42,8 +105,19 @@ class Cache {
   uint64_t room() const;
   // The error says what ends the room.
   Status check_room(size_t tokens) const;
+  // False once NaN or infinity has been written to it.
+  bool is_finite() const;
 
-  std::span<Head> layer(size_t index) const { return heads_.subspan(index * kv_heads_, kv_heads_); }
+  std::span<Head> heads() const { return heads_; }
+  std::span<Head> heads_of(const LayerShape& layer) const {
+    return heads_.subspan(layer.first_kv_head, layer.kv_heads);
+  }
+  // The segments of a head that has read `tokens`, for a step of queries from `position`. It reads
+  // nothing that a forward pass writes. `votes` says whether any key can be far.
+  Segments segments(const Head& head, uint64_t tokens, uint64_t position, bool votes) const;
+  StepStart step_start(const Head& head, uint64_t position) const {
+    return {*policy_, position, pinned_in(head), reach_};
+  }
   void advance(size_t tokens) { position_ += tokens; }
 
   // Pins the first `tokens` of the conversation. A failure changes nothing.
@@ -52,12 +126,14 @@ class Cache {
   // Pins the tokens that were read last, which lie in one step, by moving them into the slots
   // behind the other pins. All of those have been read, and there is room.
   void pin_newest(size_t tokens);
-  // Says that the keys of all late pins have been turned to their places.
-  void mark_pins_placed() { unplaced_pins_ = 0; }
+  // Ends a text that pin_newest() took, and gives its number of tokens. The caller rotates their
+  // keys to the positions that are their slots' numbers.
+  size_t end_late_pin() { return std::exchange(unplaced_pins_, 0); }
   // Forgets all tokens and pins.
   void clear();
-  // Forgets all but the tokens that pin() was asked for. Eviction allows no other way back. If
-  // any layer has a window it forgets those too, and keeps their pins for them to be read again.
+  // Forgets all but the tokens that pin() was asked for. Eviction allows no other way back. If any
+  // layer has a window, or any slot is not finite, it forgets those too, and keeps their pins for
+  // them to be read again.
   void reset_to_pinned();
   // `other` was laid out from the same budget.
   void copy_from(const Cache& other);
@@ -71,16 +147,15 @@ class Cache {
   Loaded load(StateReader& in, bool takes_votes);
 
  private:
-  bool is_windowed(size_t layer) const { return heads_[layer * kv_heads_].window() > 0; }
   uint64_t last_position() const;
   void check_layout(StateReader& in) const;
 
-  std::span<Head> heads_;  // [layer][KV head]
-  size_t kv_heads_;
+  std::span<Head> heads_;  // Layer after layer.
   const Policy* policy_;
   size_t lossless_;
   size_t pinnable_;
   size_t reach_;
+  size_t pin_reach_;
   uint64_t max_positions_;
   bool has_windows_;
   bool holds_all_windows_;
@@ -88,7 +163,7 @@ class Cache {
   uint64_t position_ = 0;
   size_t asked_pins_ = 0;
   size_t late_pins_ = 0;
-  size_t unplaced_pins_ = 0;  // The last of those, while they are being read.
+  size_t unplaced_pins_ = 0;  // The last of those, while their text is being read.
 };
 
 }  // namespace shears

@@ -4,7 +4,6 @@
 
 #include "runtime/base/state_file.h"
 #include "runtime/cache/cache.h"
-#include "runtime/cache/slot_record.h"
 
 namespace shears {
 namespace {
@@ -43,7 +42,7 @@ void load_head(StateReader& in, Head& head, const SlotRules& rules) {
   if (in.applies()) head.clear();
 
   const uint64_t oldest =
-      std::min<uint64_t>(rules.position, head.window() > 0 ? UINT16_MAX : rules.reach + kStep);
+      std::min<uint64_t>(rules.position, head.window() ? UINT16_MAX : rules.reach + kStep);
   std::bitset<UINT16_MAX + 1> ages;
   SlotRecord record(head);
   for (size_t i = 0, next = 0; i < live && in.ok(); ++i) {
@@ -124,13 +123,12 @@ Cache::Loaded Cache::load(StateReader& in, bool takes_votes) {
   const auto position =
       in.get_up_to<uint64_t>(std::min<uint64_t>(last_position(), INT64_MAX / 2), "position");
   const size_t asked = in.get_count(pinnable_, "pins");
-  const size_t first = std::max(asked, policy_->pinned);
+  const size_t first = std::max(asked, policy_->sinks);
   const size_t late = in.get_count(pinnable_ - first, "pins");
   in.require(late == 0 || first + late <= position, "pins");
   for (Head& head : heads_) {
-    load_head(
-        in, head,
-        {position, head.window() > 0 ? 0 : first + late, reach_, policy_->evicts(), takes_votes});
+    load_head(in, head,
+              {position, head.window() ? 0 : first + late, reach_, policy_->evicts(), takes_votes});
   }
   if (in.applies()) {
     position_ = position;

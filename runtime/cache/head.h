@@ -1,13 +1,16 @@
 // The slots of one KV head. Eviction reuses them in place, so their order is not that of time.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
-#include "kernels/slot_types.h"
+#include "kernels/kernels.h"
 #include "runtime/base/arena.h"
+#include "runtime/base/limits.h"
 
 namespace shears {
 
@@ -22,9 +25,16 @@ constexpr size_t round_up_to_tile(size_t slots) {
 // With these slots, a head that has a sliding window never loses a token that it can see.
 constexpr size_t slots_for_window(size_t window) { return round_up_to_tile(window) + kStep; }
 
-// Such a head is a ring, and needs no policy.
-constexpr bool holds_window(size_t slots, size_t window) {
-  return window > 0 && slots >= slots_for_window(window);
+// Such a head is a ring, in which a token's position gives its slot. It needs no policy.
+constexpr bool holds_window(size_t slots, std::optional<size_t> window) {
+  return window && slots >= slots_for_window(*window);
+}
+
+// One scale must suit all of a quantized vector's channels, so outliers are spread over them first.
+// The transform keeps dot products, and undoes itself.
+inline void hadamard_if_quantized(const Kernels& kernels, SlotType type, float* vector,
+                                  size_t size) {
+  if (format_of(type).quantized) kernels.hadamard(vector, size);
 }
 
 // The most floats that a policy may keep for a slot.
@@ -35,8 +45,8 @@ struct HeadLayout {
   size_t head_size;
   SlotType key_type;
   SlotType value_type;
-  size_t counts;      // The floats that the policy keeps for each slot.
-  size_t window = 0;  // The model's own, for this layer.
+  size_t counts;                   // The floats that the policy keeps for each slot.
+  std::optional<size_t> window{};  // The model's own, for this layer.
 
   bool holds_its_window() const { return holds_window(slots, window); }
   // All that a head of this layout takes from an arena.
@@ -81,14 +91,16 @@ class Head {
   size_t slots() const { return positions_.size(); }
   size_t live_slots() const { return live_slots_; }
   size_t free_slots() const { return slots() - live_slots(); }
-  size_t window() const { return window_; }
-  bool holds_its_window() const { return holds_window(slots(), window_); }
+  std::optional<size_t> window() const {
+    return window_ > 0 ? std::optional<size_t>(window_) : std::nullopt;
+  }
+  bool holds_its_window() const { return holds_window(slots(), window()); }
 
   bool is_live(size_t slot) const { return live_.has(slot); }
   const SlotSet& live() const { return live_; }
   // Those that the latest asking of a question chose.
   const SlotSet& voted() const { return voted_; }
-  // Those whose keys were turned to a new position, because they were voted and had grown old.
+  // Those whose keys were rotated to a new position, because they were voted and had grown old.
   const SlotSet& far() const { return far_; }
 
   // How many positions before `now` a slot was written. It wraps around for a pinned slot, and is
@@ -96,7 +108,7 @@ class Head {
   uint32_t age(size_t slot, uint64_t now) const {
     return static_cast<uint16_t>(now - positions_[slot]);
   }
-  // Modulo 2^16, or that to which a far slot was turned.
+  // Modulo 2^16, or that to which a far slot was rotated.
   uint16_t position(size_t slot) const { return positions_[slot]; }
   void make_far(size_t slot, size_t position);
 
@@ -106,8 +118,14 @@ class Head {
   const SlotVectors& values() const { return values_; }
   std::span<float> counts() const { return counts_; }  // [HeadLayout::counts][slots]
 
-  // Takes the lowest free slot, of which there must be one, and gives it counts of zero. So the
-  // first tokens of a conversation lie in order in the first slots.
+  // No slot from this one on has been used, once a conversation has read `tokens`.
+  size_t used_slots(uint64_t tokens) const;
+  // Whether none of the `first_slots` holds NaN or infinity. Free ones count too, because attention
+  // multiplies their values by zero.
+  bool is_finite(size_t first_slots) const;
+
+  // Takes the lowest free slot, or in a ring the one of this position, and gives it counts of zero.
+  // So the first tokens of a conversation lie in order in the first slots.
   size_t claim(uint64_t position);
   // Takes this free slot, and leaves its contents to the caller.
   void occupy(size_t slot, uint64_t position);
@@ -128,5 +146,35 @@ class Head {
   SlotType key_type_;
   SlotType value_type_;
 };
+
+// A head's own size counts in kv_bytes, so another would change the slots that a limit gives.
+static_assert(sizeof(Head) == 15 * sizeof(void*) + 8);
+
+// All that one slot holds, in an order that does not depend on how a head is laid out.
+// Its bytes are the policy's counts, the key and the value. A vector is its scale, if it has one,
+// and then its channels in order, each in as many bits as its type has.
+class SlotRecord {
+ public:
+  // It suits any head with the layout of this one.
+  explicit SlotRecord(const Head& head);
+
+  // The slot is live.
+  void take_from(const Head& head, size_t slot);
+  // The slot is free, and becomes live.
+  void put_into(Head& head, size_t slot) const;
+
+  std::span<std::byte> bytes() { return std::span(bytes_).first(size_); }
+
+  uint16_t position = 0;  // Modulo 2^16, or that of a far slot.
+  bool voted = false;
+  bool far = false;
+
+ private:
+  size_t size_;
+  std::array<std::byte, (kMaxCounts + 2 * limits::kHeadSize) * sizeof(float)> bytes_;
+};
+
+// Exchanges the contents of two slots, of which `from` is live.
+void swap_slots(Head& head, size_t from, size_t to);
 
 }  // namespace shears

@@ -1,4 +1,5 @@
-// The eviction policies, as a table. Each says what a slot is worth; eviction.h does the rest.
+// The eviction policies, as a table. Each says what a slot is worth; scissorhands.cpp does the
+// rest.
 #pragma once
 
 #include <cstddef>
@@ -23,7 +24,7 @@ struct Observation {
 // oldest of equals first, sparing the pinned and the recent.
 struct Policy {
   std::string_view name;
-  size_t pinned = 0;       // The first tokens, which it keeps without being asked.
+  size_t sinks = 0;        // The first tokens, which it keeps without being asked.
   size_t min_recent = 0;   // The newest tokens are spared: at least this many,
   float recent_share = 0;  // and this share of the slots that are not pinned.
   float voted_share = 0;   // The share of those that a question may choose. They go last.
@@ -33,7 +34,7 @@ struct Policy {
   size_t (*counts)(size_t slots) = nullptr;   // For each slot.
   void (*observe)(const Kernels& kernels, Head& head, const Observation& seen) = nullptr;
   // Sets the first count just before an eviction. `scratch` has kTileSlots + 1 vectors of a head.
-  void (*appraise)(const Kernels& kernels, Head& head, std::span<float> scratch) = nullptr;
+  void (*score_slots)(const Kernels& kernels, Head& head, std::span<float> scratch) = nullptr;
   void (*begin_step)(Head& head, bool evicted) = nullptr;
 
   bool evicts() const { return dropped != nullptr; }
@@ -42,6 +43,13 @@ struct Policy {
     return evicts() ? slots - dropped(slots) - min_recent : slots;
   }
 };
+
+// Models park their spare attention on the first tokens, and fail when those go.
+inline constexpr size_t kSinks = 4;
+
+// What most policies drop at once, and keep for a slot.
+constexpr size_t one_step(size_t /*slots*/) { return kStep; }
+constexpr size_t one_count(size_t /*slots*/) { return 1; }
 
 // The first is the default.
 std::span<const Policy> policies();

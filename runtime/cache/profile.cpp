@@ -95,7 +95,7 @@ Result<Profile> Profile::parse(std::span<const std::byte> file, const Shape& sha
   }
 
   Profile profile;
-  profile.heads_ = shape.layers * shape.kv_heads;
+  profile.heads_ = shape.all_kv_heads();
   for (size_t last = kMinBudget; profile.horizons_ < horizons.size(); ++profile.horizons_) {
     const int32_t stated = horizons[profile.horizons_];
     const auto horizon = static_cast<size_t>(std::max(stated, 0));

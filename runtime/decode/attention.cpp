@@ -1,32 +1,34 @@
 #include "runtime/decode/attention.h"
 
 #include <algorithm>
+#include <cmath>
+
+#include "runtime/base/assert.h"
 
 namespace shears {
 namespace {
 
-static_assert(limits::kQuestionTokens <= kBlockSlots, "a question's slots are one block");
+static_assert(limits::kQuestionTokens <= kBlockSlots, "a side head is one block");
 
-size_t max_blocks_in_a_layer(const Shape& shape, const Budget& budget) {
+size_t max_blocks_in_a_layer(const Shape& shape, const Budget& budget, bool side_heads) {
   size_t max = 0;
   for (size_t layer = 0; layer < shape.layers; ++layer) {
     size_t blocks = 0;
-    for (size_t head = 0; head < shape.kv_heads; ++head) {
-      blocks += divide_up(budget.slots(layer, head), kBlockSlots);
+    for (size_t head = 0; head < shape.layer(layer).kv_heads; ++head) {
+      blocks += divide_up(budget.slots(layer, head), kBlockSlots) + (side_heads ? 1 : 0);
     }
     max = std::max(max, blocks);
   }
   return max;
 }
 
-// A small model overlooks what lies thousands of tokens back. So pins seem no further away than
-// in a conversation that just fills the budget.
-size_t pin_reach_of(const Shape& shape, const Budget& budget, const EngineOptions& options) {
-  constexpr size_t kMinReach = 512;
-  const size_t max = key_reach_of(shape);
-  const size_t filled =
-      std::max({kMinReach, budget.mean_slots(), budget.lossless_tokens(), budget.pinnable() + 1});
-  return options.near_pins && filled < max ? std::min(max, round_up_to_tile(filled)) : max;
+// Clears the marks of the slots that have left the sliding window of the query at `position`.
+void hide_old_slots(const Head& head, SlotBlock block, uint64_t position, size_t window,
+                    TileMask* masks) {
+  const SlotSet seen(masks);
+  for (size_t i = 0; i < block.tiles * kTileSlots; ++i) {
+    if (head.age(block.first + i, position) >= window) seen.set(i, false);
+  }
 }
 
 }  // namespace
@@ -34,35 +36,22 @@ size_t pin_reach_of(const Shape& shape, const Budget& budget, const EngineOption
 Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
                      const EngineOptions& options)
     : kernels_(*options.kernels),
-      shape_(shape),
-      policy_(budget.policy()),
-      reach_(key_reach_of(shape)),
-      pin_reach_(pin_reach_of(shape, budget, options)),
-      lossless_(budget.lossless_tokens()),
-      rotations_(arena, shape, options.rows() + 2),
-      far_row_(options.rows()),
-      pin_row_(options.rows() + 1) {
-  const bool asks = options.question_tokens > 0;
-  const size_t positions = std::min(kStep, options.rows());
+      has_far_keys_(options.question_tokens > 0),
+      chunk_rows_(options.rows()),
+      pin_reach_(pin_reach_of(shape, budget)),
+      max_blocks_(max_blocks_in_a_layer(shape, budget, options.question_tokens > 0)),
+      rope_(arena, shape, chunk_rows_ + 2) {
+  const size_t positions = std::min(kStep, chunk_rows_);
   const size_t rows = positions * shape.group();
-  threads_ = arena.take_each<ThreadScratch>(options.threads, [&](size_t) {
-    const size_t slots = policy_.evicts() ? budget.max_slots() : 0;
-    return ThreadScratch{Evictor(arena, slots, shape.head_size, asks ? reach_ : 0),
-                         FarKeys(arena, shape)};
+  queries_ = arena.take_each<HeadQueries>(shape.kv_heads, [&](size_t) {
+    HeadQueries queries;
+    for (size_t kind = 0; kind < queries.size(); ++kind) {
+      const bool needed = has_far_keys_ || kind != static_cast<size_t>(Segment::Kind::far);
+      queries[kind] = arena.take<float>(needed ? rows * shape.head_size : 0);
+    }
+    return queries;
   });
-  heads_ = arena.take_each<HeadScratch>(shape.kv_heads, [&](size_t) {
-    return HeadScratch{.queries = arena.take<float>(rows * shape.head_size),
-                       .far_queries = arena.take<float>(asks ? rows * shape.head_size : 0),
-                       .pin_queries = arena.take<float>(rows * shape.head_size)};
-  });
-  question_heads_ = arena.take_each<Head>(asks ? shape.kv_heads : 0, [&](size_t) {
-    const size_t tokens = std::min(options.question_tokens, limits::kQuestionTokens);
-    return Head(arena,
-                {round_up_to_tile(tokens), shape.head_size, SlotType::f32, SlotType::f32, 0});
-  });
-  const size_t blocks = max_blocks_in_a_layer(shape, budget) + (asks ? shape.kv_heads : 0);
-  tallies_ = arena.take<float>(asks ? blocks * kBlockSlots : 0);
-  blocks_ = arena.take_each<BlockScratch>(blocks, [&](size_t) {
+  blocks_ = arena.take_each<BlockScratch>(max_blocks_, [&](size_t) {
     return BlockScratch{.live = arena.take<TileMask>(positions * kBlockTiles),
                         .weights = arena.take<float>(rows * kBlockSlots),
                         .output = arena.take<float>(rows * shape.head_size),
@@ -71,160 +60,146 @@ Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
   });
 }
 
-void Attention::build() const {
-  rotations_.build(shape_);
-  set_position(far_row_, reach_ - 1);
-  set_position(pin_row_, pin_reach_ - 1);
-  for (const ThreadScratch& thread : threads_) thread.far_keys.build(shape_);
+void Attention::build(const Shape& shape) const {
+  rope_.build(shape);
+  rope_.set(rope_row(QueryPosition::end_of_reach, 0),
+            static_cast<int64_t>(key_reach_of(shape) - 1));
+  rope_.set(rope_row(QueryPosition::end_of_pin_reach, 0), static_cast<int64_t>(pin_reach_ - 1));
 }
 
-template <class Work>
-void Attention::share_blocks(Worker& worker, const Step& step, Work work) const {
-  const auto firsts = std::span(step.first_block).first(shape_.kv_heads + 1);
-  worker.share(firsts.back(), [&](size_t block) {
-    const size_t head = std::ranges::upper_bound(firsts, block) - firsts.begin() - 1;
-    work(head, block - firsts[head]);
-  });
+size_t Attention::rope_row(QueryPosition query, size_t own_row) const {
+  if (query == QueryPosition::own) return own_row;
+  return chunk_rows_ + (query == QueryPosition::end_of_reach ? 0 : 1);
 }
 
-// The first tokens that a policy spares by itself hold no facts, so they only stay within reach.
-Attention::MovedPins Attention::moved_pins(const Cache& cache, size_t layer,
-                                           uint64_t position) const {
-  const bool is_near = cache.asked_pins() + cache.late_pins() > 0;
-  if (!policy_.evicts() || position < (is_near ? pin_reach_ : reach_)) return {};
-  return {cache.placed_pins_in(layer), is_near ? pin_row_ : far_row_};
+Segments Attention::segments_of(const Step& step, size_t head) const {
+  const uint64_t end = step.position + step.tokens;
+  const uint64_t cached = step.side_heads.empty() ? end : step.cache.position();
+  Segments segments = step.cache.segments(step.head(head), cached, step.position, has_far_keys_);
+  if (!step.side_heads.empty()) {
+    const Head& side = step.side_heads[head];
+    segments.add(
+        {&side, Segment::Kind::text, QueryPosition::own, 0, side.used_slots(end - cached)});
+  }
+  return segments;
 }
 
-template <class Before>
-void Attention::run_step(Worker& worker, Step& step, Before before) const {
-  const bool votes = !question_heads_.empty() && !shape_.windowed[step.layer];
-  step.far = votes && step.position > FarKeys::age(reach_);
-  for (size_t head = 0; head < shape_.kv_heads; ++head) {
-    const size_t blocks = step.held_blocks(head) + (step.question_heads.empty() ? 0 : 1);
+std::span<const Attention::BlockScratch> Attention::blocks_of(const Step& step, size_t head) const {
+  return blocks_.first(step.first_block[head + 1]).subspan(step.first_block[head]);
+}
+
+std::span<float> Attention::queries_for(const Segment& segment, size_t head) const {
+  return queries_[head][static_cast<size_t>(segment.kind)];
+}
+
+void Attention::number_blocks(Step& step) const {
+  SHEARS_ASSERT(step.tokens > 0 && step.position % kStep + step.tokens <= kStep);
+  SHEARS_ASSERT(step.first_row + step.tokens <= chunk_rows_);
+  for (size_t head = 0; head < step.layer.kv_heads; ++head) {
+    const size_t blocks = segments_of(step, head).blocks();
     step.first_block[head + 1] = step.first_block[head] + static_cast<uint32_t>(blocks);
   }
-
-  // A head is too large an item: there may be few, and one may be far the largest. So only its
-  // eviction and its new slots are left to one thread.
-  const size_t heads = shape_.kv_heads;
-  worker.share(heads * step.tokens, [&](size_t item) {
-    const size_t head = item / step.tokens;
-    const size_t token = item % step.tokens;
-    prepare_queries(step, head, token);
-    if (token > 0) return;
-    before(head);
-    write_slots(step, head);
-  });
-  share_blocks(worker, step, [&](size_t head, size_t index) { attend_block(step, head, index); });
-  worker.share(heads * step.tokens,
-               [&](size_t item) { merge_blocks(step, item / step.tokens, item % step.tokens); });
+  SHEARS_ASSERT(step.first_block[step.layer.kv_heads] <= blocks_.size());
 }
 
-void Attention::attend(Worker& worker, const Cache& cache, size_t layer, const Projections& chunk,
-                       size_t first_row, size_t tokens) const {
-  ThreadScratch& own = threads_[worker.index()];
-  for (size_t done = 0; done < tokens;) {
-    const uint64_t position = cache.position() + done;
-    const size_t count = std::min<size_t>(tokens - done, kStep - position % kStep);
-    Step step{.layer = layer,
-              .heads = cache.layer(layer),
-              .question_heads = {},
-              .chunk = chunk,
-              .first_row = first_row + done,
-              .tokens = count,
-              .position = position,
-              .held = position + count,
-              .pinned = cache.pinned_in(layer),
-              .moved_pins = moved_pins(cache, layer, position)};
-    const auto make_room = [&](size_t head) {
-      if (position % kStep != 0) return;
-      const StepStart start{policy_, position, step.pinned, reach_};
-      if (position >= lossless_) own.far_keys.rescue(kernels_, layer, step.heads[head], start);
-      own.evictor.begin_step(kernels_, step.heads[head], start);
-    };
-    run_step(worker, step, make_room);
-    if (policy_.observe != nullptr) {
-      share_blocks(worker, step, [&](size_t head, size_t block) { observe(step, head, block); });
-    }
-    done += count;
-  }
-}
-
-void Attention::ask(Worker& worker, const Cache& cache, size_t layer, const Projections& chunk,
-                    const Questions& questions) const {
-  size_t row = 0;
-  for (size_t i = 0; i < questions.size(); ++i) {
-    for (size_t done = 0; done < questions[i].size(); done += kStep) {
-      Step step{.layer = layer,
-                .heads = cache.layer(layer),
-                .question_heads = question_heads_,
-                .chunk = chunk,
-                .first_row = row,
-                .tokens = std::min(kStep, questions[i].size() - done),
-                .position = cache.position() + done,
-                .held = cache.position(),
-                .pinned = cache.pinned_in(layer),
-                .moved_pins = moved_pins(cache, layer, cache.position() + done)};
-      row += step.tokens;
-      const auto forget_last_question = [&](size_t head) {
-        if (done == 0) question_heads_[head].clear();
-      };
-      run_step(worker, step, forget_last_question);
-      if (shape_.windowed[layer]) continue;  // No vote can keep a token in a window.
-      share_blocks(worker, step, [&](size_t head, size_t block) { tally(step, head, block); });
-      if (row == questions.tokens()) select(worker, step);
-    }
-  }
-}
-
-void Attention::turn_last_pins(const Cache& cache, size_t count, int64_t distance) const {
-  for (size_t layer = 0; layer < shape_.layers; ++layer) {
-    if (shape_.windowed[layer]) continue;
-    for (const Head& head : cache.layer(layer)) {
-      for (size_t slot = cache.pinned() - count; slot < cache.pinned(); ++slot) {
-        threads_[0].far_keys.turn(kernels_, layer, head, slot, distance);
-      }
-    }
-  }
-}
-
-void Attention::observe(const Step& step, size_t head, size_t index) const {
-  if (step.heads[head].holds_its_window()) return;
-  const BlockScratch& scratch = blocks_of(step, head)[index];
-  const SlotBlock slots = step.block(head, index).slots;
-  const size_t group = shape_.group();
-  const size_t live_before = step.heads[head].live_slots() - step.tokens;
+// A side head's slots take the Hadamard transform if the cache's do, since they meet the same
+// queries and add to the same output.
+void Attention::append(const Step& step, size_t head) const {
+  const size_t size = step.layer.head_size;
+  const Head& cached = step.head(head);
+  Head& written = step.side_heads.empty() ? step.head(head) : step.side_heads[head];
+  const Segments segments = segments_of(step, head);
+  const std::span<const BlockScratch> blocks = blocks_of(step, head);
   for (size_t t = 0; t < step.tokens; ++t) {
-    policy_.observe(kernels_, step.heads[head],
-                    {.position = step.position + t,
-                     .live_slots = live_before + t + 1,
-                     .first_slot = slots.first,
-                     .attention = {&scratch.weights[t * group * kBlockSlots],
-                                   &scratch.shares[t * group], group, slots.tiles}});
+    float* key = step.chunk.keys[step.first_row + t] + head * size;
+    float* value = step.chunk.values[step.first_row + t] + head * size;
+    hadamard_if_quantized(kernels_, cached.key_type(), key, size);
+    hadamard_if_quantized(kernels_, cached.value_type(), value, size);
+
+    const size_t slot = written.claim(step.position + t);
+    kernels_.slots_of(written.key_type()).write_key(written.keys(), slot, key);
+    kernels_.slots_of(written.value_type()).write_value(written.values(), slot, value);
+    for (size_t b = 0; b < blocks.size(); ++b) {
+      const auto [source, slots] = segments.block(b);
+      TileMask* seen = &blocks[b].live[t * kBlockTiles];
+      std::copy_n(source.live().masks_from(slots.first), slots.tiles, seen);
+      if (step.layer.window)
+        hide_old_slots(source, slots, step.position + t, *step.layer.window, seen);
+    }
   }
 }
 
-std::span<float> Attention::tallies_of(const Step& step, size_t head) const {
-  return tallies_.subspan(step.first_block[head] * kBlockSlots, step.held_slots(head));
+void Attention::rotate_queries(const Step& step, size_t head, size_t token) const {
+  const size_t size = step.layer.head_size;
+  const size_t group = step.layer.group();
+  const size_t row = step.first_row + token;
+  for (const Segment& segment : segments_of(step, head)) {
+    if (segment.head != &step.head(head)) continue;  // A side head shares the text's queries.
+    for (size_t i = 0; i < group; ++i) {
+      const float* query = step.chunk.queries[row] + (head * group + i) * size;
+      float* rotated = &queries_for(segment, head)[(token * group + i) * size];
+      rope_.rotate(kernels_, step.layer, rope_row(segment.query, row), query, rotated);
+      hadamard_if_quantized(kernels_, segment.head->key_type(), rotated, size);
+    }
+  }
 }
 
-void Attention::tally(const Step& step, size_t head, size_t index) const {
-  if (index >= step.held_blocks(head)) return;
+void Attention::attend_block(const Step& step, size_t head, size_t index) const {
   const BlockScratch& scratch = blocks_of(step, head)[index];
-  const SlotBlock slots = step.block(head, index).slots;
-  float* max = &tallies_of(step, head)[slots.first];
-  if (step.first_row == 0) std::fill_n(max, slots.tiles * kTileSlots, 0.0F);
-  kernels_.peak_attention(
-      {scratch.weights.data(), scratch.shares.data(), step.tokens * shape_.group(), slots.tiles},
-      max);
+  const Segments segments = segments_of(step, head);
+  const auto [source, slots] = segments.block(index);
+  const size_t group = step.layer.group();
+  const size_t rows = step.tokens * group;
+
+  // Scoring a whole block is faster than scoring a part. So the first segment does that, and any
+  // others overwrite the scores of their own slots.
+  bool scored = false;
+  for (const Segment& segment : segments) {
+    if (segment.head != &source || !segment.overlaps(slots)) continue;
+    const BlockMask members = scored ? segment.members_in(slots) : BlockMask{};
+    if (scored && members == BlockMask{}) continue;
+    kernels_.slots_of(source.key_type())
+        .score({.keys = source.keys(),
+                .block = slots,
+                .queries = queries_for(segment, head).data(),
+                .rows = rows,
+                .scale = step.layer.score_scale,
+                .only = scored ? members.data() : nullptr,
+                .scores = scratch.weights.data()});
+    scored = true;
+  }
+  SHEARS_ASSERT(scored);
+
+  for (size_t t = 0; t < step.tokens; ++t) {
+    kernels_.softmax(&scratch.weights[t * group * kBlockSlots], group,
+                     &scratch.live[t * kBlockTiles], slots.tiles, &scratch.parts[t * group]);
+  }
+  kernels_.slots_of(source.value_type())
+      .weighted_sum({source.values(), slots, scratch.weights.data(), rows, scratch.output.data()});
 }
 
-void Attention::select(Worker& worker, const Step& step) const {
-  const StepStart start{policy_, step.held, step.pinned, reach_};
-  worker.share(shape_.kv_heads, [&](size_t head) {
-    threads_[worker.index()].evictor.select(kernels_, step.heads[head], tallies_of(step, head),
-                                            start);
-  });
+void Attention::merge_blocks(const Step& step, size_t head, size_t token) const {
+  const std::span<const BlockScratch> blocks = blocks_of(step, head);
+  const size_t size = step.layer.head_size;
+  const size_t group = step.layer.group();
+  float* output = step.chunk.attention_output[step.first_row + token] + head * group * size;
+  for (size_t i = token * group; i < (token + 1) * group; ++i, output += size) {
+    float peak = kNoPeak;
+    for (const BlockScratch& block : blocks) peak = std::max(peak, block.parts[i].peak);
+    float sum = 0;
+    for (const BlockScratch& block : blocks) {
+      const float below = block.parts[i].peak - peak;
+      block.shares[i] = below < -kSoftmaxRange ? 0 : std::exp(below);
+      sum += block.shares[i] * block.parts[i].sum;
+    }
+
+    std::fill_n(output, size, 0.0F);
+    for (const BlockScratch& block : blocks) {
+      block.shares[i] /= sum;
+      kernels_.add_scaled(&block.output[i * size], block.shares[i], size, output);
+    }
+    hadamard_if_quantized(kernels_, step.head(head).value_type(), output, size);
+  }
 }
 
 }  // namespace shears

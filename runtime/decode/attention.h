@@ -1,10 +1,12 @@
-// Attention over a conversation's slots, a step at a time, so that the budget holds in a prompt.
+// The arithmetic of attention for one step: it appends the step's keys and values, scores the
+// segments of each head, and merges the results.
 //
 // Threads share a step by fixed blocks of slots, whose parts are merged in order. Each position
 // sees only the slots that were live when its turn came. So neither the thread count nor the way
 // tokens are divided into chunks can change a bit of the result, or an eviction.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -14,61 +16,94 @@
 #include "runtime/base/limits.h"
 #include "runtime/base/team.h"
 #include "runtime/cache/cache.h"
-#include "runtime/cache/eviction.h"
-#include "runtime/decode/far_keys.h"
 #include "runtime/decode/options.h"
-#include "runtime/decode/questions.h"
-#include "runtime/decode/rotations.h"
+#include "runtime/decode/rope.h"
 #include "runtime/decode/rows.h"
 
 namespace shears {
 
-// A layer's projections of a chunk. Attention leaves its output in place of the queries.
+// A layer's projections of a chunk, and what attention makes of them.
 struct Projections {
   Projections(Arena& arena, const Shape& shape, size_t rows)
       : queries(arena, rows, shape.heads * shape.head_size),
         keys(arena, rows, shape.kv_heads * shape.head_size),
-        values(arena, rows, shape.kv_heads * shape.head_size) {}
+        values(arena, rows, shape.kv_heads * shape.head_size),
+        attention_output(queries) {}
 
   Rows queries;
   Rows keys;
   Rows values;
+  Rows attention_output;  // It reuses the memory of the queries, which are spent by then.
 };
 
 class Attention {
  public:
-  Attention(Arena& arena, const Shape& shape, const Budget& budget, const EngineOptions& options);
-  void build() const;
+  // Up to kStep tokens that follow each other. Their keys have been rotated, and their queries not.
+  struct Step {
+    const LayerShape& layer;
+    const Cache& cache;
+    // If there are any, the tokens go into these heads and leave the cache's as they are.
+    std::span<Head> side_heads;
+    const Projections& chunk;
+    size_t first_row;
+    size_t tokens;
+    uint64_t position;
+    std::array<uint32_t, limits::kHeads + 1> first_block{};  // Of each head. run() sets them.
 
-  // Says which position a row of the coming chunk has.
-  void set_position(size_t row, uint64_t position) const {
-    rotations_.set(row, static_cast<int64_t>(position));
+    Head& head(size_t index) const { return cache.heads_of(layer)[index]; }
+  };
+
+  // What a step's queries gave to one block of a cache's head.
+  struct Attended {
+    size_t head;
+    SlotBlock slots;
+    BlockAttention rows;  // [position in the step][query head of the group]
+  };
+
+  Attention(Arena& arena, const Shape& shape, const Budget& budget, const EngineOptions& options);
+  void build(const Shape& shape) const;
+
+  // Its rows are those of the chunk.
+  const RopeTable& rope() const { return rope_; }
+  // The most blocks that the heads of any layer have together.
+  size_t max_blocks() const { return max_blocks_; }
+
+  // One thread calls `make_room(head)`, before the step's tokens are appended to that head.
+  template <class MakeRoom>
+  void run(Worker& worker, Step& step, MakeRoom make_room) const {
+    number_blocks(step);
+    // A head is too large an item: there may be few, and one may be far the largest. So only its
+    // new slots are left to one thread.
+    const size_t items = step.layer.kv_heads * step.tokens;
+    worker.share(items, [&](size_t item) {
+      const size_t head = item / step.tokens;
+      rotate_queries(step, head, item % step.tokens);
+      if (item % step.tokens > 0) return;
+      make_room(head);
+      append(step, head);
+    });
+    share_blocks(worker, step, [&](size_t head, size_t index) { attend_block(step, head, index); });
+    worker.share(items,
+                 [&](size_t item) { merge_blocks(step, item / step.tokens, item % step.tokens); });
   }
 
-  // Adds `tokens` rows from `first_row` to one layer of the cache, and attends with them.
-  void attend(Worker& worker, const Cache& cache, size_t layer, const Projections& chunk,
-              size_t first_row, size_t tokens) const;
-
-  // Attends with the questions, which are all the rows of `chunk`, each as if it came next. They
-  // add no slots and no counts, and replace the layer's votes.
-  void ask(Worker& worker, const Cache& cache, size_t layer, const Projections& chunk,
-           const Questions& questions) const;
-
-  // Turns the keys of the last `count` pinned slots by `distance` positions, on the caller's
-  // thread.
-  void turn_last_pins(const Cache& cache, size_t count, int64_t distance) const;
+  // After run(), calls `see(attended)` for each block of the cache, on some thread.
+  template <class See>
+  void for_each_attended(Worker& worker, const Step& step, See see) const {
+    share_blocks(worker, step, [&](size_t head, size_t index) {
+      const auto [source, slots] = segments_of(step, head).block(index);
+      if (&source != &step.head(head)) return;
+      const BlockScratch& scratch = blocks_of(step, head)[index];
+      const size_t rows = step.tokens * step.layer.group();
+      see(Attended{
+          head, slots, {scratch.weights.data(), scratch.shares.data(), rows, slots.tiles}});
+    });
+  }
 
  private:
-  struct ThreadScratch {
-    Evictor evictor;
-    FarKeys far_keys;
-  };
-  // In all of these, rows are [position in the step][query head of the group].
-  struct HeadScratch {
-    std::span<float> queries;      // [rows][head_size]
-    std::span<float> far_queries;  // The same, turned as if they stood at the end of the reach,
-    std::span<float> pin_queries;  // and where they stand for the moved pins.
-  };
+  // In both of these, rows are [position in the step][query head of the group].
+  // [kind of segment][rows][head_size]: a head's queries, rotated as that segment meets them.
+  using HeadQueries = std::array<std::span<float>, Segment::kKinds>;
   struct BlockScratch {
     std::span<TileMask> live;      // [position][tile]
     std::span<float> weights;      // [rows][kBlockSlots]
@@ -77,75 +112,34 @@ class Attention {
     std::span<float> shares;       // [rows]: what turns weights into attention.
   };
 
-  struct Block {
-    const Head& head;
-    SlotBlock slots;
-  };
-
-  // The first slots, once the query seems to them to stand still, with the rotation of that row.
-  struct MovedPins {
-    size_t count = 0;
-    size_t row = 0;
-  };
-
-  // Up to kStep tokens of a run or of a question. A head's blocks are the conversation's, and then
-  // the question's own.
-  struct Step {
-    size_t layer;
-    std::span<Head> heads;
-    std::span<Head> question_heads;  // Empty for a run.
-    const Projections& chunk;
-    size_t first_row;
-    size_t tokens;
-    uint64_t position;
-    uint64_t held;  // The positions that `heads` have read, once this step is over.
-    size_t pinned;
-    MovedPins moved_pins;
-    bool far = false;  // Whether any slot may need the far queries.
-    std::array<uint32_t, limits::kHeads + 1> first_block{};  // Of each head, among all in use.
-
-    Head& written(size_t head) const {
-      return (question_heads.empty() ? heads : question_heads)[head];
-    }
-    size_t held_slots(size_t head) const;
-    size_t held_blocks(size_t head) const { return divide_up(held_slots(head), kBlockSlots); }
-    Block block(size_t head, size_t index) const;
-  };
-
-  MovedPins moved_pins(const Cache& cache, size_t layer, uint64_t position) const;
-  // It calls `before(head)` first. Afterwards each block's scratch holds its attention.
-  template <class Before>
-  void run_step(Worker& worker, Step& step, Before before) const;
-  // Calls `work(head, index)` for each block of a step that is under way.
+  // Calls `work(head, index)` for each block of a step.
   template <class Work>
-  void share_blocks(Worker& worker, const Step& step, Work work) const;
-  void observe(const Step& step, size_t head, size_t index) const;
-  std::span<float> tallies_of(const Step& step, size_t head) const;
-  void tally(const Step& step, size_t head, size_t index) const;
-  void select(Worker& worker, const Step& step) const;
+  void share_blocks(Worker& worker, const Step& step, Work work) const {
+    const auto firsts = std::span(step.first_block).first(step.layer.kv_heads + 1);
+    worker.share(firsts.back(), [&](size_t block) {
+      const size_t head = std::ranges::upper_bound(firsts, block) - firsts.begin() - 1;
+      work(head, block - firsts[head]);
+    });
+  }
 
-  // The arithmetic of a step, in attention_steps.cpp.
+  Segments segments_of(const Step& step, size_t head) const;
   std::span<const BlockScratch> blocks_of(const Step& step, size_t head) const;
-  void write_slots(const Step& step, size_t head) const;
-  void prepare_queries(const Step& step, size_t head, size_t token) const;
+  std::span<float> queries_for(const Segment& segment, size_t head) const;
+  size_t rope_row(QueryPosition query, size_t own_row) const;
+  void number_blocks(Step& step) const;
+  void append(const Step& step, size_t head) const;
+  void rotate_queries(const Step& step, size_t head, size_t token) const;
   void attend_block(const Step& step, size_t head, size_t index) const;
   void merge_blocks(const Step& step, size_t head, size_t token) const;
 
   const Kernels& kernels_;
-  Shape shape_;
-  const Policy& policy_;
-  size_t reach_;
+  bool has_far_keys_;
+  size_t chunk_rows_;
   size_t pin_reach_;
-  size_t lossless_;
-
-  Rotations rotations_;  // One for each row of a chunk, and then these two.
-  size_t far_row_;
-  size_t pin_row_;
-  std::span<ThreadScratch> threads_;
-  std::span<HeadScratch> heads_;
+  size_t max_blocks_;
+  RopeTable rope_;  // The rows of a chunk, and then one for each fixed position of a query.
+  std::span<HeadQueries> queries_;
   std::span<BlockScratch> blocks_;
-  std::span<Head> question_heads_;  // One layer's.
-  std::span<float> tallies_;        // [block][slot]: the most attention that a question gave.
 };
 
 }  // namespace shears

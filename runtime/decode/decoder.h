@@ -9,12 +9,10 @@
 #include "runtime/base/status.h"
 #include "runtime/base/team.h"
 #include "runtime/cache/cache.h"
-#include "runtime/decode/attention.h"
-#include "runtime/decode/head_channels.h"
 #include "runtime/decode/options.h"
-#include "runtime/decode/probe.h"
 #include "runtime/decode/products.h"
 #include "runtime/decode/rows.h"
+#include "runtime/decode/self_attention.h"
 #include "runtime/decode/weights.h"
 #include "runtime/model/model.h"
 #include "runtime/text/token.h"
@@ -38,15 +36,28 @@ class Decoder {
   void forward(std::span<const Run> runs, Probe* probe);
 
   // Has the questions vote on what the cache keeps, and leaves no other trace of them.
-  void ask(const Cache& cache, const Questions& questions);
+  void ask(Cache& cache, const Questions& questions);
+
+  // Ends a late pin, and moves its keys by `distance` positions.
+  void place_late_pin(Cache& cache, int64_t distance) const {
+    attention_.place_late_pin(cache, shape_, distance);
+  }
 
   const Shape& shape() const { return shape_; }
   const Weights& weights() const { return weights_; }
-  const Attention& attention() const { return attention_; }
   // Those that the last forward() was asked for, run after run.
   std::span<const float> logits(size_t row) const { return {logits_[row], shape_.vocabulary}; }
 
  private:
+  // The rows that go through the layers together.
+  struct Pass {
+    std::span<const Run> runs;
+    const Questions*
+        questions;  // If there are any, they are the rows, and ask the only run's cache.
+    Probe* probe;
+    size_t rows;
+    bool predicts;
+  };
   struct RowScratch {
     std::span<std::byte> bytes;
     std::span<float> values;
@@ -57,33 +68,38 @@ class Decoder {
 
   void embed(Worker& worker, std::span<const Token> tokens, uint64_t position, size_t row) const;
   void project_tokens(Worker& worker, size_t rows) const;
-  template <class Attend>
-  void run_layer(Worker& worker, size_t rows, size_t index, bool predicts, Attend attend) const;
-  void add_branch(Worker& worker, const ProductInput& input, size_t rows, const Matrix& matrix,
-                  const Norm& norm) const;
+  void run_layer(Worker& worker, const Pass& pass, size_t index) const;
+  void normalize(Worker& worker, size_t rows, const Norm& norm) const;
+  void normalize_row(Worker& worker, size_t row, const Norm& norm, size_t to_row) const;
+  void mix(Worker& worker, const Pass& pass, size_t index) const;
+  void self_attention(Worker& worker, const Pass& pass, size_t index,
+                      const LayerShape& layer) const;
+  void attend(Worker& worker, const Pass& pass, const LayerShape& layer) const;
+  void feed_forward(Worker& worker, size_t rows, const LayerWeights& weights) const;
+  void add(Worker& worker, size_t rows, const ProductInput& input, const Matrix& matrix,
+           const Norm& norm) const;
   void predict(Worker& worker, std::span<const Run> runs) const;
-  void normalize(Worker& worker, size_t row, const Norm& norm, size_t to_row) const;
 
   const Kernels& kernels_;
   Shape shape_;
   Activate* activate_;
   float embedding_scale_;
-  HeadChannels channels_;
+  Positions positions_;
   bool owns_weights_;
   Weights weights_;
 
   Rows residual_;           // [chunk][width]: the residual stream.
   ProductInput normed_;     // [chunk][width]
-  Rows branch_;             // A product that cannot join the stream as it is, if there is any.
+  Rows branch_;             // A product that cannot join the residual as it is, if there is any.
   ProductInput projected_;  // [chunk][projected_width]
   Projections projections_;
-  ProductInput attended_;  // [chunk][heads * head_size]
-  ProductInput hidden_;    // [chunk][feed_forward]
+  ProductInput mixed_;   // [chunk][heads * head_size]: the mixer's output.
+  ProductInput hidden_;  // [chunk][feed_forward]
   Rows logits_;
 
   Team team_;
   Products products_;
-  Attention attention_;
+  SelfAttention attention_;
   std::span<RowScratch> scratch_;  // One for each thread.
 };
 

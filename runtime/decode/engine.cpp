@@ -71,8 +71,7 @@ Status Engine::read_and_pin(Sequence& sequence, size_t count) {
     cache.pin_newest(size);
     tokens = tokens.subspan(size);
   }
-  decoder_.attention().turn_last_pins(cache, count, static_cast<int64_t>(place - start));
-  cache.mark_pins_placed();
+  decoder_.place_late_pin(cache, static_cast<int64_t>(place - start));
   return {};
 }
 

@@ -28,13 +28,16 @@ uint64_t fingerprint_of(const Engine& engine) {
   const Shape& shape = engine.shape();
   Hash hash;
   for (const size_t size : {shape.layers, shape.width, shape.heads, shape.kv_heads, shape.head_size,
-                            shape.vocabulary, shape.trained_context, shape.window}) {
+                            shape.vocabulary, shape.trained_context, shape.window.value_or(0)}) {
     hash.add(size);
   }
-  for (const double value : {shape.rope_base, shape.rope_scale, shape.window_rope_base}) {
+  // What a model lacks is hashed as zeros.
+  const Rope rope = shape.rope.value_or(Rope{.base = 0});
+  for (const double value : {rope.base, rope.scale, shape.local_rope_base.value_or(0)}) {
     hash.add(std::bit_cast<uint64_t>(value));
   }
-  hash.add(std::as_bytes(std::span(shape.rope_divisors).first(shape.head_size / 2)));
+  const auto divisors = rope.divisors.value_or(std::array<float, limits::kHeadSize / 2>{});
+  hash.add(std::as_bytes(std::span(divisors).first(shape.head_size / 2)));
   add_sample(hash, engine.weights().embedding);
   for (const LayerWeights& layer : engine.weights().layers) {
     for (const Matrix* matrix : {&layer.query, &layer.key, &layer.value, &layer.attention_output,

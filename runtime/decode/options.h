@@ -19,7 +19,6 @@ struct EngineOptions {
   size_t chunk = 128;          // The most tokens in one forward pass.
   bool all_logits = false;     // Whether to make room for the logits of a whole chunk.
   size_t question_tokens = 0;  // Room for the questions of a conversation, all together.
-  bool near_pins = true;       // Whether pins hold facts, which must not seem far away.
   ChatChoice chat{};
 
   const Kernels* kernels = find_kernels();

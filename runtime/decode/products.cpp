@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/base/assert.h"
 #include "runtime/decode/onednn.h"
 
 namespace shears {
@@ -12,6 +13,29 @@ constexpr size_t kOneDnnMinRows = 32;
 constexpr size_t kOneDnnSlabPanels = 9;
 
 }  // namespace
+
+ProductInput::ProductInput(Arena& arena, size_t count, size_t columns, Readers readers)
+    : floats_(arena, readers.floats ? count : 0, columns),
+      blocks_in_row_(columns / kBlockColumns),
+      blocks_(arena.take<InputBlock>(Checked(readers.quantized ? count : 0) * blocks_in_row_)) {}
+
+void ProductInput::store(const Kernels& kernels, size_t row, size_t first,
+                         std::span<const float> values) const {
+  SHEARS_ASSERT(first % kBlockColumns == 0 && values.size() % kBlockColumns == 0);
+  if (!floats_.empty()) std::ranges::copy(values, floats_[row] + first);
+  if (!blocks_.empty()) {
+    kernels.quantize(values.data(), values.size(),
+                     &blocks_[row * blocks_in_row_ + first / kBlockColumns]);
+  }
+}
+
+const void* ProductInput::data(WeightType reader) const {
+  return is_quantized(reader) ? static_cast<const void*>(blocks_.data()) : floats_[0];
+}
+
+size_t ProductInput::stride(WeightType reader) const {
+  return is_quantized(reader) ? blocks_in_row_ : floats_.stride();
+}
 
 Products::Products(Arena& arena, const MatrixSummary& matrices, const EngineOptions& options)
     : kernels_(*options.kernels), onednn_(options.onednn && matrices.readers.floats) {
@@ -50,8 +74,9 @@ void Products::multiply(Worker& worker, const ProductInput& input, size_t rows,
   });
 }
 
-void Products::expand(Worker& worker, const ProductInput& input, size_t rows, const Matrix& gate,
-                      const Matrix& up, Activate* activate, const ProductInput& hidden) const {
+void Products::multiply_and_activate(Worker& worker, const ProductInput& input, size_t rows,
+                                     const Matrix& gate, const Matrix& up, Activate* activate,
+                                     const ProductInput& hidden) const {
   const size_t step = slab_panels(rows, up.panels());
   const Scratch& scratch = scratch_[worker.index()];
   const Matrix& activated = gate.empty() ? up : gate;

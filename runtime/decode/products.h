@@ -13,6 +13,23 @@
 
 namespace shears {
 
+// Rows as products read them: as floats, in 8-bit blocks, or both.
+class ProductInput {
+ public:
+  ProductInput(Arena& arena, size_t count, size_t columns, Readers readers);
+
+  // `first` and the size of `values` are multiples of kBlockColumns.
+  void store(const Kernels& kernels, size_t row, size_t first, std::span<const float> values) const;
+
+  const void* data(WeightType reader) const;
+  size_t stride(WeightType reader) const;
+
+ private:
+  Rows floats_;
+  size_t blocks_in_row_;
+  std::span<InputBlock> blocks_;
+};
+
 class Products {
  public:
   struct Target {
@@ -29,8 +46,9 @@ class Products {
 
   // hidden = activate(input x gate) * (input x up), or activate(input x up) if the gate is empty.
   // Neither product is ever stored whole.
-  void expand(Worker& worker, const ProductInput& input, size_t rows, const Matrix& gate,
-              const Matrix& up, Activate* activate, const ProductInput& hidden) const;
+  void multiply_and_activate(Worker& worker, const ProductInput& input, size_t rows,
+                             const Matrix& gate, const Matrix& up, Activate* activate,
+                             const ProductInput& hidden) const;
 
  private:
   struct Scratch {

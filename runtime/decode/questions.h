@@ -14,6 +14,7 @@
 #include "runtime/base/state_file.h"
 #include "runtime/base/status.h"
 #include "runtime/cache/budget.h"
+#include "runtime/decode/attention.h"
 #include "runtime/text/token.h"
 
 namespace shears {
@@ -56,6 +57,37 @@ class Questions {
   size_t lossless_;
   uint64_t max_positions_;
   bool heeded_;  // Whether the policy takes votes.
+};
+
+// Turns the attention that questions give to a layer's slots into votes. It holds scratch, and
+// nothing between two askings.
+class Votes {
+ public:
+  Votes(Arena& arena, const Shape& shape, const EngineOptions& options, size_t max_blocks);
+
+  // They hold the tokens of the question that is being asked.
+  std::span<Head> side_heads() const { return side_heads_; }
+
+  // Keeps the most that any token of the questions has given to each slot of a block.
+  void tally(const Attention::Step& step, const Attention::Attended& block) const;
+  // After the last step, replaces a head's voted slots. A slot's vote is the best tally among its
+  // neighbours in the text, because a question finds a fact's opening words and the answer needs
+  // all of them.
+  void select(const Attention::Step& step, size_t head, const Ranking& ranking,
+              size_t thread) const;
+
+  // Rotates each voted key that has grown old, once, to a position not long before the end of the
+  // reach. From then on it is far: a query that stands at that end scores it. Pins never move.
+  void keep_in_reach(const LayerShape& layer, Head& head, const StepStart& step,
+                     const KeyRotator& rotator) const;
+
+ private:
+  std::span<float> tallies_of(const Attention::Step& step, size_t head) const;
+
+  const Kernels& kernels_;
+  std::span<Head> side_heads_;         // One layer's.
+  std::span<float> tallies_;           // [block][slot]
+  std::span<std::span<float>> lines_;  // For each thread, tallies in the order of the text.
 };
 
 }  // namespace shears

@@ -4,8 +4,9 @@
 #include <cstddef>
 #include <span>
 
-#include "kernels/kernels.h"
+#include "kernels/panels.h"
 #include "runtime/base/arena.h"
+#include "runtime/base/assert.h"
 
 namespace shears {
 
@@ -16,7 +17,10 @@ class Rows {
       : stride_(divide_up(columns, kPanelRows) * kPanelRows + kSkew),
         values_(arena.take<float>(Checked(count) * stride_)) {}
 
-  float* operator[](size_t row) const { return &values_[row * stride_]; }
+  float* operator[](size_t row) const {
+    SHEARS_ASSERT(row * stride_ < values_.size());
+    return &values_[row * stride_];
+  }
   size_t stride() const { return stride_; }
   bool empty() const { return values_.empty(); }
 
@@ -32,23 +36,6 @@ class Rows {
 struct Readers {
   bool floats = false;
   bool quantized = false;
-};
-
-// Rows as products read them: as floats, in 8-bit blocks, or both.
-class ProductInput {
- public:
-  ProductInput(Arena& arena, size_t count, size_t columns, Readers readers);
-
-  // `first` and the size of `values` are multiples of kBlockColumns.
-  void store(const Kernels& kernels, size_t row, size_t first, std::span<const float> values) const;
-
-  const void* data(WeightType reader) const;
-  size_t stride(WeightType reader) const;
-
- private:
-  Rows floats_;
-  size_t blocks_in_row_;
-  std::span<InputBlock> blocks_;
 };
 
 }  // namespace shears

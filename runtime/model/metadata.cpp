@@ -9,13 +9,8 @@
 namespace shears {
 namespace {
 
-LayerSet all_but_every_nth_layer(size_t period, size_t layers) {
-  return every_nth_layer(1, layers) & ~every_nth_layer(period, layers);
-}
-
 namespace keys = shape_keys;
 
-constexpr double kDefaultRopeBase = 10000;
 constexpr const char* kDataLayout = "tensor_data_layout";
 constexpr const char* kOldRopeScale = "rope.scale_linear";
 
@@ -116,21 +111,23 @@ Status check_whole_head(const Gguf& gguf, const GgufName& key, size_t head_size,
               key.c_str(), size, head_size, feature);
 }
 
-// The key has a flag for each layer, or the period of those that it leaves out.
-Result<LayerSet> read_layers(const Gguf& gguf, const GgufName& key, size_t layers, LayerSet usual) {
+// Sets a trait of each layer. The key has a flag for each, or the period of those that lack it.
+Status read_trait(const Gguf& gguf, const GgufName& key, size_t usual_period,
+                  bool LayerTraits::*trait, Shape& shape) {
   std::optional<GgufEntry> entry = gguf.find_entry(key);
-  if (!entry) return usual;
-  if (!entry->is_array) {
-    SHEARS_LET(period, gguf.integer(key));
-    return all_but_every_nth_layer(to_size(period), layers);
+  if (!entry || !entry->is_array) {
+    SHEARS_LET(period, gguf.integer(key, usual_period));
+    for (size_t i = 0; i < shape.layers; ++i)
+      shape.traits[i].*trait = !is_every_nth(i, to_size(period));
+    return {};
   }
-  if (entry->type != GgufType::boolean || entry->count != layers) {
+  if (entry->type != GgufType::boolean || entry->count != shape.layers) {
     return fail(Code::bad_file, "%s has %" PRIu64 " of %s; expected a bool for each of %zu layers",
-                key.c_str(), entry->count, name_of(entry->type), layers);
+                key.c_str(), entry->count, name_of(entry->type), shape.layers);
   }
-  LayerSet listed;
-  for (size_t i = 0; i < layers; ++i) listed[i] = entry->pop() == GgufScalar(true);
-  return listed;
+  for (size_t i = 0; i < shape.layers; ++i)
+    shape.traits[i].*trait = entry->pop() == GgufScalar(true);
+  return {};
 }
 
 Status read_rope(const Gguf& gguf, const Architecture& architecture, Shape& shape) {
@@ -143,32 +140,32 @@ Status read_rope(const Gguf& gguf, const Architecture& architecture, Shape& shap
   }
   SHEARS_LET(old_scale, gguf.real(key(kOldRopeScale), 1));
   SHEARS_LET(scale, gguf.real(key(keys::kRopeScale), old_scale));
-  if (scaling == "linear" && scale != 0) shape.rope_scale = scale;
+  SHEARS_LET(base, gguf.real(key(keys::kRopeBase), Rope().base));
+  Rope& rope = shape.rope.emplace(Rope{.base = base});
+  if (scaling == "linear" && scale != 0) rope.scale = scale;
 
   // Model checks the tensor's type and shape.
-  const Result<Tensor> tensor = gguf.tensor(GgufName({Role::rope_divisors}));
-  const GgufFloats divisors(tensor.ok() ? tensor->bytes : std::span<const std::byte>());
-  for (size_t i = 0; i < std::min(divisors.size(), shape.head_size / 2); ++i) {
-    shape.rope_divisors[i] = divisors[i];
+  if (const Result<Tensor> tensor = gguf.tensor(GgufName({Role::rope_divisors})); tensor.ok()) {
+    const GgufFloats stated(tensor->bytes);
+    auto& divisors = rope.divisors.emplace();
+    for (size_t i = 0; i < std::min(stated.size(), shape.head_size / 2); ++i)
+      divisors[i] = stated[i];
   }
-
-  const LayerSet all = every_nth_layer(1, shape.layers);
-  const LayerSet usual = all_but_every_nth_layer(architecture.unrotated_period, shape.layers);
-  SHEARS_LET(rotated, read_layers(gguf, key(keys::kRotatedLayers), shape.layers, usual));
-  shape.unrotated = all & ~rotated;
+  SHEARS_TRY(read_trait(gguf, key(keys::kRotatedLayers), architecture.unrotated_period,
+                        &LayerTraits::rotated, shape));
   return check_whole_head(gguf, key(keys::kRotatedSize), shape.head_size, "partial RoPE");
 }
 
 Status read_window(const Gguf& gguf, const Architecture& architecture, Shape& shape) {
   const auto key = [&](const char* suffix) { return GgufName(architecture, suffix); };
   SHEARS_LET(window, gguf.integer(key(keys::kWindow), 0));
-  SHEARS_LET(layers, read_layers(gguf, key(keys::kWindowedLayers), shape.layers,
-                                 usual_windowed_layers(architecture, shape.layers)));
-  if (window == 0 || layers.none()) return {};
-  SHEARS_LET(base, gguf.real(key(keys::kWindowRopeBase), architecture.window_rope_base));
+  SHEARS_TRY(read_trait(gguf, key(keys::kWindowedLayers), architecture.global_period,
+                        &LayerTraits::windowed, shape));
+  for (LayerTraits& traits : shape.traits) traits.windowed &= window > 0;
+  if (shape.windowed_layers() == 0) return {};
   shape.window = to_size(window);
-  shape.windowed = layers;
-  shape.window_rope_base = base;
+  SHEARS_LET(base, gguf.real(key(keys::kWindowRopeBase), architecture.window_rope_base));
+  if (base != 0) shape.local_rope_base = base;
   return {};
 }
 
@@ -182,10 +179,6 @@ Status check_not_odd(const Architecture& architecture, const Shape& shape) {
 }
 
 }  // namespace
-
-LayerSet usual_windowed_layers(const Architecture& architecture, size_t layers) {
-  return all_but_every_nth_layer(architecture.global_period, layers);
-}
 
 Result<const Architecture*> read_architecture(const Gguf& gguf) {
   if (gguf.tensor_count() == 0) {
@@ -214,12 +207,9 @@ Result<Shape> read_shape(const Gguf& gguf, const Architecture& architecture) {
   const bool rotary = architecture.positions != Positions::learned;
   SHEARS_LET(embedding, gguf.tensor(GgufName({Role::embedding})));
   SHEARS_LET(epsilon, gguf.real(key(keys::epsilon_of(architecture))));
-  SHEARS_LET(rope_base, gguf.real(key(keys::kRopeBase), kDefaultRopeBase));
   SHEARS_LET(norms_after, gguf.boolean(key(keys::kNormsAfter), false));
 
-  Shape shape{.norm_epsilon = static_cast<float>(epsilon),
-              .rope_base = rotary ? rope_base : 0,
-              .norms_after = norms_after};
+  Shape shape{.norm_epsilon = static_cast<float>(epsilon), .norms_after = norms_after};
   SHEARS_TRY(read_size(gguf, key(keys::kLayers), shape.layers));
   SHEARS_TRY(read_size(gguf, key(keys::kWidth), shape.width));
   SHEARS_TRY(read_size(gguf, key(keys::kFeedForward), shape.feed_forward));
@@ -228,7 +218,8 @@ Result<Shape> read_shape(const Gguf& gguf, const Architecture& architecture) {
   SHEARS_TRY(read_size(gguf, key(keys::kKeySize), shape.head_size, shape.default_head_size()));
   SHEARS_TRY(read_size(gguf, key(keys::kVocabulary), shape.vocabulary, embedding.rows));
   SHEARS_TRY(read_size(gguf, key(keys::kTrainedContext), shape.trained_context));
-  SHEARS_TRY(read_size(gguf, key(keys::kTokenWidth), shape.projected_width, 0));
+  SHEARS_LET(token_width, gguf.integer(key(keys::kTokenWidth), 0));
+  if (token_width > 0) shape.projected_width = to_size(token_width);
   SHEARS_TRY(check_shape(shape, architecture));
 
   // These rely on the sizes.

@@ -38,9 +38,6 @@ constexpr const char* epsilon_of(const Architecture& architecture) {
 }
 }  // namespace shape_keys
 
-// The layers that have a sliding window, if the model has one and its file does not list them.
-LayerSet usual_windowed_layers(const Architecture& architecture, size_t layers);
-
 // It also refuses files that hold no whole model.
 Result<const Architecture*> read_architecture(const Gguf& gguf);
 

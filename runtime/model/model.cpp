@@ -2,18 +2,20 @@
 
 #include <bitset>
 #include <cinttypes>
+#include <cmath>
 #include <utility>
 
 #include "runtime/model/metadata.h"
-#include "runtime/model/outlier_keys.h"
 
 namespace shears {
 namespace {
 
-Status check_dimensions(const GgufTensor& found, const TensorSpec& spec, const Shape& shape) {
+Status check_dimensions(const GgufTensor& found, const TensorPlace& place, const Shape& shape) {
+  const TensorSpec spec = place.spec();
   GgufTensor expected;
   expected.rank = spec.is_vector() ? 1 : 2;
-  expected.dimensions = {shape.size_of(spec.columns), shape.size_of(spec.rows), 1, 1};
+  expected.dimensions = {shape.size_of(spec.columns, place.layer),
+                         shape.size_of(spec.rows, place.layer), 1, 1};
   if (found.dimensions == expected.dimensions) return {};
   return fail(Code::bad_file, "%s has shape %s; this model needs %s", Printable(found.name).c_str(),
               DimensionsText(found).c_str(), DimensionsText(expected).c_str());
@@ -38,7 +40,7 @@ Result<size_t> check_tensor(const Model& model, const TensorPlace& place) {
   }
   if (is_quantized(tensor.type)) SHEARS_TRY(check_blocks_version(model.gguf()));
   const size_t index = *model.gguf().find_tensor(name);
-  SHEARS_TRY(check_dimensions(model.gguf().tensor_record(index), place.spec(), model.shape()));
+  SHEARS_TRY(check_dimensions(model.gguf().tensor_record(index), place, model.shape()));
   return index;
 }
 
@@ -71,15 +73,40 @@ Status in_part(const Status& status, const PartName& name, size_t index) {
 
 // One of the three matrices, or biases, that `joined` holds.
 Tensor slice_of(Tensor joined, const TensorPlace& place, const Shape& shape) {
-  const size_t kv_size = shape.size_of(Extent::all_kv_heads);
-  const size_t size = shape.size_of(spec_of(place.role).rows);
+  const size_t kv_size = shape.size_of(Extent::all_kv_heads, place.layer);
+  const size_t size = shape.size_of(spec_of(place.role).rows, place.layer);
   const size_t first = place.role == Role::query ? 0
-                                                 : shape.size_of(Extent::all_heads) +
+                                                 : shape.size_of(Extent::all_heads, place.layer) +
                                                        (place.role == Role::key ? 0 : kv_size);
-  const size_t unit = joined.bytes.size() / shape.size_of(Extent::all_three);
+  const size_t unit = joined.bytes.size() / shape.size_of(Extent::all_three, place.layer);
   joined.bytes = joined.bytes.subspan(first * unit, size * unit);
   (place.is_bias ? joined.columns : joined.rows) = size;
   return joined;
+}
+
+// Above this product of a query's and a key's root mean squares, 8 bits move a score by over 0.1.
+constexpr float kMaxProduct = 16;
+
+// The greatest root mean square of any head's part of `vector`.
+float longest_head(GgufFloats vector, size_t head_size) {
+  float max = 0;
+  for (size_t first = 0; first < vector.size(); first += head_size) {
+    float squares = 0;
+    for (size_t i = first; i < first + head_size; ++i) squares += vector[i] * vector[i];
+    max = std::max(max, squares);
+  }
+  return std::sqrt(max / static_cast<float>(head_size));
+}
+
+// Rounding a key moves a score in proportion to the lengths of both the key and the query. In a few
+// layers, such as Qwen's first, biases or gains make both so long that even f16 has too few bits.
+bool has_outlier_keys(const Model& model, size_t layer) {
+  const auto length = [&](Role matrix, Role norm) {
+    const GgufFloats gains = model.vector(norm, layer);
+    const GgufFloats vector = gains.size() > 0 ? gains : model.bias(matrix, layer);
+    return std::max(1.0F, longest_head(vector, model.shape().layer(layer).head_size));
+  };
+  return length(Role::query, Role::query_norm) * length(Role::key, Role::key_norm) > kMaxProduct;
 }
 
 }  // namespace
@@ -140,7 +167,9 @@ Status Model::check() {
   architecture_ = architecture;
   shape_ = shape;
   SHEARS_TRY(check_tensors(*this));
-  shape_.outlier_keys = find_outlier_keys(*this);
+  for (size_t layer = 0; layer < shape_.layers; ++layer) {
+    shape_.traits[layer].outlier_keys = has_outlier_keys(*this, layer);
+  }
   return {};
 }
 

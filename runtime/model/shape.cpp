@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "kernels/weight_types.h"
+#include "runtime/base/assert.h"
 
 namespace shears {
 namespace {
@@ -30,40 +31,49 @@ Status check_positive(const char* what, double value) {
               value);
 }
 
-Status check_rope(const Shape& shape) {
-  SHEARS_TRY(check_positive("RoPE base", shape.rope_base));
-  SHEARS_TRY(check_positive("RoPE scaling factor", shape.rope_scale));
-  if (shape.window_rope_base != 0) {
-    SHEARS_TRY(check_positive("RoPE base for sliding windows", shape.window_rope_base));
+Status check_rope(const Rope& rope, const Shape& shape) {
+  SHEARS_TRY(check_positive("RoPE base", rope.base));
+  SHEARS_TRY(check_positive("RoPE scaling factor", rope.scale));
+  if (shape.local_rope_base) {
+    SHEARS_TRY(check_positive("RoPE base for sliding windows", *shape.local_rope_base));
   }
-  for (size_t i = 0; shape.rope_divisors[0] != 0 && i < shape.head_size / 2; ++i) {
-    SHEARS_TRY(check_positive("factor for a RoPE frequency", shape.rope_divisors[i]));
+  for (size_t i = 0; rope.divisors && i < shape.head_size / 2; ++i) {
+    SHEARS_TRY(check_positive("factor for a RoPE frequency", (*rope.divisors)[i]));
   }
   return {};
 }
 
 }  // namespace
 
-LayerSet every_nth_layer(size_t period, size_t layers) {
-  LayerSet set;
-  for (size_t layer = 0; period > 0 && layer < std::min(layers, set.size()); ++layer) {
-    set[layer] = (layer + 1) % period == 0;
-  }
-  return set;
+LayerShape Shape::layer(size_t index) const {
+  SHEARS_ASSERT(index < traits.size());
+  const LayerTraits& own = traits[index];
+  const RopeKind kind = own.windowed && local_rope_base ? RopeKind::local : RopeKind::global;
+  return {.mixer = own.mixer,
+          .heads = heads,
+          .kv_heads = kv_heads,
+          .head_size = head_size,
+          .feed_forward = feed_forward,
+          .rope = rope && own.rotated ? kind : RopeKind::none,
+          .window = own.windowed ? window : std::nullopt,
+          .score_scale = 1 / std::sqrt(static_cast<float>(head_size)),
+          .first_kv_head = index * kv_heads,
+          .outlier_keys = own.outlier_keys};
 }
 
-size_t Shape::size_of(Extent extent) const {
+size_t Shape::size_of(Extent extent, size_t layer_index) const {
+  const LayerShape own = layer(layer_index);
   // clang-format off
   switch (extent) {
     case Extent::one:          break;
     case Extent::width:        return width;
-    case Extent::token_width:  return projected_width > 0 ? projected_width : width;
-    case Extent::feed_forward: return feed_forward;
-    case Extent::head:         return head_size;
-    case Extent::half_head:    return head_size / 2;
-    case Extent::all_heads:    return heads * head_size;
-    case Extent::all_kv_heads: return kv_heads * head_size;
-    case Extent::all_three:    return (heads + 2 * kv_heads) * head_size;
+    case Extent::token_width:  return projected_width.value_or(width);
+    case Extent::feed_forward: return own.feed_forward;
+    case Extent::head:         return own.head_size;
+    case Extent::half_head:    return own.head_size / 2;
+    case Extent::all_heads:    return own.heads * own.head_size;
+    case Extent::all_kv_heads: return own.kv_heads * own.head_size;
+    case Extent::all_three:    return (own.heads + 2 * own.kv_heads) * own.head_size;
     case Extent::vocabulary:   return vocabulary;
     case Extent::context:      return trained_context;
   }
@@ -90,20 +100,21 @@ Status check_shape(const Shape& shape, const Architecture& architecture) {
       check_range("trained context", shape.trained_context, kMinContext, limits::kTrainedContext));
   SHEARS_TRY(check_multiple("width of a token", shape.size_of(Extent::token_width), kBlockColumns,
                             limits::kWidth));
-  SHEARS_TRY(check_range("sliding window", shape.window, 0, limits::kWindow));
+  SHEARS_TRY(check_range("sliding window", shape.window.value_or(0), 0, limits::kWindow));
   SHEARS_TRY(check_positive("norm epsilon", shape.norm_epsilon));
-  if ((shape.projected_width > 0 || shape.norms_after) && !architecture.find(Role::project_in)) {
+  if ((shape.projected_width || shape.norms_after) && !architecture.find(Role::project_in)) {
     return fail(Code::unsupported,
                 "Shears lacks projected tokens, and norms after a branch, for %s",
                 architecture.gguf_name);
   }
-  return architecture.positions == Positions::learned ? Status() : check_rope(shape);
+  return shape.rope ? check_rope(*shape.rope, shape) : Status();
 }
 
 bool has_tensor(const Architecture& architecture, const Shape& shape, Role role) {
   if (architecture.find(role) == nullptr) return false;
-  if (role == Role::project_in || role == Role::project_out) return shape.projected_width > 0;
-  if (role == Role::rope_divisors) return shape.rope_divisors[0] != 0;
+  if (role == Role::project_in || role == Role::project_out)
+    return shape.projected_width.has_value();
+  if (role == Role::rope_divisors) return shape.rope && shape.rope->divisors;
   return role != Role::output_norm || !shape.norms_after;
 }
 

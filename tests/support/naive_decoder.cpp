@@ -274,13 +274,13 @@ class NaiveDecoder {
   }
 
   double frequency(size_t layer, size_t pair) const {
-    if (shape_.has_learned_positions() || shape_.unrotated[layer]) return 0;
+    if (shape_.has_learned_positions() || !shape_.traits[layer].rotated) return 0;
     const double exponent = -2 * static_cast<double>(pair) / static_cast<double>(shape_.head_size);
-    if (shape_.windowed[layer] && shape_.window_rope_base > 0) {
-      return std::pow(shape_.window_rope_base, exponent);
+    if (shape_.traits[layer].windowed && shape_.local_rope_base) {
+      return std::pow(*shape_.local_rope_base, exponent);
     }
-    const double divisor = shape_.rope_divisors[pair] == 0 ? 1 : shape_.rope_divisors[pair];
-    return std::pow(shape_.rope_base, exponent) / shape_.rope_scale / divisor;
+    const double divisor = shape_.rope->divisors ? (*shape_.rope->divisors)[pair] : 1;
+    return std::pow(shape_.rope->base, exponent) / shape_.rope->scale / divisor;
   }
 
   Vector turned(size_t layer, Vector vector, size_t positions) const {

@@ -81,8 +81,8 @@ TinyTensor make_tensor(const TensorPlace& place, const TinyOptions& options) {
   tensor.type = options.role_types.contains(spec.role) && !place.is_bias
                     ? options.role_types.at(spec.role)
                     : usual;
-  tensor.columns = options.shape.size_of(spec.columns);
-  tensor.rows = options.shape.size_of(spec.rows);
+  tensor.columns = options.shape.size_of(spec.columns, place.layer);
+  tensor.rows = options.shape.size_of(spec.rows, place.layer);
   tensor.values.resize(tensor.rows * tensor.columns);
 
   std::seed_seq seed{place.is_bias ? ~options.seed : options.seed, static_cast<uint32_t>(spec.role),
@@ -93,7 +93,7 @@ TinyTensor make_tensor(const TensorPlace& place, const TinyOptions& options) {
       spec.is_vector() ? 0.25F : gain(spec.role) / std::sqrt(static_cast<float>(tensor.columns));
   for (float& value : tensor.values) value = mean + deviation * noise(random);
   if (spec.role == Role::rope_divisors) {
-    std::copy_n(options.shape.rope_divisors.begin(), tensor.columns, tensor.values.begin());
+    std::copy_n(options.shape.rope->divisors->begin(), tensor.columns, tensor.values.begin());
   }
   return tensor;
 }
@@ -104,7 +104,7 @@ std::vector<TinyOptions> tiny_families() {
   const auto with = [](const Architecture& architecture, auto change) {
     TinyOptions options{.architecture = &architecture};
     if (architecture.positions == Positions::learned) {
-      options.shape.rope_base = 0;
+      options.shape.rope.reset();
       options.shape.kv_heads = options.shape.heads;
     }
     change(options.shape);
@@ -114,19 +114,19 @@ std::vector<TinyOptions> tiny_families() {
   return {
       with(kLlama,
            [](Shape& shape) {
-             shape.rope_divisors = {1, 1, 1.5F, 3, 8, 8, 8, 8};
+             shape.rope->divisors.emplace() = {1, 1, 1.5F, 3, 8, 8, 8, 8};
              shape.window = 40;
-             shape.windowed = 0b11;
+             shape.traits[0].windowed = shape.traits[1].windowed = true;
            }),
-      with(kSmolLm3, [](Shape& shape) { shape.unrotated = 0b01; }),
+      with(kSmolLm3, [](Shape& shape) { shape.traits[0].rotated = false; }),
       with(kQwen2, as_it_is),
       with(kQwen3, [](Shape& shape) { shape.head_size = 32; }),
       with(kGemma3,
            [](Shape& shape) {
-             shape.rope_scale = 4;
+             shape.rope->scale = 4;
              shape.window = 12;
-             shape.windowed = 0b01;
-             shape.window_rope_base = 100;
+             shape.traits[0].windowed = true;
+             shape.local_rope_base = 100;
            }),
       with(kGpt2, as_it_is),
       with(kOpt,
@@ -191,7 +191,7 @@ TinyModel minimal_model(TinyOptions options) {
       "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<tool>", "<0x0A>", "t", "h", "e",
       space,           "he",           space + "t",  "[PAD]"};
   Shape& shape = options.shape;
-  shape.layers = shape.window > 0 ? 2 : 1;
+  shape.layers = shape.window ? 2 : 1;
   shape.width = shape.feed_forward = 32;
   shape.kv_heads = shape.kv_heads * 2 / shape.heads;
   shape.heads = 2;

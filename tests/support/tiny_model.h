@@ -39,7 +39,7 @@ inline constexpr Shape kTinyShape = {
     .vocabulary = 301,
     .trained_context = 256,
     .norm_epsilon = 1e-5F,
-    .rope_base = 10000,
+    .rope = Rope{.base = 10000},
 };
 
 // A shape that has rows of whole blocks of `type`.

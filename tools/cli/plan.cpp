@@ -114,9 +114,9 @@ void print_table(const Report& report) {
   print_heads(report);
   const Budget& budget = report.budget;
   const Shape& shape = report.shape;
-  if (shape.windowed.any()) {
+  if (shape.window) {
     std::printf("In %zu layers the model itself sees only the last %zu tokens.\n",
-                shape.windowed.count(), shape.window);
+                shape.windowed_layers(), *shape.window);
   }
   if (shape.max_positions() <= budget.lossless_tokens()) {
     std::printf("Nothing is evicted, and the model's learned positions end at %zu tokens.\n",

@@ -1,6 +1,5 @@
 // Late pins. What the model then computes is held to the naive decoder in decode/families_test.cpp.
 #include "runtime/api/handles.h"
-#include "runtime/cache/slot_record.h"
 #include "tests/runtime/api/replies.h"
 #include "tests/support/tiny_model.h"
 
@@ -11,15 +10,13 @@ namespace {
 std::vector<std::byte> pinned_vectors(const shears_conversation* conversation) {
   const Cache& cache = conversation->core->cache();
   std::vector<std::byte> all;
-  for (size_t layer = 0; layer < kTinyShape.layers; ++layer) {
-    for (const Head& head : cache.layer(layer)) {
-      SlotRecord record(head);
-      for (size_t slot = 0; slot < cache.pinned_in(layer); ++slot) {
-        REQUIRE(head.is_live(slot));
-        record.take_from(head, slot);
-        const auto vectors = record.bytes().subspan(head.counts().size_bytes() / head.slots());
-        all.insert(all.end(), vectors.begin(), vectors.end());
-      }
+  for (const Head& head : cache.heads()) {
+    SlotRecord record(head);
+    for (size_t slot = 0; slot < cache.pinned_in(head); ++slot) {
+      REQUIRE(head.is_live(slot));
+      record.take_from(head, slot);
+      const auto vectors = record.bytes().subspan(head.counts().size_bytes() / head.slots());
+      all.insert(all.end(), vectors.begin(), vectors.end());
     }
   }
   return all;

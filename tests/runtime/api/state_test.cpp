@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "runtime/cache/budget.h"
-#include "runtime/cache/slot_record.h"
 #include "tests/runtime/api/replies.h"
 #include "tests/support/numbers.h"
 #include "tests/support/tiny_model.h"
@@ -119,7 +118,7 @@ TEST_CASE("nor in any family") {
   for (const TinyOptions& family : tiny_families()) {
     CAPTURE(std::string(family.architecture->gguf_name));
     shears_engine_options options = chat_options();
-    if (family.shape.windowed.count() == family.shape.layers) {
+    if (family.shape.windowed_layers() == family.shape.layers) {
       options.budget = 48;  // Less than the window needs.
       options.pinned_tokens = 0;
       options.chat_template = "raw";

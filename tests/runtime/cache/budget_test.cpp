@@ -39,7 +39,7 @@ TEST_CASE("budgets outside the limits, and pins that leave no room, are refused"
 }
 
 TEST_CASE("the least budget has room for each policy's own pins") {
-  for (const Policy& policy : policies()) CHECK(policy.pinnable(kMinBudget) >= policy.pinned);
+  for (const Policy& policy : policies()) CHECK(policy.pinnable(kMinBudget) >= policy.sinks);
 }
 
 // Two layers of two heads.

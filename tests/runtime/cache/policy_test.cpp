@@ -7,7 +7,7 @@
 
 #include "runtime/base/pages.h"
 #include "runtime/cache/budget.h"
-#include "runtime/cache/eviction.h"
+#include "runtime/cache/scissorhands.h"
 #include "tests/support/naive_decoder.h"
 #include "tests/support/numbers.h"
 #include "tests/support/tested_kernels.h"
@@ -27,7 +27,7 @@ class Simulation {
         arena_(block_.bytes()),
         head_(arena_, {plain_.slots, 16, SlotType::q8, SlotType::q8,
                        policy_.counts == nullptr ? 0 : policy_.counts(plain_.slots)}),
-        evictor_(arena_, plain_.slots, 16, 0) {
+        evictor_(arena_, plain_.slots, 16) {
     head_.clear();
   }
 

@@ -75,20 +75,19 @@ TEST_CASE("heads of different sizes match, with pins that span two blocks") {
   CHECK(error_against_naive(tiny, options, 360, 131) < kRounding);
 }
 
-TEST_CASE("pins that were asked for stop moving away after 512 positions" * kSlow) {
-  constexpr size_t kPins = 9;
+TEST_CASE("pins that were asked for stop moving away after 512 positions, and sinks do not" *
+          kSlow) {
   const std::vector<Token> tokens = Numbers(1).tokens(600, kTinyShape.vocabulary);
-  for (const bool near_pins : {true, false}) {
-    EngineOptions options = exact_cache("scissorhands", 48);
-    options.near_pins = near_pins;
+  const EngineOptions options = exact_cache("scissorhands", 48);
+  for (const size_t pins : {9, 0}) {
     const TestEngine engine(tiny_with(2, 1, 16, 1024), options);
-    REQUIRE(engine.conversation().cache().pin(kPins).ok());
+    REQUIRE(engine.conversation().cache().pin(pins).ok());
     const auto logits = engine.logits_of(tokens, 37);
     for (const size_t pin_reach : {512, 1024}) {
-      std::vector<PlainHead> heads = plain_heads(engine.model().shape(), options.cache, kPins);
+      std::vector<PlainHead> heads = plain_heads(engine.model().shape(), options.cache, pins);
       for (PlainHead& head : heads) head.pin_reach = pin_reach;
       const double error = relative_error(logits, naive_logits(engine.model(), tokens, heads));
-      CHECK((error < kRounding) == (near_pins == (pin_reach == 512)));
+      CHECK((error < kRounding) == ((pins > 0) == (pin_reach == 512)));
     }
   }
 }

@@ -95,11 +95,9 @@ TEST_CASE("a call with bad arguments changes nothing") {
 
 // Whether every head has those tokens in its first slots.
 bool holds_first(Cache& cache, size_t tokens) {
-  for (size_t layer = 0; layer < kTinyShape.layers; ++layer) {
-    for (const Head& head : cache.layer(layer)) {
-      for (size_t slot = 0; slot < tokens; ++slot) {
-        if (!head.is_live(slot) || head.age(slot, slot) != 0) return false;
-      }
+  for (const Head& head : cache.heads()) {
+    for (size_t slot = 0; slot < tokens; ++slot) {
+      if (!head.is_live(slot) || head.age(slot, slot) != 0) return false;
     }
   }
   return true;

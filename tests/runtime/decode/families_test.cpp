@@ -123,8 +123,9 @@ TEST_CASE("a text just within, at and beyond a sliding window matches, and nothi
     }
     const TestEngine engine(tiny, exact_cache("scissorhands", 128));
     engine.logits_of(some_tokens(128));
-    CHECK(engine.conversation().cache().layer(0)[0].slots() == round_up_to_tile(window) + kStep);
-    CHECK(engine.conversation().cache().layer(1)[0].slots() == 128);
+    CHECK(engine.conversation().cache().heads().front().slots() ==
+          round_up_to_tile(window) + kStep);
+    CHECK(engine.conversation().cache().heads().back().slots() == 128);
     CHECK(engine.conversation().cache().evicted() == 0);
   }
 }
@@ -132,7 +133,7 @@ TEST_CASE("a text just within, at and beyond a sliding window matches, and nothi
 TEST_CASE("a model with a window in every layer needs no policy, and says what it has lost") {
   const TestEngine engine(TinyModel(tiny_family(kLlama)), exact_cache("none", 64));
   REQUIRE(engine->feed(engine.conversation(), some_tokens(100)).ok());
-  CHECK(engine.conversation().cache().evicted() == 100 - engine.model().shape().window);
+  CHECK(engine.conversation().cache().evicted() == 100 - *engine.model().shape().window);
 }
 
 TEST_CASE("a reset brings back the pinned tokens that have left a window") {

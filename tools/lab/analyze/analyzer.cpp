@@ -355,14 +355,11 @@ void Analyzer::advance(size_t tokens) {
 std::vector<size_t> Analyzer::count_holders() const {
   const Cache& cache = meters_->curve.chosen_cache();
   std::vector<size_t> holders(position_);
-  for (size_t layer = 0; layer < shape_.layers; ++layer) {
-    for (const Head& head : cache.layer(layer)) {
-      for (size_t slot = 0; slot < head.slots(); ++slot) {
-        if (!head.is_live(slot)) continue;
-        // Pinned tokens lie in order in the first slots, and have no reliable age.
-        ++holders.at(slot < cache.pinned_in(layer) ? slot : position_ - head.age(slot, position_));
-      }
-    }
+  for (const Head& head : cache.heads()) {
+    head.live().for_each(head.slots(), [&](size_t slot) {
+      // Pinned tokens lie in order in the first slots, and have no reliable age.
+      ++holders.at(slot < cache.pinned_in(head) ? slot : position_ - head.age(slot, position_));
+    });
   }
   return holders;
 }

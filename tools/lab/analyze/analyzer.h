@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "runtime/decode/options.h"
-#include "runtime/decode/probe.h"
+#include "runtime/decode/self_attention.h"
 
 namespace shears {
 

@@ -16,10 +16,10 @@ ExactAttention::ExactAttention(const Shape& shape, const EngineOptions& options,
     : kernels_(*options.kernels),
       shape_(shape),
       slots_(round_up_to_tile(tokens)),
-      rotations_(shape, options.chunk),
+      rope_(shape, options.chunk),
       keys_(shape.layers * shape.kv_heads * slots_ * shape.head_size),
       values_(keys_.size()) {
-  rotations_->build(shape);
+  rope_->build(shape);
   const size_t blocks = divide_up(tokens, kBlockSlots);
   scratch_.assign(options.threads, {.queries = std::vector<float>(kBatch * shape.head_size),
                                     .scores = std::vector<float>(blocks * kBatch * kBlockSlots),
@@ -39,17 +39,17 @@ SlotVectors ExactAttention::vectors_of(std::vector<float>& all, size_t layer,
 }
 
 void ExactAttention::append(Worker& worker, const LayerInput& input, size_t position) {
+  const LayerShape layer = shape_.layer(input.layer);
   if (input.layer == 0) {
     worker.share(input.rows,
-                 [&](size_t row) { rotations_->set(row, static_cast<int64_t>(position + row)); });
+                 [&](size_t row) { rope_->set(row, static_cast<int64_t>(position + row)); });
   }
   worker.share(shape_.kv_heads, [&](size_t head) {
     const SlotKernels& f32 = kernels_.slots_of(SlotType::f32);
     const size_t column = head * shape_.head_size;
     HeadVector key;
     for (size_t row = 0; row < input.rows; ++row) {
-      rotations_->rotate(kernels_, input.layer, row, input.projections.keys[row] + column,
-                         key.data());
+      rope_->rotate(kernels_, layer, row, input.projections.keys[row] + column, key.data());
       f32.write_key(vectors_of(keys_, input.layer, head), position + row, key.data());
       f32.write_value(vectors_of(values_, input.layer, head), position + row,
                       input.projections.values[row] + column);
@@ -59,11 +59,12 @@ void ExactAttention::append(Worker& worker, const LayerInput& input, size_t posi
 
 void ExactAttention::score_batch(const LayerInput& input, size_t head, size_t first_row,
                                  size_t position, Scratch& scratch) {
-  const size_t size = shape_.head_size;
+  const LayerShape layer = shape_.layer(input.layer);
+  const size_t size = layer.head_size;
   const size_t rows = std::min(kBatch, input.rows - first_row);
   for (size_t i = 0; i < rows; ++i) {
     const float* query = input.projections.queries[first_row + i] + head * size;
-    rotations_->rotate(kernels_, input.layer, first_row + i, query, &scratch.queries[i * size]);
+    rope_->rotate(kernels_, layer, first_row + i, query, &scratch.queries[i * size]);
   }
   for_each_block(position + rows, [&](SlotBlock block) {
     kernels_.slots_of(SlotType::f32)
@@ -71,7 +72,7 @@ void ExactAttention::score_batch(const LayerInput& input, size_t head, size_t fi
                 .block = block,
                 .queries = scratch.queries.data(),
                 .rows = rows,
-                .scale = 1 / std::sqrt(static_cast<float>(size)),
+                .scale = layer.score_scale,
                 .only = nullptr,
                 .scores = &scratch.scores[block.first * kBatch]});
   });

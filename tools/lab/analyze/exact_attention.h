@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/decode/probe.h"
+#include "runtime/decode/self_attention.h"
 #include "tools/lab/measure/laid_out.h"
 
 namespace shears {
@@ -45,9 +45,8 @@ class ExactAttention {
       Scratch& scratch = scratch_[worker.index()];
       for (size_t row = 0; row < input.rows; ++row) {
         if (row % kBatch == 0) score_batch(input, head, row, position + row, scratch);
-        see(Query{
-            input.layer, head, row, position + row,
-            softmax(row % kBatch, position + row + 1, shape_.window_of(input.layer), scratch)});
+        see(Query{input.layer, head, row, position + row,
+                  softmax(row % kBatch, position + row + 1, window, scratch)});
       }
     });
   }
@@ -76,7 +75,7 @@ class ExactAttention {
   const Kernels& kernels_;
   Shape shape_;
   size_t slots_;  // Token i lies in slot i.
-  LaidOut<Rotations> rotations_;
+  LaidOut<RopeTable> rope_;
   std::vector<float> keys_;  // [layer][KV head][slots * head_size]
   std::vector<float> values_;
   std::vector<Scratch> scratch_;  // One for each thread.

@@ -64,7 +64,7 @@ class ActivationPatcher final : public Probe {
     const size_t size = bench_.shape.group() * bench_.shape.head_size;
     worker.share(input.rows, [&](size_t row) {
       std::copy_n(shadow_.output()[row] + heads_.first * size, heads_.count * size,
-                  input.projections.queries[row] + heads_.first * size);
+                  input.projections.attention_output[row] + heads_.first * size);
     });
   }
 

@@ -109,8 +109,8 @@ void ErrorMeter::look(Worker& worker, const LayerInput& input) {
 void ErrorMeter::look_after(Worker& worker, const LayerInput& input) {
   if (!scoring_) return;
   worker.share(input.rows, [&](size_t row) {
-    const float* stream = input.stream[row];
-    const float squares = std::transform_reduce(stream, stream + shape_.width, stream, 0.0F);
+    const float* residual = input.residual[row];
+    const float squares = std::transform_reduce(residual, residual + shape_.width, residual, 0.0F);
     inverse_lengths_[row] = 1 / std::sqrt(squares + kMinMagnitude);
   });
   worker.share(shadows_.size() * shape_.kv_heads, [&](size_t i) {
@@ -121,7 +121,7 @@ void ErrorMeter::look_after(Worker& worker, const LayerInput& input) {
 void ErrorMeter::measure(size_t cache, size_t head, const LayerInput& input, Scratch& scratch) {
   const size_t size = shape_.group() * shape_.head_size;
   for (size_t row = 0; row < input.rows; ++row) {
-    const float* exact = input.projections.queries[row] + head * size;
+    const float* exact = input.projections.attention_output[row] + head * size;
     const float* lossy = shadows_[cache].output()[row] + head * size;
     float* change = &scratch.changes[row * metric_.stride()];
     for (size_t i = 0; i < size; ++i) change[i] = (lossy[i] - exact[i]) * inverse_lengths_[row];

@@ -60,7 +60,7 @@ uint64_t full_kv_bytes(const Shape& shape, size_t tokens) {
   constexpr uint64_t kKeyAndValueBytes = 2 * sizeof(Half);
   uint64_t slots = 0;
   for (size_t layer = 0; layer < shape.layers; ++layer) {
-    slots += shape.windowed[layer] ? std::min(tokens, shape.window) : tokens;
+    slots += std::min(tokens, shape.layer(layer).window.value_or(tokens));
   }
   return kKeyAndValueBytes * shape.head_size * shape.kv_heads * slots;
 }

@@ -7,26 +7,30 @@
 namespace shears {
 
 Shadow::Shadow(const Shape& shape, const EngineOptions& options)
-    : shape_(shape),
+    : kernels_(*options.kernels),
+      shape_(shape),
       budget_(unwrap(Budget::split(shape, options.cache))),
       cache_(shape, budget_),
       attention_(shape, budget_, options),
       copy_(shape, options.chunk) {
   cache_->clear();
-  attention_->build();
+  attention_->build(shape);
 }
 
 const Rows& Shadow::attend(Worker& worker, const LayerInput& input) {
+  const LayerShape layer = shape_.layer(input.layer);
+  const RopeTable& rope = attention_->rope();
   worker.share(input.rows, [&](size_t row) {
     const Projections& from = input.projections;
-    const size_t kv_size = shape_.kv_heads * shape_.head_size;
-    std::copy_n(from.queries[row], shape_.heads * shape_.head_size, copy_->queries[row]);
+    const size_t kv_size = layer.kv_heads * layer.head_size;
+    std::copy_n(from.queries[row], layer.heads * layer.head_size, copy_->queries[row]);
     std::copy_n(from.keys[row], kv_size, copy_->keys[row]);
     std::copy_n(from.values[row], kv_size, copy_->values[row]);
-    if (input.layer == 0) attention_->set_position(row, cache_->position() + row);
+    if (input.layer == 0) rope.set(row, static_cast<int64_t>(cache_->position() + row));
+    rope.rotate_keys(kernels_, layer, row, copy_->keys[row]);
   });
-  attention_->attend(worker, *cache_, input.layer, *copy_, 0, input.rows);
-  return copy_->queries;
+  attention_->attend(worker, *cache_, layer, *copy_, 0, input.rows);
+  return output();
 }
 
 }  // namespace shears

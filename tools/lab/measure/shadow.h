@@ -6,8 +6,7 @@
 
 #include <cstddef>
 
-#include "runtime/decode/attention.h"
-#include "runtime/decode/probe.h"
+#include "runtime/decode/self_attention.h"
 #include "tools/lab/measure/laid_out.h"
 
 namespace shears {
@@ -21,16 +20,17 @@ class Shadow {
   // the result is [query head][head_size], and is valid until the next call.
   const Rows& attend(Worker& worker, const LayerInput& input);
 
-  const Rows& output() { return copy_->queries; }
+  const Rows& output() { return copy_->attention_output; }
 
   // The caller advances it by the tokens of each pass, once the pass is over.
   Cache& cache() { return *cache_; }
 
  private:
+  const Kernels& kernels_;
   Shape shape_;
   Budget budget_;
   LaidOut<Cache> cache_;
-  LaidOut<Attention> attention_;
+  LaidOut<SelfAttention> attention_;
   LaidOut<Projections> copy_;  // Attention works in place.
 };
 

@@ -71,11 +71,12 @@ void read_llama3_scaling(const JsonValue& rope, Shape& shape) {
   const double fast = rope["high_freq_factor"].real(4);
   const double context = rope["original_max_position_embeddings"].real(8192);
   if (factor < 1) rope["factor"].refuse("expected at least 1");
+  auto& divisors = shape.rope->divisors.emplace();
   for (size_t pair = 0; pair < shape.head_size / 2; ++pair) {
     const double exponent = static_cast<double>(2 * pair) / static_cast<double>(shape.head_size);
-    const double turns = context * std::pow(shape.rope_base, -exponent) / (2 * std::numbers::pi);
+    const double turns = context * std::pow(shape.rope->base, -exponent) / (2 * std::numbers::pi);
     const double kept = turns >= fast ? 1 : turns <= slow ? 0 : (turns - slow) / (fast - slow);
-    shape.rope_divisors[pair] = static_cast<float>(1 / ((1 - kept) / factor + kept));
+    divisors[pair] = static_cast<float>(1 / ((1 - kept) / factor + kept));
   }
 }
 
@@ -84,12 +85,12 @@ void read_rope(const ConfigFields& config, const JsonValue& rope, Shape& shape) 
       .otherwise(config["partial_rotary_factor"])
       .require("1", "partial RoPE");
   config["rope_interleaved"].require("false", "a reader for interleaved RoPE");
-  shape.rope_base = rope["rope_theta"].real(config.real("rope_theta", 10000));
+  shape.rope = Rope{.base = rope["rope_theta"].real(config.real("rope_theta", Rope().base))};
   const JsonValue type = rope["rope_type"].otherwise(rope["type"]);
   if (type.is_null() || type.string() == "default") {
     rope["factor"].require("1", "RoPE scaling without a type");
   } else if (type.string() == "linear") {
-    shape.rope_scale = rope["factor"].real(1);
+    shape.rope->scale = rope["factor"].real(1);
   } else if (type.string() == "llama3") {
     read_llama3_scaling(rope, shape);
   } else {
@@ -97,34 +98,34 @@ void read_rope(const ConfigFields& config, const JsonValue& rope, Shape& shape) 
   }
 }
 
-// Those layers whose element of `list` is marked.
-template <class Marked>
-LayerSet read_layer_list(const JsonValue& list, size_t layers, Marked marked) {
-  const std::vector<JsonValue> elements = list.elements();
+std::vector<JsonValue> one_for_each_layer(const JsonValue& list, size_t layers) {
+  std::vector<JsonValue> elements = list.elements();
   if (elements.size() < layers) list.refuse("expected an element for each layer");
-  LayerSet set;
-  for (size_t layer = 0; layer < layers; ++layer) set[layer] = marked(elements[layer]);
-  return set;
+  return elements;
 }
 
-LayerSet read_unrotated(const ConfigFields& config, size_t usual_period, size_t layers) {
+void read_rotated_layers(const ConfigFields& config, size_t usual_period, Shape& shape) {
   if (const JsonValue list = config["no_rope_layers"]; !list.is_null()) {
-    return read_layer_list(list, layers, [](const JsonValue& rope) { return rope.integer() == 0; });
+    const std::vector<JsonValue> flags = one_for_each_layer(list, shape.layers);
+    for (size_t i = 0; i < shape.layers; ++i) shape.traits[i].rotated = flags[i].integer() != 0;
+    return;
   }
-  return every_nth_layer(config.size("no_rope_layer_interval", usual_period), layers);
+  const size_t period = config.size("no_rope_layer_interval", usual_period);
+  for (size_t i = 0; i < shape.layers; ++i) shape.traits[i].rotated = !is_every_nth(i, period);
 }
 
-LayerSet read_windowed(const ConfigFields& config, size_t usual_period, size_t layers) {
+void read_windowed_layers(const ConfigFields& config, size_t usual_period, Shape& shape) {
   if (const JsonValue list = config["layer_types"]; !list.is_null()) {
-    return read_layer_list(list, layers, [](const JsonValue& type) {
-      if (type.string() == "sliding_attention") return true;
-      type.require(R"("full_attention")", "this kind of layer");
-      return false;
-    });
+    const std::vector<JsonValue> types = one_for_each_layer(list, shape.layers);
+    for (size_t i = 0; i < shape.layers; ++i) {
+      shape.traits[i].windowed = types[i].string() == "sliding_attention";
+      if (!shape.traits[i].windowed) types[i].require(R"("full_attention")", "this kind of layer");
+    }
+    return;
   }
-  const size_t first = std::min(config.size("max_window_layers", 0), layers);
-  return every_nth_layer(1, layers) & ~every_nth_layer(1, first) &
-         ~every_nth_layer(config.size("sliding_window_pattern", usual_period), layers);
+  const size_t first = config.size("max_window_layers", 0);
+  const size_t period = config.size("sliding_window_pattern", usual_period);
+  for (size_t i = first; i < shape.layers; ++i) shape.traits[i].windowed = !is_every_nth(i, period);
 }
 
 void read_window(const ConfigFields& config, const Architecture& architecture,
@@ -133,17 +134,19 @@ void read_window(const ConfigFields& config, const Architecture& architecture,
   // Llama's code in transformers has no window, whatever its config says.
   if (type.is_string() && type.string() == "llama") return;
   const size_t window = config.size("sliding_window", 0);
-  const LayerSet layers = read_windowed(config, architecture.global_period, shape.layers);
-  if (window == 0 || layers.none() || !config.boolean("use_sliding_window", true)) return;
+  Shape windowed = shape;
+  read_windowed_layers(config, architecture.global_period, windowed);
+  if (window == 0 || windowed.windowed_layers() == 0 || !config.boolean("use_sliding_window", true))
+    return;
   if (architecture.window_rope_base > 0) {
     rope["rope_type"].require(R"("default")", "RoPE scaling in layers with a window");
-    shape.window_rope_base =
+    windowed.local_rope_base =
         rope["rope_theta"].real(config.real("rope_local_base_freq", architecture.window_rope_base));
   } else if (window >= shape.trained_context) {
     return;
   }
-  shape.window = window;
-  shape.windowed = layers;
+  windowed.window = window;
+  shape = windowed;
 }
 
 // Newer versions of transformers write rope_parameters in place of rope_scaling and rope_theta.
@@ -155,7 +158,7 @@ void read_positions(const ConfigFields& config, const Architecture& architecture
   }
   read_rope(config, rope["full_attention"].otherwise(rope), shape);
   if (architecture.unrotated_period > 0) {
-    shape.unrotated = read_unrotated(config, architecture.unrotated_period, shape.layers);
+    read_rotated_layers(config, architecture.unrotated_period, shape);
   }
   read_window(config, architecture, rope["sliding_attention"], shape);
 }
@@ -222,9 +225,8 @@ Shape read_sizes(const ConfigFields& config, const Architecture& architecture) {
   shape.trained_context = config.size("max_position_embeddings", 2048);
   shape.norm_epsilon = static_cast<float>(config.real("rms_norm_eps", 1e-6));
   const size_t token_width = config.size("word_embed_proj_dim", shape.width);
-  shape.projected_width = token_width == shape.width ? 0 : token_width;
+  if (token_width != shape.width) shape.projected_width = token_width;
   shape.norms_after = !config.boolean("do_layer_norm_before", true);
-  if (architecture.positions != Positions::learned) shape.rope_base = 1;  // Until it is read.
   return shape;
 }
 

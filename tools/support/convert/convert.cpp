@@ -86,8 +86,8 @@ TensorSource take_tensor(Checkpoint& checkpoint, const ModelConfig& config,
   const Architecture& architecture = *config.architecture;
   const CheckpointLayout& layout = architecture.checkpoint;
   const TensorSpec spec = place.spec();
-  const size_t columns = config.shape.size_of(spec.columns);
-  const size_t rows = config.shape.size_of(spec.rows);
+  const size_t columns = config.shape.size_of(spec.columns, place.layer);
+  const size_t rows = config.shape.size_of(spec.rows, place.layer);
   const size_t unused = place.role == Role::positions ? layout.unused_positions : 0;
   const bool transposed = layout.transposed && spec.per_layer && !spec.is_vector();
   const bool paired = architecture.positions == Positions::rope_interleaved &&
@@ -116,7 +116,7 @@ TensorSource take_tensor(Checkpoint& checkpoint, const ModelConfig& config,
 TensorSource rope_divisors_of(const Shape& shape) {
   const size_t pairs = shape.head_size / 2;
   return {GgufName({Role::rope_divisors}).c_str(), WeightType::f32, pairs, 1,
-          [pairs, divisors = shape.rope_divisors](size_t, std::span<std::byte> bytes) {
+          [pairs, divisors = *shape.rope->divisors](size_t, std::span<std::byte> bytes) {
             encode_row(WeightType::f32, std::span(divisors).first(pairs), bytes);
           }};
 }

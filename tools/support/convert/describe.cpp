@@ -28,10 +28,16 @@ class ShapeKeys {
     metadata_[GgufName(architecture_, key).c_str()] = std::move(value);
   }
   void set_size(const char* key, size_t size) const { set(key, static_cast<uint32_t>(size)); }
-  void set_layers(const char* key, const LayerSet& set, size_t layers) const {
-    std::vector<bool> flags(layers);
-    for (size_t i = 0; i < layers; ++i) flags[i] = set[i];
-    this->set(key, flags);
+  // The layers are listed only where they differ from the family's usual ones.
+  void set_trait(const char* key, const Shape& shape, bool LayerTraits::*trait,
+                 size_t usual_period) const {
+    std::vector<bool> flags(shape.layers);
+    bool usual = true;
+    for (size_t i = 0; i < shape.layers; ++i) {
+      flags[i] = shape.traits[i].*trait;
+      usual &= flags[i] != is_every_nth(i, usual_period);
+    }
+    if (!usual) set(key, flags);
   }
 
  private:
@@ -49,29 +55,26 @@ void add_sizes(const ShapeKeys& keys, const Shape& shape) {
   keys.set_size(shape_keys::kValueSize, shape.head_size);
   keys.set_size(shape_keys::kVocabulary, shape.vocabulary);
   keys.set_size(shape_keys::kTrainedContext, shape.trained_context);
-  if (shape.projected_width > 0) keys.set_size(shape_keys::kTokenWidth, shape.projected_width);
+  if (shape.projected_width) keys.set_size(shape_keys::kTokenWidth, *shape.projected_width);
   if (shape.norms_after) keys.set(shape_keys::kNormsAfter, true);
 }
 
-// Layers are listed only where they differ from the family's usual ones.
 void add_rope_and_window(const ShapeKeys& keys, const Architecture& architecture,
                          const Shape& shape) {
   keys.set_size(shape_keys::kRotatedSize, shape.head_size);
-  keys.set(shape_keys::kRopeBase, static_cast<float>(shape.rope_base));
-  if (shape.rope_scale != 1) {
+  keys.set(shape_keys::kRopeBase, static_cast<float>(shape.rope->base));
+  if (shape.rope->scale != 1) {
     keys.set(shape_keys::kRopeScaling, std::string("linear"));
-    keys.set(shape_keys::kRopeScale, static_cast<float>(shape.rope_scale));
+    keys.set(shape_keys::kRopeScale, static_cast<float>(shape.rope->scale));
   }
-  if (shape.unrotated != every_nth_layer(architecture.unrotated_period, shape.layers)) {
-    keys.set_layers(shape_keys::kRotatedLayers, ~shape.unrotated, shape.layers);
-  }
-  if (shape.window == 0) return;
-  keys.set_size(shape_keys::kWindow, shape.window);
-  if (shape.windowed != usual_windowed_layers(architecture, shape.layers)) {
-    keys.set_layers(shape_keys::kWindowedLayers, shape.windowed, shape.layers);
-  }
-  if (shape.window_rope_base > 0) {
-    keys.set(shape_keys::kWindowRopeBase, static_cast<float>(shape.window_rope_base));
+  keys.set_trait(shape_keys::kRotatedLayers, shape, &LayerTraits::rotated,
+                 architecture.unrotated_period);
+  if (!shape.window) return;
+  keys.set_size(shape_keys::kWindow, *shape.window);
+  keys.set_trait(shape_keys::kWindowedLayers, shape, &LayerTraits::windowed,
+                 architecture.global_period);
+  if (shape.local_rope_base) {
+    keys.set(shape_keys::kWindowRopeBase, static_cast<float>(*shape.local_rope_base));
   }
 }
 

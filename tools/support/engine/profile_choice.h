@@ -7,7 +7,7 @@
 #include <string>
 
 #include "runtime/base/mapped_file.h"
-#include "runtime/cache/options.h"
+#include "runtime/cache/budget.h"
 
 namespace shears {
 

@@ -72,9 +72,7 @@ EngineOptions Script::options_from(const EngineFlags& flags, const Model& model,
   // to their limits.
   while (true) {
     try {
-      EngineOptions options = flags.options_for(model, needs);
-      options.near_pins = text_.system || needs.spare_pins > 0 || flags.keep() > 0;
-      return options;
+      return flags.options_for(model, needs);
     } catch (const Failure&) {
       if (needs.spare_pins == 0 && (text_.system || needs.system_tokens == 0)) throw;
     }

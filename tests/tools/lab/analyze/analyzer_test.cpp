@@ -103,7 +103,7 @@ class AttentionInputs {
     const auto write = [&](Part part, size_t heads, size_t turns, float* out) {
       for (size_t i = 0; i < heads * kSize; i += 2) {
         const Vector& vector = at(part, layer, position, i / kSize);
-        const double speed = std::pow(kShape.rope_base, -fraction(i % kSize, kSize));
+        const double speed = std::pow(kShape.rope->base, -fraction(i % kSize, kSize));
         const std::complex<double> pair = std::complex(vector[i % kSize], vector[i % kSize + 1]) /
                                           std::polar(1.0, static_cast<double>(turns) * speed);
         out[i] = static_cast<float>(pair.real());

@@ -62,7 +62,7 @@ TEST_CASE("shards in half precision convert too") {
 TEST_CASE("the ways in which versions of transformers spell a config mean the same") {
   Shape shape = kTinyShape;
   shape.kv_heads = shape.heads;
-  shape.rope_base = 500000;
+  shape.rope->base = 500000;
   const TinyModel model({.shape = shape, .tied = false});
   const TinyFolder folder(model);
   folder.patch("config.json", R"({"head_dim": null, "num_key_value_heads": null, "rope_theta": null,

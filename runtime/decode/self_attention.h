@@ -1,0 +1,80 @@
+// The mixer of an attention layer. It takes a chunk through a conversation's cache a step at a
+// time, so that the budget holds within a prompt: the cache evicts, the step attends, and the
+// policy counts.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "runtime/base/arena.h"
+#include "runtime/base/team.h"
+#include "runtime/cache/cache.h"
+#include "runtime/decode/attention.h"
+#include "runtime/decode/options.h"
+#include "runtime/decode/questions.h"
+#include "runtime/decode/rope.h"
+
+namespace shears {
+
+// In the chunks that it is given, keys have been rotated. It rotates the queries itself, since
+// each segment of a head meets them at a position of its own.
+class SelfAttention {
+ public:
+  SelfAttention(Arena& arena, const Shape& shape, const Budget& budget,
+                const EngineOptions& options);
+  void build(const Shape& shape) const;
+
+  // The caller sets the position of each row of the coming chunk.
+  const RopeTable& rope() const { return attention_.rope(); }
+
+  // Adds `tokens` rows from `first_row` to one layer of the cache, and attends with them.
+  void attend(Worker& worker, const Cache& cache, const LayerShape& layer, const Projections& chunk,
+              size_t first_row, size_t tokens) const;
+
+  // Attends with the questions, which are all the rows of `chunk`, each as if it came next. They
+  // add no slots and no counts, and replace the layer's votes.
+  void ask(Worker& worker, const Cache& cache, const LayerShape& layer, const Projections& chunk,
+           const Questions& questions) const;
+
+  // Ends a late pin, and rotates its keys by `distance` positions, on the caller's thread.
+  void place_late_pin(Cache& cache, const Shape& shape, int64_t distance) const;
+
+ private:
+  struct ThreadScratch {
+    Evictor evictor;
+    KeyRotator rotator;
+  };
+
+  void observe(const Attention::Step& step, const Attention::Attended& block) const;
+
+  const Kernels& kernels_;
+  const Policy& policy_;
+  size_t lossless_;
+  Attention attention_;
+  Votes votes_;
+  std::span<ThreadScratch> threads_;
+};
+
+// What a layer's attention is about to read. Rows are the tokens of the pass, run after run.
+struct LayerInput {
+  size_t layer;
+  size_t rows;
+  const Rows& residual;
+  const Projections& projections;  // Before RoPE.
+};
+
+// A way to look inside the forward pass, for calibration and analysis.
+class Probe {
+ public:
+  // Every thread of the team calls it, so it does its work through Worker::share. It must not
+  // throw, nor read outside those calls what they write.
+  virtual void look(Worker& worker, const LayerInput& input) = 0;
+  // The same, once the projections hold only the attention's output. It may change that.
+  virtual void look_after(Worker& /*worker*/, const LayerInput& /*input*/) {}
+
+ protected:
+  ~Probe() = default;
+};
+
+}  // namespace shears
