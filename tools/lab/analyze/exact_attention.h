@@ -46,7 +46,8 @@ class ExactAttention {
       for (size_t row = 0; row < input.rows; ++row) {
         if (row % kBatch == 0) score_batch(input, head, row, position + row, scratch);
         see(Query{input.layer, head, row, position + row,
-                  softmax(row % kBatch, position + row + 1, window, scratch)});
+                  softmax(row % kBatch, position + row + 1,
+                          shape_.layer(input.layer).window.value_or(0), scratch)});
       }
     });
   }
