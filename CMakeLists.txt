@@ -46,7 +46,12 @@ if(CMAKE_SIZEOF_VOID_P EQUAL 4)
   add_compile_definitions(_FILE_OFFSET_BITS=64)
 endif()
 if(SHEARS_STATIC)
-  include(tools/packaging/static.cmake)
+  set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+  add_compile_options(-ffunction-sections -fdata-sections)
+endif()
+if(SHEARS_FOR_arm)
+  # The linker assumes pages of 4 KiB, but a 64-bit kernel, as on a Raspberry Pi 5, has larger ones.
+  add_link_options(LINKER:-z,max-page-size=65536)
 endif()
 
 # For a shared library that `target` loads only when it needs it: defines `macro` as the name to load.
@@ -89,10 +94,8 @@ target_include_directories(shears_runtime PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(shears_runtime PRIVATE -fno-exceptions)
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize") # UBSan checks virtual calls by their type information.
   target_compile_options(shears_runtime PRIVATE -fno-rtti)
-endif()
-if(SHEARS_STATIC)
-  # Nothing unwinds through the library, so a device need not hold the tables for that.
-  target_compile_options(shears_runtime PRIVATE -fno-asynchronous-unwind-tables -fno-unwind-tables)
+  # A caller's thread may have a stack of only 128 KiB, as musl's do. Sanitizers enlarge frames.
+  target_compile_options(shears_runtime PRIVATE -Wframe-larger-than=40960)
 endif()
 
 add_subdirectory(kernels)
@@ -106,10 +109,9 @@ if(SHEARS_TOOLS)
   add_subdirectory(tools)
   add_subdirectory(examples)
   if(SHEARS_STATIC)
-    shears_link_statically(shears)
-    shears_link_statically(generate)
-    # RELRO ends on a page of 64 KiB, which would pad the example by up to that much.
-    target_link_options(generate PRIVATE LINKER:-z,norelro)
+    foreach(program shears generate)
+      target_link_options(${program} PRIVATE -static LINKER:--gc-sections $<$<CONFIG:Release>:-s>)
+    endforeach()
   endif()
 endif()
 if(SHEARS_INSTALL)

@@ -1,19 +1,12 @@
 shears_add_folders(shears_runtime base model cache text decode conversation api)
 
-# A binary for a device keeps small all that runs only at set-up, or once a call.
-if(SHEARS_STATIC)
-  get_target_property(seldom shears_runtime SOURCES)
-  list(FILTER seldom INCLUDE REGEX
-       "/(api/|model/|base/(host|mapped|new|state)|cache/(budget|cache_state|profile|slot)|decode/(conversation|engine_setup|finger|weights)|text/(chat|own|turns|vocab))")
-  set_source_files_properties(${seldom} TARGET_DIRECTORY shears_runtime
-                              PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-endif()
-
-# Found by file name, which also works in a multiarch cross build. It does not show in our headers.
+# Found by file name, which also works in a multiarch cross build. Neither shows in our headers.
 find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
-target_include_directories(shears_runtime SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
-target_link_libraries(shears_runtime PRIVATE ${PCRE2_LIBRARY})
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+target_include_directories(shears_runtime SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
+target_link_libraries(shears_runtime PRIVATE ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
 if(SHEARS_PCRE2_JIT)
   target_compile_definitions(shears_runtime PRIVATE SHEARS_PCRE2_JIT)
 endif()

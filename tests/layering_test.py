@@ -26,11 +26,12 @@ HOMES = {
     "omp.h": "runtime/base/",
     "dnnl": "runtime/decode/",
     "oneapi/": "runtime/decode/",
+    "utf8proc.h": "runtime/text/",
     "xsimd/": "kernels/",
     "CLI/": "tools/",
     "curl/": "tools/",
     "histedit.h": "tools/",
-    "httplib.h": "tools/",
+    "http_parser.h": "tools/",
     "nlohmann/": "tools/",
     "openssl/": "tools/",
 }

@@ -14,7 +14,7 @@ case $* in
   armv7) install_cross_packages arm-linux-gnueabihf armhf ;;
   arm64)
     install_cross_packages aarch64-linux-gnu arm64 dpkg-dev file pkg-config python3 qemu-user \
-      {libcpp-httplib-dev,libcurl4-openssl-dev,libedit-dev,libssl-dev,libgomp1,libstdc++6}:arm64
+      {libcurl4-openssl-dev,libedit-dev,libhttp-parser-dev,libssl-dev,libgomp1,libstdc++6}:arm64
     ;;
   -h | --help) echo "$usage" && exit ;;
   *) say "$usage" && exit 2 ;;

@@ -6,9 +6,9 @@ add_library(shears_tools STATIC server/serve_flags.cpp)
 shears_add_folders(shears_tools cli lab lab/analyze lab/calibrate lab/eval lab/measure
                    support/convert support/engine support/files support/hub support/program
                    support/schema
-                   EXCEPT "onednn_shapes|line_editor|late_library"
+                   EXCEPT "onednn_shapes|line_editor|files/digest"
                           "convert/(describe|gguf_writer|quantize|profile_file)"
-                          "hub/(connection|digest|pull)")
+                          "hub/(connection|pull)")
 target_link_libraries(shears_tools PUBLIC shears_runtime shears_writer nlohmann_json::nlohmann_json
                                    PRIVATE CLI11::CLI11)
 
@@ -17,15 +17,17 @@ if(SHEARS_DOWNLOADS)
   # By file name, since some of its CMake packages give only a target.
   find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
   find_library(CURL_LIBRARY curl REQUIRED)
-  target_sources(shears_tools PRIVATE support/hub/connection.cpp support/hub/digest.cpp
-                                      support/hub/pull.cpp)
+  target_sources(shears_tools PRIVATE support/hub/connection.cpp support/hub/pull.cpp)
   shears_load_late(shears_tools SHEARS_LIBCURL ${CURL_LIBRARY} ${CURL_INCLUDE_DIR})
-  shears_load_late(shears_tools SHEARS_LIBCRYPTO ${OPENSSL_CRYPTO_LIBRARY} ${OPENSSL_INCLUDE_DIR})
 endif()
 if(NOT SHEARS_STATIC)
-  target_sources(shears_tools PRIVATE support/program/late_library.cpp)
+  find_package(OpenSSL 3 COMPONENTS Crypto)
   find_path(EDIT_INCLUDE_DIR histedit.h)
   find_library(EDIT_LIBRARY edit)
+endif()
+if(OpenSSL_FOUND)
+  target_sources(shears_tools PRIVATE support/files/digest.cpp)
+  shears_load_late(shears_tools SHEARS_LIBCRYPTO ${OPENSSL_CRYPTO_LIBRARY} ${OPENSSL_INCLUDE_DIR})
 endif()
 if(EDIT_INCLUDE_DIR AND EDIT_LIBRARY)
   target_sources(shears_tools PRIVATE cli/line_editor.cpp)
@@ -39,16 +41,7 @@ add_executable(shears main.cpp)
 target_link_libraries(shears PRIVATE shears_tools)
 set_target_properties(shears PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-if(SHEARS_STATIC)
-  # The time goes into the library, so a binary for a device has the rest small.
-  include(CheckIPOSupported)
-  check_ipo_supported(RESULT has_lto LANGUAGES CXX)
-  foreach(target shears_tools shears)
-    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Os>)
-    set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${has_lto})
-  endforeach()
-  target_link_options(shears PRIVATE $<$<CONFIG:Release>:-Os>)
-else()
+if(NOT SHEARS_STATIC)
   add_subdirectory(server)
 endif()
 

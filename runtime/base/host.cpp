@@ -201,15 +201,19 @@ constexpr MemoryFiles kVersion2 = {
 
 void narrow_to_cgroup(Room& room, const Cgroup& group) {
   const MemoryFiles& files = group.is_version_2() ? kVersion2 : kVersion1;
-  const Number limit = group.file(files.limit).number();
+  const uint64_t hard = group.file(files.limit).number().value_or(UINT64_MAX);
+  // Above memory.high the kernel kills nothing, but slows the process to a crawl.
+  const uint64_t high = group.file("memory.high").number().value_or(UINT64_MAX);
+  const uint64_t limit = std::min(hard, high);
   // Version 1 writes "no limit" as the last whole page below 2^63.
-  if (!limit || *limit > uint64_t{1} << 62) return;
+  if (limit > uint64_t{1} << 62) return;
   uint64_t used = group.file(files.usage).number().value_or(0);
   const KernelFile statistics = group.file("memory.stat");
   for (const char* key : files.reclaimable) {
     used = less_or_zero(used, statistics.field(key).value_or(0));
   }
-  narrow(room, less_or_zero(*limit, used), "the cgroup's memory limit");
+  narrow(room, less_or_zero(limit, used),
+         high < hard ? "the cgroup's memory.high" : "the cgroup's memory limit");
 }
 
 Room resident_room(const char* root) {

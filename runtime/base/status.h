@@ -57,6 +57,13 @@ class [[nodiscard]] Result {
   Result(T value) : value_(std::move(value)) {}
   Result(const Status& error) : status_(error) {}
 
+  // A value too large to copy on a small stack is made here, filled in, and then kept or dropped.
+  explicit Result(std::in_place_t /*tag*/) : value_(std::in_place) {}
+  void keep_if(const Status& status) {
+    status_ = status;
+    if (!status.ok()) value_.reset();
+  }
+
   bool ok() const { return value_.has_value(); }
   const Status& status() const { return status_; }
 

@@ -1,4 +1,5 @@
-// Reads and writes one UTF-8 character.
+// Reads and writes one UTF-8 character. utf8proc's reader cannot tell a character that is cut off
+// from one that is invalid, which a text that comes in pieces needs.
 #pragma once
 
 #include <cstddef>
@@ -7,8 +8,9 @@
 
 namespace shears {
 
-// Reads and writes one UTF-8 character. A library for it would bring Unicode's tables, a third of
-// a megabyte, into every static program.
+// Reads and writes one UTF-8 character. utf8proc's reader cannot tell a character that is cut off
+// from one that is invalid, which a text that comes in pieces needs. A library for it would bring
+// Unicode's tables, a third of a megabyte, into every static program.
 
 inline constexpr size_t kUtf8Bytes = 4;  // The most that a character takes.
 

@@ -215,8 +215,8 @@ const char* explain_not_gguf(std::span<const std::byte> file) {
 }
 
 Result<Gguf> Gguf::parse(std::span<const std::byte> file) {
-  Gguf gguf;
-  SHEARS_TRY(gguf.load(file));
+  Result<Gguf> gguf(std::in_place);
+  gguf.keep_if(gguf->load(file));
   return gguf;
 }
 

@@ -112,14 +112,8 @@ bool has_outlier_keys(const Model& model, size_t layer) {
 }  // namespace
 
 Result<Model> Model::open(const char* path) {
-  SHEARS_LET(file, MappedFile::open(path));
-  Model model;
-  model.file_ = std::move(file);
-  SHEARS_TRY(model.gguf_.load(model.file_.bytes()));
-  SHEARS_LET(parts, model.gguf_.integer("split.count", 1));
-  const std::optional<PartName> name = PartName::parse(path);
-  if (name && name->parts == parts) SHEARS_TRY(model.load_parts(*name));
-  SHEARS_TRY(model.check());
+  Result<Model> model(std::in_place);
+  model.keep_if(model->load(path));
   return model;
 }
 
@@ -130,10 +124,20 @@ Result<Model> Model::open(MappedFile file) {
 }
 
 Result<Model> Model::view(std::span<const std::byte> file) {
-  Model model;
-  SHEARS_TRY(model.gguf_.load(file));
-  SHEARS_TRY(model.check());
+  Result<Model> model(std::in_place);
+  model.keep_if(model->gguf_.load(file));
+  if (model.ok()) model.keep_if(model->check());
   return model;
+}
+
+Status Model::load(const char* path) {
+  SHEARS_LET(file, MappedFile::open(path));
+  file_ = std::move(file);
+  SHEARS_TRY(gguf_.load(file_.bytes()));
+  SHEARS_LET(parts, gguf_.integer("split.count", 1));
+  const std::optional<PartName> name = PartName::parse(path);
+  if (name && name->parts == parts) SHEARS_TRY(load_parts(*name));
+  return check();
 }
 
 Status Model::load_parts(const PartName& name) {

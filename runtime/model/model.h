@@ -40,6 +40,7 @@ class Model {
   }
 
  private:
+  Status load(const char* path);
   Status load_parts(const PartName& name);
   Status check();
   Tensor find(TensorPlace place) const;

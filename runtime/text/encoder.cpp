@@ -1,14 +1,20 @@
 #include "runtime/text/encoder.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "runtime/base/limits.h"
 #include "runtime/base/utf8.h"
-#include "runtime/text/nfc.h"
 
 namespace shears {
 namespace {
+
+// Normalizing changes no more than this much of a text's end. So a run of more combining marks than
+// the 30 of Unicode's stream-safe text is put in order only in pieces.
+constexpr size_t kNfcCharacters = 32;
+constexpr size_t kNfcBytes = kNfcCharacters * kUtf8Bytes;
 
 // A pattern sees this much from the start of a word: the longest word, and the characters after it
 // that decide where it ends.
@@ -18,6 +24,52 @@ constexpr size_t kPatternBytes = limits::kWordBytes + kDecidingBytes;
 // the text ever meets the end of a piece.
 constexpr size_t kLookaheadBytes = kPatternBytes + limits::kTokenBytes + kNfcBytes;
 static_assert(kLookaheadBytes + kNfcBytes < HeldText::kCapacity);
+
+// Takes the last character off `text`. Zero, with nothing taken, unless there is a whole one.
+char32_t pop_character(std::string_view& text) {
+  size_t size = 1;
+  if (text.empty()) return 0;
+  while (size < std::min(text.size(), kUtf8Bytes) &&
+         is_utf8_continuation(text[text.size() - size])) {
+    ++size;
+  }
+  const Utf8Char last = read_utf8(text.substr(text.size() - size));
+  if (!last.whole() || last.size != size || last.code == 0) return 0;
+  text.remove_suffix(size);
+  return last.code;
+}
+
+// The first `size` bytes of `buffer` are in NFC but for their last character, which may be
+// unfinished. This makes them all so, and returns their new size. `buffer` has kNfcBytes to spare.
+size_t compose_end(std::span<char> buffer, size_t size) {
+  constexpr char32_t kFirstMark = 0x300;  // No character below it changes what precedes it.
+  // This Hangul vowel joins nothing, but utf8proc 2.8 drops it after a syllable.
+  constexpr char32_t kJungseongOYae = 0x11a7;
+  constexpr size_t kMaxParts = 4;  // Of one character.
+  constexpr auto kNfc = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+
+  // The last character, and those before it as far as one that is no combining mark.
+  std::string_view before(buffer.data(), size);
+  const char32_t last = pop_character(before);
+  if (last < kFirstMark || last == kJungseongOYae) return size;
+  for (size_t count = 1; count < kNfcCharacters; ++count) {
+    const auto code = static_cast<utf8proc_int32_t>(pop_character(before));
+    if (utf8proc_get_property(code)->combining_class == 0) break;
+  }
+
+  // These two of its functions work in the caller's memory.
+  std::array<utf8proc_int32_t, kNfcCharacters * kMaxParts> codes;
+  utf8proc_ssize_t count = utf8proc_decompose(
+      reinterpret_cast<const utf8proc_uint8_t*>(&buffer[before.size()]),
+      static_cast<utf8proc_ssize_t>(size - before.size()), codes.data(), std::ssize(codes), kNfc);
+  if (count < 0 || count > std::ssize(codes)) return size;
+  count = utf8proc_normalize_utf32(codes.data(), count, kNfc);
+  size = before.size();
+  for (const utf8proc_int32_t code : std::span(codes).first(count)) {
+    size += write_utf8(code, &buffer[size]);
+  }
+  return size;
+}
 
 // Cuts an overlong word at the start of a character.
 size_t within_limit(std::string_view word, size_t max) {

@@ -18,7 +18,7 @@ cpack --config "$build/CPackConfig.cmake" -B packages
 generates() { "$@" "$model" hello | cmp - expected; }
 
 dpkg-deb --extract packages/*.deb root
-[[ $(dpkg-deb --field packages/*.deb Depends) == *libpcre2-8-0* ]]
+[[ $(dpkg-deb --field packages/*.deb Depends) == *libpcre2-8-0*libutf8proc* ]]
 root/usr/bin/shears --version
 zcmp root/usr/share/man/man1/shears.1.gz "$build/manual/shears.1"
 cmp root/usr/share/bash-completion/completions/shears "$build/manual/shears.bash"

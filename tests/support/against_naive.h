@@ -6,7 +6,6 @@
 #include <iterator>
 #include <sstream>
 
-#include "tests/support/against_naive.h"
 #include "tests/support/naive_decoder.h"
 #include "tests/support/numbers.h"
 #include "tests/support/temp_folder.h"

@@ -16,7 +16,6 @@
 #include "runtime/base/checked.h"
 #include "runtime/base/pages.h"
 #include "runtime/text/token.h"
-#include "tests/support/numbers.h"
 
 namespace shears {
 

@@ -14,7 +14,6 @@
 #include "models/architectures.h"
 #include "runtime/cache/profile.h"
 #include "runtime/model/shape.h"
-#include "tests/support/tiny_model.h"
 #include "tools/support/convert/gguf_writer.h"
 #include "tools/support/convert/profile_file.h"
 #include "tools/support/program/failure.h"

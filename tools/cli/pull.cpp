@@ -35,7 +35,7 @@ void copy(const InputFile& from, OutputFile& to) {
     to.write(piece);
   }
   const MappedFile copied = unwrap(MappedFile::open(to.sync().c_str()), from.name());
-  unwrap(Gguf::parse(copied.bytes()), from.name());
+  check(Gguf::parse(copied.bytes()).status(), from.name());
   to.commit();
 }
 

@@ -22,7 +22,7 @@ namespace {
   words.push_back(nullptr);
   execv(server.c_str(), const_cast<char* const*>(words.data()));
   throw Failure("cannot start " + server + ": " + std::strerror(errno) +
-                "\nA build that is static, or made without cpp-httplib, has no server.");
+                "\nA build that is static, or made without http-parser, has no server.");
 }
 
 Action declare_serve(Flags& flags) {

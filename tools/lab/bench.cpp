@@ -11,6 +11,7 @@
 #include "tools/lab/measure/peaks.h"
 #include "tools/support/engine/engine_flags.h"
 #include "tools/support/engine/loaded_engine.h"
+#include "tools/support/files/json.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/interrupt.h"
@@ -196,7 +197,7 @@ void print_json(const std::vector<Test>& tests, const EngineOptions& options, co
       json.back()["multiply_add_share"] = test.share_of(peaks);
     }
   }
-  std::puts(json.dump(2).c_str());
+  std::puts(dump_json(json, JsonStyle::indented).c_str());
 }
 
 void print_table(const std::vector<Test>& tests, const EngineOptions& options, const Peaks& peaks) {

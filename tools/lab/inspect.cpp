@@ -12,6 +12,7 @@
 #include "runtime/model/gguf.h"
 #include "tools/lab/commands.h"
 #include "tools/support/convert/convert.h"
+#include "tools/support/files/json.h"
 #include "tools/support/hub/resolve.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
@@ -40,7 +41,9 @@ struct Contents {
 };
 
 Contents read_contents(const std::string& path, std::span<const std::byte> file) {
-  const Gguf gguf = unwrap(Gguf::parse(file), path);
+  const Result<Gguf> parsed = Gguf::parse(file);
+  check(parsed.status(), path);
+  const Gguf& gguf = *parsed;
   Contents contents{path, file.size(), gguf.version(), check_runnable(path.c_str()), 0, {}, {}};
   for (size_t i = 0; i < gguf.entry_count(); ++i) contents.entries.push_back(gguf.entry(i));
   for (size_t i = 0; i < gguf.tensor_count(); ++i) {
@@ -133,8 +136,7 @@ void print_json(const Contents& contents) {
   for (const GgufEntry& entry : contents.entries)
     report["metadata"][std::string(entry.key)] = json_of(entry);
   for (const GgufTensor& tensor : contents.tensors) report["tensors"].push_back(json_of(tensor));
-  // As ASCII, so that no string from the file can drive a terminal.
-  std::puts(report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace).c_str());
+  std::puts(dump_json(report, JsonStyle::indented_ascii).c_str());
 }
 
 void inspect(const InspectFlags& options) {

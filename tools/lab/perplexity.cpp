@@ -13,6 +13,7 @@
 #include "tools/lab/measure/sample.h"
 #include "tools/support/engine/engine_flags.h"
 #include "tools/support/engine/loaded_engine.h"
+#include "tools/support/files/json.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/interrupt.h"
@@ -135,7 +136,7 @@ void print_readings_json(const PerplexityFlags& given, const Readings& readings,
   json["weights"] = weights;
   json["isa"] = given.engine.options.kernels->isa;
   json["kernels"] = given.engine.options.kernels->name;
-  std::puts(json.dump().c_str());
+  std::puts(dump_json(json).c_str());
 }
 
 void print_readings_text(const PerplexityFlags& given, const Readings& readings,

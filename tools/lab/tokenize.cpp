@@ -85,8 +85,9 @@ void tokenize(const TokenizeFlags& options) {
   const std::optional<PartName> split = PartName::parse(given);
   const std::string path = split ? split->path_of(0).data() : given;
   const MappedFile file = unwrap(MappedFile::open(path.c_str()), path);
-  const Gguf gguf = unwrap(Gguf::parse(file.bytes()), path);
-  TextCoder coder(unwrap(Vocabulary::read(gguf), path));
+  const Result<Gguf> gguf = Gguf::parse(file.bytes());
+  check(gguf.status(), path);
+  TextCoder coder(unwrap(Vocabulary::read(*gguf), path));
   print_ids(options, input, coder.tokenizer().leading_bos(), coder.encoder());
   throw_if_interrupted();
 }

@@ -53,7 +53,10 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY >=)
+if(TARGET shears-serve)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS libssl3) # The server loads it, so no link shows it.
+endif()
 # Downloads and line editing load what it recommends. The static library needs what it suggests.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcurl4, libssl3, ca-certificates, libedit2")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "g++, libpcre2-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "g++, libpcre2-dev, libutf8proc-dev")
 include(CPack)

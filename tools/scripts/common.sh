@@ -72,8 +72,8 @@ install_packages() {
 install_build_packages() {
   local packages=(
     ca-certificates cmake g++ ninja-build
-    libcli11-dev libcpp-httplib-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libedit-dev
-    libpcre2-dev libssl-dev libxsimd-dev nlohmann-json3-dev pkg-config python3
+    libcli11-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev' libedit-dev libhttp-parser-dev
+    libpcre2-dev libssl-dev libutf8proc-dev libxsimd-dev nlohmann-json3-dev pkg-config python3
   )
   if on_x86; then packages+=(libdnnl-dev); fi
   install_packages "${packages[@]}" "$@"
@@ -81,7 +81,8 @@ install_build_packages() {
 
 # The same for the tests, and the compiler, libraries and symbolizer of the sanitize preset.
 install_test_packages() {
-  install_build_packages doctest-dev clang-14 libclang-rt-14-dev libomp-14-dev lld-14 llvm-14 "$@"
+  install_build_packages doctest-dev libcpp-httplib-dev \
+    clang-14 libclang-rt-14-dev libomp-14-dev lld-14 llvm-14 "$@"
 }
 
 # Prints why the libraries of a Debian architecture cannot be installed here, if they cannot.
@@ -102,7 +103,7 @@ install_cross_packages() {
   [[ -z $reason ]] || die "cannot build for $2: $reason"
   [[ $(dpkg --print-architecture) != "$2" ]] || compiler=g++
   install_packages cmake ninja-build libcli11-dev libxsimd-dev nlohmann-json3-dev "$compiler" \
-    "libpcre2-dev:$2" "${@:3}"
+    "libpcre2-dev:$2" "libutf8proc-dev:$2" "${@:3}"
 }
 
 # install_python_package NAME VERSION PREFIX [FLAG OF micromamba...], for what Debian 12 lacks. It

@@ -30,7 +30,7 @@ DECLARED_NAME = re.compile(
 )
 
 # Clang refuses these.
-GCC_FLAGS = ("-fno-schedule-insns", "-fvect-cost-model", "-mfp16-format", "-flto", "-fno-fat-lto")
+GCC_FLAGS = ("-fno-schedule-insns", "-fvect-cost-model", "-mfp16-format")
 # Files may be joined though they differ in these: the batch gets those of all its files.
 LOOSE_FLAGS = ("-D", "-O", "-fPIC", "-fvisibility")
 

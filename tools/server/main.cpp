@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "tools/cli/commands.h"
-#include "tools/server/listener.h"
+#include "tools/server/http.h"
 #include "tools/server/routes.h"
 #include "tools/server/scheduler.h"
 #include "tools/support/engine/script.h"

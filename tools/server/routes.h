@@ -4,7 +4,7 @@
 #include <mutex>
 #include <string>
 
-#include "tools/server/exchange.h"
+#include "tools/server/http.h"
 #include "tools/server/job.h"
 #include "tools/server/metrics.h"
 #include "tools/server/response.h"

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tools/server/digest.h"
+#include "tools/support/files/digest.h"
 
 namespace shears {
 

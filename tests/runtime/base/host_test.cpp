@@ -126,6 +126,14 @@ TEST_CASE_FIXTURE(FakeHost, "resident room is the least of free memory and versi
   CHECK(room().resident.bytes == 600);
   CHECK(std::string(room().resident.limit) == "the cgroup's memory limit");
 
+  set_cgroup("a/memory.high", "max");
+  CHECK(room().resident.bytes == 600);
+  set_cgroup("a/memory.high", "700");
+  CHECK(room().resident.bytes == 300);
+  CHECK(std::string(room().resident.limit) == "the cgroup's memory.high");
+  set_cgroup("a/b/memory.high", "200");
+  CHECK(room().resident.bytes == 200);
+
   set_cgroup("a/memory.current", "5000");
   CHECK(room().resident.bytes == 0);
 }

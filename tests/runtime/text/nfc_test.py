@@ -1,8 +1,8 @@
 """Compares the normalization of a Qwen tokenizer with Python's. Usage: nfc_test.py SHEARS"""
 
+import ctypes.util
 import json
 import random
-import re
 import subprocess
 import sys
 import unicodedata
@@ -24,17 +24,17 @@ def normalized_by_shears(text):
 
 
 def main():
-    tables = (TESTS.parent / "runtime/text/nfc_tables.inc").read_text()
+    library = ctypes.CDLL(ctypes.util.find_library("utf8proc"))
     # Between two versions of Unicode, only characters that both have must agree.
-    same = re.search(r"Unicode ([\d.]+)\.", tables)[1] == unicodedata.unidata_version
-    known = unicodedata if same else unicodedata.ucd_3_2_0
-    characters = [c for c in map(chr, range(0x30000)) if known.category(c) not in ("Cn", "Cs")]
+    shared = [chr(code) for code in range(0x30000) if library.utf8proc_category(code) != 0]
+    characters = [c for c in shared if unicodedata.category(c) not in ("Cn", "Cs")]
     whole = [c for c in characters if unicodedata.normalize("NFD", c) != c]
     marks = [c for c in characters if unicodedata.combining(c)]
     parts = sorted({part for c in whole for part in unicodedata.normalize("NFD", c)})
 
     draw = random.Random(1).choice
     cases = whole + [unicodedata.normalize("NFD", c) for c in whole]
+    cases += [start + chr(jamo) for start in "\u1100\uac00\uac01" for jamo in range(0x1100, 0x1200)]
     for _ in range(30_000):
         pools = (whole[:1100], marks[:70], marks, parts)
         cases.append("".join(draw(draw(pools)) for _ in range(5)))

@@ -163,6 +163,34 @@ class BoundsTest(ServerTest):
                     self.check_error(response_on(connection), 503, "shutting_down")
                 self.assertEqual(server.process.wait(), status)
 
+    def test_a_request_that_is_still_arriving_at_sigterm_gets_503(self) -> None:
+        server = self.serve("--idle-timeout", 3600)
+        whole = wire(CHAT, asking("a"))
+        arriving = [server.open(whole[:size]) for size in (10, len(whole) - 5)]
+        self.assertEqual(server.get("/health")[0], 200)  # So the two have been accepted.
+        server.process.terminate()
+        for connection in arriving:
+            self.check_error(response_on(connection), 503, "shutting_down")
+        self.assertEqual(server.process.wait(), 0)
+
+    def test_the_forms_that_clients_give_a_request(self) -> None:
+        server = self.serve()
+        self.assertEqual(server.get("/v1/models/tiny%2Egguf?a=b")[0], 200)
+        with server.open(b"HEAD /health HTTP/1.1\r\n\r\n") as connection:
+            self.assertRegex(connection.makefile("rb").read(), rb"(?s)^HTTP/1.1 200 .*\r\n\r\n\Z")
+        upgrade = "Connection: Upgrade\r\nUpgrade: h2c\r\n"
+        self.assertEqual(server.post(asking("a"), head=upgrade)[0], 200)
+
+        head, body = wire(CHAT, asking("a"), "expect: 100-continue\r\n").split(b"\r\n\r\n")
+        connection = server.open(head + b"\r\n\r\n")
+        self.assertEqual(connection.recv(100), b"HTTP/1.1 100 Continue\r\n\r\n")
+        connection.sendall(body)
+        self.assertEqual(response_on(connection)[0], 200)
+
+        old = wire(CHAT, asking("a", stream=True)).replace(b"HTTP/1.1", b"HTTP/1.0")
+        with server.open(old) as connection:
+            self.assertTrue(connection.makefile("rb").read().endswith(b"\n\ndata: [DONE]\n\n"))
+
 
 class EnduranceTest(ServerTest):
     def mixed_request(self, server, seed):

@@ -4,6 +4,7 @@
 
 #include "tools/lab/analyze/markup.h"
 #include "tools/lab/analyze/report.h"
+#include "tools/support/files/json.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {
@@ -98,7 +99,7 @@ std::string json_report(const Findings& findings) {
   }
   for (const AttentionMap& map : findings.maps) json["maps"].push_back(json_of(map));
   json["holders"] = findings.holders;
-  return json.dump() + '\n';
+  return dump_json(json) + '\n';
 }
 
 namespace {

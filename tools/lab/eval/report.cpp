@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "tools/support/files/json.h"
 #include "tools/support/program/console.h"
 
 namespace shears {
@@ -124,7 +125,7 @@ std::string as_json(const Task& task, const ChoiceOptions& options, const Choice
                        {"slot_share", result.slot_share},
                        {"kv_share", result.kv_share},
                        {"raised_items", result.raised_items}};
-  return object.dump();
+  return dump_json(object);
 }
 
 void print_table(const Task& task, const ChoiceOptions& options, const ChoiceResult& result) {
@@ -149,7 +150,7 @@ std::string as_json(const RecallOptions& options, std::span<const RecallRow> row
                  {"cases", options.cases},
                  {"distractors", options.distractors}};
   for (const RecallRow& row : rows) object["results"].push_back(to_json(row));
-  return object.dump();
+  return dump_json(object);
 }
 
 void print_table(const RecallOptions& options, std::span<const RecallRow> rows) {

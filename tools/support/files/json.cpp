@@ -57,6 +57,12 @@ Json parse(std::string_view text, const std::string& source, size_t max_members)
   }
 }
 
+template <class Json>
+std::string dump(const Json& json, JsonStyle style) {
+  return json.dump(style == JsonStyle::one_line ? -1 : 2, ' ', style == JsonStyle::indented_ascii,
+                   Json::error_handler_t::replace);
+}
+
 }  // namespace
 
 nlohmann::json parse_json(std::string_view text, const std::string& source) {
@@ -65,6 +71,12 @@ nlohmann::json parse_json(std::string_view text, const std::string& source) {
 
 nlohmann::ordered_json parse_ordered_json(std::string_view text, const std::string& source) {
   return parse<nlohmann::ordered_json>(text, source, limits::kOrderedMembers);
+}
+
+std::string dump_json(const nlohmann::json& json, JsonStyle style) { return dump(json, style); }
+
+std::string dump_json(const nlohmann::ordered_json& json, JsonStyle style) {
+  return dump(json, style);
 }
 
 size_t count_members(std::string_view object) { return check_bounds(object, "", SIZE_MAX); }
@@ -151,11 +163,11 @@ bool JsonValue::boolean(bool fallback) const {
 }
 
 void JsonValue::require(std::string_view json, const std::string& feature) const {
-  if (!is_null() && *node_ != nlohmann::json::parse(json)) refuse("Shears lacks " + feature);
+  if (!is_null() && *node_ != parse_json(json, feature)) refuse("Shears lacks " + feature);
 }
 
 void JsonValue::refuse(const std::string& reason) const {
-  const Printable value(node_ == nullptr ? "missing" : node_->dump());
+  const Printable value(node_ == nullptr ? "missing" : dump_json(*node_));
   throw Failure(source() + ": " + Printable(field_).c_str() + " is " + value.c_str() + "; " +
                 reason);
 }

@@ -19,12 +19,22 @@ nlohmann::json parse_json(std::string_view text, const std::string& source);
 // Objects keep their order. They are searched from end to end, so their size is bounded too.
 nlohmann::ordered_json parse_ordered_json(std::string_view text, const std::string& source);
 
+enum class JsonStyle {
+  one_line,
+  indented,
+  indented_ascii,  // No string in it can drive a terminal.
+};
+
+// Bytes of a string that are not UTF-8 become U+FFFD, so no file or model can make it throw.
+std::string dump_json(const nlohmann::json& json, JsonStyle style = JsonStyle::one_line);
+std::string dump_json(const nlohmann::ordered_json& json, JsonStyle style = JsonStyle::one_line);
+
 // Of an object that was parsed. A name that it repeats counts each time.
 size_t count_members(std::string_view object);
 
-// JSON from a model's folder, read so that every error names the file, the field and its value.
-// A value in a document, which it keeps alive. A field that is missing reads as null, and so does
-// every field of null. Asking for a value as another type than it has throws a Failure.
+// A value in a document, which it keeps alive. Every error names the file, the field and its value.
+// A field that is missing reads as null, and so does every field of null. Asking for a value as
+// another type than it has throws a Failure.
 class JsonValue {
  public:
   // `source` opens each message about the document, which must be an object.

@@ -14,6 +14,11 @@ namespace {
 std::optional<FileKind> kind_of(const std::filesystem::path& path) {
   const Result<MappedFile> file = MappedFile::open(path.c_str());
   if (!file.ok() || file->bytes().empty()) return {};
+  // Every version of a saved state begins so, and a damaged one may still be wanted.
+  if (Cursor(file->bytes()).read<std::array<char, 8>>() ==
+      std::array{'S', 'H', 'R', 'S', 'T', 'A', 'T', 'E'}) {
+    return FileKind::state;
+  }
   const Result<Gguf> gguf = Gguf::parse(file->bytes());
   if (!gguf.ok()) return FileKind::other;
   return gguf->has(profile_format::kVersionKey) ? FileKind::profile : FileKind::model;
@@ -33,8 +38,10 @@ void require_replaceable(const std::filesystem::path& path, FileKind kind) {
     throw Failure(path.string() + " exists and is not a profile, so it is not replaced");
   }
   if (held == FileKind::other) return;
-  throw Failure(path.string() + " is a " + (held == FileKind::model ? "model" : "profile") +
-                ", so it is not replaced");
+  const char* name = held == FileKind::model   ? "model"
+                     : held == FileKind::state ? "saved state"
+                                               : "profile";
+  throw Failure(path.string() + " is a " + name + ", so it is not replaced");
 }
 
 }  // namespace shears

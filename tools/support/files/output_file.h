@@ -34,7 +34,7 @@ class OutputFile {
   NewFile file_;
 };
 
-enum class FileKind { model, profile, other };
+enum class FileKind { model, profile, state, other };
 
 // Throws unless a new file of that kind may take the place of whatever `path` holds.
 void require_replaceable(const std::filesystem::path& path, FileKind kind);

@@ -62,14 +62,6 @@ bool is_surely_utf8(std::string_view bytes) {
   return "\xc2\xc3\xe2"sv.find(bytes.front()) != std::string_view::npos && read_utf8(bytes).whole();
 }
 
-char32_t utf16_unit(std::string_view bytes, bool big_endian) {
-  return static_cast<uint8_t>(bytes[big_endian ? 0 : 1]) << 8 |
-         static_cast<uint8_t>(bytes[big_endian ? 1 : 0]);
-}
-
-bool is_high_surrogate(char32_t unit) { return (unit & 0xfc00) == 0xd800; }
-bool is_low_surrogate(char32_t unit) { return (unit & 0xfc00) == 0xdc00; }
-
 }  // namespace
 
 ByteInput::ByteInput(const std::string& path)
@@ -150,24 +142,12 @@ void TextDecoder::forget_guess() {
   if (!marked_) encoding_ = Encoding::ascii;
 }
 
-std::string_view TextDecoder::peek_character() {
-  if (!is_utf16()) return input_.peek_character();
-  const std::string_view bytes = input_.peek(2);
-  if (bytes.size() < 2) return bytes;
-  const char32_t unit = utf16_unit(bytes, encoding_ == Encoding::utf16_be);
-  return is_high_surrogate(unit) || is_low_surrogate(unit) ? input_.peek(4) : bytes;
-}
-
 std::optional<char32_t> TextDecoder::next() {
-  const std::string_view bytes = peek_character();
-  if (bytes.empty()) return std::nullopt;
-  if (encoding_ == Encoding::ascii && static_cast<uint8_t>(bytes[0]) >= 0x80)
-    settle_encoding(bytes);
-
-  const Character character = decode(bytes);
-  if (character.size == 0) {
+  if (input_.peek(1).empty()) return std::nullopt;
+  const Utf8Char character = is_utf16() ? peek_utf16() : peek_utf8_or_windows_1252();
+  if (!character.whole()) {
     warn("%s ends in the middle of a character, which is left out", input_.name().c_str());
-    input_.advance(bytes.size());
+    input_.advance(input_.peek(1).size());
     return std::nullopt;
   }
   if (character.code == 0) {
@@ -193,52 +173,40 @@ void TextDecoder::settle_encoding(std::string_view bytes) {
        input_.name().c_str(), static_cast<uint8_t>(bytes[0]), input_.offset());
 }
 
-TextDecoder::Character TextDecoder::decode(std::string_view bytes) const {
-  switch (encoding_) {
-    case Encoding::utf16_le:
-    case Encoding::utf16_be:
-      return decode_utf16(bytes);
-    case Encoding::windows_1252:
-      return decode_windows_1252(bytes);
-    default:
-      return decode_utf8(bytes);
+Utf8Char TextDecoder::peek_utf16() {
+  const size_t high = encoding_ == Encoding::utf16_be ? 0 : 1;
+  std::array<char32_t, 2> units{};
+  for (size_t i = 0; i < units.size(); ++i) {
+    const std::string_view bytes = input_.peek(2 * i + 2).substr(2 * i);
+    if (bytes.size() < 2) return {Utf8Char::Form::cut, 1, 0};
+    units[i] = static_cast<uint8_t>(bytes[high]) << 8 | static_cast<uint8_t>(bytes[1 - high]);
+    if ((units[0] & 0xf800) != 0xd800) return {Utf8Char::Form::whole, 2, units[0]};
   }
+  if (units[0] >= 0xdc00 || (units[1] & 0xfc00) != 0xdc00) {
+    refuse("starts half of a surrogate pair, so this UTF-16 text is damaged");
+  }
+  return {Utf8Char::Form::whole, 4, 0x10000 + ((units[0] & 0x3ff) << 10 | (units[1] & 0x3ff))};
 }
 
-TextDecoder::Character TextDecoder::decode_utf8(std::string_view bytes) const {
-  const Utf8Char character = read_utf8(bytes);
-  if (character.form == Utf8Char::Form::invalid) {
+Utf8Char TextDecoder::peek_utf8_or_windows_1252() {
+  const std::string_view bytes = input_.peek_character();
+  const auto byte = static_cast<uint8_t>(bytes[0]);
+  if (encoding_ == Encoding::ascii && byte >= 0x80) settle_encoding(bytes);
+  if (encoding_ != Encoding::windows_1252) {
+    const Utf8Char character = read_utf8(bytes);
+    if (character.form != Utf8Char::Form::invalid) return character;
     refuse(
         "is not UTF-8, though the text before it is; it may be Windows-1252. Save the whole text "
         "as UTF-8, or drop such bytes with: iconv -c -f UTF-8 -t UTF-8");
   }
-  return {character.code, character.whole() ? character.size : 0};
-}
-
-TextDecoder::Character TextDecoder::decode_utf16(std::string_view bytes) const {
-  const bool big_endian = encoding_ == Encoding::utf16_be;
-  if (bytes.size() < 2) return {};
-  const char32_t first = utf16_unit(bytes, big_endian);
-  if (!is_high_surrogate(first) && !is_low_surrogate(first)) return {first, 2};
-
-  if (bytes.size() < 4) return {};
-  const char32_t second = utf16_unit(bytes.substr(2), big_endian);
-  if (!is_high_surrogate(first) || !is_low_surrogate(second)) {
-    refuse("starts half of a surrogate pair, so this UTF-16 text is damaged");
-  }
-  return {0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff)), 4};
-}
-
-TextDecoder::Character TextDecoder::decode_windows_1252(std::string_view bytes) const {
   if (is_surely_utf8(bytes)) {
     refuse("is UTF-8, though the text before it is not; save the whole text as UTF-8");
   }
-  const auto byte = static_cast<uint8_t>(bytes[0]);
-  if (byte < 0x80 || byte > 0x9f) return {byte, 1};
+  if (byte < 0x80 || byte > 0x9f) return {Utf8Char::Form::whole, 1, byte};
   if (kWindows1252[byte - 0x80] == 0) {
     refuse("is neither UTF-8 nor Windows-1252; convert the text with: iconv -f ENCODING -t UTF-8");
   }
-  return {kWindows1252[byte - 0x80], 1};
+  return {Utf8Char::Form::whole, 1, kWindows1252[byte - 0x80]};
 }
 
 void TextDecoder::refuse(const char* problem) const {

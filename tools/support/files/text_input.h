@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/base/utf8.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {
@@ -26,7 +27,7 @@ class ByteInput {
     if (end_ - begin_ < min) fill(min);
     return {buffer_.data() + begin_, end_ - begin_};
   }
-  // Whether peek(least) would return at once, after waiting up to that long. A negative wait has no
+  // Whether peek(min) would return at once, after waiting up to that long. A negative wait has no
   // end.
   bool ready(size_t min, int milliseconds);
   // These wait for no more bytes than they need. The first gives at least a character of UTF-8.
@@ -58,11 +59,14 @@ class ByteInput {
   size_t end_ = 0;
 };
 
-// Works out the encoding of a text as it is read, and gives its characters.
 struct Undecodable : Failure {
   using Failure::Failure;
 };
 
+// The one decoder of text files. No library can take its place in a static program: glibc's iconv
+// loads Windows-1252 and UTF-16 from modules that a device lacks, and ICU has Windows-1252 only
+// with 31 MB of data.
+//
 // What it cannot read with confidence gets a warning, or an Undecodable that gives the offset. It
 // waits for no more bytes than it needs.
 class TextDecoder {
@@ -82,20 +86,13 @@ class TextDecoder {
   // A text is `ascii` until its first other byte tells UTF-8 from Windows-1252.
   enum class Encoding : uint8_t { ascii, utf8, utf16_le, utf16_be, windows_1252 };
 
-  struct Character {
-    char32_t code = 0;
-    size_t size = 0;  // 0 if the input ends inside it.
-  };
-
   bool is_utf16() const {
     return encoding_ == Encoding::utf16_le || encoding_ == Encoding::utf16_be;
   }
-  std::string_view peek_character();
   void settle_encoding(std::string_view bytes);
-  Character decode(std::string_view bytes) const;
-  Character decode_utf8(std::string_view bytes) const;
-  Character decode_utf16(std::string_view bytes) const;
-  Character decode_windows_1252(std::string_view bytes) const;
+  // Each gives the next character with its size as it is stored, and does not pass over it.
+  Utf8Char peek_utf16();
+  Utf8Char peek_utf8_or_windows_1252();
   [[noreturn]] void refuse(const char* problem) const;
 
   ByteInput& input_;

@@ -78,11 +78,22 @@ class Attempt {
     return status;
   }
 
+  // The status with which a proxy refused the request, or a tunnel for it, and otherwise zero.
+  long proxy_refusal() const {
+    long tunnel = 0;
+    libcurl().getinfo(curl_, CURLINFO_HTTP_CONNECTCODE, &tunnel);
+    if (tunnel >= 300) return tunnel;
+    return status() == 407 ? 407 : 0;
+  }
+
   std::string header(const std::string& name) const {
     return headers_.contains(name) ? headers_.at(name) : "";
   }
 
   std::string fault() const {
+    if (const long refusal = proxy_refusal(); refusal != 0) {
+      return "the proxy answered with HTTP status " + std::to_string(refusal);
+    }
     if (result_ != CURLE_OK && result_ != CURLE_HTTP_RETURNED_ERROR) {
       return error_[0] != '\0' ? error_.data() : libcurl().strerror(result_);
     }
@@ -138,6 +149,7 @@ bool is_unreachable(CURLcode result) {
 }
 
 bool may_pass(const Attempt& attempt) {
+  if (attempt.proxy_refusal() != 0) return attempt.proxy_refusal() >= 500;
   switch (attempt.result()) {
     case CURLE_HTTP_RETURNED_ERROR:
       return attempt.status() >= 500 || attempt.status() == 408 || attempt.status() == 429;
@@ -167,6 +179,10 @@ double seconds_before_retry(const Attempt& attempt, int failures) {
 }
 
 const char* advice(const Attempt& attempt, bool has_token) {
+  if (attempt.proxy_refusal() == 407) {
+    return "The proxy wants a login: set https_proxy to http://USER:PASSWORD@HOST:PORT.";
+  }
+  if (attempt.proxy_refusal() != 0) return "Check https_proxy, and that the proxy allows the hub.";
   if (attempt.result() == CURLE_PEER_FAILED_VERIFICATION ||
       attempt.result() == CURLE_SSL_CACERT_BADFILE) {
     return "Install ca-certificates, or set SSL_CERT_FILE to the certificates to trust.";

@@ -18,10 +18,10 @@
 #include "tools/support/convert/checkpoint.h"
 #include "tools/support/convert/config.h"
 #include "tools/support/convert/convert.h"
+#include "tools/support/files/digest.h"
 #include "tools/support/files/json.h"
 #include "tools/support/hub/cache.h"
 #include "tools/support/hub/connection.h"
-#include "tools/support/hub/digest.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 

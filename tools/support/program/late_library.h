@@ -4,10 +4,23 @@
 // of resident memory.
 #pragma once
 
+#include <dlfcn.h>
+
+#include <string>
+
+#include "tools/support/program/failure.h"
+
 namespace shears {
 
 // The library stays loaded. Throws a Failure if it or the function is missing.
-void* find_function(const char* library, const char* name);
+inline void* find_function(const char* library, const char* name) {
+  void* handle = dlopen(library, RTLD_NOW);
+  void* function = handle == nullptr ? nullptr : dlsym(handle, name);
+  if (function != nullptr) return function;
+  const char* reason = dlerror();
+  throw Failure(std::string("this needs ") + library +
+                ", so install that: " + (reason == nullptr ? name : reason));
+}
 
 }  // namespace shears
 

@@ -153,8 +153,8 @@ void check_schema(const SchemaDocument& document, const Json& schema, bool rebas
     if (keyword == nullptr) document.refuse(value, "is not supported");
     const Form form = keyword->form;
     if (const char* expected = expectation_unmet(form, value)) {
-      document.refuse(
-          value, std::string("is ") + Printable(value.dump()).c_str() + "; expected " + expected);
+      document.refuse(value, std::string("is ") + Printable(dump_json(value)).c_str() +
+                                 "; expected " + expected);
     }
     if (form == Form::discriminator) check_discriminator(document, value);
     if (form == Form::reference && rebased)

@@ -19,7 +19,7 @@ Schema compile_schema(std::string_view json, const std::string& source) {
   schema::check_keywords(document);
   schema::Grammar grammar(effort);
   const schema::Node value = schema::translate(document, grammar);
-  return {.shown = root.dump(), .automaton = schema::assemble(grammar, value)};
+  return {.shown = dump_json(root), .automaton = schema::assemble(grammar, value)};
 }
 
 Schema read_schema(const std::string& path) {

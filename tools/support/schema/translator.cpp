@@ -53,7 +53,7 @@ class Demands {
 
 Decimal decimal_of(const Json& number) {
   return number.is_number_float() ? Decimal::of(number.get<double>())
-                                  : Decimal::parse(number.dump());
+                                  : Decimal::parse(dump_json(number));
 }
 
 void Demands::add(const Json* schema) {
@@ -187,7 +187,7 @@ struct Place {
 
 uint64_t identity(const Json* json) { return reinterpret_cast<uintptr_t>(json); }
 bool holds(Length length, size_t size) { return length.min <= size && size <= length.max; }
-std::string as_json(std::string_view name) { return Json(std::string(name)).dump(); }
+std::string as_json(std::string_view name) { return dump_json(Json(std::string(name))); }
 
 // A schema that refers to itself ends at limits::kValueDepth, where no array or object fits.
 class Translator {
@@ -326,7 +326,7 @@ class Translator {
   }
 
   std::string spelling(const Json& json) {
-    std::string text = json.dump();
+    std::string text = dump_json(json);
     grammar_.effort().spend(64 + 4 * text.size());
     return text;
   }

@@ -7,7 +7,7 @@
 
 #include "runtime/base/limits.h"
 #include "tests/tools/support/hub/puller.h"
-#include "tools/support/hub/digest.h"
+#include "tools/support/files/digest.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/late_library.h"
 
@@ -225,6 +225,20 @@ TEST_CASE_FIXTURE(Puller, "requests go through the proxy") {
   environment["no_proxy"] = environment["NO_PROXY"] = std::nullopt;
   check_pulled(pull());
   CHECK(beyond.requests().empty());
+}
+
+TEST_CASE_FIXTURE(Puller, "a proxy's refusal is named, of a tunnel too") {
+  const MockHub plain;
+  const MockHub secure(home / "hub.pem");
+  environment["http_proxy"] = environment["https_proxy"] = hub.endpoint();
+  environment["no_proxy"] = environment["NO_PROXY"] = std::nullopt;
+  for (const MockHub* beyond : {&plain, &secure}) {
+    environment["HF_ENDPOINT"] = beyond->endpoint();
+    hub.inject("", {.status = 407});
+    check_refused(pull(), "the proxy answered with HTTP status 407\nThe proxy wants a login");
+  }
+  hub.inject("", {.status = 403});
+  check_refused(pull(), "the proxy answered with HTTP status 403\nCheck https_proxy");
 }
 
 TEST_CASE_FIXTURE(Puller, "a certificate is trusted only if the environment names it") {

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "tests/tools/support/hub/certificate.h"
-#include "tools/support/hub/digest.h"
+#include "tools/support/files/digest.h"
 
 namespace shears {
 namespace {
@@ -45,6 +45,12 @@ class Listener {
       : server_(std::move(server)),
         url_(scheme + "://127.0.0.1:" + std::to_string(server_->bind_to_any_port("127.0.0.1"))) {
     server_->set_tcp_nodelay(true).Get(".*", handler);
+    // As a proxy it can only refuse a tunnel.
+    server_->set_pre_routing_handler([handler](const Request& request, Response& response) {
+      if (request.method != "CONNECT") return httplib::Server::HandlerResponse::Unhandled;
+      handler(request, response);
+      return httplib::Server::HandlerResponse::Handled;
+    });
     thread_ = std::jthread([this] { server_->listen_after_bind(); });
     while (!server_->is_running()) std::this_thread::yield();
   }

@@ -45,6 +45,32 @@ TEST_CASE("shears schema does not write over the schema that it reads") {
   CHECK(read_file(folder / "any.json") == "{}");
 }
 
+TEST_CASE("no -o replaces a saved state") {
+  const TempFolder folder;
+  const std::string model = SHEARS_FIXTURES "/converted-gemma3.gguf";
+  const std::string source = SHEARS_FIXTURES "/families/gemma3";
+  const auto run = [&](const std::vector<std::string>& arguments) {
+    return run_program({.arguments = arguments, .input = "{}", .directory = folder.path()});
+  };
+  REQUIRE(run({"run", "-m", model, "-p", "hi", "-n", "1", "--prompt-cache", "new"}).status == 0);
+  for (const std::string& state :
+       {read_file(folder / "new"), read_file(SHEARS_FIXTURES "/chat-v1.state")}) {
+    write_file(folder / "saved", state);
+    for (const std::vector<std::string>& command :
+         {std::vector<std::string>{"schema", "-", "-o", "saved"},
+          {"convert", source, "-o", "saved"},
+          {"pull", model, "-o", "saved"},
+          {"analyze", "-m", model, "-f", source + "/config.json", "-o", "saved"},
+          {"calibrate", "-m", model, "-o", "saved"}}) {
+      INFO(command[0]);
+      const Outcome outcome = run(command);
+      CHECK(outcome.status == 1);
+      check_mentions(outcome.err, "so it is not replaced");
+      CHECK((read_file(folder / "saved") == state));
+    }
+  }
+}
+
 TEST_CASE("shears schema checks a piped schema, and writes nothing for a bad one") {
   const Outcome good = run_program({.arguments = {"schema", "-"}, .input = "{}"});
   CHECK(good.status == 0);

@@ -1,4 +1,4 @@
-#include "tools/support/hub/digest.h"
+#include "tools/support/files/digest.h"
 
 #include <openssl/evp.h>
 
@@ -30,49 +30,55 @@ const Libcrypto& libcrypto() {
   return functions;
 }
 
-class Digest {
- public:
-  Digest(HashKind kind, uint64_t size) {
-    const bool blob = kind == HashKind::git_blob;
-    require(context_ && libcrypto().init(context_.get(),
-                                         blob ? libcrypto().sha1() : libcrypto().sha256()) == 1);
-    if (blob) add("blob " + std::to_string(size) + '\0');
-  }
+void require_hashed(bool ok) {
+  if (!ok) throw Failure("OpenSSL cannot compute a hash");
+}
 
-  void add(std::string_view bytes) {
-    require(libcrypto().update(context_.get(), bytes.data(), bytes.size()) == 1);
-  }
+Digester begin_hash(HashKind kind, uint64_t size) {
+  Digester digester(kind);
+  if (kind == HashKind::git_blob) digester.add_bytes("blob " + std::to_string(size) + '\0');
+  return digester;
+}
 
-  std::string finish() {
-    std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
-    unsigned size = 0;
-    require(libcrypto().finish(context_.get(), bytes.data(), &size) == 1);
-    constexpr std::string_view kDigits = "0123456789abcdef";
-    std::string hex;
-    for (unsigned i = 0; i < size; ++i) hex += {kDigits[bytes[i] >> 4], kDigits[bytes[i] & 15]};
-    return hex;
-  }
-
- private:
-  static void require(bool ok) {
-    if (!ok) throw Failure("OpenSSL cannot compute a hash");
-  }
-
-  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_{libcrypto().new_context(),
-                                                              libcrypto().free_context};
-};
+std::string hex_of(const Digest& digest, HashKind kind) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string hex;
+  for (const uint8_t byte : digest) hex += {kDigits[byte >> 4], kDigits[byte & 15]};
+  return hex.substr(0, kind == HashKind::git_blob ? 40 : 64);
+}
 
 }  // namespace
 
+Digester::Digester(HashKind kind) : context_(libcrypto().new_context(), libcrypto().free_context) {
+  const EVP_MD* algorithm = kind == HashKind::git_blob ? libcrypto().sha1() : libcrypto().sha256();
+  require_hashed(context_ && libcrypto().init(context_.get(), algorithm) == 1);
+}
+
+void Digester::add_bytes(std::string_view bytes) {
+  require_hashed(libcrypto().update(context_.get(), bytes.data(), bytes.size()) == 1);
+}
+
+Digester& Digester::add(std::string_view part) {
+  add_bytes(std::to_string(part.size()) + ":");
+  add_bytes(part);
+  return *this;
+}
+
+Digest Digester::finish() {
+  Digest digest{};
+  require_hashed(libcrypto().finish(context_.get(), digest.data(), nullptr) == 1);
+  return digest;
+}
+
 std::string hash_of_bytes(std::string_view bytes, HashKind kind) {
-  Digest digest(kind, bytes.size());
-  digest.add(bytes);
-  return digest.finish();
+  Digester digester = begin_hash(kind, bytes.size());
+  digester.add_bytes(bytes);
+  return hex_of(digester.finish(), kind);
 }
 
 std::string hash_of_file(const std::filesystem::path& path, HashKind kind) {
   const uint64_t size = std::filesystem::file_size(path);
-  Digest digest(kind, size);
+  Digester digester = begin_hash(kind, size);
   std::ifstream file(path, std::ios::binary);
   std::vector<char> piece(1 << 16);
   Progress progress;
@@ -81,9 +87,9 @@ std::string hash_of_file(const std::filesystem::path& path, HashKind kind) {
     progress.show(done, size, "checking %s", path.filename().c_str());
     file.read(piece.data(), std::ssize(piece));
     if (file.gcount() == 0) throw Failure("cannot read " + path.string());
-    digest.add({piece.data(), static_cast<size_t>(file.gcount())});
+    digester.add_bytes({piece.data(), static_cast<size_t>(file.gcount())});
   }
-  return digest.finish();
+  return hex_of(digester.finish(), kind);
 }
 
 }  // namespace shears
