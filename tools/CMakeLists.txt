@@ -34,7 +34,6 @@ if(EDIT_INCLUDE_DIR AND EDIT_LIBRARY)
   shears_load_late(shears_tools SHEARS_LIBEDIT ${EDIT_LIBRARY} ${EDIT_INCLUDE_DIR})
 else()
   message(STATUS "This build leaves out libedit, so shears chat has no line editing")
-  target_sources(shears_tools PRIVATE cli/no_line_editor.cpp)
 endif()
 
 add_executable(shears main.cpp)

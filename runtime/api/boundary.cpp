@@ -9,8 +9,18 @@
 namespace shears {
 namespace {
 
-static_assert(SHEARS_OTHER_OPTIONS == static_cast<int>(Code::other_options),
-              "the codes are in one order");
+static_assert(SHEARS_PAUSED == static_cast<int>(Code::paused), "the codes are in one order");
+
+static_assert(SHEARS_BLOCK_ALIGNMENT == Arena::kAlignment && SHEARS_NO_TOKEN == kNoToken &&
+              SHEARS_MIN_BUDGET == kMinBudget && SHEARS_MAX_BUDGET == limits::kBudget &&
+              SHEARS_MAX_THREADS == limits::kThreads && SHEARS_MAX_CHUNK == limits::kChunk &&
+              SHEARS_MAX_CONVERSATIONS == limits::kConversations &&
+              SHEARS_MAX_QUESTIONS == limits::kQuestions &&
+              SHEARS_MAX_STOPS == limits::kStopStrings &&
+              SHEARS_MAX_REPEAT_LAST_N == limits::kPenaltyWindow &&
+              SHEARS_NOTE_BYTES == limits::kNoteBytes);
+static_assert(static_cast<int>(Speaker::system) == SHEARS_SYSTEM &&
+              static_cast<int>(Speaker::assistant) == SHEARS_ASSISTANT);
 
 // A field that took the place of padding would read an older caller's garbage.
 #define SHEARS_ENDS_WITH(Struct, field) \
@@ -18,6 +28,8 @@ static_assert(SHEARS_OTHER_OPTIONS == static_cast<int>(Code::other_options),
 SHEARS_ENDS_WITH(shears_model_info, chats);
 SHEARS_ENDS_WITH(shears_engine_options, chat_template);
 SHEARS_ENDS_WITH(shears_plan, threads);
+SHEARS_ENDS_WITH(shears_wishes, memory_bytes);
+SHEARS_ENDS_WITH(shears_resolution, memory_bytes);
 SHEARS_ENDS_WITH(shears_sampler_options, seed);
 SHEARS_ENDS_WITH(shears_piece, stop);
 SHEARS_ENDS_WITH(shears_statistics, decode_seconds);

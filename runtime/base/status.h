@@ -27,6 +27,7 @@ enum class Code : uint8_t {
   end_of_positions,  // The model has learned positions, and all are used.
   other_model,       // A saved state is of another model,
   other_options,     // or of a cache with another layout.
+  paused,            // The call has reached its read limit.
 };
 
 class [[nodiscard]] Status {

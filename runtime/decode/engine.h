@@ -4,6 +4,7 @@
 // anything. An engine is called from one thread, the one that made it.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -12,7 +13,6 @@
 #include "runtime/base/status.h"
 #include "runtime/decode/decoder.h"
 #include "runtime/decode/options.h"
-#include "runtime/decode/plan.h"
 #include "runtime/decode/sequence.h"
 #include "runtime/model/model.h"
 #include "runtime/text/chat.h"
@@ -20,6 +20,17 @@
 #include "runtime/text/tokenizer.h"
 
 namespace shears {
+
+// The memory that an engine needs. It depends on the model and the options, never on any text.
+struct Plan {
+  std::array<uint64_t, kCategories> categories{};  // The parts of the block.
+  uint64_t block_bytes = 0;
+  uint64_t mapped_bytes = 0;  // Of the model's file, which stay resident beside the block.
+
+  uint64_t bytes(Category category) const { return categories[static_cast<size_t>(category)]; }
+  Status check_addressable() const;
+  Status check_block(std::span<const std::byte> block) const;
+};
 
 // Which of a run's tokens are to predict the one after them. `all` needs the option all_logits.
 enum class Logits : uint8_t { none, last, all };

@@ -12,19 +12,23 @@ namespace shears {
 
 class Weights;
 
+inline constexpr size_t kDefaultChunk = 128;
+
 struct EngineOptions {
   CacheOptions cache{};
   size_t conversations = 1;
   size_t threads = 1;
-  size_t chunk = 128;          // The most tokens in one forward pass.
-  bool all_logits = false;     // Whether to make room for the logits of a whole chunk.
-  size_t question_tokens = 0;  // Room for the questions of a conversation, all together.
+  size_t chunk = kDefaultChunk;  // The most tokens in one forward pass.
+  bool all_logits = false;       // Whether to make room for the logits of a whole chunk.
+  size_t question_tokens = 0;    // Room for the questions of a conversation, all together.
   ChatChoice chat{};
 
   const Kernels* kernels = find_kernels();
-  bool repack = true;   // If not, weights stay in the file and are interleaved at each use.
-  bool onednn = false;  // For prompts with float weights. It allocates, and its bits may vary.
-  bool lock = false;    // Whether to lock the block, and weights in the file, in memory.
+  bool repack = true;        // If not, weights stay in the file and are interleaved at each use.
+  bool onednn = false;       // For prompts with float weights. It allocates, and its bits may vary.
+  bool lock = false;         // Whether to lock the block, and weights in the file, in memory.
+  bool check_memory = true;  // Whether the resolver refuses what this machine has no room for.
+  bool wants_profile = false;  // Whether it was left to the model to bring one.
   // Those of an engine with the same model and `repack`, to use in place of a copy.
   const Weights* weights = nullptr;
 

@@ -13,7 +13,6 @@ Sequence::Sequence(Arena& arena, const Shape& shape, const Budget& budget, size_
       sampler_(arena),
       first_tokens_(arena.take<Token>(budget.pinnable())),
       late_tokens_(arena.take<Token>(budget.pinnable())),
-      reply_(arena.charge_to(Category::text)),
       state_(arena.since(state_start_)) {}
 
 void Sequence::remember(std::span<const Token> tokens) {

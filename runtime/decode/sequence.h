@@ -1,4 +1,4 @@
-// One stream of tokens: its cache, its questions, its latest logits, its sampler and its reply.
+// One stream of tokens: its cache, its questions, its latest logits, and its sampler.
 #pragma once
 
 #include <span>
@@ -6,7 +6,6 @@
 #include "runtime/base/arena.h"
 #include "runtime/cache/cache.h"
 #include "runtime/decode/questions.h"
-#include "runtime/text/output_text.h"
 #include "runtime/text/sampler.h"
 
 namespace shears {
@@ -20,7 +19,6 @@ class Sequence {
   const Cache& cache() const { return cache_; }
   Questions& questions() { return questions_; }
   Sampler& sampler() { return sampler_; }
-  OutputText& reply() { return reply_; }
 
   // The last one read, or kNoToken.
   Token last_token() const { return cache_.position() == 0 ? kNoToken : sampler_.last_token(); }
@@ -32,7 +30,6 @@ class Sequence {
 
   // Makes it the same as another sequence of the same engine, random numbers included.
   void copy_from(const Sequence& other);
-  // All but the reply.
   void save(StateWriter& out) const;
   void load(StateReader& in, size_t vocabulary);
 
@@ -55,8 +52,7 @@ class Sequence {
   Sampler sampler_;
   std::span<Token> first_tokens_;  // [pinnable], to look at again after a reset,
   std::span<Token> late_tokens_;   // and the same for the late pins.
-  OutputText reply_;
-  std::span<std::byte> state_;  // Of the five above.
+  std::span<std::byte> state_;     // Of the four above.
   uint64_t logits_position_ = kNoLogits;
 };
 

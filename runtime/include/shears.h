@@ -3,7 +3,7 @@
  * A model is a checked GGUF file. An engine makes it ready to run, in one block of a size that is
  * known beforehand. The engine's conversations read text and generate more, without end.
  *
- * Memory   Only opening a model and creating an engine allocate.
+ * Memory   Only opening a model, resolving options and creating an engine allocate.
  * Errors   A function that can fail returns a code, and fills `error` unless that is NULL. Nothing
  *          prints, throws or aborts. A call that is refused for its arguments changes nothing.
  * Threads  Any threads may use one model at once. An engine and its conversations take one call at
@@ -39,6 +39,16 @@ typedef int32_t shears_token;
 #define SHEARS_NO_TOKEN (-1)
 #define SHEARS_TERMINATED SIZE_MAX /* As a text's length: it ends at its first NUL. */
 
+/* Bounds on what a caller may choose. Later versions may widen them. */
+#define SHEARS_MIN_BUDGET 32
+#define SHEARS_MAX_BUDGET 16777216
+#define SHEARS_MAX_THREADS 256
+#define SHEARS_MAX_CHUNK 4096
+#define SHEARS_MAX_CONVERSATIONS 256
+#define SHEARS_MAX_QUESTIONS 32
+#define SHEARS_MAX_STOPS 16
+#define SHEARS_MAX_REPEAT_LAST_N 1024
+
 /* That of the library in use, such as "0.1.0". */
 const char* shears_version(void);
 
@@ -58,7 +68,8 @@ typedef enum shears_code {
   SHEARS_CANNOT_PIN = 10,       /* There is no room for the pins, or eviction has begun. */
   SHEARS_END_OF_POSITIONS = 11, /* A model with learned positions has read its trained_context. */
   SHEARS_OTHER_MODEL = 12,      /* A saved state is of another model, */
-  SHEARS_OTHER_OPTIONS = 13     /* or was saved with another cache or chat format. */
+  SHEARS_OTHER_OPTIONS = 13,    /* or was saved with another cache or chat format. */
+  SHEARS_PAUSED = 14            /* The call has reached the limit of shears_set_read_limit. */
 } shears_code;
 
 typedef struct shears_error {
@@ -97,6 +108,9 @@ typedef struct shears_model_info {
 shears_code shears_model_get_info(const shears_model* model, shears_model_info* info,
                                   shears_error* error);
 
+/* Identifies the model that a profile is for. It is the same for every type of its weights. */
+uint64_t shears_model_fingerprint(const shears_model* model);
+
 /* ---- Engines --------------------------------------------------------------------------------- */
 
 enum {
@@ -105,7 +119,11 @@ enum {
   /* Keep the block from being swapped out, and any mapped_bytes until the model is closed. */
   SHEARS_LOCK_MEMORY = 2,
   /* Have a model that can think before it answers, such as Qwen3, answer at once. */
-  SHEARS_NO_REASONING = 4
+  SHEARS_NO_REASONING = 4,
+  /* Multiply prompts by float weights with oneDNN, which allocates as it runs. */
+  SHEARS_ONEDNN = 8,
+  /* Have shears_engine_resolve pass options that this machine seems to have no room for. */
+  SHEARS_NO_MEMORY_CHECK = 16
 };
 
 /* Zero or NULL is the default of every field, and NULL in place of the struct is all of them:
@@ -117,7 +135,7 @@ typedef struct shears_engine_options {
   size_t conversations; /* Default: 1. */
   size_t threads;       /* Default: one for each core, or for each big one of unequal cores. */
   size_t chunk;         /* The tokens that are multiplied at once. Default: 128. */
-  size_t flags;         /* SHEARS_NO_REPACK, SHEARS_LOCK_MEMORY, SHEARS_NO_REASONING */
+  size_t flags;         /* Any of those above. */
   const char* isa;      /* Such as "neon". Default: the fastest kernels that this CPU runs. */
 
   /* A conversation's cache. Both sizes are bounds, and limit memory, not length. */
@@ -149,6 +167,13 @@ typedef struct shears_engine_options {
   const char* chat_template;
 } shears_engine_options;
 
+/* The names that the option "policy", "key_type", "value_type" or "chat_template" takes, and those
+ * of "isa" that this CPU runs, one for each index from 0. NULL comes after the last. */
+const char* shears_option_name(const char* option, size_t index);
+
+/* What `threads` comes to by default, on this machine. */
+size_t shears_default_threads(void);
+
 /* It depends on the model and the options, and never on the length of any text. The default of
  * `threads` follows the process's CPUs, so if those may change, create with the plan's. */
 typedef struct shears_plan {
@@ -177,16 +202,91 @@ shears_code shears_engine_create(const shears_model* model, const shears_engine_
 /* It ends the engine's conversations too, and takes NULL. */
 void shears_engine_destroy(shears_engine* engine);
 
-/* The name of the kernels in use, such as "dotprod". */
+/* The name of the kernels in use, such as "avx512vnni", and that of their family, "avx512". */
 const char* shears_engine_kernels(const shears_engine* engine);
+const char* shears_engine_isa(const shears_engine* engine);
 
 /* The engine owns its conversations, which start empty. NULL if it has no such one. */
 shears_conversation* shears_engine_conversation(shears_engine* engine, size_t index);
 
+/* ---- Resolving options -----------------------------------------------------------------------
+ *
+ * The shears program gets its options this way, so a program that does the same gets its replies:
+ *
+ *   shears_wishes wishes = {.size = sizeof wishes, .memory_bytes = 512 << 20};
+ *   shears_engine_options options = {.size = sizeof options};
+ *   shears_engine_resolve(model, &wishes, &options, NULL, &error);
+ */
+
+enum {
+  SHEARS_FOR_PROMPT = 0, /* One prompt or document, as in `shears run`. */
+  SHEARS_FOR_CHAT = 1,   /* With room for a question and for some later pins. */
+  SHEARS_FOR_SERVER = 2, /* With room for a question and for any client's system prompt. */
+  SHEARS_FOR_LINES = 3   /* Many short prompts, in fewer slots of a finer type. */
+};
+
+/* Zero or NULL is the default of every field, and NULL in place of the struct is all of them. */
+typedef struct shears_wishes {
+  size_t size;
+  size_t workload;              /* One of SHEARS_FOR_... */
+  size_t flags;                 /* SHEARS_SPECIAL for the texts below, and SHEARS_ASK_AFTER. */
+  const char* system_prompt;    /* It ends with NUL. Default: the model's own. */
+  const char* const* questions; /* Those for shears_add_question, each of which ends with NUL. */
+  size_t question_count;
+  size_t keep_tokens;    /* The count that shears_pin will be given. */
+  uint64_t buffer_bytes; /* What the program itself holds, beyond its code and a few megabytes. */
+  uint64_t kv_bytes;     /* A limit on the caches of all conversations together. */
+  uint64_t memory_bytes; /* A limit on the peak resident memory of the whole process. */
+} shears_wishes;
+
+/* What a user may want to be told of a resolution. */
+enum {
+  SHEARS_NOTE_BUDGET_CUT = 1,        /* The budget is cut to max_budget. */
+  SHEARS_NOTE_BEYOND_TRAINING = 2,   /* It is larger than the model's trained_context. */
+  SHEARS_NOTE_NO_PROFILE = 4,        /* The model has no profile, so its heads share equally. */
+  SHEARS_NOTE_SYSTEM_UNPINNED = 8,   /* The model's own system prompt has no room to be pinned. */
+  SHEARS_NOTE_UNSTEERED = 16,        /* No question chooses what is kept. */
+  SHEARS_NOTE_SLOWED = 32,           /* The chunk or the threads are cut to fit memory_bytes. */
+  SHEARS_NOTE_REASONING_OFF = 64,    /* SHEARS_NO_REASONING changes this model's chat format. */
+  SHEARS_NOTE_NO_ROOM = 128,         /* It was refused because this machine lacks the memory, */
+  SHEARS_NOTE_UNKNOWN_TEMPLATE = 256 /* or because Shears does not know the chat template. */
+};
+
+typedef struct shears_resolution {
+  size_t size;
+  size_t notes;            /* Any of SHEARS_NOTE_... */
+  size_t system_tokens;    /* Those of the BOS and the system turn. */
+  size_t longest_question; /* In tokens, with the markup up to its reply. */
+  size_t min_budget;       /* The smallest that has room for the pins. */
+  size_t max_budget;       /* As far back as the model can attend. */
+  size_t fitting_budget;   /* With SHEARS_NOTE_NO_ROOM, the largest that would fit, or 0. */
+  /* If one of the wishes' two limits was too small, the least that it could be. */
+  uint64_t min_kv_bytes;
+  uint64_t min_memory_bytes;
+  uint64_t memory_bytes; /* A bound on the peak resident memory of the process. */
+} shears_resolution;
+
+/* Completes `options`, in which the user's own choices are set, for shears_engine_create. It makes
+ * room for the pins and the questions, chooses the chat format ("raw" for a model that has no
+ * template), and takes the largest cache within the limits.
+ *
+ * The cache never depends on `threads` or `chunk`, so neither changes a token. Under memory_bytes
+ * it leaves room for 4 threads and the default chunk, and larger choices are cut to what fits.
+ *
+ * It fails with SHEARS_CANNOT_PIN if the pins need a larger budget, with SHEARS_OUT_OF_MEMORY if a
+ * limit or this machine is too small, and with SHEARS_UNSUPPORTED for a chat template that it does
+ * not know. `resolution` may be NULL, and is filled after those failures too. */
+shears_code shears_engine_resolve(const shears_model* model, const shears_wishes* wishes,
+                                  shears_engine_options* options, shears_resolution* resolution,
+                                  shears_error* error);
+
 /* ---- Tokens ---------------------------------------------------------------------------------- */
 
 enum {
-  SHEARS_SPECIAL = 1 /* Text such as <|im_end|> stands for a control token. Not for users' text. */
+  /* Text such as <|im_end|> stands for a control token. Not for users' text. */
+  SHEARS_SPECIAL = 1,
+  /* Only in wishes: the questions only follow the document, so they need no room. */
+  SHEARS_ASK_AFTER = 2
 };
 
 /* Sets `count` to the number of the text's tokens, and writes as many of them as `capacity`
@@ -285,6 +385,9 @@ typedef struct shears_sampler_options {
 /* Fills in the defaults, and `size`, which is the struct's sizeof. */
 void shears_sampler_defaults(shears_sampler_options* options, size_t size);
 
+/* Refuses what shears_set_sampler would, and needs no model. */
+shears_code shears_check_sampler(const shears_sampler_options* options, shears_error* error);
+
 /* It copies the options, starts again from the seed, and abandons a reply that is under way. */
 shears_code shears_set_sampler(shears_conversation* conversation,
                                const shears_sampler_options* options, shears_error* error);
@@ -344,7 +447,7 @@ shears_code shears_end_reply(shears_conversation* conversation, shears_piece* pi
 /* ---- Conversations --------------------------------------------------------------------------- */
 
 /* Makes `to` the same as `from`, of the same engine, random numbers and waiting input included.
- * Its counts of work, its progress callback and whether it is cancelled stay its own. */
+ * Its counts of work, its progress callback, its read limit and any cancel stay its own. */
 shears_code shears_copy(shears_conversation* to, const shears_conversation* from,
                         shears_error* error);
 
@@ -360,6 +463,12 @@ shears_code shears_clear(shears_conversation* conversation, shears_error* error)
  * after its current chunk, and later calls that would read do so at once, until shears_resume. */
 void shears_cancel(shears_conversation* conversation);
 void shears_resume(shears_conversation* conversation);
+
+/* Has each later call return SHEARS_PAUSED once it has read `chunks` chunks of input, so that a
+ * program can do other work between them. That is like a cancel, but needs no shears_resume: make
+ * the call again, with the rest of any text. No result changes. 0 removes the limit. */
+shears_code shears_set_read_limit(shears_conversation* conversation, size_t chunks,
+                                  shears_error* error);
 
 typedef struct shears_statistics {
   size_t size;

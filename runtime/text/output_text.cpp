@@ -80,6 +80,8 @@ void OutputText::restart() {
   state_->stopped = false;
 }
 
+void OutputText::copy_from(const OutputText& other) { *state_ = *other.state_; }
+
 bool OutputText::stopped() const { return state_->stopped; }
 
 std::string_view OutputText::push(std::string_view piece, bool last) {

@@ -13,8 +13,6 @@ namespace shears {
 // Only whole UTF-8 characters come out, with U+FFFD for bytes that make none. Text that may be the
 // start of a stop string is held until that is settled. The result does not depend on how the bytes
 // were divided into pieces.
-//
-// All of its state is plain bytes in the arena, so a copy of them is a copy of the object.
 class OutputText {
  public:
   explicit OutputText(Arena& arena);
@@ -22,6 +20,7 @@ class OutputText {
   Status reset(std::span<const std::string_view> stops = {});
   // Starts another, with the same stops.
   void restart();
+  void copy_from(const OutputText& other);
   static Status validate(std::span<const std::string_view> stops);
   static Status validate_count(size_t stops);
 

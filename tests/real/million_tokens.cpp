@@ -12,10 +12,10 @@
 
 #include "runtime/base/stopwatch.h"
 #include "tests/support/allocations.h"
+#include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/prediction.h"
-#include "tools/support/engine/api_call.h"
+#include "tools/support/engine/api.h"
 #include "tools/support/engine/engine_flags.h"
-#include "tools/support/engine/loaded_engine.h"
 #include "tools/support/program/command.h"
 
 namespace shears {
@@ -48,7 +48,7 @@ size_t allocations_in(Work work) {
 std::vector<Token> tokens_of(const LoadedEngine& engine, const std::string& text) {
   std::vector<Token> tokens(text.size());
   size_t count = 0;
-  call(shears_tokenize, engine.api(), text.data(), text.size(), 0, tokens.data(), tokens.size(),
+  call(shears_tokenize, engine.handle(), text.data(), text.size(), 0, tokens.data(), tokens.size(),
        &count);
   tokens.resize(count);
   return tokens;
@@ -75,7 +75,7 @@ std::array<Score, 2> read_in_turns(const LoadedEngine& engine, std::span<const T
   for (size_t at = 0; at + 1 < book.size(); at += engine->chunk()) {
     const auto chunk = book.subspan(at, std::min(engine->chunk(), book.size() - 1 - at));
     for (size_t i = 0; i < scores.size(); ++i) {
-      const Run run{&engine.conversation(i), chunk, Logits::all};
+      const Run run{&engine.sequence(i), chunk, Logits::all};
       const Stopwatch watch;
       check(engine->forward({&run, 1}));
       if (at >= kUntimedTokens) scores[i].seconds += watch.seconds();
@@ -93,17 +93,17 @@ void endure(const char* path, size_t threads, std::span<char*> book_paths) {
   const Model model = open_model(path);
   EngineFlags flags;
   flags.options.threads = threads;
-  flags.options.all_logits = true;
-  const LoadedEngine engine(model, flags.options_for(model, {.copies = 1}));
+  const LoadedEngine engine(model, options_for_tokens(flags, model, 2, /*all_logits=*/true));
+  shears_conversation* conversation = shears_engine_conversation(engine.handle(), 0);
   const std::vector<Token> last = tokens_of(engine, books.back());
   books.pop_back();
 
   size_t allocations = 0;
   size_t first_kib = 0;
   const uint64_t goal = kTokens - std::min<uint64_t>(kTokens, last.size());
-  for (size_t i = 0; statistics_of(engine.handle()).position < goal; ++i) {
-    allocations += allocations_in([&] { stream(engine.handle(), books[i % books.size()], goal); });
-    std::printf("%" PRIu64 " tokens, %zu KiB\n", statistics_of(engine.handle()).position,
+  for (size_t i = 0; statistics_of(conversation).position < goal; ++i) {
+    allocations += allocations_in([&] { stream(conversation, books[i % books.size()], goal); });
+    std::printf("%" PRIu64 " tokens, %zu KiB\n", statistics_of(conversation).position,
                 resident_kib());
     std::fflush(stdout);
     if (i == 0) first_kib = resident_kib();
@@ -116,7 +116,7 @@ void endure(const char* path, size_t threads, std::span<char*> book_paths) {
     return std::exp(score.loss / static_cast<double>(last.size() - 1));
   };
   std::printf("%" PRIu64 " tokens, %zu KiB, %zu allocations\n",
-              statistics_of(engine.handle()).position, resident_kib(), allocations);
+              statistics_of(conversation).position, resident_kib(), allocations);
   std::printf("The last book: perplexity %.3f, and %.3f alone; %.3f times the speed\n",
               perplexity(old), perplexity(fresh), fresh.seconds / old.seconds);
   if (allocations > 0) throw Failure("it allocated");

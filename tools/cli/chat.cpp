@@ -1,32 +1,140 @@
 // shears chat: a conversation without end, in a terminal or from a pipe.
+#include <unistd.h>
+
+#include <algorithm>
 #include <cinttypes>
+#include <cstdlib>
 #include <memory>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/dialogue.h"
 #include "tools/cli/message_input.h"
-#include "tools/cli/slash_commands.h"
-#include "tools/support/engine/sampling_flags.h"
-#include "tools/support/engine/turn_flags.h"
+#include "tools/support/engine/engine_flags.h"
+#include "tools/support/files/characters.h"
 #include "tools/support/files/line_input.h"
 #include "tools/support/program/console.h"
+#include "tools/support/program/interrupt.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {
 
-// The room for /pin is a quarter of the budget, up to this.
-constexpr size_t kSparePins = 128;
 // A line, a message and the editor's copies of them.
 constexpr uint64_t kBufferBytes = 4 * limits::kLineBytes;
 
 struct ChatFlags {
-  TurnFlags turns;
-  SchemaFlag schema;
+  RequestFlags request;
   PromptCacheFlags cache;
   size_t save_seconds = 600;
-  SamplingFlags sampling;
   EngineFlags engine;
 };
+
+// ---- Commands within a chat
+
+constexpr const char* kHelp =
+    R"(/read FILE [QUESTION]  Read a file of any length. A question steers what is kept of it
+/pin TEXT              Add a fact that is never evicted
+/clear                 Forget all but the system prompt and the pins
+/save [FILE]           Save the conversation. The default is the file of --prompt-cache
+/load [FILE]           Go on from a saved one
+/stats                 Show tokens, speed and memory
+/help                  Show this
+/exit                  Leave, as Ctrl-D does. Ctrl-C stops a reply
+A message of several lines can be pasted, or put between """ and """.
+)";
+
+// Takes one word off the front of `text`, with a shell's quotes, escaped spaces and tilde.
+std::string take_path(std::string_view& text) {
+  std::string path;
+  const char* home = std::getenv("HOME");
+  if (text.starts_with("~/") && home != nullptr) {
+    path = home;
+    text.remove_prefix(1);
+  }
+  const char quote = text.starts_with('"') || text.starts_with('\'') ? text[0] : '\0';
+  size_t at = quote == '\0' ? 0 : 1;
+  for (; at < text.size(); ++at) {
+    const bool is_space = kAsciiSpaces.find(text[at]) != std::string_view::npos;
+    if (quote != '\0' ? text[at] == quote : is_space) break;
+    if (quote == '\0' && text.substr(at).starts_with("\\ ")) ++at;
+    path += text[at];
+  }
+  text = trimmed(text.substr(std::min(at + 1, text.size())));
+  return path;
+}
+
+std::string only_path(std::string_view text, const std::string& fallback) {
+  std::string path = text.empty() ? fallback : take_path(text);
+  if (path.empty() || !text.empty())
+    throw Failure("give one file, in quotes if its name has spaces");
+  return path;
+}
+
+void read_file(std::string_view text, Dialogue& dialogue) {
+  const std::string path = take_path(text);
+  if (path.empty() || path == "-") throw Failure("give a file: /read FILE [QUESTION]");
+  if (!text.empty() && access(path.c_str(), F_OK) != 0) {
+    throw Failure("there is no file " + path + "; put a name that has spaces in quotes");
+  }
+  dialogue.read(path, text);
+}
+
+// No file but a saved chat is replaced.
+void save_as(const std::string& path, Dialogue& dialogue) {
+  try {
+    read_note_if_any(path, StateNote::Kind::chat);
+  } catch (const Failure& failure) {
+    throw Failure(failure.what() + std::string(". The file is not replaced"));
+  }
+  dialogue.save(path);
+}
+
+// A slash and a word. A path such as /etc/hosts is none.
+bool is_slash_command(std::string_view message) {
+  const std::string_view word = message.substr(0, message.find_first_of(kAsciiSpaces));
+  const auto is_letter = [](char letter) {
+    return (letter >= 'a' && letter <= 'z') || letter == '?';
+  };
+  return word.size() > 1 && word[0] == '/' && std::ranges::all_of(word.substr(1), is_letter);
+}
+
+// Returns false to leave.
+bool run_slash_command(std::string_view command, Dialogue& dialogue,
+                       const PromptCacheFlags& cache) {
+  const std::string_view name = command.substr(0, command.find_first_of(kAsciiSpaces));
+  std::string_view rest = trimmed(command.substr(name.size()));
+  const bool leaves = name == "/exit" || name == "/quit" || name == "/bye";
+  if ((leaves || name == "/clear") && !rest.empty()) {
+    throw Failure(std::string(name) + " takes nothing after it");
+  }
+  if (leaves) return false;
+  if (name == "/help" || name == "/?") {
+    std::fputs(kHelp, stderr);
+  } else if (name == "/stats") {
+    dialogue.print_statistics();
+  } else if (name == "/clear") {
+    dialogue.clear();
+    note("all but the system prompt and the pins is forgotten");
+  } else if (name == "/pin") {
+    if (rest.empty()) throw Failure("give the text: /pin TEXT");
+    dialogue.pin(rest);
+    note("pinned");
+  } else if (name == "/read") {
+    read_file(rest, dialogue);
+  } else if (name == "/save") {
+    save_as(only_path(rest, cache.saves() ? cache.path() : ""), dialogue);
+    note("saved");
+  } else if (name == "/load") {
+    dialogue.load(only_path(rest, cache.given() ? cache.path() : ""));
+    note("loaded");
+  } else {
+    throw Failure(std::string("there is no command ") + Printable(name).c_str() +
+                  R"(; /help lists them, and text between """ and """ is never one)");
+  }
+  return true;
+}
+
+// ---- The loop
 
 // Writes --prompt-cache, but only if the conversation has changed.
 class Saver {
@@ -65,10 +173,10 @@ class Saver {
 
 // Returns false to leave.
 bool take_turn(MessageInput& input, Dialogue& dialogue, const PromptCacheFlags& cache) {
-  const std::optional<Message> message = input.next();
+  const std::optional<TypedMessage> message = input.next();
   if (!message) return false;
   if (!message->is_quoted && is_slash_command(message->text)) {
-    if (!obey(message->text, dialogue, cache)) return false;
+    if (!run_slash_command(message->text, dialogue, cache)) return false;
   } else if (!Line{message->text, {}}.is_blank()) {
     dialogue.say(message->text);
   }
@@ -115,36 +223,30 @@ void converse_and_save(const ChatFlags& given, Dialogue& dialogue) {
 }
 
 void chat(ChatFlags& given) {
-  given.turns.settle();
-  ScriptText text = given.turns.text();
-  given.schema.settle(text);
-  given.sampling.settle(given.turns.escapes());
+  given.request.settle();
   given.engine.choose_kernels();
+  const TurnStyle& turns = given.request.turns;
   const std::optional<StateNote> saved = given.cache.open(StateNote::Kind::chat);
-  const Model model = given.engine.open_model();
-  const Script script(model, text);
-  if (saved && text.system && saved->script != script.hash()) {
+  const ModelHandle model = given.engine.open_model();
+  size_t& pin_room = given.engine.options.pinned_tokens;
+  if (saved && pin_room == 0) {
+    pin_room = static_cast<size_t>(std::min<uint64_t>(saved->pin_room, SHEARS_MAX_BUDGET));
+  }
+  const Needs needs{.workload = SHEARS_FOR_CHAT, .buffer_bytes = kBufferBytes, .turns = turns};
+  const EngineHandle engine = given.engine.create_engine(model.get(), needs);
+  const uint64_t script = script_hash(turns, engine);
+  if (saved && turns.system && saved->script != script) {
     throw Failure(
         given.cache.path() +
         ": this chat began with another -sys, --special or --reasoning; leave out -sys to "
         "go on with it, or name another file");
   }
 
-  size_t& pin_room = given.engine.options.cache.max_pinned;
-  if (saved && pin_room == 0) {
-    pin_room = to_size(std::min<uint64_t>(saved->pin_room, limits::kBudget));
-  }
-  const EngineOptions options =
-      script.options_from(given.engine, model,
-                          {.spare_pins = given.engine.share_of_budget(model, 4, kSparePins),
-                           .question_tokens = limits::kQuestionTokens,
-                           .buffer_bytes = kBufferBytes});
-  const LoadedEngine engine(model, options, kBufferBytes);
-  Dialogue dialogue(engine, script, given.sampling.sampling(), given.schema,
-                    {StateNote::Kind::chat, script.hash(), options.cache.max_pinned});
+  Dialogue dialogue(engine, given.request, turns.is_raw(model.get()),
+                    {StateNote::Kind::chat, script, engine.options.pinned_tokens});
   if (saved) {
     dialogue.load(given.cache.path());
-    note("resumed after %" PRIu64 " tokens", statistics_of(engine.handle()).position);
+    note("resumed after %" PRIu64 " tokens", statistics_of(engine.conversation()).position);
   } else {
     dialogue.begin(given.engine.keep());
   }
@@ -154,13 +256,13 @@ void chat(ChatFlags& given) {
 Action declare_chat(Flags& flags) {
   const auto given = std::make_shared<ChatFlags>();
   flags.section("Chat");
-  given->turns.declare(flags);
-  given->schema.declare(flags);
+  given->request.declare_turns(flags);
+  given->request.declare_schema(flags);
   given->cache.declare(flags,
                        "Resume from FILE, and save to it on leaving, on SIGTERM and now and then");
   flags.count("--save-every", given->save_seconds, 0, INT32_MAX,
               "The least seconds between those saves. Each writes the whole cache");
-  given->sampling.declare(flags);
+  given->request.declare_sampling(flags);
   given->engine.declare(flags);
   return [given] { chat(*given); };
 }

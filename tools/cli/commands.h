@@ -1,4 +1,4 @@
-// The commands that people run models with, each defined in the file of its name.
+// The commands that people run models with.
 #pragma once
 
 #include "tools/support/program/command.h"
@@ -8,7 +8,6 @@ namespace shears {
 extern const Command kRunCommand;
 extern const Command kChatCommand;
 extern const Command kServeCommand;
-extern const Command kPlanCommand;
 extern const Command kPullCommand;
 extern const Command kConvertCommand;
 extern const Command kSchemaCommand;

@@ -2,93 +2,113 @@
 
 #include <cinttypes>
 
-#include "tools/support/engine/output.h"
-#include "tools/support/engine/reply.h"
-#include "tools/support/program/console.h"
+#include "tools/cli/progress_sink.h"
+#include "tools/support/program/interrupt.h"
+#include "tools/support/program/output.h"
 
 namespace shears {
 namespace {
 
 uint64_t tokens_of(const shears_statistics& now) { return now.position + now.waiting_tokens; }
 
-// What was read cannot be taken back, so the user is told if it is not all.
-void add_file(Document& document, Controls controls, PromptReader& reader) {
-  try {
-    reader.add_gradually(document, controls);
-  } catch (const std::exception&) {
-    note("only the start of the file was read, which stays in the chat until /clear");
-    throw;
+// What was read cannot be taken back, so the user is told if it is only the start of a file.
+class ChatSink final : public ProgressSink {
+ public:
+  ChatSink(const shears_conversation* conversation, const Document& document)
+      : ProgressSink(conversation, &document), document_(document) {}
+
+  bool on_text(std::string_view text) override {
+    out.put_text(text);
+    out.flush();
+    return !out.closed();
   }
-}
+  void on_failure() override {
+    if (document_.input() != nullptr && !document_.has_ended()) {
+      note("only the start of the file was read, which stays in the chat until /clear");
+    }
+    try {
+      throw;
+    } catch (const ApiError& error) {
+      if (error.code != SHEARS_NOT_FINITE) throw;
+      throw Failure(error.what() + std::string("\n/clear or /load lets the chat go on."));
+    }
+  }
+
+  Output out;
+
+ private:
+  const Document& document_;
+};
 
 }  // namespace
 
-Dialogue::Dialogue(const LoadedEngine& engine, const Script& script, const Sampling& sampling,
-                   const SchemaFlag& schema, const StateNote& note)
+Dialogue::Dialogue(const EngineHandle& engine, const RequestFlags& flags, bool is_raw,
+                   const StateNote& note)
     : engine_(engine),
-      conversation_(engine.handle()),
-      script_(script),
-      sampling_(sampling),
-      seed_(sampling.options.seed),
-      schema_(schema),
-      note_(note) {
-  schema.apply_to(conversation_);
-}
+      conversation_(engine.conversation()),
+      scheduler_(engine.get()),
+      flags_(flags),
+      is_raw_(is_raw),
+      note_(note) {}
 
 // The user's turn is opened only to close the system's, which then is all that a reset keeps.
 void Dialogue::begin(size_t keep) {
-  PromptReader reader(conversation_);
-  script_.begin_system(reader);
-  reader.begin_turn(SHEARS_USER);
+  Request request{.goal = Request::Goal::feed,
+                  .messages = flags_.opening(),
+                  .text_flags = flags_.turns.text_flags};
+  request.messages.push_back({SHEARS_USER});
+  feed(request);
   call(shears_reset, conversation_);
   check(attempt(shears_pin, conversation_, keep), "--keep");
-  call(shears_read_ahead, conversation_);
+  feed({.goal = Request::Goal::read_ahead});
+}
+
+void Dialogue::feed(const Request& request) {
+  ProgressSink progress(conversation_, nullptr);
+  scheduler_.run(request, progress);
 }
 
 // It completes what Ctrl-C cut short. An empty system prompt leaves no token, so it is given again.
-void Dialogue::prepare(PromptReader& reader) {
+//
+// Each reply has a seed of its own, so a chat that is resumed needs only the same -s to go on
+// alike. The first has that of -s itself, as the reply of `run` does.
+Request Dialogue::next_request() {
   ++version_;
-  shears_resume(conversation_);
-  call(shears_end_questions, conversation_);
-  if (script_.text().system && statistics_of(conversation_).position == 0) {
-    script_.begin_system(reader);
-  }
+  feed({.goal = Request::Goal::end_document});
+  const shears_statistics now = statistics_of(conversation_);
+  Request request = flags_.defaults();
+  if (now.position == 0) request.messages = flags_.opening();
+  request.keeps_up = true;
+  request.sampling.options.seed += now.position - std::min(now.position, now.pinned);
+  return request;
 }
 
 void Dialogue::say(std::string_view message) {
   Document document(message);
-  PromptReader reader(conversation_);
-  prepare(reader);
-  reader.begin_turn(SHEARS_USER);
-  reader.add_gradually(document, script_.text().controls);
-  reader.add(script_.text().instruction, Controls::as_text);
-  reply(reader);
+  Request request = next_request();
+  request.messages.push_back({.role = SHEARS_USER, .document = &document});
+  reply(request, document);
 }
 
 void Dialogue::read(const std::string& path, std::string_view question) {
   Document document(path, {});
   document.require_text();
-  PromptReader reader(conversation_);
-  prepare(reader);
-  reader.begin_turn(SHEARS_USER);
-  if (question.empty()) return read_unasked(document, reader);
-
-  const Controls controls = script_.text().controls;
-  const std::string led = lead_to_question(question, script_.is_raw());
-  call(shears_add_question, conversation_, led.data(), led.size(), flags_of(controls));
-  add_file(document, controls, reader);
-  call(shears_end_questions, conversation_);
-  reader.add(script_.text().instruction, Controls::as_text);
-  reader.add(led, controls);
-  reply(reader);
+  Request request = next_request();
+  request.messages.push_back({.role = SHEARS_USER, .document = &document});
+  if (!question.empty()) {
+    request.question = lead_to_question(question, is_raw_);
+    request.steering = {request.question};
+    return reply(request, document);
+  }
+  request.goal = Request::Goal::read_ahead;
+  const uint64_t start = tokens_of(statistics_of(conversation_));
+  ChatSink sink(conversation_, document);
+  scheduler_.run(request, sink);
+  sink.erase_progress();
+  report_unasked_file(start);
 }
 
-void Dialogue::read_unasked(Document& document, PromptReader& reader) {
-  const uint64_t start = tokens_of(statistics_of(conversation_));
-  add_file(document, script_.text().controls, reader);
-  call(shears_read_ahead, conversation_);
-  reader.erase_progress();
-
+void Dialogue::report_unasked_file(uint64_t start) const {
   const shears_statistics now = statistics_of(conversation_);
   const uint64_t held = now.position - now.evicted;
   if (now.evicted == 0 || now.position - start + now.pinned <= held) {
@@ -99,41 +119,25 @@ void Dialogue::read_unasked(Document& document, PromptReader& reader) {
        held - std::min(held, now.pinned), now.position - start);
 }
 
-// Each reply has a seed of its own, so a chat that is resumed needs only the same -s to go on
-// alike.
-void Dialogue::reply(PromptReader& reader) {
-  reader.begin_turn(SHEARS_ASSISTANT);
-  reader.finish();
-  const shears_statistics before = statistics_of(conversation_);
-  sampling_.options.seed = seed_ + before.position;
-  sampling_.apply_to(conversation_);
-  Output out;
-  const Reply reply =
-      generate_reply(conversation_, sampling_.max_tokens, [&](std::string_view text) {
-        out.put_text(text);
-        out.flush();
-        return !out.closed();
-      });
-  out.put("\n");
-  out.flush();
-  output_closed_ = out.closed() && !interrupted();
-
-  const shears_statistics after = statistics_of(conversation_);
-  prompt_speed_ = speed(reader.tokens(), reader.seconds());
-  decode_speed_ = speed(after.decoded_tokens - before.decoded_tokens,
-                        after.decode_seconds - before.decode_seconds);
-  schema_.warn_if_cut_off(reply);
-  if (reply.reason() == reason::kCacheFull || reply.reason() == reason::kEndOfPositions) {
-    note("the conversation has no more room (%s); /clear starts again", reply.reason());
+void Dialogue::reply(const Request& request, const Document& document) {
+  ChatSink sink(conversation_, document);
+  const Slot& slot = scheduler_.run(request, sink);
+  output_closed_ = !sink.on_text("\n") && !interrupted();
+  prompt_speed_ = sink.prompt_speed();
+  decode_speed_ = sink.decode_speed();
+  warn_if_json_is_cut_off(request, slot);
+  if (slot.stop_reason() == reason::kCacheFull || slot.stop_reason() == reason::kEndOfPositions) {
+    note("the conversation has no more room (%s); /clear starts again", slot.stop_reason());
   }
   throw_if_interrupted();
 }
 
 void Dialogue::pin(std::string_view text) {
-  PromptReader reader(conversation_);
-  prepare(reader);
-  const shears_error error = attempt(shears_pin_text, conversation_, text.data(), text.size(),
-                                     flags_of(script_.text().controls));
+  Request request = next_request();
+  request.goal = Request::Goal::feed;
+  feed(request);
+  const shears_error error =
+      attempt(shears_pin_text, conversation_, text.data(), text.size(), request.text_flags);
   if (error.code == SHEARS_CANNOT_PIN) {
     throw Failure(std::string(error.message) + "; a new chat with --max-pinned N has more room");
   }
@@ -165,8 +169,8 @@ void Dialogue::print_statistics() const {
   out.print("%" PRIu64 " tokens, %" PRIu64 " evicted, %" PRIu64
             " pinned | last turn read at %.0f/s, generated at %.1f/s | memory %s, KV %s\n",
             tokens_of(now), now.evicted, now.pinned, prompt_speed_, decode_speed_,
-            SizeText(engine_.footprint().total_bytes()).c_str(),
-            SizeText(engine_.footprint().plan.bytes(Category::kv)).c_str());
+            SizeText(engine_.resolution.memory_bytes).c_str(),
+            SizeText(engine_.plan.kv_bytes).c_str());
   out.flush();
 }
 

@@ -5,11 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "tools/support/engine/loaded_engine.h"
-#include "tools/support/engine/sampling.h"
-#include "tools/support/engine/saved_state.h"
-#include "tools/support/engine/schema_flag.h"
-#include "tools/support/engine/script.h"
+#include "tools/support/engine/prompt_cache.h"
+#include "tools/support/engine/request_flags.h"
 
 namespace shears {
 
@@ -17,8 +14,8 @@ namespace shears {
 class Dialogue {
  public:
   // `note` goes into the states that it saves, until it loads one.
-  Dialogue(const LoadedEngine& engine, const Script& script, const Sampling& sampling,
-           const SchemaFlag& schema, const StateNote& note);
+  Dialogue(const EngineHandle& engine, const RequestFlags& flags, bool is_raw,
+           const StateNote& note);
 
   // Reads the system prompt into the empty conversation. `keep` is --keep.
   void begin(size_t keep);
@@ -37,16 +34,16 @@ class Dialogue {
   bool output_closed() const { return output_closed_; }
 
  private:
-  void prepare(PromptReader& reader);
-  void read_unasked(Document& document, PromptReader& reader);
-  void reply(PromptReader& reader);
+  Request next_request();
+  void feed(const Request& request);
+  void reply(const Request& request, const Document& document);
+  void report_unasked_file(uint64_t start) const;
 
-  const LoadedEngine& engine_;
+  const EngineHandle& engine_;
   shears_conversation* conversation_;
-  const Script& script_;
-  Sampling sampling_;
-  uint64_t seed_;
-  const SchemaFlag& schema_;
+  Scheduler scheduler_;
+  const RequestFlags& flags_;
+  bool is_raw_;
   StateNote note_;
   uint64_t version_ = 0;
   double prompt_speed_ = 0;  // Of the last turn.

@@ -1,5 +1,4 @@
-#include "tools/cli/line_editor.h"
-
+// A LineSource with editing and history, from libedit.
 #include <histedit.h>
 #include <langinfo.h>
 
@@ -11,7 +10,8 @@
 #include <exception>
 #include <utility>
 
-#include "runtime/base/utf8.h"
+#include "tools/cli/message_input.h"
+#include "tools/support/files/characters.h"
 #include "tools/support/files/line_input.h"
 #include "tools/support/files/text_input.h"
 #include "tools/support/program/console.h"

@@ -4,8 +4,8 @@
 
 #include <cstdio>
 
-#include "tools/cli/line_editor.h"
 #include "tools/support/files/line_input.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {
@@ -41,7 +41,9 @@ bool remove_suffix(std::string& text, std::string_view suffix) {
 }  // namespace
 
 MessageInput::MessageInput(const WhileIdle& while_idle) : on_terminal_(isatty(STDIN_FILENO) != 0) {
+#ifdef SHEARS_LIBEDIT
   if (on_terminal_ && isatty(STDERR_FILENO) != 0) source_ = open_line_editor(while_idle);
+#endif
   if (!source_) source_ = std::make_unique<PlainLines>(while_idle, on_terminal_);
 }
 
@@ -55,10 +57,10 @@ std::optional<InputLine> MessageInput::read_line(const char* prompt) {
   }
 }
 
-std::optional<Message> MessageInput::next() {
+std::optional<TypedMessage> MessageInput::next() {
   std::optional<InputLine> line = read_line("> ");
   if (!line) return std::nullopt;
-  Message message{.text = {}, .is_quoted = !line->goes_on && line->text.starts_with(kQuotes)};
+  TypedMessage message{.text = {}, .is_quoted = !line->goes_on && line->text.starts_with(kQuotes)};
   if (message.is_quoted) line->text.erase(0, kQuotes.size());
   std::string problem;
   for (; line; line = read_line(". ")) {

@@ -29,12 +29,15 @@ class LineSource {
   virtual void remember(const std::string& /*message*/) {}
 };
 
+// Editing and history, from libedit, in builds that have it. Null if that cannot be loaded.
+std::unique_ptr<LineSource> open_line_editor(const WhileIdle& while_idle);
+
 // The input itself has failed, so no later message can come.
 struct InputFailure : Failure {
   using Failure::Failure;
 };
 
-struct Message {
+struct TypedMessage {
   std::string text;
   bool is_quoted = false;  // If so it is never a command.
 };
@@ -46,7 +49,7 @@ class MessageInput {
   explicit MessageInput(const WhileIdle& while_idle);
 
   // None at the end of the input. One that cannot be read is passed over whole, with a Failure.
-  std::optional<Message> next();
+  std::optional<TypedMessage> next();
   bool on_terminal() const { return on_terminal_; }
 
  private:

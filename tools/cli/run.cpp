@@ -1,176 +1,272 @@
 // shears run: reads a prompt of any length, and streams the reply.
+#include "tools/cli/run.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
 #include <cinttypes>
 #include <memory>
 
 #include "tools/cli/commands.h"
-#include "tools/support/engine/engine_flags.h"
-#include "tools/support/engine/lines.h"
-#include "tools/support/engine/loaded_engine.h"
-#include "tools/support/engine/opening.h"
-#include "tools/support/engine/prompt.h"
-#include "tools/support/engine/reply.h"
-#include "tools/support/engine/reply_writer.h"
-#include "tools/support/engine/sampling_flags.h"
-#include "tools/support/program/console.h"
-#include "tools/support/program/failure.h"
+#include "tools/support/files/characters.h"
 #include "tools/support/program/interrupt.h"
+#include "tools/support/program/output.h"
 
 namespace shears {
 namespace {
 
-struct RunFlags {
-  Prompt prompt;
-  std::optional<size_t> parallel;
-  PromptCacheFlags cache;
-  bool json = false;
-  SamplingFlags sampling;
-  EngineFlags engine;
+bool output_and_errors_meet() {
+  struct stat out {};
+  struct stat err {};
+  return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
+         out.st_dev == err.st_dev && out.st_ino == err.st_ino;
+}
+
+// Streams replies to standard output, as text or within one JSON object, without allocating.
+class ReplyWriter final : public ProgressSink {
+ public:
+  ReplyWriter(const EngineHandle& engine, const Document& document, bool json)
+      : ProgressSink(engine.conversation(), &document), engine_(engine), json_(json) {
+    // It waits in the buffer, so that a run that fails before its reply prints nothing.
+    if (json_) out_.put(R"({"text":")");
+  }
+
+  // Replies are divided by empty lines.
+  void on_prompt_read() override {
+    erase_progress();
+    if (answer_count_ == 0) warn_if_mostly_evicted();
+    if (answer_count_ > 0) on_text("\n\n");
+    answers_.at(answer_count_).start = characters_;
+  }
+
+  bool on_text(std::string_view text) override {
+    if (text.empty()) return !closed();
+    characters_ += count_characters(text);
+    json_ ? out_.put_in_json_string(text) : out_.put_text(text);
+    mid_line_ = !json_ && text.back() != '\n';
+    out_.flush();
+    return !closed();
+  }
+
+  void end_answer(const Slot& slot) {
+    Answer& answer = answers_.at(answer_count_++);
+    answer = {answer.start, characters_, slot.stop_reason(), slot.generated_tokens()};
+  }
+
+  // Whether the reader has left, as head does.
+  bool closed() const { return out_.closed(); }
+
+  // Ends a line of text that shares a terminal or a file with standard error.
+  void make_way_for_errors() {
+    if (std::exchange(mid_line_, false) && output_and_errors_meet()) std::fputc('\n', stderr);
+  }
+
+  // Completes the JSON object, if any, and prints one line on standard error.
+  void finish(const char* stop_reason, uint64_t cached_tokens) {
+    const uint64_t evicted = statistics_of(engine_.conversation()).evicted;
+    const uint64_t kv_bytes = engine_.plan.kv_bytes;
+    const uint64_t total_bytes = engine_.resolution.memory_bytes;
+    const char* kernels = shears_engine_kernels(engine_.get());
+    uint64_t generated = 0;
+    for (const Answer& answer : answers_) generated += answer.tokens;
+    if (json_) {
+      put_answers();
+      out_.print(R"(,"stop_reason":"%s","prompt_tokens":%)" PRIu64 R"(,"cached_tokens":%)" PRIu64
+                 R"(,"generated_tokens":%)" PRIu64 R"(,"evicted":%)" PRIu64
+                 R"(,"isa":"%s","kernels":"%s","prompt_tps":%.2f,)"
+                 R"("decode_tps":%.2f,"kv_bytes":%)" PRIu64 R"(,"total_bytes":%)" PRIu64 "}\n",
+                 stop_reason, prompt_tokens(), cached_tokens, generated, evicted,
+                 shears_engine_isa(engine_.get()), kernels, prompt_speed(), decode_speed(),
+                 kv_bytes, total_bytes);
+      out_.flush();
+    }
+    std::fprintf(stderr,
+                 "[read %" PRIu64 " tokens at %.0f/s, generated %" PRIu64
+                 " at %.1f/s, stop: %s | memory %s, KV %s | %" PRIu64 " evicted | %s]\n",
+                 prompt_tokens(), prompt_speed(), generated, decode_speed(), stop_reason,
+                 SizeText(total_bytes).c_str(), SizeText(kv_bytes).c_str(), evicted, kernels);
+  }
+
+ private:
+  struct Answer {
+    uint64_t start;  // In characters of the whole text.
+    uint64_t end;
+    const char* stop_reason;
+    uint64_t tokens;
+  };
+
+  void warn_if_mostly_evicted() const {
+    const shears_statistics now = statistics_of(engine_.conversation());
+    if (now.evicted <= now.position / 2) return;
+    warn("most of the prompt was dropped: the cache holds %" PRIu64 " of its %" PRIu64
+         " tokens, so a summary of it %s will be partial. A larger -c keeps more",
+         now.position - now.evicted, now.position,
+         engine_.has_note(SHEARS_NOTE_UNSTEERED) ? "or an answer about it"
+                                                 : "(unlike a fact that the question names)");
+  }
+
+  void put_answers() {
+    out_.put(R"(","answers":[)");
+    for (size_t i = 0; i < answer_count_; ++i) {
+      const auto [start, end, stop_reason, tokens] = answers_[i];
+      out_.print(R"(%s{"start":%)" PRIu64 R"(,"end":%)" PRIu64
+                 R"(,"stop_reason":"%s","generated_tokens":%)" PRIu64 "}",
+                 i == 0 ? "" : ",", start, end, stop_reason, tokens);
+    }
+    out_.put("]");
+  }
+
+  const EngineHandle& engine_;
+  Output out_;
+  bool json_;
+  bool mid_line_ = false;
+  uint64_t characters_ = 0;
+  std::array<Answer, SHEARS_MAX_QUESTIONS> answers_{};
+  size_t answer_count_ = 0;
 };
 
-// Each reply starts from the document alone. `all` adds up their tokens, and gets the last's
-// reason.
-void reply_to_each(const Script& script, const LoadedEngine& engine, const RunFlags& given,
-                   PromptReader& reader, ReplyWriter& writer, RunSummary& all) {
-  shears_conversation* conversation = engine.handle();
-  if (script.replies() > 1) call(shears_copy, engine.handle(1), conversation);
-  for (size_t i = 0; i < script.replies() && !writer.closed(); ++i) {
-    if (i > 0) call(shears_copy, conversation, engine.handle(1));
-    script.ask(i, reader);
-    if (i == 0) {
-      const shears_statistics now = statistics_of(conversation);
-      warn_if_mostly_evicted(now.position, now.position - now.evicted,
-                             script.steers(*given.engine.options.cache.policy));
-    }
-    writer.begin_reply();
-    const Reply reply = generate_reply(conversation, given.sampling.sampling().max_tokens,
-                                       [&](std::string_view text) {
-                                         writer.write(text);
-                                         return !writer.closed();
-                                       });
-    writer.end_reply(reply.reason(), reply.tokens());
-    if (given.prompt.schema().given()) writer.make_way_for_errors();
-    given.prompt.schema().warn_if_cut_off(reply);
-    all.stop_reason = reply.reason();
-    all.generated_tokens += reply.tokens();
+// It is checked before any reply, so that a failure leaves no output.
+void require_room_for_questions(const EngineHandle& engine, size_t trained_context) {
+  const shears_statistics now = statistics_of(engine.conversation());
+  if (engine.resolution.longest_question <= now.room) return;
+  throw Failure(now.position + now.room == trained_context
+                    ? "a question does not fit after the document in the model's learned positions"
+                    : "a question does not fit after the document; raise -c or change --policy");
+}
+
+// Each reply starts from the document alone. Returns the last one's reason to stop.
+const char* reply_to_each(std::span<const Request> asks, const EngineHandle& engine,
+                          Scheduler& scheduler, ReplyWriter& writer) {
+  const char* stop_reason = "";
+  if (asks.size() > 1) call(shears_copy, engine.conversation(1), engine.conversation());
+  for (size_t i = 0; i < asks.size() && !writer.closed(); ++i) {
+    if (i > 0) call(shears_copy, engine.conversation(), engine.conversation(1));
+    const Slot& slot = scheduler.run(asks[i], writer);
+    writer.end_answer(slot);
+    if (asks[i].schema) writer.make_way_for_errors();
+    warn_if_json_is_cut_off(asks[i], slot);
+    stop_reason = slot.stop_reason();
   }
+  return stop_reason;
 }
 
 void run_once(RunFlags& given) {
   Document& document = given.prompt.open();
-  Opening opening(given.cache, given.engine.keep());
-  const Model model = given.engine.open_model();
-  const Script script(model, given.prompt.script_text());
-  const LoadedEngine engine(model, script.options_from(given.engine, model));
-  PromptReader reader(engine.handle());
-  ReplyWriter writer(given.json);
+  Opening opening(given);
+  const ModelHandle model = given.engine.open_model();
+  const size_t trained_context = info_of(model.get()).trained_context;
+  const Needs needs = given.prompt.needs(model.get(), {});
+  const EngineHandle engine = given.engine.create_engine(model.get(), needs);
+  Scheduler scheduler(engine.get());
+  ReplyWriter writer(engine, document, given.json);
+  opening.prepare(needs, document, Request::Goal::feed);
+  // One for each question, or one for the document itself.
+  std::vector<Request> asks(std::max<size_t>(needs.questions.size(), 1),
+                            given.prompt.request.defaults());
+  for (size_t i = 0; i < needs.questions.size(); ++i) asks[i].question = needs.questions[i];
 
   // Set-up ends here. Unless it fails or has a state to compare with, nothing below allocates.
-  RunSummary summary{.total_bytes = engine.footprint().total_bytes(),
-                     .kv_bytes = engine.footprint().plan.bytes(Category::kv),
-                     .kernels = given.engine.options.kernels};
+  const char* stop_reason = reason::kInterrupted;
+  uint64_t cached_tokens = 0;
   try {
     given.prompt.warn_if_input_is_ignored();
-    summary.cached_tokens = opening.read(script, document, reader);
-    given.sampling.sampling().apply_to(engine.handle());
-    given.prompt.schema().apply_to(engine.handle());
-    script.end_document(reader);
-    reply_to_each(script, engine, given, reader, writer, summary);
+    cached_tokens = opening.read(engine, scheduler, writer);
+    if (!needs.questions.empty()) {
+      scheduler.run({.goal = Request::Goal::end_document}, writer);
+      require_room_for_questions(engine, trained_context);
+    }
+    stop_reason = reply_to_each(asks, engine, scheduler, writer);
   } catch (const Interrupted&) {
-    reader.erase_progress();
-    summary.stop_reason = reason::kInterrupted;
+    writer.erase_progress();
   }
   writer.make_way_for_errors();
   given.prompt.warn_if_input_is_ignored();
-  if (summary.stop_reason == reason::kEndOfPositions) {
-    note("the reply ends here because the model has learned only %zu positions",
-         model.shape().trained_context);
+  if (stop_reason == reason::kEndOfPositions) {
+    note("the reply ends here because the model has learned only %zu positions", trained_context);
   }
-  const shears_statistics statistics = statistics_of(engine.handle());
-  summary.prompt_tokens = reader.tokens();
-  summary.evicted = statistics.evicted;
-  summary.prompt_speed = speed(reader.tokens(), reader.seconds());
-  summary.decode_speed = speed(statistics.decoded_tokens, statistics.decode_seconds);
-  writer.finish(summary);
+  writer.finish(stop_reason, cached_tokens);
   throw_if_interrupted();
   opening.throw_if_unsaved();
-}
-
-void summarize(const Lines::Totals& totals, double seconds, const LoadedEngine& engine) {
-  const auto warn_of = [&](uint64_t lines, const char* what) {
-    if (lines > 0) warn("%" PRIu64 " of %" PRIu64 " lines %s", lines, totals.lines, what);
-  };
-  warn_of(totals.refused, R"(could not be read; each has an "error")");
-  warn_of(totals.cut_off, R"(have no "value", since their JSON was cut off; see "stop_reason")");
-  warn_of(totals.overflowed,
-          "overflowed the cache, so tokens were evicted; a larger -c keeps them");
-  uint64_t prompt_tokens = 0;
-  for (size_t i = 0; engine.handle(i) != nullptr; ++i) {
-    prompt_tokens += statistics_of(engine.handle(i)).prompt_tokens;
-  }
-  std::fprintf(stderr,
-               "[%" PRIu64 " lines at %.1f/s, read %" PRIu64 " tokens, generated %" PRIu64
-               " | memory %s | %s]\n",
-               totals.lines, speed(totals.lines, seconds), prompt_tokens, totals.generated_tokens,
-               SizeText(engine.footprint().total_bytes()).c_str(),
-               shears_engine_kernels(engine.api()));
-}
-
-// What stands before each line. The schema moves there from `text`, so that it is read once.
-std::string take_prefix(const std::string& prompt, ScriptText& text) {
-  std::string prefix = prompt + std::exchange(text.instruction, {});
-  if (prompt.empty()) prefix.erase(0, prefix.find_first_not_of('\n'));
-  return prefix.empty() ? prefix : prefix + "\n\n";
-}
-
-void run_on_lines(RunFlags& given) {
-  LineInput input(given.prompt.path());
-  Opening opening(given.cache, given.engine.keep());
-  const Model model = given.engine.open_model();
-  ScriptText text = given.prompt.script_text();
-  const std::string prefix = take_prefix(given.prompt.lines_prompt(), text);
-  const Script script(model, text);
-  const EngineFlags::Needs needs = Lines::needs(given.parallel.value_or(Lines::kDefaultParallel));
-  const LoadedEngine engine(model, script.options_from(given.engine, model, needs),
-                            needs.buffer_bytes);
-  Lines lines(engine, script, given.sampling.sampling(), given.prompt.schema().given());
-
-  const Stopwatch watch;
-  {
-    PromptReader reader(engine.handle());
-    Document document(prefix);
-    opening.read(script, document, reader);
-    given.prompt.schema().apply_to(engine.handle());
-    call(shears_read_ahead, engine.handle());
-  }
-  const Lines::Totals totals = lines.apply(input);
-  summarize(totals, watch.seconds(), engine);
-  throw_if_interrupted();
-  opening.throw_if_unsaved();
-}
-
-void run(RunFlags& given) {
-  if (given.parallel && !given.prompt.by_lines()) throw UsageError("--parallel needs --lines");
-  given.prompt.settle();
-  given.sampling.settle(given.prompt.escapes());
-  given.engine.choose_kernels();
-  given.prompt.by_lines() ? run_on_lines(given) : run_once(given);
 }
 
 Action declare_run(Flags& flags) {
   const auto given = std::make_shared<RunFlags>();
   given->prompt.declare(flags);
-  flags.count("-np,--parallel", given->parallel, 1, limits::kConversations - 1,
+  flags.count("-np,--parallel", given->parallel, 1, SHEARS_MAX_CONVERSATIONS - 1,
               "The lines that are decoded together, each with a cache of its own (default: 8)");
   given->cache.declare(flags,
                        "Save the prompt in FILE as it was read. A later prompt that starts with it "
                        "reads only the rest");
   flags.toggle("--json", given->json, "Print one JSON object in place of the text");
-  given->sampling.declare(flags);
+  given->prompt.request.declare_sampling(flags);
   given->engine.declare(flags);
-  return [given] { run(*given); };
+  return [given] {
+    if (given->parallel && !given->prompt.by_lines()) throw UsageError("--parallel needs --lines");
+    given->prompt.settle();
+    given->engine.choose_kernels();
+    given->prompt.by_lines() ? run_on_lines(*given) : run_once(*given);
+  };
 }
 
 }  // namespace
+
+void Opening::prepare(const Needs& needs, Document& document, Request::Goal goal) {
+  document_ = &document;
+  // A save would read ahead anyway, but without showing its progress.
+  request_ = {.goal = given_.cache.saves() ? Request::Goal::read_ahead : goal,
+              .messages = given_.prompt.request.opening(),
+              .text_flags = needs.turns.text_flags};
+  request_.messages.push_back({.role = SHEARS_USER, .document = &document});
+  if (!needs.ask_after) request_.steering = needs.questions;
+}
+
+uint64_t Opening::read(const EngineHandle& engine, Scheduler& scheduler, Sink& sink) {
+  const PromptFlags& prompt = given_.prompt;
+  Hash script;
+  script.add(
+      script_hash(prompt.request.turns, engine,
+                  prompt.asks_after() ? std::span<const std::string>() : prompt.questions()));
+  script.add(given_.engine.keep());
+  shears_conversation* conversation = engine.conversation();
+  const bool resumed = saved_ && resume(saved_->script == script.value(), conversation);
+  const uint64_t cached_tokens = statistics_of(conversation).position;
+  if (resumed) {
+    request_.messages = {{.role = Message::kContinued, .document = document_}};
+    request_.steering.clear();
+  } else {
+    check(attempt(shears_pin, conversation, given_.engine.keep()), "--keep");
+  }
+  scheduler.run(request_, sink);
+
+  const TextMark mark = document_->mark();
+  if (!given_.cache.saves() || (resumed && mark == saved_->document)) return cached_tokens;
+  try {
+    save_state(conversation, given_.cache.path(),
+               {.kind = StateNote::Kind::run, .script = script.value(), .document = mark});
+  } catch (const CannotSave& failure) {
+    warn("%s", failure.what());
+    unsaved_ = true;
+  }
+  return cached_tokens;
+}
+
+bool Opening::resume(bool same_script, shears_conversation* conversation) const {
+  const std::string& path = given_.cache.path();
+  const shears_error loaded = attempt(shears_load_state, conversation, path.c_str());
+  // With another system prompt or question, the same flags give another cache.
+  if (same_script || loaded.code != SHEARS_OTHER_OPTIONS) check(loaded, path);
+  if (same_script && document_->skip_if_it_starts_with(saved_->document)) return true;
+  note("%s is not used, since %s", path.c_str(),
+       same_script ? "the prompt does not start with what it read"
+                   : "it was read under another question, system prompt, --reasoning or --keep");
+  call(shears_clear, conversation);
+  return false;
+}
+
+void Opening::throw_if_unsaved() const {
+  if (unsaved_) throw Failure("the prompt was not saved in " + given_.cache.path());
+}
 
 const Command kRunCommand{
     "run", "Generate text from a prompt, a file or a pipe",

@@ -8,9 +8,9 @@
 #include <random>
 
 #include "tools/lab/commands.h"
+#include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/peaks.h"
 #include "tools/support/engine/engine_flags.h"
-#include "tools/support/engine/loaded_engine.h"
 #include "tools/support/files/json.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
@@ -105,10 +105,10 @@ class Bench {
       // The first is a short warm-up.
       const size_t max = repetition == 0 ? options_.chunk : SIZE_MAX;
       const Stopwatch watch;
-      read(engine_.conversation(), std::min(test.prompt, max));
+      read(engine_.sequence(), std::min(test.prompt, max));
       for (size_t i = 0; i < std::min(test.generated, max / 16); ++i) {
         const Stopwatch token;
-        read(engine_.conversation(), 1);
+        read(engine_.sequence(), 1);
         if (repetition > 0) test.token_seconds.push_back(token.seconds());
       }
       const auto tokens = static_cast<double>(test.prompt + test.generated);
@@ -144,11 +144,11 @@ class Bench {
 
   // A second conversation keeps the depth, so that it is read only once.
   void go_to_depth(size_t depth) {
-    Sequence& saved = engine_.conversation(depth == 0 ? 0 : 1);
+    Sequence& saved = engine_.sequence(depth == 0 ? 0 : 1);
     if (saved.cache().position() > depth) saved.cache().clear();
     check(saved.cache().pin(options_.cache.max_pinned));
     read(saved, depth - static_cast<size_t>(saved.cache().position()));
-    engine_.conversation().copy_from(saved);
+    engine_.sequence().copy_from(saved);
   }
 
   // Every weight but an embedding that is only looked up, and every slot in use.
@@ -229,9 +229,10 @@ void print_table(const std::vector<Test>& tests, const EngineOptions& options, c
 void measure(BenchFlags& given) {
   std::vector<Test> tests = list_tests(given);
   given.engine.choose_kernels();
-  if (std::ranges::max(given.depths) > 0) given.engine.options.conversations = 2;
-  const Model model = given.engine.open_model();
-  const EngineOptions options = given.engine.options_for(model);
+  const size_t sequences = std::ranges::max(given.depths) > 0 ? 2 : 1;
+  const Model model = open_model(given.engine.model_name());
+  const EngineOptions options =
+      options_for_tokens(given.engine, model, sequences, /*all_logits=*/false);
 
   Bench bench(model, options);
   Peaks peaks;

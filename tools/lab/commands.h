@@ -5,6 +5,7 @@
 
 namespace shears {
 
+extern const Command kPlanCommand;
 extern const Command kInspectCommand;
 extern const Command kTokenizeCommand;
 extern const Command kPerplexityCommand;

@@ -9,10 +9,10 @@
 #include <sstream>
 
 #include "tools/lab/commands.h"
+#include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/prediction.h"
 #include "tools/lab/measure/sample.h"
 #include "tools/support/engine/engine_flags.h"
-#include "tools/support/engine/loaded_engine.h"
 #include "tools/support/files/json.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
@@ -33,19 +33,21 @@ struct PerplexityFlags {
 
 // One cache, and its sums over the scored tokens.
 struct Reading {
-  Reading(const Model& model, const EngineOptions& options)
-      : engine(model, options),
+  Reading(const Model& model, const EngineOptions& chosen)
+      : options(chosen),
+        engine(model, options),
         budget(unwrap(Budget::split(model.shape(), options.cache))),
         vocabulary(model.shape().vocabulary) {}
 
   void read(std::span<const Token> tokens, Logits logits) const {
-    const Run run{&engine.conversation(), tokens, logits};
+    const Run run{&engine.sequence(), tokens, logits};
     check(engine->forward({&run, 1}));
   }
   double mean(double sum) const { return sum / static_cast<double>(scored); }
   double perplexity() const { return std::exp(mean(loss)); }
   uint64_t kv_bytes() const { return engine.footprint().plan.bytes(Category::kv); }
 
+  EngineOptions options;
   LoadedEngine engine;
   Budget budget;
   size_t vocabulary;
@@ -118,7 +120,7 @@ nlohmann::ordered_json json_of(const Reading& reading, const std::optional<Readi
                                  {"scored", reading.scored},
                                  {"kv_bytes", reading.kv_bytes()},
                                  {"mean_slots", reading.budget.mean_slots()},
-                                 {"evicted", reading.engine.conversation().cache().evicted()}};
+                                 {"evicted", reading.engine.sequence().cache().evicted()}};
   if (full) {
     json["full_perplexity"] = full->perplexity();
     json["kl"] = reading.mean(reading.divergence);
@@ -134,8 +136,8 @@ void print_readings_json(const PerplexityFlags& given, const Readings& readings,
     (given.cases.empty() ? json : json["cases"].emplace_back()) = json_of(reading, readings.full);
   }
   json["weights"] = weights;
-  json["isa"] = given.engine.options.kernels->isa;
-  json["kernels"] = given.engine.options.kernels->name;
+  json["isa"] = readings.cases.front().options.kernels->isa;
+  json["kernels"] = readings.cases.front().options.kernels->name;
   std::puts(dump_json(json).c_str());
 }
 
@@ -156,7 +158,7 @@ void print_readings_text(const PerplexityFlags& given, const Readings& readings,
                 given.kl_model ? " and the weights of --kl-model" : "");
   }
   std::printf("Over %zu tokens, with %s weights and %s kernels\n", readings.cases.front().scored,
-              weights, given.engine.options.kernels->name);
+              weights, readings.cases.front().options.kernels->name);
 }
 
 void require_same_vocabulary(const Reading& reading, const Reading& full) {
@@ -194,33 +196,34 @@ void measure(PerplexityFlags& given) {
                      " tokens read");
   }
   given.engine.choose_kernels();
-  given.engine.options.all_logits = true;
   const std::list<EngineFlags> cases = flags_of_cases(given);
   if ((given.kl || cases.size() > 1) && std::ranges::any_of(cases, &EngineFlags::limits_memory)) {
     throw UsageError(
         "--kl and --case run several engines, which --memory cannot bound; use --kv-memory");
   }
   given.sample.open();
-  const Model model = given.engine.open_model();
+  const Model model = open_model(given.engine.model_name());
   given.sample.fit_to(model.shape().max_positions());
   std::optional<Model> reference;
   if (given.kl_model) reference.emplace(open_model(*given.kl_model));
 
   Readings readings;
   for (const EngineFlags& flags : cases) {
-    Reading& reading = readings.cases.emplace_back(model, flags.options_for(model));
+    Reading& reading = readings.cases.emplace_back(
+        model, options_for_tokens(flags, model, 1, /*all_logits=*/true));
     if (!given.cases.empty()) reading.name = given.cases[readings.cases.size() - 1];
-    check(reading.engine.conversation().cache().pin(flags.keep()), "--keep");
+    check(reading.engine.sequence().cache().pin(flags.keep()), "--keep");
   }
   const std::vector<Token> tokens =
       given.sample.read(*readings.cases.front().engine, given.score_from.value_or(1) + 1);
   for (const Reading& reading : readings.cases) {
-    if (tokens.size() - 1 <= reading.engine.conversation().cache().room()) continue;
+    if (tokens.size() - 1 <= reading.engine.sequence().cache().room()) continue;
     throw Failure("with --policy none, " + std::to_string(tokens.size()) + " tokens need -c " +
                   std::to_string(tokens.size()));
   }
   if (given.kl) {
-    add_full_cache(readings, reference ? *reference : model, given.engine.options, tokens.size());
+    add_full_cache(readings, reference ? *reference : model, readings.cases.front().options,
+                   tokens.size());
   }
 
   score(tokens, given.score_from.value_or(tokens.size() / 2), readings);

@@ -11,11 +11,11 @@
 #include "runtime/text/encoder.h"
 #include "tools/lab/commands.h"
 #include "tools/lab/measure/text_coder.h"
-#include "tools/support/engine/output.h"
 #include "tools/support/files/text_input.h"
 #include "tools/support/hub/resolve.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/interrupt.h"
+#include "tools/support/program/output.h"
 
 namespace shears {
 namespace {

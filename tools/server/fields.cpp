@@ -4,8 +4,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "runtime/base/status.h"
 #include "tools/server/http_error.h"
+#include "tools/support/program/failure.h"
 
 namespace shears {
 namespace {

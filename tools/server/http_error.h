@@ -20,13 +20,6 @@ struct HttpError : std::runtime_error {
   std::string param;  // The field at fault, if one is.
 };
 
-inline HttpError system_prompt_too_long(const std::string& sizes) {
-  return {400, "context_length_exceeded",
-          "the system prompt is too long to pin (" + sizes +
-              "); shorten it, or raise the server's --max-pinned and -c",
-          "messages"};
-}
-
 inline HttpError shutting_down() { return {503, "shutting_down", "the server is shutting down"}; }
 
 }  // namespace shears

@@ -12,7 +12,7 @@
 #include <string>
 
 #include "tools/server/http_error.h"
-#include "tools/server/request.h"
+#include "tools/support/engine/request.h"
 
 namespace shears {
 

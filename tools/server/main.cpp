@@ -6,9 +6,9 @@
 #include "tools/cli/commands.h"
 #include "tools/server/http.h"
 #include "tools/server/routes.h"
-#include "tools/server/scheduler.h"
-#include "tools/support/engine/script.h"
+#include "tools/server/slots.h"
 #include "tools/support/program/console.h"
+#include "tools/support/program/interrupt.h"
 
 namespace shears {
 namespace {
@@ -25,37 +25,29 @@ void serve(ServeFlags& given) {
   keep_the_heap_small();
   given.settle();
   const Listener listener(given.host, given.port);
-  const Model model = given.engine.open_model();
-  const Script script(model, given.turns.text());
+  const ModelHandle model = given.engine.open_model();
   const Capacity& capacity = given.capacity;
-  const EngineOptions options =
-      script.options_from(given.engine, model, capacity.needs(given.engine, model));
-  const LoadedEngine engine(model, options, capacity.buffer_bytes());
-  check(attempt(shears_pin, engine.handle(), given.engine.keep()), "--keep");
+  const Needs needs = capacity.needs(given.request.turns);
+  const EngineHandle engine = given.engine.create_engine(model.get(), needs);
+  check(attempt(shears_pin, engine.conversation(), given.engine.keep()), "--keep");
 
-  Metrics metrics(capacity.parallel, engine.footprint().total_bytes());
+  Metrics metrics(capacity.parallel, engine.resolution.memory_bytes);
   JobQueue queue(capacity.requests());
-  Routes routes(given, queue, metrics);
+  Routes routes(given, needs.turns.is_raw(model.get()), queue, metrics);
   const Acceptor acceptor(listener, capacity.connections(),
                           std::chrono::seconds(given.idle_seconds),
                           [&](Connection& connection) { routes.serve(connection); });
   // It is destroyed first, which ends the jobs that connections wait for.
-  Scheduler scheduler(engine,
-                      {.engine = engine.api(),
-                       .keep = given.engine.keep(),
-                       .pinnable = unwrap(Budget::split(model.shape(), options.cache)).pinnable(),
-                       .text_flags = flags_of(script.text().controls),
-                       .has_raw_turns = script.is_raw(),
-                       .metrics = metrics},
-                      queue);
+  ServerSlots slots(engine, given.engine.keep(), metrics, queue);
   catch_repeated_signals();
   if (!listener.is_loopback() && given.api_key.empty()) {
     warn("anyone who can reach this address can use the server; set --api-key");
   }
   std::fprintf(stderr, "listening on %s [%zu conversations | memory %s | %s]\n",
                listener.url().c_str(), capacity.parallel,
-               SizeText(engine.footprint().total_bytes()).c_str(), options.kernels->name);
-  scheduler.run_until_interrupted();
+               SizeText(engine.resolution.memory_bytes).c_str(),
+               shears_engine_kernels(engine.get()));
+  slots.run_until_interrupted();
 }
 
 Action declare(Flags& flags) {

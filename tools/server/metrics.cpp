@@ -49,8 +49,8 @@ std::string Metrics::text(size_t queued) const {
     text += "shears_responses_total{status=\"" + std::to_string(status) + "\"} " +
             std::to_string(count) + "\n";
   }
-  return text + metric("shears_conversations", seats_, "The conversations of --parallel.") +
-         metric("shears_conversations_busy", busy_seats.load(), "Those that serve a request now.") +
+  return text + metric("shears_conversations", slots_, "The conversations of --parallel.") +
+         metric("shears_conversations_busy", busy_slots.load(), "Those that serve a request now.") +
          metric("shears_requests_queued", queued, "Requests that wait for a conversation.") +
          metric("shears_prompt_tokens_total", read_tokens_, "Tokens of prompts that were read.") +
          metric("shears_cached_tokens_total", cached_tokens_,

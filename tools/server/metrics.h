@@ -14,7 +14,7 @@ namespace shears {
 
 class Metrics {
  public:
-  Metrics(size_t seats, uint64_t planned_bytes) : seats_(seats), planned_bytes_(planned_bytes) {}
+  Metrics(size_t slots, uint64_t planned_bytes) : slots_(slots), planned_bytes_(planned_bytes) {}
 
   void count_response(int status);
   // The statistics are those of its conversation.
@@ -24,10 +24,10 @@ class Metrics {
   // In Prometheus's text format.
   std::string text(size_t queued) const;
 
-  std::atomic<size_t> busy_seats = 0;
+  std::atomic<size_t> busy_slots = 0;
 
  private:
-  size_t seats_;
+  size_t slots_;
   uint64_t planned_bytes_;
   mutable std::mutex mutex_;
   std::map<int, uint64_t> responses_;

@@ -4,7 +4,7 @@
 
 #include <ctime>
 
-#include "runtime/base/stopwatch.h"
+#include "tools/support/program/console.h"
 
 namespace shears {
 namespace {
@@ -54,10 +54,10 @@ void refuse_web_pages(const Exchange& exchange) {
 
 }  // namespace
 
-Routes::Routes(const ServeFlags& given, JobQueue& queue, Metrics& metrics)
+Routes::Routes(const ServeFlags& given, bool has_raw_turns, JobQueue& queue, Metrics& metrics)
     : model_{given.alias, std::time(nullptr)},
       body_bytes_(given.capacity.body_bytes),
-      defaults_{given.sampling.sampling(), given.sampling.has_seed(), given.turns.text().system},
+      defaults_{given.request, has_raw_turns},
       queue_(queue),
       metrics_(metrics) {
   // In any case, so that a failure of OpenSSL comes at the start.
@@ -106,18 +106,17 @@ void Routes::authorize(const Exchange& exchange) const {
       is_bearer ? "the API key is wrong" : "send the API key as Authorization: Bearer KEY");
 }
 
-Request Routes::read_request(Exchange& exchange, bool is_chat) {
+CompletionRequest Routes::read_request(Exchange& exchange, bool is_chat) {
   const std::string body = exchange.read_body(body_bytes_);
   const std::lock_guard lock(parsing_);
-  return Request::parse(body, is_chat, defaults_);
+  return CompletionRequest::parse(body, is_chat, defaults_);
 }
 
 // Even a stream waits a while for the prompt to be read, which may fail with a status of its own.
 void Routes::complete(Exchange& exchange, bool is_chat) {
   exchange.check_body(body_bytes_);
   Ticket ticket = queue_.admit();
-  Request request = read_request(exchange, is_chat);
-  const Request::Form form = request.form;
+  auto [form, request] = read_request(exchange, is_chat);
   const auto outbox = std::make_shared<Outbox>(form.streams);
   const auto subscription = std::make_shared<Subscription>(outbox);
   queue_.push({std::move(ticket), std::move(request), outbox});

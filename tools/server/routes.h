@@ -7,14 +7,15 @@
 #include "tools/server/http.h"
 #include "tools/server/job.h"
 #include "tools/server/metrics.h"
-#include "tools/server/response.h"
+#include "tools/server/openai.h"
 #include "tools/server/serve_flags.h"
+#include "tools/support/files/digest.h"
 
 namespace shears {
 
 class Routes {
  public:
-  Routes(const ServeFlags& given, JobQueue& queue, Metrics& metrics);
+  Routes(const ServeFlags& given, bool has_raw_turns, JobQueue& queue, Metrics& metrics);
 
   void serve(Connection& connection);
 
@@ -22,14 +23,14 @@ class Routes {
   void route(Exchange& exchange);
   void authorize(const Exchange& exchange) const;
   void complete(Exchange& exchange, bool is_chat);
-  Request read_request(Exchange& exchange, bool is_chat);
+  CompletionRequest read_request(Exchange& exchange, bool is_chat);
   void respond(Exchange& exchange, int status, std::string json);
   void refuse(Exchange& exchange, const HttpError& error);
 
   ModelCard model_;
   std::optional<Digest> key_;
   uint64_t body_bytes_;
-  Request::Defaults defaults_;
+  RequestDefaults defaults_;
   JobQueue& queue_;
   Metrics& metrics_;
   std::mutex parsing_;  // The plan has the memory for one at a time.

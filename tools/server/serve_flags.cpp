@@ -31,7 +31,7 @@ void ServeFlags::declare(Flags& flags) {
                  api_key = value;
                });
   flags.text("-a,--alias", "NAME", alias, "The model's name in responses");
-  flags.count("-np,--parallel", capacity.parallel, 1, limits::kConversations,
+  flags.count("-np,--parallel", capacity.parallel, 1, SHEARS_MAX_CONVERSATIONS,
               "The conversations that are decoded together, each with a cache of its own");
   flags.count("--queue", capacity.queue, 0, limits::kQueuedRequests,
               "The further requests that may wait");
@@ -46,15 +46,13 @@ void ServeFlags::declare(Flags& flags) {
       "--idle-timeout", idle_seconds, 1, 3600,
       "The seconds that a client may be silent, take for its headers, or leave a response unread. "
       "A body may take six times as long");
-  turns.declare(flags);
-  sampling.declare(flags);
-  engine.options.chunk = Capacity::kChunk;
+  request.declare_turns(flags);
+  request.declare_sampling(flags);
   engine.declare(flags);
 }
 
 void ServeFlags::settle() {
-  turns.settle();
-  sampling.settle(turns.escapes());
+  request.settle();
   engine.choose_kernels();
   if (api_key.empty()) api_key = setting("SHEARS_API_KEY");
   if (alias.empty()) alias = public_name(chosen_model(engine.model_name()));

@@ -3,12 +3,36 @@
 
 #include <string>
 
-#include "tools/server/capacity.h"
 #include "tools/support/engine/engine_flags.h"
-#include "tools/support/engine/sampling_flags.h"
-#include "tools/support/engine/turn_flags.h"
+#include "tools/support/engine/request_flags.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
+
+// How much the server takes on at once, and the memory that this needs beside the engine's block.
+struct Capacity {
+  size_t requests() const { return parallel + queue; }
+  // The spare ones are for /health, /metrics and refusals, while all others hold requests.
+  size_t connections() const { return requests() + limits::kSpareConnections; }
+
+  // A connection has a stack, a reply and its JSON, and a request has its turns and a schema. One
+  // at a time is parsed, and JSON such as [[],[],...] grows about 30 times.
+  uint64_t buffer_bytes() const {
+    constexpr uint64_t kLibraries = 6 << 20;
+    constexpr uint64_t kConnection = 512 << 10;
+    const uint64_t request = 2 * body_bytes + limits::kAutomatonBytes + limits::kSchemaBytes;
+    const uint64_t parser = 32 * body_bytes + limits::kSchemaEffort;
+    return kLibraries + connections() * kConnection + requests() * request + parser;
+  }
+
+  Needs needs(const TurnStyle& turns) const {
+    return {SHEARS_FOR_SERVER, parallel, buffer_bytes(), turns};
+  }
+
+  size_t parallel = 4;
+  size_t queue = 16;
+  uint64_t body_bytes = 1 << 20;
+};
 
 struct ServeFlags {
   void declare(Flags& flags);
@@ -21,8 +45,7 @@ struct ServeFlags {
   std::string alias;
   size_t idle_seconds = 10;
   Capacity capacity;
-  TurnFlags turns;
-  SamplingFlags sampling;
+  RequestFlags request;
   EngineFlags engine;
 };
 

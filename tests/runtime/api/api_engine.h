@@ -11,7 +11,7 @@
 #include "tests/support/mentions.h"
 #include "tests/support/tested_kernels.h"
 #include "tests/support/tiny_model.h"
-#include "tools/support/engine/api_call.h"
+#include "tools/support/engine/api.h"
 
 namespace shears {
 

@@ -1,5 +1,5 @@
 // Late pins. What the model then computes is held to the naive decoder in decode/families_test.cpp.
-#include "runtime/api/handles.h"
+#include "runtime/api/boundary.h"
 #include "tests/runtime/api/replies.h"
 #include "tests/support/tiny_model.h"
 
@@ -8,7 +8,7 @@ namespace {
 
 // The keys and values of the pinned slots, in every head that has pins.
 std::vector<std::byte> pinned_vectors(const shears_conversation* conversation) {
-  const Cache& cache = conversation->core->cache();
+  const Cache& cache = from_handle(conversation)->sequence().cache();
   std::vector<std::byte> all;
   for (const Head& head : cache.heads()) {
     SlotRecord record(head);
@@ -76,7 +76,7 @@ TEST_CASE("nor is one lost where a head with a window has fewer slots than there
   TinyOptions family = tiny_family(kGemma3);
   family.shape.window = 100;
   const ApiModel tiny{TinyModel(family)};
-  const MadeProfile made(tiny.model->core, made_errors({0.01F, 0.01F, 9, 9}, {256}));
+  const MadeProfile made(*from_handle(tiny.model), made_errors({0.01F, 0.01F, 9, 9}, {256}));
   shears_engine_options options = options_to_pin();
   options.budget = 96;
   options.profile = made.file.data();

@@ -22,8 +22,6 @@ size_t allocations_in(Work work) {
 bool converse(const TestEngine& engine, std::string_view text) {
   Sequence& conversation = engine.conversation();
   bool ok = conversation.cache().pin(6).ok();
-  const std::string_view stops[] = {"never said"};
-  ok &= conversation.reply().reset(stops).ok();
   ok &= conversation.sampler().reset({.top_k = 0, .repeat_penalty = 1.1F, .seed = 3}).ok();
 
   std::array<Token, 2048> tokens{};
@@ -36,11 +34,9 @@ bool converse(const TestEngine& engine, std::string_view text) {
   engine.conversation(1).copy_from(conversation);
   for (int i = 0; i < 40; ++i) {
     const Token token = *engine->sample(conversation);
-    conversation.reply().push(engine->tokenizer().piece(token));
     const Run runs[] = {{&conversation, {&token, 1}}, {&engine.conversation(1), {&token, 1}}};
     ok &= engine->forward(runs).ok();
   }
-  conversation.reply().flush();
   ok &= conversation.cache().position() > kTinyShape.trained_context;
   ok &= !engine->feed(conversation, {}).ok();
   ok &= engine->reset_to_pinned(conversation).ok();

@@ -14,9 +14,9 @@
 #include "tools/lab/analyze/markup.h"
 #include "tools/lab/analyze/report.h"
 #include "tools/lab/commands.h"
+#include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/sample.h"
 #include "tools/support/engine/engine_flags.h"
-#include "tools/support/engine/loaded_engine.h"
 #include "tools/support/files/output_file.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
@@ -86,7 +86,7 @@ struct AnalyzeFlags {
 };
 
 void check_usage(const AnalyzeFlags& given) {
-  if (!given.engine.options.cache.policy->evicts()) {
+  if (const char* policy = given.engine.options.policy; policy && !find_policy(policy)->evicts()) {
     throw UsageError("--policy none evicts nothing, so there is no loss to analyze");
   }
   if (given.engine.limits_memory()) {
@@ -103,7 +103,7 @@ void read_through(std::span<const Token> tokens, const LoadedEngine& engine, Ana
   Progress progress;
   for (size_t read = 0; read < tokens.size();) {
     // It is in the logits that the engine finds numbers that are not finite.
-    const Run run{&engine.conversation(),
+    const Run run{&engine.sequence(),
                   tokens.subspan(read, std::min(engine->chunk(), tokens.size() - read)),
                   Logits::last};
     check(engine->forward({&run, 1}, &analyzer));
@@ -126,9 +126,9 @@ void analyze(AnalyzeFlags& given) {
   require_replaceable(given.page, FileKind::other);
   given.engine.choose_kernels();
   given.sample.open();
-  const Model model = given.engine.open_model();
+  const Model model = open_model(given.engine.model_name());
   const Shape& shape = model.shape();
-  EngineOptions options = given.engine.options_for(model);
+  EngineOptions options = options_for_tokens(given.engine, model, 1, /*all_logits=*/false);
   // Beyond the model's reach, a cache that holds everything is no standard to measure against.
   given.sample.fit_to(reach_of(shape));
   EngineOptions full = options;
@@ -138,7 +138,8 @@ void analyze(AnalyzeFlags& given) {
   // Slots that a head could never fill would count toward B, and keep nothing.
   options.cache.horizon = options.cache.horizon.value_or(std::max(tokens.size(), kMinBudget));
 
-  require_further_room(Analyzer::bytes(shape, options.cache, tokens.size()), "the analysis");
+  require_further_room(options, Analyzer::bytes(shape, options.cache, tokens.size()),
+                       "the analysis");
   Analyzer analyzer(shape, options,
                     {.tokens = tokens.size(),
                      .pinned = given.engine.keep(),

@@ -5,9 +5,9 @@
 #include <random>
 
 #include "tools/lab/calibrate/error_meter.h"
+#include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/prediction.h"
 #include "tools/lab/measure/sample.h"
-#include "tools/support/engine/footprint.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/interrupt.h"
@@ -91,8 +91,8 @@ double run_trials(const Workbench& bench, std::span<const Token> text, std::span
                   const std::function<void()>& on_trial) {
   CacheOptions dithered = full_cache(text.size());
   dithered.value_type = SlotType::q8;
-  require_further_room(uint64_t{text.size()} * bench.shape.vocabulary * sizeof(float),
-                       "calibration");
+  require_further_room(
+      bench.options, uint64_t{text.size()} * bench.shape.vocabulary * sizeof(float), "calibration");
   std::vector<Reference> references;
   ActivationPatcher(bench, dithered)
       .read(text, {0, 0, bench.shape.kv_heads},
@@ -178,7 +178,7 @@ ErrorTable measure(const Workbench& bench, std::span<const CacheOptions> caches,
   uint64_t bytes = 0;
   for (const CacheOptions& cache : caches)
     bytes += unwrap(Budget::split(bench.shape, cache)).bytes();
-  require_further_room(bytes, "calibration");
+  require_further_room(bench.options, bytes, "calibration");
   ErrorMeter meter(bench.shape, bench.metric, bench.options, caches);
   Progress progress;
   size_t done = 0;

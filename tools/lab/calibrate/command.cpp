@@ -5,9 +5,9 @@
 
 #include "tools/lab/calibrate/calibration.h"
 #include "tools/lab/commands.h"
+#include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/sample.h"
 #include "tools/support/engine/engine_flags.h"
-#include "tools/support/engine/loaded_engine.h"
 #include "tools/support/files/output_file.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
@@ -32,7 +32,7 @@ std::filesystem::path output_path(const CalibrateFlags& given, const Model& mode
     require_replaceable(*given.output, FileKind::profile);
     return *given.output;
   }
-  const std::optional<std::filesystem::path> cached = cached_profile_path(model);
+  const std::optional<std::filesystem::path> cached = cached_profile_path(to_handle(model));
   if (!cached) throw Failure("there is no cache folder; give -o FILE, or set SHEARS_CACHE");
   if (Profile::built_in(model)) {
     warn("this will take the place of the built-in profile, until %s is deleted", cached->c_str());
@@ -72,7 +72,7 @@ void run(CalibrateFlags& given) {
   for (const std::string& file : given.files) {
     inputs.emplace_back(file, TextInputOptions{.skip_bytes = given.skip_bytes});
   }
-  const Model model = given.engine.open_model();
+  const Model model = open_model(given.engine.model_name());
   const size_t reach = reach_of(model.shape());
   size_t horizon = given.horizon.value_or(std::min(kDefaultHorizon, reach));
   if (horizon > reach || horizon < kMinHorizon) {
@@ -83,7 +83,8 @@ void run(CalibrateFlags& given) {
   OutputFile output(path);
 
   const Stopwatch watch;
-  EngineOptions options = given.engine.options;
+  EngineOptions options = unwrap(parse_options(model, given.engine.options));
+  check(apply_defaults(model, options));
   std::vector<Text> texts;
   if (inputs.empty()) texts.push_back(own_text(model, options, horizon));
   options.cache = full_cache(horizon);

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "tools/lab/eval/likelihood.h"
+#include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/sample.h"
-#include "tools/support/engine/loaded_engine.h"
 #include "tools/support/files/characters.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/interrupt.h"
@@ -44,10 +44,7 @@ std::vector<Trial> make_trials(const Setting& setting, std::span<const Item> ite
 EngineOptions options_for(const Setting& setting, std::span<const Trial> trials) {
   size_t choices = 0;
   for (const Trial& trial : trials) choices = std::max(choices, trial.prompt.branches.size());
-  EngineFlags flags = setting.flags;
-  flags.options.all_logits = true;
-  flags.options.conversations = choices;
-  return flags.options_for(setting.model);
+  return options_for_tokens(setting.flags, setting.model, choices, /*all_logits=*/true);
 }
 
 class Scorer {

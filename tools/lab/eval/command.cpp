@@ -6,7 +6,7 @@
 #include "runtime/base/status.h"
 #include "tools/lab/commands.h"
 #include "tools/lab/eval/report.h"
-#include "tools/support/engine/engine_flags.h"
+#include "tools/lab/measure/loaded_engine.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 
@@ -47,7 +47,7 @@ void evaluate_choices(const EvalFlags& given, const Task& task) {
                   std::to_string(given.choices.shots) + " needs " +
                   std::to_string(given.choices.shots + 1));
   }
-  const Model model = given.engine.open_model();
+  const Model model = open_model(given.engine.model_name());
   const ChoiceResult result = run_choices(given.setting_for(model), items, given.choices);
   report(given, task, given.choices, result);
 }
@@ -55,7 +55,7 @@ void evaluate_choices(const EvalFlags& given, const Task& task) {
 void evaluate_recall(const EvalFlags& given) {
   if (given.choices != ChoiceOptions()) warn("recall does not heed --items or --shots");
   TextInput book(given.paths.items, {.skip_bytes = given.skip_bytes});
-  const Model model = given.engine.open_model();
+  const Model model = open_model(given.engine.model_name());
   report(given, given.recall, run_recall(given.setting_for(model), book, given.recall));
 }
 

@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "tools/lab/eval/haystack.h"
+#include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/sample.h"
-#include "tools/support/engine/loaded_engine.h"
-#include "tools/support/engine/reply.h"
-#include "tools/support/engine/script.h"
+#include "tools/support/engine/scheduler.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/interrupt.h"
 
@@ -16,42 +15,50 @@ namespace {
 constexpr size_t kReplyTokens = 24;
 
 struct RecallTrial {
-  RecallCase recall_case;
-  Script script;
+  Fact fact;
+  Request request;
 };
 
-std::string reply_greedily(shears_conversation* conversation) {
-  shears_sampler_options greedy = default_sampler();
-  greedy.temperature = 0;
-  call(shears_set_sampler, conversation, &greedy);
-  std::string reply;
-  generate_reply(conversation, kReplyTokens, [&](std::string_view text) {
-    reply += text;
+struct ReplyCollector final : Sink {
+  bool on_text(std::string_view piece) override {
+    text += piece;
     return true;
-  });
-  throw_if_interrupted();
-  return reply;
+  }
+
+  std::string text;
+};
+
+// The request that `shears run -f DOCUMENT -p QUESTION --temp 0` makes.
+Request request_for(const RecallCase& made, bool raw, bool in_passing) {
+  Request request{.messages = {{SHEARS_USER, made.document}},
+                  .question = lead_to_question(made.fact.question, raw)};
+  if (in_passing) request.steering = {request.question};
+  request.sampling.options.temperature = 0;
+  request.sampling.max_tokens = kReplyTokens;
+  return request;
 }
 
-Answer ask(const LoadedEngine& engine, const RecallTrial& trial, size_t keep) {
-  call(shears_clear, engine.handle());
-  check(attempt(shears_pin, engine.handle(), keep), "--keep");
-  PromptReader reader(engine.handle());
-  trial.script.begin(reader);
-  reader.add(trial.recall_case.document, Controls::as_text);
-  trial.script.end_document(reader);
-  trial.script.ask(0, reader);
-  const std::string text = reply_greedily(engine.handle());
-  return {text, trial.recall_case.fact.is_in(text), reader.tokens(), reader.seconds()};
+Answer ask(Scheduler& scheduler, const RecallTrial& trial, size_t keep) {
+  shears_conversation* conversation = scheduler.slots()[0].conversation();
+  call(shears_clear, conversation);
+  check(attempt(shears_pin, conversation, keep), "--keep");
+  const shears_statistics before = statistics_of(conversation);
+  ReplyCollector reply;
+  scheduler.run(trial.request, reply);
+  throw_if_interrupted();
+  const shears_statistics after = statistics_of(conversation);
+  return {reply.text, trial.fact.is_in(reply.text), after.prompt_tokens - before.prompt_tokens,
+          after.prompt_seconds - before.prompt_seconds};
 }
 
 std::vector<Answer> ask_all(const Setting& setting, const EngineOptions& options,
                             std::span<const RecallTrial> trials, const std::string& title) {
   const LoadedEngine engine(setting.model, options);
+  Scheduler scheduler(engine.handle());
   Progress progress;
   std::vector<Answer> replies;
   for (const RecallTrial& trial : trials) {
-    replies.push_back(ask(engine, trial, setting.keep_under(options.cache)));
+    replies.push_back(ask(scheduler, trial, setting.keep_under(options.cache)));
     progress.show(replies.size(), trials.size(), "%s: %zu of %zu cases", title.c_str(),
                   replies.size(), trials.size());
   }
@@ -60,29 +67,29 @@ std::vector<Answer> ask_all(const Setting& setting, const EngineOptions& options
 
 // With room for the longest question.
 EngineOptions options_for(const Setting& setting, std::span<const RecallTrial> trials) {
-  EngineOptions widest = trials[0].script.options_from(setting.flags, setting.model);
-  for (const RecallTrial& trial : trials.subspan(1)) {
-    const EngineOptions options = trial.script.options_from(setting.flags, setting.model);
-    if (options.question_tokens > widest.question_tokens) widest = options;
+  std::optional<EngineOptions> widest;
+  for (const RecallTrial& trial : trials) {
+    const Needs needs{.turns = {.reasoning = false}, .questions = trial.request.steering};
+    const EngineOptions options = resolved_options(setting.flags, setting.model, needs);
+    if (!widest || options.question_tokens > widest->question_tokens) widest = options;
   }
-  return widest;
+  return *widest;
 }
 
 RecallRow run_row(const Setting& setting, const Haystack& haystack, const RecallOptions& given,
                   const FactKind& kind, size_t length) {
   const Shape& shape = setting.model.shape();
   RecallRow row{.kind = &kind, .length = length, .full_kv_bytes = full_kv_bytes(shape, length)};
+  const bool raw = TurnStyle().is_raw(to_handle(setting.model));
   std::vector<RecallTrial> trials;
   for (size_t i = 0; i < given.cases; ++i) {
     throw_if_interrupted();
     const double depth = (static_cast<double>(i) + 0.5) / static_cast<double>(given.cases);
-    RecallCase made =
+    const RecallCase made =
         haystack.make_case({&kind, length, depth, given.distractors}, {setting.seed, i});
     row.depths.push_back(depth);
     row.facts.push_back(made.fact);
-    const ScriptText text{
-        .questions = {made.fact.question}, .reasoning = false, .in_passing = given.in_passing};
-    trials.push_back({std::move(made), Script(setting.model, text)});
+    trials.push_back({made.fact, request_for(made, raw, given.in_passing)});
   }
 
   EngineOptions options = options_for(setting, trials);

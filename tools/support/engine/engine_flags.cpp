@@ -1,87 +1,77 @@
 #include "tools/support/engine/engine_flags.h"
 
 #include <algorithm>
+#include <cinttypes>
+#include <cstdio>
 
-#include "runtime/base/host.h"
-#include "runtime/base/limits.h"
-#include "runtime/decode/engine.h"
-#include "tools/support/engine/footprint.h"
+#include "tools/support/hub/cache.h"
 #include "tools/support/hub/resolve.h"
 #include "tools/support/program/console.h"
-#include "tools/support/program/failure.h"
 
 namespace shears {
 namespace {
 
-// The plan is the same for all of them, so `plan` takes another machine's too.
-constexpr std::string_view kIsas[] = {"scalar",     "avx2", "avx512",  "avx512bw",
-                                      "avx512vnni", "neon", "dotprod", "i8mm"};
+using Names = std::vector<const char*>;
 
-template <class Table, class Name = std::identity>
-std::string names_of(const Table& table, Name name = {}) {
-  std::string names;
-  for (const auto& row : table) {
-    if (!names.empty()) names += ", ";
-    names += std::invoke(name, row);
-  }
+// The plan is the same for all of them, so `plan` takes another machine's too.
+const Names kIsas = {"scalar",     "avx2", "avx512",  "avx512bw",
+                     "avx512vnni", "neon", "dotprod", "i8mm"};
+
+Names names_of(const char* option) {
+  Names names;
+  while (const char* name = shears_option_name(option, names.size())) names.push_back(name);
   return names;
 }
 
-// The index of the row with that name.
-template <class Table, class Name = std::identity>
-size_t choose(const std::string& value, const Table& table, Name name = {}) {
-  const auto found = std::ranges::find(table, value, name);
-  if (found != std::end(table)) return static_cast<size_t>(found - std::begin(table));
-  throw UsageError(std::string("'") + Printable(value).c_str() + "' is not one of " +
-                   names_of(table, name));
+std::string with_commas(const Names& names) {
+  std::string text;
+  for (const char* name : names) text += (text.empty() ? "" : ", ") + std::string(name);
+  return text;
 }
 
-void add_slot_type_flag(Flags& flags, const char* names, const std::string& of,
-                        std::optional<SlotType>& type) {
+const char* one_of(const Names& names, const std::string& value) {
+  const auto found = std::ranges::find(names, value);
+  if (found != names.end()) return *found;
+  throw UsageError(std::string("'") + Printable(value).c_str() + "' is not one of " +
+                   with_commas(names));
+}
+
+// For an option whose zero stands for the default, which the help gives in words.
+void add_count(Flags& flags, const char* names, size_t& target, size_t min, size_t max,
+               const char* help) {
+  flags.custom(names, "N", help, [=, &target](const std::string& value) {
+    target = static_cast<size_t>(
+        parse_integer(value, static_cast<int64_t>(min), static_cast<int64_t>(max)));
+  });
+}
+
+void add_switch(Flags& flags, const char* names, size_t& target, size_t bit, const char* help) {
+  flags.custom(names, "", help, [=, &target](const std::string&) { target |= bit; });
+}
+
+void add_slot_type(Flags& flags, const char* names, const std::string& of, const char*& type) {
   flags.custom(
       names, "TYPE",
-      "How " + of + " are stored: " + names_of(kSlotFormats, &SlotFormat::name) +
+      "How " + of + " are stored: " + option_names("key_type") +
           " (default: q8, or the best for a size that is given without -c; f16 with --lines)",
       [&type](const std::string& value) {
-        const std::string name = value == "q8_0" || value == "q4_0" ? value.substr(0, 2) : value;
-        type = static_cast<SlotType>(choose(name, kSlotFormats, &SlotFormat::name));
+        const bool has_suffix = value == "q8_0" || value == "q4_0";
+        type = named_option("key_type", has_suffix ? value.substr(0, 2) : value);
       });
 }
 
-std::string too_small(const char* flag, uint64_t given, const CacheOptions& cache, uint64_t min) {
-  const size_t slots = min_slots_for(cache);
-  return flag + (" gives " + exact_size(given)) + ", but even the least budget" +
-         (slots > kMinBudget ? " with room for the pins" : "") + ", -c " + std::to_string(slots) +
-         ", needs " + exact_size(min);
+// To the resolver, a limit of zero would be none.
+uint64_t limit_of(std::optional<uint64_t> bytes) {
+  return bytes ? std::max<uint64_t>(*bytes, 1) : 0;
 }
 
-// Half the usual slots in halves take the usual memory, and lose nothing of a text that fits.
-void suit_short_texts(const Shape& shape, CacheOptions& cache) {
-  constexpr size_t kSlots = kDefaultBudget / 2;
-  if (!cache.budget && shape.trained_context > kSlots) cache.budget = kSlots;
-  cache.horizon = cache.horizon.value_or(cache.budget.value_or(kSlots));
-  cache.key_type = cache.key_type.value_or(SlotType::f16);
-  cache.value_type = cache.value_type.value_or(SlotType::f16);
-}
-
-void require_sound(const Shape& shape, const CacheOptions& cache, size_t caches,
-                   const char* pin_flag) {
-  const Status status = Budget::split(shape, cache).status();
-  if (status.code() == Code::out_of_memory) {
-    throw Failure(too_small("--kv-memory", caches * *cache.kv_bytes, cache,
-                            caches * Budget::min_bytes(shape, cache)));
-  }
-  if (!status.ok()) throw Failure(pin_flag + (": " + std::string(status.message())) + "; raise -c");
+Failure too_small(const char* flag, uint64_t given, size_t min_budget, uint64_t min_bytes) {
+  return Failure(flag + (" gives " + exact_size(given)) + ", but even the least budget" +
+                 (min_budget > SHEARS_MIN_BUDGET ? " with room for the pins" : "") + ", -c " +
+                 std::to_string(min_budget) + ", needs " + exact_size(min_bytes));
 }
 
 }  // namespace
-
-Model open_model(const std::string& name) {
-  const std::string path = resolve_model(name).string();
-  Model model = unwrap(Model::open(path.c_str()), path);
-  check(Vocabulary::read(model.gguf()).status(), path);
-  return model;
-}
 
 void EngineFlags::declare(Flags& flags) {
   declare_model(flags);
@@ -95,121 +85,214 @@ void EngineFlags::declare_model(Flags& flags) {
 }
 
 void EngineFlags::declare_cache(Flags& flags) {
-  CacheOptions& cache = options.cache;
-  flags.count("-c,--ctx-size,--budget", cache.budget, kMinBudget, limits::kBudget,
-              "Slots for a KV head, on average. This limits memory, not length: a longer text is "
-              "still read whole, and its least important tokens are evicted (default: 1024, or "
-              "the trained context if that is smaller; 512 with --lines)");
+  add_count(flags, "-c,--ctx-size,--budget", options.budget, SHEARS_MIN_BUDGET, SHEARS_MAX_BUDGET,
+            "Slots for a KV head, on average. This limits memory, not length: a longer text is "
+            "still read whole, and its least important tokens are evicted (default: 1024, or "
+            "the trained context if that is smaller; 512 with --lines)");
   flags.custom("--kv-memory", "SIZE",
                "Take the largest budget whose cache fits in SIZE, such as 64M or 1.5G, up to -c",
-               [&cache](const std::string& value) { cache.kv_bytes = parse_bytes(value); });
-  flags.custom("--memory", "SIZE", "The same, for the whole process",
+               [this](const std::string& value) { kv_memory_ = parse_bytes(value); });
+  flags.custom("--memory", "SIZE",
+               "Take the largest budget with which the whole process fits in SIZE, up to -c",
                [this](const std::string& value) { memory_ = parse_bytes(value); });
-  flags.custom("--policy", "NAME",
-               "What to evict: scissorhands (the least attended; the default), paper (that rule as "
-               "first published), window (the oldest), h2o, keydiff or none (stop when full)",
-               [&cache](const std::string& value) {
-                 cache.policy = &policies()[choose(value, policies(), &Policy::name)];
-               });
+  flags.custom(
+      "--policy", "NAME",
+      "What to evict: scissorhands (the least attended; the default), paper (that rule as "
+      "first published), window (the oldest), h2o, keydiff or none (stop when full)",
+      [this](const std::string& value) { options.policy = named_option("policy", value); });
   flags.custom("--profile", "NAME",
                "How heads share the budget: auto (by the model's profile, under scissorhands; the "
                "default), uniform, late (more for later layers) or a file from shears calibrate",
-               [this](const std::string& value) { profile_ = ProfileChoice(value); });
-  flags.count("--horizon", cache.horizon, kMinBudget, limits::kBudget,
-              "Share the budget to suit texts of about N tokens; equally, if it covers them "
-              "(default: a few times the budget, and at least 2048)");
-  add_slot_type_flag(flags, "-ctk,--cache-type-k", "keys", cache.key_type);
-  add_slot_type_flag(flags, "-ctv,--cache-type-v", "values", cache.value_type);
-  flags.count("--keep", keep_, 0, limits::kBudget,
+               [this](const std::string& value) {
+                 profile_ = value;
+                 profile_file_.reset();
+               });
+  add_count(flags, "--horizon", options.horizon, SHEARS_MIN_BUDGET, SHEARS_MAX_BUDGET,
+            "Share the budget to suit texts of about N tokens; equally, if it covers them "
+            "(default: a few times the budget, and at least 2048)");
+  add_slot_type(flags, "-ctk,--cache-type-k", "keys", options.key_type);
+  add_slot_type(flags, "-ctv,--cache-type-v", "values", options.value_type);
+  flags.count("--keep", keep_, 0, SHEARS_MAX_BUDGET,
               "Never evict the first N tokens. A system prompt is pinned without asking");
-  flags.count("--max-pinned", cache.max_pinned, 0, limits::kBudget,
+  flags.count("--max-pinned", options.pinned_tokens, 0, SHEARS_MAX_BUDGET,
               "Set room aside in every head to pin N tokens");
 }
 
 void EngineFlags::declare_machine(Flags& flags) {
   flags.section("Machine");
-  options.threads = default_threads();
+  options.threads = shears_default_threads();
   flags.custom(
       "-t,--threads", "N",
       "Threads; -1 is one for each core (default: " + std::to_string(options.threads) + ")",
       [this](const std::string& value) {
-        if (value != "-1") options.threads = to_size(parse_integer(value, 1, limits::kThreads));
+        if (value == "-1") return;
+        options.threads = static_cast<size_t>(parse_integer(value, 1, SHEARS_MAX_THREADS));
       });
-  flags.count("-b,--batch-size", options.chunk, 1, limits::kChunk,
-              "The tokens of a prompt that are multiplied at once");
+  add_count(flags, "-b,--batch-size", options.chunk, 1, SHEARS_MAX_CHUNK,
+            "The tokens of a prompt that are multiplied at once (default: 128; 64 in the server)");
   flags.custom("--isa", "NAME",
-               "Use these kernels, not the fastest that this CPU has: " + names_of(kIsas),
-               [this](const std::string& value) { isa_ = kIsas[choose(value, kIsas)]; });
-  flags.toggle("--mlock", options.lock, "Lock the memory, so that it is never swapped out");
-  flags.custom("--no-repack", "", "Use the weights where they lie in the file, more slowly",
-               [this](const std::string&) { options.repack = false; });
-  flags.toggle("--onednn", options.onednn,
-               "Multiply prompts by float weights with oneDNN, which allocates as it runs");
+               "Use these kernels, not the fastest that this CPU has: " + with_commas(kIsas),
+               [this](const std::string& value) { isa_ = one_of(kIsas, value); });
+  add_switch(flags, "--mlock", options.flags, SHEARS_LOCK_MEMORY,
+             "Lock the memory, so that it is never swapped out");
+  add_switch(flags, "--no-repack", options.flags, SHEARS_NO_REPACK,
+             "Use the weights where they lie in the file, more slowly");
+  add_switch(flags, "--no-memory-check", options.flags, SHEARS_NO_MEMORY_CHECK,
+             "Start even if the system reports too little free memory, as it may under ZFS");
+  add_switch(flags, "--onednn", options.flags, SHEARS_ONEDNN,
+             "Multiply prompts by float weights with oneDNN, which allocates as it runs");
 }
 
+// The name of a family, such as avx512, starts those of its members.
 void EngineFlags::choose_kernels() {
-  options.kernels = find_kernels(isa_);
-  if (options.kernels != nullptr) return;
-  std::vector<const char*> usable;
-  for (const KernelChoice& choice : built_kernels()) {
-    if (choice.runs_here()) usable.push_back(choice.kernels->name);
+  options.isa = isa_;
+  const auto is_it = [&](std::string_view name) { return name.starts_with(isa_); };
+  if (isa_ == nullptr || std::ranges::any_of(names_of("isa"), is_it)) return;
+  throw Failure("--isa " + std::string(isa_) + " cannot run on this CPU, which has " +
+                option_names("isa"));
+}
+
+ModelHandle EngineFlags::open_model() const {
+  const std::string path = resolve_model(model_).string();
+  shears_model* model = nullptr;
+  check(attempt(shears_model_open, path.c_str(), &model), path);
+  return {model, shears_model_close};
+}
+
+EngineHandle EngineFlags::create_engine(const shears_model* model, const Needs& needs) const {
+  const ResolverInput input = input_for(model, needs);
+  EngineHandle made{{nullptr, shears_engine_destroy},
+                    input.options,
+                    sized<shears_resolution>(),
+                    sized<shears_plan>()};
+  const shears_error error =
+      attempt(shears_engine_resolve, model, &input.wishes, &made.options, &made.resolution);
+  report(model, input, error, made.resolution);
+  call(shears_engine_plan, model, &made.options, &made.plan);
+  shears_engine* engine = nullptr;
+  call(shears_engine_create, model, &made.options, nullptr, size_t{0}, &engine);
+  made.engine.reset(engine);
+  return made;
+}
+
+ResolverInput EngineFlags::input_for(const shears_model* model, const Needs& needs) const {
+  const TurnStyle& turns = needs.turns;
+  ResolverInput input{{}, sized<shears_wishes>(), options};
+  for (const std::string& question : needs.questions) input.questions.push_back(question.c_str());
+  input.wishes.workload = needs.workload;
+  input.wishes.flags = turns.text_flags | (needs.ask_after ? SHEARS_ASK_AFTER : 0);
+  input.wishes.system_prompt = turns.system ? turns.system->c_str() : nullptr;
+  input.wishes.questions = input.questions.data();
+  input.wishes.question_count = input.questions.size();
+  input.wishes.keep_tokens = keep_;
+  input.wishes.buffer_bytes = needs.buffer_bytes;
+  input.wishes.kv_bytes = limit_of(kv_memory_);
+  input.wishes.memory_bytes = limit_of(memory_);
+
+  input.options.conversations = needs.conversations;
+  if (!turns.chat_template.empty()) input.options.chat_template = turns.chat_template.c_str();
+  if (!turns.reasoning) input.options.flags |= SHEARS_NO_REASONING;
+  choose_profile(model, input.options);
+  return input;
+}
+
+// A profile that `calibrate` made comes before one that is built in.
+void EngineFlags::choose_profile(const shears_model* model, shears_engine_options& chosen) const {
+  std::string path = profile_;
+  if (profile_ == "uniform" || profile_ == "late") {
+    chosen.sharing = profile_.c_str();
+    return;
   }
-  throw Failure("--isa " + isa_ + " cannot run on this CPU, which has " + names_of(usable));
-}
-
-EngineOptions EngineFlags::options_for(const Model& model) const { return options_for(model, {}); }
-
-EngineOptions EngineFlags::options_for(const Model& model, const Needs& needs) const {
-  EngineOptions fitted = options;
-  fitted.question_tokens = needs.question_tokens;
-  fitted.chat = needs.chat;
-  fitted.conversations += needs.copies;
-  CacheOptions& cache = fitted.cache;
-  if (needs.is_short && !memory_ && !cache.kv_bytes) suit_short_texts(model.shape(), cache);
-  profile_.apply(model, cache);
-  const size_t spare = cache.max_pinned == 0 ? needs.spare_pins : 0;
-  cache.max_pinned = std::max({cache.max_pinned, keep_, needs.system_tokens + spare});
-  const char* pin_flag = cache.max_pinned == keep_                 ? "--keep"
-                         : cache.max_pinned == needs.system_tokens ? "-sys"
-                                                                   : "--max-pinned";
-  if (cache.kv_bytes) *cache.kv_bytes /= 1 + needs.copies;
-  if (memory_ && !cache.kv_bytes) cache.kv_bytes = UINT64_MAX;
-  require_sound(model.shape(), cache, 1 + needs.copies, pin_flag);
-  if (memory_) fit_memory(model, fitted, needs.buffer_bytes);
-  if (!std::exchange(advised_, true)) advise(model.shape(), cache);
-  return fitted;
-}
-
-size_t EngineFlags::share_of_budget(const Model& model, size_t parts, size_t max) const {
-  const size_t budget = options.cache.budget.value_or(kDefaultBudget);
-  return std::min(max, std::min(budget, model.shape().trained_context) / parts);
-}
-
-void EngineFlags::fit_memory(const Model& model, EngineOptions& fitted,
-                             uint64_t buffer_bytes) const {
-  const auto needs = [&](uint64_t kv_bytes) {
-    fitted.cache.kv_bytes = kv_bytes;
-    return footprint_of(model, fitted, buffer_bytes).total_bytes();
-  };
-  const uint64_t max = std::min(*fitted.cache.kv_bytes, *memory_);
-  const uint64_t min = Budget::min_bytes(model.shape(), fitted.cache);
-  const std::optional<uint64_t> best =
-      largest_that_fits(min, max, [&](uint64_t bytes) { return needs(bytes) <= *memory_; });
-  if (!best) throw Failure(too_small("--memory", *memory_, fitted.cache, needs(min)));
-  fitted.cache.kv_bytes = best;
-}
-
-void EngineFlags::advise(const Shape& shape, const CacheOptions& cache) const {
-  const Budget budget = unwrap(Budget::split(shape, cache));
-  const bool evicts = budget.policy().evicts();
-  if (evicts && cache.budget.value_or(0) >= budget.reach() + kTileSlots) {
-    warn("the budget is cut to %zu, as far back as this model can attend", budget.reach());
-  } else if (cache.budget.value_or(0) > shape.trained_context && !shape.has_learned_positions()) {
-    warn("the model was trained on %zu tokens, so it may fail beyond them", shape.trained_context);
+  if (profile_ == "auto") {
+    if (chosen.policy != nullptr && chosen.policy != std::string_view("scissorhands")) return;
+    const std::optional<std::filesystem::path> cached = cached_profile_path(model);
+    if (!cached || !is_present(*cached)) return;
+    path = *cached;
   }
-  if (profile_.missed(cache) && budget.mean_slots() < budget.reach()) {
+  try {
+    if (!profile_file_) profile_file_ = std::make_shared<MappedFile>(map_file(path));
+    auto alone = sized<shears_engine_options>();  // So that any error is the profile's.
+    const std::span<const std::byte> bytes = profile_file_->bytes();
+    chosen.profile = alone.profile = bytes.empty() ? static_cast<const void*>("") : bytes.data();
+    chosen.profile_size = alone.profile_size = bytes.size();
+    auto plan = sized<shears_plan>();
+    call(shears_engine_plan, model, &alone, &plan);
+  } catch (const Failure& failure) {
+    throw Failure("the profile " + path + ": " + failure.what() +
+                  (profile_ == "auto" ? "\nDelete it, or run shears calibrate again." : ""));
+  }
+}
+
+void EngineFlags::report(const shears_model* model, const ResolverInput& input,
+                         const shears_error& error, const shears_resolution& resolution) const {
+  const auto has = [&](size_t note) { return (resolution.notes & note) != 0; };
+  const std::string message = error.message;
+  if (error.code == SHEARS_CANNOT_PIN) {
+    const size_t system = input.wishes.system_prompt == nullptr ? 0 : resolution.system_tokens;
+    const size_t pins = std::max({keep_, system, options.pinned_tokens});
+    const char* flag = pins == keep_ ? "--keep" : pins == system ? "-sys" : "--max-pinned";
+    throw Failure(flag + (": " + message) + "; raise -c");
+  }
+  if (resolution.min_kv_bytes > 0) {
+    throw too_small("--kv-memory", *kv_memory_, resolution.min_budget, resolution.min_kv_bytes);
+  }
+  if (resolution.min_memory_bytes > 0) {
+    throw too_small("--memory", *memory_, resolution.min_budget, resolution.min_memory_bytes);
+  }
+  if (has(SHEARS_NOTE_NO_ROOM)) throw Failure(message + advice_on_room(resolution));
+  if (has(SHEARS_NOTE_UNKNOWN_TEMPLATE)) {
+    throw Failure(message +
+                  ". Name the nearest with --chat-template NAME, or continue raw text with "
+                  "-no-cnv.\nThe names are " +
+                  option_names("chat_template"));
+  }
+  check(error);
+
+  if (std::exchange(advised_, true)) return;
+  if (has(SHEARS_NOTE_BUDGET_CUT)) {
+    warn("the budget is cut to %zu, as far back as this model can attend", resolution.max_budget);
+  }
+  if (has(SHEARS_NOTE_BEYOND_TRAINING)) {
+    warn("the model was trained on %zu tokens, so it may fail beyond them",
+         info_of(model).trained_context);
+  }
+  if (has(SHEARS_NOTE_NO_PROFILE)) {
     note("this model has no profile, so its heads share equally; shears calibrate makes one");
   }
+  if (has(SHEARS_NOTE_SYSTEM_UNPINNED)) {
+    warn("the cache is too small to pin the model's own system prompt, so it may be evicted");
+  }
+  if (has(SHEARS_NOTE_SLOWED)) {
+    note("-b or -t is lowered to fit --memory, which changes no result; a smaller -c makes room");
+  }
+}
+
+std::string option_names(const char* option) { return with_commas(names_of(option)); }
+
+const char* named_option(const char* option, const std::string& value) {
+  return one_of(names_of(option), value);
+}
+
+std::optional<std::filesystem::path> cached_profile_path(const shears_model* model) {
+  std::array<char, 32> name{};
+  std::snprintf(name.data(), name.size(), "%016" PRIx64 ".profile",
+                shears_model_fingerprint(model));
+  try {
+    return cache_folder() / "profiles" / name.data();
+  } catch (const Failure&) {
+    return std::nullopt;  // A device may have no home folder.
+  }
+}
+
+std::string exact_size(uint64_t bytes) {
+  return std::to_string(bytes) + " bytes (" + SizeText(bytes).c_str() + ")";
+}
+
+std::string advice_on_room(const shears_resolution& resolution) {
+  const size_t budget = resolution.fitting_budget;
+  return (budget > 0 ? "; -c " + std::to_string(budget) + " would fit"
+                     : "; no budget would fit, so try a smaller model or weight type") +
+         "\nIf the system can free more than it reports, --no-memory-check starts anyway.";
 }
 
 }  // namespace shears

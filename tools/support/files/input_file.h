@@ -9,6 +9,9 @@
 #include <span>
 #include <string>
 
+#include "runtime/base/mapped_file.h"
+#include "tools/support/program/failure.h"
+
 namespace shears {
 
 // A broken link counts as present, so that reading it is an error and not a silent default.
@@ -35,6 +38,11 @@ class InputFile {
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   uint64_t size_ = 0;
 };
+
+// Its Failure does not name the path.
+inline MappedFile map_file(const std::string& path) {
+  return unwrap(MappedFile::open(path.c_str()));
+}
 
 // A whole settings file as UTF-8 with LF line ends, however an editor saved it.
 std::string read_text_file(const std::filesystem::path& path);

@@ -139,8 +139,8 @@ TEST_CASE_FIXTURE(Tiny, "accuracies and shares are those of the items, taken one
   REQUIRE((raised > 0 && raised < kItems));
 
   EngineFlags flags;
-  flags.options.cache = window;
-  flags.options.cache.budget.reset();
+  flags.options.policy = "window";
+  flags.options.key_type = flags.options.value_type = "f32";
   const ChoiceResult result =
       run_choices({model, flags, {.slots = 0.5F}, 5}, items, {.items = kItems, .shots = 2});
   for (const auto& [found, expected] :

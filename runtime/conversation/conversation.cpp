@@ -1,0 +1,256 @@
+#include "runtime/conversation/conversation.h"
+
+#include <array>
+#include <utility>
+
+#include "runtime/base/stopwatch.h"
+#include "runtime/text/token_filter.h"
+#include "runtime/text/token_list.h"
+
+namespace shears {
+
+Conversation::Conversation(Arena& arena, size_t chunk) : prefill_(arena, chunk), reply_(arena) {}
+
+void Conversation::build(Runtime& runtime, Engine& engine, Sequence& sequence) {
+  runtime_ = &runtime;
+  engine_ = &engine;
+  sequence_ = &sequence;
+  prefill_.build(engine, sequence);
+  static_cast<void>(reply_.reset());  // Only stop strings can make it fail.
+}
+
+shears_statistics Conversation::statistics() const {
+  return {.size = sizeof(shears_statistics),
+          .position = cache().position(),
+          .pinned = cache().asked_pins() + cache().late_pins(),
+          .evicted = cache().evicted(),
+          .room = cache().room(),
+          .waiting_tokens = prefill_.waiting_tokens(),
+          .waiting_bytes = prefill_.held_bytes(),
+          .fed_bytes = prefill_.taken_bytes,
+          .prompt_tokens = prefill_.prompt.tokens,
+          .decoded_tokens = prefill_.decoding.tokens,
+          .prompt_seconds = prefill_.prompt.seconds,
+          .decode_seconds = prefill_.decoding.seconds};
+}
+
+// ---- Input
+
+Status Conversation::begin_turn(Speaker speaker) {
+  if (engine_->chat().format() == nullptr) {
+    return fail(Code::unsupported,
+                "the model has no chat template that Shears knows; name one in the option "
+                "chat_template, or feed it text without turns");
+  }
+  SHEARS_TRY(prefill_.check_may_read());
+  SHEARS_TRY(make_way_for(speaker));
+  return turns().open(speaker);
+}
+
+Status Conversation::feed_text(std::string_view text, Controls controls) {
+  SHEARS_TRY(prefill_.check_may_read());
+  SHEARS_TRY(start_with(engine_->tokenizer().leading_bos()));
+  const size_t size = text.size();
+  const Status status = turns().write(text, controls);
+  prefill_.taken_bytes += size - text.size();
+  return status;
+}
+
+Status Conversation::feed_tokens(std::span<const Token> tokens) {
+  SHEARS_TRY(check_tokens(tokens, engine_->shape().vocabulary));
+  SHEARS_TRY(prefill_.check_may_read());
+  state_.replying = false;
+  SHEARS_TRY(turns().settle());
+  return prefill_.add(tokens);
+}
+
+Status Conversation::read_ahead() {
+  SHEARS_TRY(prefill_.check_may_read());
+  SHEARS_TRY(prefill_.read_settled());
+  return prefill_.check_may_read();
+}
+
+Status Conversation::start_with(Token bos) {
+  state_.replying = false;
+  return prefill_.empty() && bos != kNoToken ? prefill_.add({&bos, 1}) : Status();
+}
+
+// Closes any open turn. A chat that starts with another speaker than the system gets the model's
+// own system prompt.
+Status Conversation::make_way_for(Speaker speaker) {
+  SHEARS_TRY(prefill_.catch_up());
+  const bool first = prefill_.empty() && state_.turns.speaker == Speaker::nobody;
+  SHEARS_TRY(start_with(engine_->chat().bos()));
+  if (first && speaker != Speaker::system) {
+    state_.pin_turn = PinTurn::if_it_fits;
+    SHEARS_TRY(turns().open_own_system());
+  }
+  SHEARS_TRY(close_turn());
+  if (first && speaker == Speaker::system) state_.pin_turn = PinTurn::yes;
+  return {};
+}
+
+// After a cancel or a pause, a second call does what is left.
+Status Conversation::close_turn() {
+  SHEARS_TRY(turns().close());
+  if (state_.turns.previous != Speaker::system) state_.pin_turn = PinTurn::no;
+  if (state_.pin_turn == PinTurn::no) return {};
+  const Status status = pin_all_fed();
+  if (stopped_early(status)) return status;
+  const PinTurn wanted = std::exchange(state_.pin_turn, PinTurn::no);
+  if (status.code() != Code::cannot_pin) return status;
+  if (wanted == PinTurn::if_it_fits) return {};
+  return fail(Code::cannot_pin, "%s; the option pinned_tokens makes room for a system prompt",
+              status.message());
+}
+
+// ---- Pins and questions
+
+Status Conversation::pin_first(size_t count) {
+  const bool further = count > cache().asked_pins();
+  SHEARS_TRY(cache().pin(count));
+  if (further) state_.turns_after_pins = {};
+  return {};
+}
+
+Status Conversation::pin_all_fed() {
+  SHEARS_TRY(prefill_.end_text());
+  const size_t count = to_size(prefill_.tokens());
+  SHEARS_TRY(cache().pin(count));
+  if (count == cache().asked_pins()) state_.turns_after_pins = state_.turns;
+  return {};
+}
+
+Status Conversation::pin_text(std::string_view text, Controls controls) {
+  SHEARS_TRY(prefill_.check_may_read());
+  if (text.empty()) return fail(Code::bad_argument, "the text to pin is empty");
+  const Chat& chat = engine_->chat();
+  TokenList pin(engine_->encoder(), Follows::whole_token, Engine::room_to_pin(*sequence_));
+  const TurnState after = pin.add_aside(chat, text, controls);
+  pin.finish();
+  const size_t bos = chat.bos() == kNoToken ? 0 : 1;
+  SHEARS_TRY(cache().check_room_to_pin(std::max(cache().pinned(), bos) + pin.count()));
+
+  SHEARS_TRY(chat.format() == nullptr ? start_with(engine_->tokenizer().leading_bos())
+                                      : make_way_for(Speaker::user));
+  SHEARS_TRY(prefill_.read_all());
+  // A reset must leave the BOS before this text, unless the policy may have evicted it.
+  static_cast<void>(cache().pin(bos));
+  SHEARS_TRY(engine_->read_and_pin(*sequence_, pin.count()));
+  state_.turns = state_.turns_after_pins = after;
+  return {};
+}
+
+Status Conversation::add_question(std::string_view text, Controls controls) {
+  if (text.empty()) return fail(Code::bad_argument, "the question is empty");
+  // Of a long question, the end is what asks.
+  std::array<Token, limits::kQuestionTokens> tokens{};
+  TokenList question(engine_->encoder(), Follows::text, tokens);
+  question.add_question(engine_->chat(), state_.turns, text, controls);
+  return sequence_->questions().add(question.finish());
+}
+
+Status Conversation::end_questions() {
+  SHEARS_TRY(prefill_.check_may_read());
+  SHEARS_TRY(prefill_.read_all());
+  sequence_->questions().clear();
+  return {};
+}
+
+// ---- The reply
+
+Status Conversation::set_sampler(const SamplerOptions& options,
+                                 std::span<const std::string_view> stops) {
+  SHEARS_TRY(options.validate());
+  SHEARS_TRY(reply_.reset(stops));
+  state_.replying = false;
+  return sequence_->sampler().set_options(options);
+}
+
+void Conversation::set_automaton(const std::optional<Automaton>& automaton) {
+  automaton_ = automaton;
+  state_.replying = false;
+}
+
+Status Conversation::predict() {
+  SHEARS_TRY(prefill_.check_may_read());
+  SHEARS_TRY(turns().start_reply(/*may_reason=*/!automaton_));
+  SHEARS_TRY(prefill_.read_all());
+  if (!sequence_->logits().empty()) return {};
+  return fail(Code::bad_argument, "there is nothing to predict from: feed a token first");
+}
+
+Result<Token> Conversation::sample() {
+  SHEARS_TRY(predict());
+  return engine_->sample(*sequence_);
+}
+
+Result<shears_piece> Conversation::generate() {
+  if (state_.replying && prefill_.tokens() > cache().position() && cache().room() == 0) {
+    const bool full = cache().check_room(1).code() == Code::cache_full;
+    return end_reply(full ? SHEARS_STOP_CACHE_FULL : SHEARS_STOP_END_OF_POSITIONS);
+  }
+  SHEARS_TRY(predict());
+  const Stopwatch watch;
+  SHEARS_LET(token, sample_allowed());
+  if (state_.replying) prefill_.decoding.seconds += watch.seconds();
+  if (engine_->tokenizer().ends_generation(token)) return end_reply(SHEARS_STOP_EOS);
+
+  if (!state_.replying) reply_.restart();
+  prefill_.add_generated(token);
+  const bool last = automaton_has_ended();
+  const std::string_view text = reply_.push(engine_->tokenizer().piece(token), last);
+  if (reply_.stopped()) return make_piece(text, token, SHEARS_STOP_STRING);
+  return make_piece(text, token, last ? SHEARS_STOP_EOS : SHEARS_STOP_NONE);
+}
+
+shears_piece Conversation::end_reply(shears_stop stop) {
+  if (!state_.replying) return make_piece({}, kNoToken, stop);
+  // An automaton did not allow the U+FFFD that would stand for part of a character.
+  return make_piece(automaton_ ? reply_.push({}, /*last=*/true) : reply_.flush(), kNoToken, stop);
+}
+
+// Draws the reply's next token, which the automaton takes if there is one.
+Result<Token> Conversation::sample_allowed() {
+  if (!automaton_) return engine_->sample(*sequence_);
+  if (!state_.replying) state_.automaton = automaton_->start();
+  const TokenFilter filter(engine_->tokenizer(), *automaton_, state_.automaton);
+  SHEARS_LET(token, engine_->sample(*sequence_, &filter));
+  automaton_->advance(state_.automaton, engine_->tokenizer().piece(token));
+  return token;
+}
+
+bool Conversation::automaton_has_ended() const {
+  return automaton_ && automaton_->accepts(state_.automaton) &&
+         automaton_->next_bytes(state_.automaton).none();
+}
+
+shears_piece Conversation::make_piece(std::string_view text, Token token, shears_stop stop) {
+  state_.replying = stop == SHEARS_STOP_NONE;
+  return {sizeof(shears_piece), text.empty() ? "" : text.data(), text.size(), token, stop};
+}
+
+// ---- The whole
+
+void Conversation::copy_from(const Conversation& other) {
+  if (&other == this) return;
+  sequence_->copy_from(*other.sequence_);
+  prefill_.copy_from(other.prefill_);
+  reply_.copy_from(other.reply_);
+  state_ = other.state_;
+  automaton_ = other.automaton_;
+}
+
+Status Conversation::reset_to_pinned() {
+  SHEARS_TRY(prefill_.keep_only_first(cache().asked_pins()));
+  state_ = {.turns = state_.turns_after_pins, .turns_after_pins = state_.turns_after_pins};
+  return engine_->reset_to_pinned(*sequence_);
+}
+
+Status Conversation::clear() {
+  cache().clear();
+  state_ = {};
+  return reset_to_pinned();
+}
+
+}  // namespace shears

@@ -1,0 +1,87 @@
+// A conversation: the turns, pins and questions that go into a sequence, and the reply that comes
+// out. The C API's functions of the same names, in shears.h, give the contract of each method.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "runtime/conversation/prefill.h"
+#include "runtime/include/shears.h"
+#include "runtime/text/automaton.h"
+#include "runtime/text/output_text.h"
+
+namespace shears {
+
+class Runtime;
+
+class Conversation {
+ public:
+  Conversation(Arena& arena, size_t chunk);
+  void build(Runtime& runtime, Engine& engine, Sequence& sequence);
+
+  Runtime& runtime() const { return *runtime_; }
+  Sequence& sequence() const { return *sequence_; }
+  Prefill& prefill() { return prefill_; }
+  shears_statistics statistics() const;
+
+  // Input.
+  Status begin_turn(Speaker speaker);
+  Status feed_text(std::string_view text, Controls controls);
+  Status feed_tokens(std::span<const Token> tokens);
+  Status read_ahead();
+
+  // Pins and questions.
+  Status pin_first(size_t count);
+  Status pin_all_fed();
+  Status pin_text(std::string_view text, Controls controls);
+  Status add_question(std::string_view text, Controls controls);
+  Status end_questions();
+
+  // The reply. Setting the sampler or the automaton abandons one that is under way.
+  Status set_sampler(const SamplerOptions& options, std::span<const std::string_view> stops);
+  void set_automaton(const std::optional<Automaton>& automaton);
+  // Reads what waits, and leaves the logits in the sequence.
+  Status predict();
+  Result<Token> sample();
+  Result<shears_piece> generate();
+  shears_piece end_reply(shears_stop stop);
+
+  // The whole of it. save() and load() are in state.cpp.
+  void copy_from(const Conversation& other);
+  Status reset_to_pinned();
+  Status clear();
+  Status save(const char* path, std::string_view note);
+  Status load(const char* path);
+
+ private:
+  enum class PinTurn : uint8_t { no, if_it_fits, yes };
+  struct State {
+    TurnState turns{};
+    TurnState turns_after_pins{};    // Where a reset returns to.
+    PinTurn pin_turn = PinTurn::no;  // What is yet to be done for a system turn that came first.
+    bool replying = false;
+    Automaton::State automaton{};  // Where the reply stands in the automaton.
+  };
+
+  Cache& cache() const { return sequence_->cache(); }
+  Turns turns() { return {engine_->chat(), state_.turns, prefill_}; }
+  Status start_with(Token bos);
+  Status close_turn();
+  Status make_way_for(Speaker speaker);
+  Result<Token> sample_allowed();
+  bool automaton_has_ended() const;
+  shears_piece make_piece(std::string_view text, Token token, shears_stop stop);
+  void write_state(StateWriter& out) const;
+  Status read_state(StateReader& in);
+
+  Runtime* runtime_ = nullptr;
+  Engine* engine_ = nullptr;
+  Sequence* sequence_ = nullptr;
+  Prefill prefill_;
+  OutputText reply_;
+  State state_;
+  std::optional<Automaton> automaton_;
+};
+
+}  // namespace shears

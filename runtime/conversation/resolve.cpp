@@ -1,0 +1,445 @@
+#include "runtime/conversation/resolve.h"
+
+#include <algorithm>
+#include <cinttypes>
+#include <functional>
+
+#include "runtime/base/host.h"
+#include "runtime/base/team.h"
+#include "runtime/conversation/runtime.h"
+#include "runtime/decode/onednn.h"
+#include "runtime/text/token_list.h"
+
+namespace shears {
+namespace {
+
+// What each workload asks for, unless the user chooses otherwise. Indexed by SHEARS_FOR_...
+struct Workload {
+  size_t chunk = kDefaultChunk;
+  // Beside the system prompt, this share of the budget is room for pins, up to `max_spare_pins`.
+  size_t budgets_per_spare_pin = 1;
+  size_t max_spare_pins = 0;
+  size_t question_tokens = 0;
+  bool short_texts = false;
+};
+constexpr Workload kWorkloads[] = {
+    {},
+    {.budgets_per_spare_pin = 4, .max_spare_pins = 128, .question_tokens = limits::kQuestionTokens},
+    // Replies wait while a chunk of another client's prompt is read.
+    {.chunk = 64,
+     .budgets_per_spare_pin = 2,
+     .max_spare_pins = limits::kBudget,
+     .question_tokens = limits::kQuestionTokens},
+    {.short_texts = true},
+};
+
+// Without wishes, a chat model gets room for a short system prompt.
+constexpr size_t kDefaultPins = 64;
+constexpr size_t kSlotsPerDefaultPin = 8;
+
+// Under a limit on memory, the cache leaves room for this many threads however many there are, so
+// that their number changes no token. More threads first cut the chunk, down to this.
+constexpr size_t kReservedThreads = 4;
+constexpr size_t kMinCutChunk = 32;
+
+// What a process takes outside the block. Measured on Debian 12 for x86-64; see docs/memory.md.
+constexpr uint64_t kProgramBytes = 14 << 20;
+constexpr uint64_t kThreadBytes = 64 << 10;
+constexpr uint64_t kOneDnnBytes = 10 << 20;
+constexpr uint64_t kOneDnnThreadBytes = 4 << 20;
+// The address space that set-up takes beside the block and the stacks: PCRE2's code, and the heap.
+constexpr uint64_t kSetUpAddressBytes = 1 << 20;
+// oneDNN crashes if it cannot allocate. It reserves more than it touches, and the C library
+// reserves a heap for each further thread that allocates.
+constexpr uint64_t kOneDnnThreadAddressBytes = 128 << 20;
+
+constexpr const char* kSharings[] = {"auto", "uniform", "late"};
+
+// The largest number from `min` to `max` that `fits`, if `min` does.
+template <class Fits>
+std::optional<uint64_t> largest_that_fits(uint64_t min, uint64_t max, Fits fits) {
+  if (min > max || !fits(min)) return std::nullopt;
+  while (min < max) {
+    const uint64_t middle = max - (max - min) / 2;
+    if (fits(middle)) {
+      min = middle;
+    } else {
+      max = middle - 1;
+    }
+  }
+  return min;
+}
+
+// ---- Options as they were given
+
+template <class T>
+std::optional<T> unless_zero(T value) {
+  return value == 0 ? std::nullopt : std::optional(value);
+}
+
+// The index of the row that `value` names, or of the first if it is null.
+template <class Table, class Name>
+Result<size_t> choose(const char* field, const char* value, const Table& table, Name name) {
+  size_t index = 0;
+  for (const auto& row : table) {
+    if (value == nullptr || std::string_view(value) == std::invoke(name, row)) return index;
+    ++index;
+  }
+  return fail(Code::bad_argument, "%s is '%s'; it must be one of %s", field,
+              Printable(value).c_str(), NameList(table, name).c_str());
+}
+
+Result<std::optional<SlotType>> parse_slot_type(const char* field, const char* value) {
+  if (value == nullptr) return std::optional<SlotType>();
+  SHEARS_LET(index, choose(field, value, kSlotFormats, &SlotFormat::name));
+  return std::optional(static_cast<SlotType>(index));
+}
+
+Status parse_sharing(const Model& model, const shears_engine_options& given,
+                     EngineOptions& options) {
+  SHEARS_LET(index, choose("sharing", given.sharing, kSharings, std::identity()));
+  const std::string_view sharing = kSharings[index];
+  CacheOptions& cache = options.cache;
+  cache.late = sharing == "late";
+  if (given.profile == nullptr && given.profile_size == 0) {
+    options.wants_profile = sharing == "auto" && cache.policy == policies().data();
+    if (options.wants_profile) cache.profile = Profile::built_in(model);
+    return {};
+  }
+  if (sharing != "auto") return fail(Code::bad_argument, "give only one of sharing and profile");
+  if (given.profile == nullptr) return fail(Code::bad_argument, "profile is NULL");
+  const std::span file(static_cast<const std::byte*>(given.profile), given.profile_size);
+  SHEARS_LET(profile, Profile::parse(file, model));
+  cache.profile = profile;
+  return {};
+}
+
+// ---- The texts that need room
+
+// Text outside an engine, since the engine's plan depends on what is counted here.
+struct TokenCounter {
+  TokenCounter(Arena& arena, const Vocabulary& vocabulary, const ChatFormat* format)
+      : tokenizer(arena, vocabulary), encoder(arena), chat(arena, vocabulary, format) {}
+
+  Status build(const Vocabulary& vocabulary) {
+    SHEARS_TRY(tokenizer.build(vocabulary));
+    chat.build(vocabulary, tokenizer);
+    return encoder.build(tokenizer);
+  }
+
+  Tokenizer tokenizer;
+  Encoder encoder;
+  Chat chat;
+};
+
+Result<const ChatFormat*> resolve_format(const Vocabulary& vocabulary, ChatChoice& choice,
+                                         shears_resolution& resolution) {
+  const std::string_view jinja = vocabulary.chat_template();
+  if (choice.name.empty() && jinja.empty()) choice.name = kRawFormat;
+  SHEARS_LET(format, choose_chat_format(jinja, choice));
+  if (format == nullptr) {
+    resolution.notes |= SHEARS_NOTE_UNKNOWN_TEMPLATE;
+    return fail(Code::unsupported, "the model's chat template is none that Shears knows");
+  }
+  SHEARS_LET(reasoning, choose_chat_format(jinja, {.name = choice.name}));
+  if (format != reasoning) resolution.notes |= SHEARS_NOTE_REASONING_OFF;
+  choice.name = format->name;
+  return format;
+}
+
+// Counts the system turn and the questions as a conversation will write them.
+Status count_texts(const Model& model, const shears_wishes& wishes, EngineOptions& options,
+                   shears_resolution& resolution) {
+  SHEARS_LET(vocabulary, Vocabulary::read(model.gguf()));
+  SHEARS_LET(format, resolve_format(vocabulary, options.chat, resolution));
+  Arena measuring;
+  const TokenCounter measured(measuring, vocabulary, format);
+  SHEARS_LET(block, Block::take(measuring.used().value()));
+  const GapGuard gaps(block.bytes());
+  Arena arena(block.bytes());
+  TokenCounter counter(arena, vocabulary, format);
+  SHEARS_TRY(counter.build(vocabulary));
+
+  const Controls controls =
+      (wishes.flags & SHEARS_SPECIAL) != 0 ? Controls::parse : Controls::as_text;
+  const bool has_bos = counter.chat.bos() != kNoToken;
+  const bool raw = format->name == kRawFormat;
+  TokenList opening(counter.encoder, has_bos && !raw ? Follows::whole_token : Follows::nothing);
+  TurnState state;
+  Turns turns(counter.chat, state, opening);
+  std::string_view system = wishes.system_prompt == nullptr ? "" : wishes.system_prompt;
+  SHEARS_TRY(wishes.system_prompt == nullptr ? turns.open_own_system()
+                                             : turns.open(Speaker::system));
+  SHEARS_TRY(turns.write(system, controls));
+  SHEARS_TRY(turns.close());
+  opening.finish();
+  resolution.system_tokens = opening.count() + (has_bos ? 1 : 0);
+
+  state.speaker = Speaker::user;
+  size_t room = 0;
+  for (const char* question : std::span(wishes.questions, wishes.question_count)) {
+    TokenList tokens(counter.encoder, Follows::text);
+    tokens.add_question(counter.chat, state, question, controls);
+    tokens.finish();
+    resolution.longest_question = std::max(resolution.longest_question, tokens.count());
+    room += std::min(tokens.count(), limits::kQuestionTokens);
+  }
+  if ((wishes.flags & SHEARS_ASK_AFTER) != 0) room = 0;
+  if (room == 0 || options.cache.policy->voted_share == 0) {
+    resolution.notes |= SHEARS_NOTE_UNSTEERED;
+  }
+  if (options.question_tokens == 0) {
+    options.question_tokens = room + kWorkloads[wishes.workload].question_tokens;
+  }
+  return {};
+}
+
+// ---- The cache
+
+// Half the usual slots in f16 take the usual memory, and lose nothing of a text that fits.
+void suit_short_texts(const Shape& shape, CacheOptions& cache) {
+  constexpr size_t kSlots = kDefaultBudget / 2;
+  if (!cache.budget && shape.trained_context > kSlots) cache.budget = kSlots;
+  cache.horizon = cache.horizon.value_or(cache.budget.value_or(kSlots));
+  cache.key_type = cache.key_type.value_or(SlotType::f16);
+  cache.value_type = cache.value_type.value_or(SlotType::f16);
+}
+
+class CacheSolver {
+ public:
+  CacheSolver(const Model& model, const shears_wishes& wishes, EngineOptions& options,
+              shears_resolution& resolution)
+      : model_(model), wishes_(wishes), options_(options), resolution_(resolution) {}
+
+  // The user asked neither for spare pins nor for the model's own system prompt, so those two give
+  // way to the limits, in that order.
+  Status solve() {
+    const Workload& workload = kWorkloads[wishes_.workload];
+    const CacheOptions given = options_.cache;
+    const size_t budget =
+        std::min(given.budget.value_or(kDefaultBudget), model_.shape().trained_context);
+    const size_t spare = std::min(workload.max_spare_pins, budget / workload.budgets_per_spare_pin);
+    const size_t system = resolution_.system_tokens;
+    const size_t chosen = std::max(given.max_pinned, wishes_.keep_tokens);
+    Status status;
+    for (const size_t pins : {system + (given.max_pinned == 0 ? spare : 0), system,
+                              wishes_.system_prompt == nullptr ? 0 : system}) {
+      options_.cache = given;
+      options_.cache.max_pinned = std::max(chosen, pins);
+      status = check_pins_and_bytes();
+      if (status.ok() && (wishes_.memory_bytes == 0 || take_largest_cache())) return fit_machine();
+    }
+    SHEARS_TRY(status);
+    return take_smallest_cache();
+  }
+
+ private:
+  uint64_t min_bytes() const { return Budget::min_bytes(model_.shape(), options_.cache); }
+
+  bool fits(const EngineOptions& options) const {
+    const Result<Footprint> needs = Footprint::of(model_, options, wishes_.buffer_bytes);
+    return needs.ok() && needs->total_bytes() <= wishes_.memory_bytes;
+  }
+
+  Status check_pins_and_bytes() {
+    CacheOptions& cache = options_.cache;
+    if (wishes_.kv_bytes != 0) {
+      cache.kv_bytes =
+          std::min(cache.kv_bytes.value_or(UINT64_MAX), wishes_.kv_bytes / options_.conversations);
+    }
+    if (wishes_.memory_bytes != 0) {
+      cache.kv_bytes = cache.kv_bytes.value_or(UINT64_MAX);
+    }
+    const Status status = Budget::split(model_.shape(), cache).status();
+    if (status.code() == Code::bad_argument) return fail(Code::cannot_pin, "%s", status.message());
+    resolution_.min_budget = min_slots_for(cache);
+    resolution_.min_kv_bytes = status.ok() ? 0 : options_.conversations * min_bytes();
+    return status;
+  }
+
+  bool take_largest_cache() {
+    EngineOptions reserved = options_;
+    reserved.threads = std::min(kReservedThreads, max_threads());
+    reserved.chunk = kWorkloads[wishes_.workload].chunk;
+    const uint64_t max = std::min(*options_.cache.kv_bytes, wishes_.memory_bytes);
+    const std::optional<uint64_t> best = largest_that_fits(min_bytes(), max, [&](uint64_t bytes) {
+      reserved.cache.kv_bytes = bytes;
+      return fits(reserved);
+    });
+    if (best) options_.cache.kv_bytes = best;
+    return best.has_value();
+  }
+
+  // A limit that leaves no room for the reserved threads may still suit fewer, or a small chunk.
+  Status take_smallest_cache() {
+    options_.cache.kv_bytes = min_bytes();
+    SHEARS_LET(needs, Footprint::of(model_, options_, wishes_.buffer_bytes));
+    if (needs.total_bytes() <= wishes_.memory_bytes) return {};
+    resolution_.min_memory_bytes = needs.total_bytes();
+    return fail(Code::out_of_memory,
+                "the process is given %" PRIu64 " bytes; the least is %" PRIu64,
+                wishes_.memory_bytes, needs.total_bytes());
+  }
+
+  // It ends, since the reserved threads fit with the default chunk.
+  Status fit_machine() {
+    if (wishes_.memory_bytes == 0) return {};
+    const size_t default_chunk = kWorkloads[wishes_.workload].chunk;
+    while (!fits(options_)) {
+      resolution_.notes |= SHEARS_NOTE_SLOWED;
+      if (options_.chunk > default_chunk) {
+        options_.chunk = std::max(default_chunk, options_.chunk / 2);
+      } else if (options_.chunk > kMinCutChunk) {
+        options_.chunk = std::max(kMinCutChunk, options_.chunk - kStep);
+      } else {
+        --options_.threads;
+      }
+    }
+    return {};
+  }
+
+  const Model& model_;
+  const shears_wishes& wishes_;
+  EngineOptions& options_;
+  shears_resolution& resolution_;
+};
+
+size_t notes_on_cache(const Shape& shape, const EngineOptions& options, const Budget& budget,
+                      size_t system_tokens) {
+  const size_t asked = options.cache.budget.value_or(0);
+  size_t notes = 0;
+  if (budget.policy().evicts() && asked >= budget.reach() + kTileSlots) {
+    notes |= SHEARS_NOTE_BUDGET_CUT;
+  } else if (asked > shape.trained_context && !shape.has_learned_positions()) {
+    notes |= SHEARS_NOTE_BEYOND_TRAINING;
+  }
+  if (options.wants_profile && !options.cache.profile && budget.mean_slots() < budget.reach()) {
+    notes |= SHEARS_NOTE_NO_PROFILE;
+  }
+  if (system_tokens > budget.pinnable()) notes |= SHEARS_NOTE_SYSTEM_UNPINNED;
+  return notes;
+}
+
+// ---- This machine
+
+template <class Needs>
+Status check_room(const Model& model, const EngineOptions& options, const Room& room,
+                  const char* what, shears_resolution& resolution, Needs needs) {
+  SHEARS_LET(footprint, Footprint::of(model, options));
+  const uint64_t needed = needs(footprint);
+  if (needed <= room.bytes) return {};
+
+  SHEARS_LET(budget, Budget::split(model.shape(), options.cache));
+  EngineOptions smaller = options;
+  smaller.cache.kv_bytes.reset();
+  const auto fits = [&](uint64_t tiles) {
+    smaller.cache.budget = tiles * kTileSlots;
+    const Result<Footprint> tried = Footprint::of(model, smaller);
+    return tried.ok() && needs(*tried) <= room.bytes;
+  };
+  const std::optional<uint64_t> tiles = largest_that_fits(min_slots_for(options.cache) / kTileSlots,
+                                                          budget.mean_slots() / kTileSlots, fits);
+  resolution.notes |= SHEARS_NOTE_NO_ROOM;
+  resolution.fitting_budget = to_size(tiles.value_or(0) * kTileSlots);
+  const auto mebibytes = [](uint64_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
+  return fail(Code::out_of_memory,
+              "this needs %" PRIu64 " bytes (%.1f MiB) of %s, and there is room for %" PRIu64
+              " bytes (%.1f MiB), limited by %s",
+              needed, mebibytes(needed), what, room.bytes, mebibytes(room.bytes), room.limit);
+}
+
+}  // namespace
+
+Result<EngineOptions> parse_options(const Model& model, const shears_engine_options& given) {
+  const auto has = [&](size_t flag) { return (given.flags & flag) != 0; };
+  SHEARS_LET(policy, choose("policy", given.policy, policies(),
+                            [](const Policy& row) { return row.name.data(); }));
+  SHEARS_LET(key_type, parse_slot_type("key_type", given.key_type));
+  SHEARS_LET(value_type, parse_slot_type("value_type", given.value_type));
+  const std::string_view isa = given.isa == nullptr ? "" : given.isa;
+  EngineOptions options{.cache = {.budget = unless_zero(given.budget),
+                                  .kv_bytes = unless_zero<uint64_t>(given.kv_bytes),
+                                  .policy = &policies()[policy],
+                                  .key_type = key_type,
+                                  .value_type = value_type,
+                                  .max_pinned = given.pinned_tokens,
+                                  .horizon = unless_zero(given.horizon)},
+                        .conversations = std::max<size_t>(given.conversations, 1),
+                        .threads = given.threads == 0 ? default_threads() : given.threads,
+                        .chunk = given.chunk,
+                        .question_tokens = given.question_tokens,
+                        .chat = {given.chat_template == nullptr ? "" : given.chat_template,
+                                 !has(SHEARS_NO_REASONING)},
+                        .kernels = find_kernels(isa),
+                        .repack = !has(SHEARS_NO_REPACK),
+                        .onednn = has(SHEARS_ONEDNN),
+                        .lock = has(SHEARS_LOCK_MEMORY),
+                        .check_memory = !has(SHEARS_NO_MEMORY_CHECK)};
+  SHEARS_TRY(parse_sharing(model, given, options));
+  if (options.kernels != nullptr) return options;
+  return fail(Code::unsupported, "this CPU cannot run the isa '%s'; its fastest is %s",
+              Printable(isa).c_str(), find_kernels()->name);
+}
+
+Status apply_defaults(const Model& model, EngineOptions& options) {
+  if (options.chunk == 0) options.chunk = kDefaultChunk;
+  if (options.cache.max_pinned != 0) return {};
+  SHEARS_LET(vocabulary, Vocabulary::read(model.gguf()));
+  SHEARS_LET(format, choose_chat_format(vocabulary.chat_template(), options.chat));
+  if (format == nullptr) return {};
+  SHEARS_LET(budget, Budget::split(model.shape(), options.cache));
+  options.cache.max_pinned = std::min(kDefaultPins, budget.mean_slots() / kSlotsPerDefaultPin);
+  return {};
+}
+
+Status resolve(const Model& model, const shears_wishes& wishes, EngineOptions& options,
+               shears_resolution& resolution) {
+  if (wishes.workload >= std::size(kWorkloads)) {
+    return fail(Code::bad_argument, "the workload is %zu; it must be one of SHEARS_FOR_...",
+                wishes.workload);
+  }
+  const Workload& workload = kWorkloads[wishes.workload];
+  if (options.chunk == 0) options.chunk = workload.chunk;
+  SHEARS_TRY(count_texts(model, wishes, options, resolution));
+
+  // What is wrong whatever the pins and the limits is refused first, in its own words.
+  EngineOptions unlimited = options;
+  unlimited.cache.max_pinned = 0;
+  unlimited.cache.kv_bytes.reset();
+  const Status sound = Runtime::plan(model, unlimited).status();
+  if (sound.code() != Code::out_of_memory) SHEARS_TRY(sound);
+
+  const bool limited = wishes.memory_bytes != 0 || wishes.kv_bytes != 0 || options.cache.kv_bytes;
+  if (workload.short_texts && !limited) suit_short_texts(model.shape(), options.cache);
+  SHEARS_TRY(CacheSolver(model, wishes, options, resolution).solve());
+
+  SHEARS_LET(budget, Budget::split(model.shape(), options.cache));
+  SHEARS_LET(footprint, Footprint::of(model, options, wishes.buffer_bytes));
+  resolution.notes |= notes_on_cache(model.shape(), options, budget, resolution.system_tokens);
+  resolution.max_budget = budget.reach();
+  resolution.memory_bytes = footprint.total_bytes();
+  return {};
+}
+
+Result<Footprint> Footprint::of(const Model& model, const EngineOptions& options,
+                                uint64_t buffer_bytes) {
+  SHEARS_LET(plan, Runtime::plan(model, options));
+  const uint64_t onednn = options.onednn ? kOneDnnBytes + options.threads * kOneDnnThreadBytes : 0;
+  return Footprint{plan, kProgramBytes + buffer_bytes + options.threads * kThreadBytes + onednn};
+}
+
+Status check_machine(const Model& model, const EngineOptions& options, uint64_t buffer_bytes,
+                     shears_resolution& resolution) {
+  if (!options.check_memory) return {};
+  if (options.onednn) SHEARS_TRY(load_onednn());  // Mapping it takes some of the room.
+  const MemoryRoom room = memory_room();
+  SHEARS_TRY(
+      check_room(model, options, room.resident, "memory", resolution,
+                 [&](const Footprint& needs) { return needs.total_bytes() + buffer_bytes; }));
+  const uint64_t beside = buffer_bytes + stack_address_bytes(options.threads) + kSetUpAddressBytes +
+                          (options.onednn ? options.threads * kOneDnnThreadAddressBytes : 0);
+  return check_room(model, options, room.address_space, "further address space", resolution,
+                    [&](const Footprint& needs) { return needs.plan.block_bytes + beside; });
+}
+
+}  // namespace shears

@@ -1,0 +1,115 @@
+#include "runtime/conversation/runtime.h"
+
+#include <algorithm>
+#include <new>
+
+#include "runtime/base/stopwatch.h"
+
+namespace shears {
+
+struct Runtime::Layout {
+  Layout(Arena& arena, const EngineOptions& options)
+      : runtime(arena.take<std::byte>(sizeof(Runtime)).data()),
+        conversations(arena.take_each<Conversation>(
+            options.conversations, [&](size_t) { return Conversation(arena, options.chunk); })),
+        runs(arena.take<Run>(options.conversations)) {}
+
+  void* runtime;
+  std::span<Conversation> conversations;
+  std::span<Run> runs;
+};
+
+Runtime::Runtime(const Model& model, const EngineOptions& options, const Layout& layout,
+                 std::optional<Block> own_block, GapGuard gaps, PageLock lock,
+                 Engine::Handle engine)
+    : model_(model),
+      kernels_(*options.kernels),
+      repacked_(options.repack),
+      own_block_(std::move(own_block)),
+      gaps_(std::move(gaps)),
+      lock_(std::move(lock)),
+      engine_(std::move(engine)),
+      conversations_(layout.conversations),
+      runs_(layout.runs) {}
+
+Result<Plan> Runtime::plan(const Model& model, const EngineOptions& options) {
+  SHEARS_LET(plan, Engine::plan(model, options));
+  Arena arena;
+  const Layout measured(arena, options);
+  plan.categories[static_cast<size_t>(Category::text)] += arena.used().value();
+  plan.block_bytes += arena.used().value();
+  SHEARS_TRY(plan.check_addressable());
+  return plan;
+}
+
+Result<Runtime*> Runtime::create(const Model& model, const EngineOptions& options,
+                                 std::optional<std::span<std::byte>> block) {
+  SHEARS_LET(needs, plan(model, options));
+  std::optional<Block> own_block;
+  if (!block) {
+    SHEARS_LET(taken, Block::take(needs.block_bytes));
+    block = own_block.emplace(std::move(taken)).bytes();
+  }
+  SHEARS_TRY(needs.check_block(*block));
+
+  Arena arena(*block);
+  const Layout layout(arena, options);
+  const std::span<std::byte> taken = arena.since(0);
+  GapGuard gaps(taken);
+  SHEARS_LET(engine, Engine::create(model, options, block->subspan(taken.size())));
+  touch_for_writing(taken);
+  PageLock lock;
+  if (options.lock) SHEARS_TRY(lock.hold(taken));
+
+  auto* runtime = new (layout.runtime) Runtime(model, options, layout, std::move(own_block),
+                                               std::move(gaps), std::move(lock), std::move(engine));
+  for (size_t i = 0; i < options.conversations; ++i) {
+    layout.conversations[i].build(*runtime, runtime->engine(), runtime->engine().sequences()[i]);
+  }
+  return runtime;
+}
+
+void Runtime::destroy(Runtime* runtime) {
+  if (runtime == nullptr) return;
+  const std::optional<Block> block = std::move(runtime->own_block_);  // The runtime lies in it.
+  runtime->~Runtime();
+}
+
+Status Runtime::read_together(std::span<Conversation* const> batch) {
+  for (size_t i = 0; i < batch.size(); ++i) {
+    if (batch[i] == nullptr) return fail(Code::bad_argument, "a conversation is NULL");
+    if (&batch[i]->runtime() != this) {
+      return fail(Code::bad_argument, "conversation %zu of the list is of another engine", i);
+    }
+    if (std::ranges::count(batch.first(i), batch[i]) > 0) {
+      return fail(Code::bad_argument, "conversation %zu of the list is in it twice", i);
+    }
+  }
+  while (!batch.empty()) SHEARS_TRY(read_one_pass(batch));
+  return {};
+}
+
+// Reads for as many of the first of `batch` as fit in a chunk, and takes those off it.
+Status Runtime::read_one_pass(std::span<Conversation* const>& batch) {
+  size_t count = 0;
+  size_t tokens = 0;
+  for (; !batch.empty(); batch = batch.subspan(1)) {
+    const std::optional<Run> run = batch.front()->prefill().last_run();
+    if (!run) continue;
+    if (tokens + run->tokens.size() > engine_->chunk()) break;
+    tokens += run->tokens.size();
+    runs_[count++] = *run;
+  }
+  if (count == 0) return {};
+
+  const Stopwatch watch;
+  const Status status = engine_->forward(runs_.first(count));
+  const double seconds = watch.seconds();
+  for (const Run& run : runs_.first(count)) {
+    const auto index = static_cast<size_t>(run.sequence - engine_->sequences().data());
+    conversations_[index].prefill().have_read(run.tokens.size(), seconds);
+  }
+  return status;
+}
+
+}  // namespace shears

@@ -1,0 +1,154 @@
+// shears pull and shears convert: the commands that make a model's file.
+#include <strings.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/weight_types.h"
+#include "runtime/base/mapped_file.h"
+#include "runtime/base/status.h"
+#include "runtime/model/gguf.h"
+#include "tools/cli/commands.h"
+#include "tools/support/convert/convert.h"
+#include "tools/support/convert/quantize.h"
+#include "tools/support/files/input_file.h"
+#include "tools/support/files/output_file.h"
+#include "tools/support/hub/resolve.h"
+#include "tools/support/program/console.h"
+#include "tools/support/program/failure.h"
+#include "tools/support/program/flags.h"
+#include "tools/support/program/interrupt.h"
+
+namespace shears {
+namespace {
+
+void add_type_flag(Flags& flags, std::optional<WeightType>& type) {
+  const std::string names = NameList(kEncodableFormats, &WeightFormat::name).c_str();
+  const auto set = [&type, names](const std::string& name) {
+    for (size_t i = 0; i < kEncodableFormats.size(); ++i) {
+      if (strcasecmp(name.c_str(), kEncodableFormats[i].name) != 0) continue;
+      type = static_cast<WeightType>(i);
+      return;
+    }
+    throw UsageError(std::string("'") + Printable(name).c_str() + "' is not one of " + names);
+  };
+  flags.custom("--type,--outtype", "TYPE",
+               "What to convert the weights to: " + names +
+                   " (default: " + format_of(kDefaultWeightType).name + ")",
+               set);
+}
+
+struct PullOptions {
+  std::string name;
+  std::string model_flag;
+  std::optional<WeightType> type;
+  std::string output;
+};
+
+void copy(const InputFile& from, OutputFile& to) {
+  std::vector<std::byte> buffer(1 << 20);
+  for (uint64_t offset = 0; offset < from.size(); offset += buffer.size()) {
+    throw_if_interrupted();
+    const auto size = static_cast<size_t>(std::min<uint64_t>(buffer.size(), from.size() - offset));
+    const std::span piece(buffer.data(), size);
+    from.read(offset, piece);
+    to.write(piece);
+  }
+  const MappedFile copied = unwrap(MappedFile::open(to.sync().c_str()), from.name());
+  check(Gguf::parse(copied.bytes()).status(), from.name());
+  to.commit();
+}
+
+void pull(const PullOptions& options) {
+  if (!options.name.empty() && !options.model_flag.empty()) {
+    throw UsageError("name the model once, with or without -m");
+  }
+  // It is opened first, so that a bad path is found before a long download.
+  std::optional<OutputFile> output;
+  if (!options.output.empty()) {
+    require_replaceable(options.output, FileKind::model);
+    output.emplace(options.output);
+  }
+
+  const std::filesystem::path model =
+      resolve_model(options.name.empty() ? options.model_flag : options.name, options.type);
+  if (output && PartName::parse(model.native())) {
+    throw Failure("-o takes one file, and this model is split; copy " + model.string() +
+                  " and the other parts beside it");
+  }
+  if (output) copy(InputFile(model), *output);
+  std::puts(output ? options.output.c_str() : model.c_str());
+}
+
+Action declare_pull(Flags& flags) {
+  const auto options = std::make_shared<PullOptions>();
+  flags.text("name", "[MODEL]", options->name, "The same as -m MODEL");
+  add_model_flag(flags, options->model_flag);
+  add_type_flag(flags, options->type);
+  flags.text("-o,--output", "FILE", options->output, "Also copy the model to FILE, and print that");
+  return [options] { pull(*options); };
+}
+
+struct ConvertFlags {
+  std::string folder;
+  std::string output;
+  std::optional<WeightType> type;
+};
+
+void convert(const ConvertFlags& options) {
+  if (options.folder.empty()) throw UsageError("name the folder to convert");
+  if (options.output.empty()) throw UsageError("name the file to write, with -o FILE");
+  const std::filesystem::path output = options.output;
+  require_replaceable(output, FileKind::model);
+  const WeightType type = options.type.value_or(kDefaultWeightType);
+  convert_folder(options.folder, output, type);
+  std::fprintf(stderr, "wrote %s (%s, %s)\n", output.c_str(), format_of(type).name,
+               SizeText(std::filesystem::file_size(output)).c_str());
+}
+
+Action declare_convert(Flags& flags) {
+  const auto options = std::make_shared<ConvertFlags>();
+  flags.text("folder", "DIR", options->folder,
+             "A folder with config.json, tokenizer.json and safetensors weights");
+  flags.text("-o,--output,--outfile", "FILE", options->output, "The GGUF file to write");
+  add_type_flag(flags, options->type);
+  return [options] { convert(*options); };
+}
+
+}  // namespace
+
+const Command kPullCommand = {
+    "pull",
+    "Download a model and print its path",
+    "Gets a model from huggingface.co into the cache, as GGUF, and prints its path. A download\n"
+    "that was cut goes on where it stopped, and a cached model needs no network.\n"
+    "\n"
+    "The cache is $SHEARS_CACHE, by default ~/.cache/shears. Set HF_TOKEN for a private or gated\n"
+    "model, and HF_ENDPOINT for a mirror.\n"
+    "\n"
+    "  shears pull HuggingFaceTB/SmolLM2-135M-Instruct\n"
+    "  shears pull owner/name:FILE.gguf -o model.gguf\n"
+    "  shears run -m \"$(shears pull --type q4_0)\" -p \"Hello\"",
+    declare_pull,
+};
+
+const Command kConvertCommand = {
+    .name = "convert",
+    .summary = "Write a Hugging Face folder as a GGUF file",
+    .description =
+        "Writes a Hugging Face folder as a standard GGUF file, which llama.cpp runs too.\n"
+        "It needs no Python and little memory. FILE is replaced only once the new file is\n"
+        "whole and checked.\n"
+        "\n"
+        "q8_0 loses almost nothing. q4_0 is smaller and faster, but small models feel the loss.\n"
+        "\n"
+        "Example:\n"
+        "  shears convert SmolLM2-360M-Instruct -o smollm2.gguf --type q8_0",
+    .declare = declare_convert,
+};
+
+}  // namespace shears

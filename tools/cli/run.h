@@ -1,0 +1,46 @@
+// What the two ways of `shears run` share: one prompt (run.cpp), and one for each line (lines.cpp).
+#pragma once
+
+#include "tools/cli/progress_sink.h"
+#include "tools/cli/prompt_flags.h"
+#include "tools/support/engine/prompt_cache.h"
+
+namespace shears {
+
+struct RunFlags {
+  PromptFlags prompt;
+  std::optional<size_t> parallel;
+  PromptCacheFlags cache;
+  bool json = false;
+  EngineFlags engine;
+};
+
+// Reads the system prompt and a document into the first conversation, or takes as much of them as
+// it can from --prompt-cache.
+class Opening {
+ public:
+  // It checks the file, so that a mistake shows before a model is loaded.
+  explicit Opening(const RunFlags& given)
+      : given_(given), saved_(given.cache.open(StateNote::Kind::run)) {}
+
+  // The request that reads them. It must be made before read() is called, which allocates nothing
+  // unless there is a state.
+  void prepare(const Needs& needs, Document& document, Request::Goal goal);
+  // Returns how many tokens came from the saved state.
+  uint64_t read(const EngineHandle& engine, Scheduler& scheduler, Sink& sink);
+  // A save that fails only warns, so that the reading still gets its reply. Call this after that.
+  void throw_if_unsaved() const;
+
+ private:
+  bool resume(bool same_script, shears_conversation* conversation) const;
+
+  const RunFlags& given_;
+  std::optional<StateNote> saved_;
+  Document* document_ = nullptr;
+  Request request_;
+  bool unsaved_ = false;
+};
+
+void run_on_lines(RunFlags& given);
+
+}  // namespace shears

@@ -1,0 +1,127 @@
+// Runs requests on an engine's conversations: prompts a chunk at a time, and all replies together.
+// Nothing here allocates once it is made, unless a request fails.
+#pragma once
+
+#include <vector>
+
+#include "tools/support/engine/request.h"
+
+namespace shears {
+
+// Why a reply ended, as `run --json` names it. A reason is the address of one of these.
+namespace reason {
+inline constexpr char kEos[] = "eos";
+inline constexpr char kStop[] = "stop";
+inline constexpr char kLength[] = "length";
+inline constexpr char kCacheFull[] = "cache_full";
+inline constexpr char kEndOfPositions[] = "end_of_positions";
+inline constexpr char kInterrupted[] = "interrupted";
+inline constexpr char kOutputClosed[] = "output_closed";
+}  // namespace reason
+
+// Where a request's results go. A request ends with on_end() or on_failure(), and its slot is free
+// by then.
+class Sink {
+ public:
+  virtual void on_chunk_read() {}
+  virtual void on_prompt_read() {}
+  // `text` is whole UTF-8 characters, perhaps none. Returns whether anyone still reads the reply.
+  virtual bool on_text(std::string_view text) = 0;
+  virtual void on_end() {}
+  // It is called while the exception is being handled. By default that ends the scheduler's call.
+  virtual void on_failure() { throw; }
+
+ protected:
+  ~Sink() = default;
+};
+
+// One conversation, and the request that it works on.
+class Slot {
+ public:
+  explicit Slot(shears_conversation* conversation) : conversation_(conversation) {}
+
+  // The slot is free, and its conversation already holds the first `held` messages. The request and
+  // the sink must last until it is free again.
+  void start(const Request& request, Sink& sink, size_t held = 0);
+  // Frees it at once, and tells the sink nothing. What was read stays in the conversation.
+  void abandon();
+
+  shears_conversation* conversation() const { return conversation_; }
+  bool is_free() const { return stage_ == Stage::free; }
+  bool is_replying() const { return stage_ == Stage::replying; }
+  bool is_reading() const { return !is_free() && !is_replying(); }
+  // Of its last reply. The reason is null until that has ended.
+  uint64_t generated_tokens() const { return generated_tokens_; }
+  const char* stop_reason() const { return stop_reason_; }
+
+ private:
+  friend class Scheduler;
+
+  // A request goes through these in order.
+  enum class Stage : uint8_t {
+    begin_message,
+    feed_message,
+    end_document,
+    instruction,
+    question,
+    begin_reply,
+    predict,
+    replying,
+    free
+  };
+
+  template <class Work>
+  void or_fail(Work work);
+  void read_chunk();
+  // These return false if they were paused, and must then be called again.
+  bool advance();
+  bool begin_message();
+  bool feed_message();
+  bool end_document();
+  bool feed(unsigned flags);
+  bool predict();
+
+  bool wants_token() const;
+  void generate(const shears_error& of_the_pass);
+  void end_reply(const char* why);
+  void finish();
+
+  shears_conversation* conversation_;
+  const Request* request_ = nullptr;
+  Sink* sink_ = nullptr;
+  Stage stage_ = Stage::free;
+  size_t message_ = 0;
+  std::string_view text_;  // What is left to feed of this stage's text.
+  bool is_steering_ = false;
+  bool must_read_ahead_ = false;
+  uint64_t generated_tokens_ = 0;
+  uint64_t generated_bytes_ = 0;
+  const char* stop_reason_ = nullptr;
+};
+
+class Scheduler {
+ public:
+  // It has a slot for each of the engine's conversations.
+  explicit Scheduler(shears_engine* engine);
+
+  std::span<Slot> slots() { return slots_; }
+
+  // Reads one chunk of a prompt. Prompts take turns. Returns whether that one goes on.
+  bool read_chunk();
+  // Gives every reply its next token, in one pass. Returns whether any goes on.
+  bool decode();
+  // Both, so that replies get half of the time while a long prompt is being read.
+  void step();
+
+  // Runs a request in the first slot to its end. A signal ends its reply, or throws Interrupted if
+  // that has not begun.
+  const Slot& run(const Request& request, Sink& sink);
+
+ private:
+  shears_engine* engine_;
+  std::vector<Slot> slots_;
+  std::vector<shears_conversation*> batch_;
+  size_t next_reader_ = 0;
+};
+
+}  // namespace shears
