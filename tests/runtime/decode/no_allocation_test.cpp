@@ -92,9 +92,15 @@ TEST_CASE("nor does any call of the C API, once the engine is made") {
   shears_token token = 0;
   size_t count = 0;
   int failures = 0;
+  const char* const stops[] = {"never said"};
+  shears_sampler_options sampler;
+  shears_sampler_defaults(&sampler, sizeof(sampler));
+  sampler.stops = stops;
+  sampler.stop_count = 1;
   CHECK(allocations_in([&] {
           failures += shears_tokenize(made.engine, "a b", 3, 0, nullptr, 0, &count, &error);
-          failures += shears_set_sampler(made.first, nullptr, &error);
+          failures += shears_set_sampler(made.first, &sampler, &error);
+          failures += shears_set_read_limit(made.first, 0, &error);
           failures += shears_begin_turn(made.first, SHEARS_USER, &error);
           failures += shears_pin(made.first, SHEARS_ALL_FED, &error);
           failures += shears_add_question(made.first, "who?", 4, 0, &error);

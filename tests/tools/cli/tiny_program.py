@@ -38,13 +38,12 @@ class ProgramTest(unittest.TestCase):
         signal.alarm(PATIENCE_SECONDS)
         signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup the program would ignore it.
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, threads=1, **options):
         """An argument that is a list stands for its items."""
         words = [str(w) for a in arguments for w in (a if isinstance(a, list) else [a])]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = subprocess.Popen(
-            [os.environ["SHEARS_PROGRAM"], *words, "-t", "1"], cwd=self.folder, **pipes | options
-        )
+        command = [os.environ["SHEARS_PROGRAM"], *words, "-t", str(threads)]
+        process = subprocess.Popen(command, cwd=self.folder, **pipes | options)
         self.addCleanup(process.__exit__, None, None, None)
         self.addCleanup(process.kill)
         return process

@@ -222,14 +222,16 @@ class ReuseTest(ServerTest):
             body = asking([turn("user", first), reply, turn("user", "d")], question=question)
             self.assertEqual(cached_in(server.complete(body)) > 0, is_held)
 
-    def test_a_chat_goes_on_without_its_question_or_schema(self):
-        server = self.serve()
+    def test_an_earlier_question_or_schema_leaves_nothing_in_a_later_reply(self):
         for fields in {"question": "Why?"}, {"response_format": held_to(SCHEMA)}:
-            first = server.complete(asking("abc", **fields))
+            used, fresh = self.serve(), self.serve()
+            first = used.complete(asking("abc", **fields))
             more = asking(
                 [turn("user", "abc"), turn("assistant", text_in(first)), turn("user", "d")]
             )
-            self.assertEqual(cached_in(server.complete(more)), first["usage"]["total_tokens"])
+            after, alone = used.complete(more), fresh.complete(more)
+            self.assertEqual(text_in(after), text_in(alone))
+            self.assertEqual(after["usage"]["prompt_tokens"], alone["usage"]["prompt_tokens"])
 
     def test_no_kind_of_request_changes_the_reply_to_another(self):
         rule, user = turn("system", "Be brief."), turn("user", "a")
@@ -265,8 +267,8 @@ class ReuseTest(ServerTest):
         def body(system, user):
             return asking([turn("system", system), turn("user", user)])
 
-        for seats in 1, 3:
-            used, fresh = (self.serve("-c", 128, "-np", seats) for _ in range(2))
+        for slots in 1, 3:
+            used, fresh = (self.serve("-c", 128, "-np", slots) for _ in range(2))
             used.complete(body("Be very brief.", text_of(3000)))
             shared, alone = (
                 server.complete(body("Be very brief.", "b")) for server in (used, fresh)
@@ -294,8 +296,8 @@ class ReuseTest(ServerTest):
         ]
         alone = [text_in(self.serve("-c", 64, "-np", 1).complete(body)) for body in bodies]
         self.assertEqual(len(set(alone)), 8)
-        for seats in 8, 3:
-            server = self.serve("-c", 64, "-np", seats)
+        for slots in 8, 3:
+            server = self.serve("-c", 64, "-np", slots)
             with ThreadPoolExecutor(8) as clients:
                 self.assertEqual(
                     [text_in(r) for r in clients.map(server.complete, 2 * bodies)], 2 * alone
