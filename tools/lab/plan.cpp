@@ -9,6 +9,7 @@
 #include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/sample.h"
 #include "tools/server/serve_flags.h"
+#include "tools/support/files/json.h"
 #include "tools/support/program/console.h"
 
 namespace shears {
@@ -67,7 +68,7 @@ void print_plan_json(const PlanReport& report) {
       json["value_types"][layer][head] = format_of(layout.value_type).name;
     }
   }
-  std::puts(json.dump().c_str());
+  std::puts(dump_json(json).c_str());
 }
 
 void print_plan_row(int indent, const char* label, uint64_t bytes) {

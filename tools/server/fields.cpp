@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tools/server/http_error.h"
+#include "tools/support/files/json.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {
@@ -86,7 +87,7 @@ void Fields::ignore(std::initializer_list<const char*> names) {
 
 void Fields::allow_only(const char* name, std::initializer_list<const char*> neutral) {
   const Json* value = find(name);
-  if (value == nullptr || std::ranges::count(neutral, value->dump()) > 0) return;
+  if (value == nullptr || std::ranges::count(neutral, dump_json(*value)) > 0) return;
   refuse(name, std::string("is not supported, other than as ") + *neutral.begin(),
          "unsupported_parameter");
 }

@@ -7,8 +7,8 @@
 #include "tools/server/fields.h"
 #include "tools/server/http_error.h"
 #include "tools/server/openai.h"
-#include "tools/support/program/limits.h"
 #include "tools/support/files/json.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {
@@ -121,7 +121,7 @@ void read_response_format(Fields& body, Request& request) {
   if (type == "json_schema") {
     format->require("json_schema");
     Fields wrapper = *format->object("json_schema");
-    if (const Json* given = wrapper.find("schema")) schema = given->dump();
+    if (const Json* given = wrapper.find("schema")) schema = dump_json(*given);
     if (wrapper.find("description") != nullptr) description = "\n\n" + wrapper.text("description");
     wrapper.ignore({"name", "strict"});
     wrapper.finish();

@@ -1,18 +1,15 @@
-#include "tools/server/openai.h"
-
+// Writes the responses of OpenAI's API.
 #include <ctime>
 #include <nlohmann/json.hpp>
 #include <random>
+
+#include "tools/server/openai.h"
+#include "tools/support/files/json.h"
 
 namespace shears {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-// A message may quote bytes that are not UTF-8.
-std::string text_of(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 std::string event(const std::string& data) { return "data: " + data + "\n\n"; }
 
@@ -53,17 +50,17 @@ std::string random_id() {
 }  // namespace
 
 std::string error_json(const HttpError& error) {
-  return text_of({{"error",
-                   {{"message", error.what()},
-                    {"type", error_type(error.status)},
-                    {"param", or_null(error.param.c_str())},
-                    {"code", error.code}}}});
+  return dump_json(Json{{"error",
+                         {{"message", error.what()},
+                          {"type", error_type(error.status)},
+                          {"param", or_null(error.param.c_str())},
+                          {"code", error.code}}}});
 }
 
-std::string model_json(const ModelCard& model) { return text_of(to_json(model)); }
+std::string model_json(const ModelCard& model) { return dump_json(to_json(model)); }
 
 std::string models_json(const ModelCard& model) {
-  return text_of({{"object", "list"}, {"data", Json::array({to_json(model)})}});
+  return dump_json(Json{{"object", "list"}, {"data", Json::array({to_json(model)})}});
 }
 
 Completion::Completion(const ModelCard& model, ResponseForm form)
@@ -84,7 +81,7 @@ std::string Completion::wrap(Json choice, const Usage& usage) const {
             {"evicted", usage.evicted}};
   if (!choice.is_null()) body["choices"].push_back(std::move(choice));
   if (has_usage || form_.streams_usage) body["usage"] = has_usage ? to_json(usage) : Json();
-  return text_of(body);
+  return dump_json(body);
 }
 
 std::string Completion::json(const Outbox::News& news) const {
