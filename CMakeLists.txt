@@ -66,20 +66,28 @@ function(shears_load_late target macro library headers)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
 endfunction()
 
-# shears_add_folders(TARGET FOLDERS... [EXCEPT REGEXES...]) gives a target the sources of folders.
-# Most of a file's time goes into the standard headers, so each folder is compiled as one unit.
+# shears_add_folders(TARGET FOLDERS... [EXCEPT REGEXES...]) gives a target the sources under folders.
+# Most of a file's time goes into the standard headers, so each folder is compiled as one unit. A
+# file that is excepted here and added later joins its folder's unit.
 function(shears_add_folders target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" EXCEPT)
   foreach(folder IN LISTS arg_UNPARSED_ARGUMENTS)
-    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${sources} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
     foreach(pattern IN LISTS arg_EXCEPT)
       list(FILTER sources EXCLUDE REGEX "(${pattern})\\.cpp$")
     endforeach()
     target_sources(${target} PRIVATE ${sources})
-    string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${sources} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${SHEARS_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# For code in which no command spends its time, since -O1 compiles it much sooner.
+function(shears_optimize_lightly target)
+  if(CMAKE_CXX_FLAGS_RELEASE MATCHES "-O[23]")
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
 endfunction()
 
 # What the tools and the tests precompile.

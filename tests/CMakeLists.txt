@@ -26,14 +26,14 @@ elseif(SHEARS_FOR_arm AND CMAKE_CROSSCOMPILING)
   set(choices neon)
 endif()
 
-# All that a cross build needs for its tests that are not labelled full.
-add_custom_target(emulated_tests)
+# In a cross build, only the kernels are tested on every run.
 if(CMAKE_CROSSCOMPILING)
   set(full_if_emulated FULL)
 endif()
 
 add_library(test_support STATIC)
 shears_add_folders(test_support support EXCEPT "/main|allocations|launcher|run_program.*|write_.*")
+shears_optimize_lightly(test_support)
 target_include_directories(test_support SYSTEM PUBLIC ${DOCTEST_INCLUDE_DIR})
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                                                SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
@@ -45,6 +45,10 @@ add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PRIVATE test_support)
 target_compile_options(test_main PRIVATE -O0)
 target_precompile_headers(test_main PRIVATE ${SHEARS_COMMON_HEADERS} <doctest/doctest.h>)
+function(shears_test_flags target)
+  target_compile_options(${target} PRIVATE -O0)
+  target_precompile_headers(${target} REUSE_FROM test_main)
+endfunction()
 
 if(runs_program)
   find_package(nlohmann_json REQUIRED)
@@ -52,8 +56,7 @@ if(runs_program)
   # The tests of the tools link this.
   add_library(run_program STATIC support/run_program.cpp tools/support/convert/tiny_folder.cpp)
   set_target_properties(run_program PROPERTIES UNITY_BUILD ${SHEARS_UNITY})
-  target_compile_options(run_program PRIVATE -O0)
-  target_precompile_headers(run_program REUSE_FROM test_main)
+  shears_test_flags(run_program)
   target_compile_definitions(run_program PRIVATE SHEARS_LAUNCHER="$<TARGET_FILE:launcher>"
                                                  SHEARS_PROGRAM="$<TARGET_FILE:shears>")
   target_link_libraries(run_program PUBLIC test_support shears_tools)
@@ -81,15 +84,16 @@ function(shears_run_on_cpus name)
 endfunction()
 
 # shears_test(NAME PATTERNS... [LINK LIBRARIES...] [EACH_ISA [HAS_SLOW]]) builds the doctest program
-# NAME_test, as one unit, from the files that match and that no earlier program took. Each FILE_test.cpp
-# becomes the ctest entry NAME.FILE.
+# NAME_test, as one unit, from the files that match and that no earlier program took. Each
+# FOLDER/FILE_test.cpp becomes the ctest entry FOLDER.FILE.
 #
 # With EACH_ISA the whole program runs instead, once for each table of kernels and on each emulated
 # CPU. There, HAS_SLOW labels its suite "slow" as full. Under sanitizers it labels so every table but
 # the first.
 function(shears_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "EACH_ISA;HAS_SLOW" "" LINK)
-  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${arg_UNPARSED_ARGUMENTS})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+       ${arg_UNPARSED_ARGUMENTS})
   list(REMOVE_ITEM sources ${taken})
   if(NOT sources)
     return()
@@ -98,19 +102,20 @@ function(shears_test name)
   add_executable(${name}_test ${sources})
   set_target_properties(${name}_test PROPERTIES UNITY_BUILD ${SHEARS_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   target_link_libraries(${name}_test PRIVATE test_main test_support ${arg_LINK})
+  if(arg_EACH_ISA AND unsanitized)
+    target_compile_options(${name}_test PRIVATE -O1) # They compute, and under emulation.
+  else()
+    shears_test_flags(${name}_test)
+  endif()
   if(NOT arg_EACH_ISA)
-    target_compile_options(${name}_test PRIVATE -O0)
-    target_precompile_headers(${name}_test REUSE_FROM test_main)
     foreach(source IN LISTS sources)
-      if(source MATCHES "([^/]+)_test\\.cpp$")
-        shears_run(${name}.${CMAKE_MATCH_1} ${full_if_emulated}
+      if(source MATCHES "([^/]+)/([^/]+)_test\\.cpp$")
+        shears_run(${CMAKE_MATCH_1}.${CMAKE_MATCH_2} ${full_if_emulated}
                    COMMAND ${name}_test --source-file=*/${source})
       endif()
     endforeach()
     return()
   endif()
-  target_compile_options(${name}_test PRIVATE $<$<BOOL:${unsanitized}>:-O1>)
-  add_dependencies(emulated_tests ${name}_test)
 
   set(emulated ${name}_test)
   if(NOT CMAKE_CROSSCOMPILING)
@@ -127,7 +132,10 @@ function(shears_test name)
     shears_run_on_cpus(${name}_slow FULL COMMAND ${emulated} --test-suite=slow)
     list(APPEND emulated --test-suite-exclude=slow)
   endif()
-  shears_run_on_cpus(${name} COMMAND ${emulated})
+  if(name STREQUAL "kernels")
+    set(full_if_emulated "")
+  endif()
+  shears_run_on_cpus(${name} ${full_if_emulated} COMMAND ${emulated})
 endfunction()
 
 # These files have programs of their own, or none in this build.
@@ -170,8 +178,7 @@ set(SHEARS_TEMPLATES ${PROJECT_SOURCE_DIR}/../shared/data/templates
     CACHE PATH "A folder with published chat templates, as *.jinja")
 add_executable(vocabulary_cases_test runtime/text/vocabulary_cases_test.cpp)
 target_link_libraries(vocabulary_cases_test PRIVATE test_main test_support)
-target_compile_options(vocabulary_cases_test PRIVATE -O0)
-target_precompile_headers(vocabulary_cases_test REUSE_FROM test_main)
+shears_test_flags(vocabulary_cases_test)
 foreach(name gpt-2 starcoder llama-spm llama-bpe qwen2 gemma-4)
   shears_run(vocabulary_cases.${name} ${full_if_emulated}
              ENVIRONMENT SHEARS_VOCABULARIES=${SHEARS_VOCABULARIES}
@@ -181,6 +188,7 @@ endforeach()
 if(SHEARS_TOOLS)
   add_executable(write_tiny_model support/write_tiny_model.cpp)
   target_link_libraries(write_tiny_model PRIVATE test_support)
+  target_compile_options(write_tiny_model PRIVATE -O0)
   add_custom_command(OUTPUT tiny.gguf COMMAND write_tiny_model tiny.gguf DEPENDS write_tiny_model)
   add_custom_target(tiny_model ALL DEPENDS tiny.gguf)
 
@@ -203,10 +211,10 @@ endif()
 if(SHEARS_TOOLS AND SHEARS_STATIC AND CMAKE_CROSSCOMPILING)
   list(GET CMAKE_CROSSCOMPILING_EMULATOR 0 emulator)
   set(host ${PROJECT_SOURCE_DIR}/build/test)
-  add_dependencies(emulated_tests shears generate tiny_model)
-  shears_run_on_cpus(static_programs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/devices/static_programs.sh
+  shears_run_on_cpus(static_programs FULL
+                     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/devices/static_programs.sh
                      ${PROJECT_BINARY_DIR} ${emulator} ${CMAKE_READELF})
-  shears_run_on_cpus(real_model FULL COMMAND ${Python3_EXECUTABLE}
+  shears_run_on_cpus(real_model FULL COMMAND ${Python3_EXECUTABLE} -B
                      ${CMAKE_CURRENT_SOURCE_DIR}/devices/real_model_test.py ${emulator}
                      $<TARGET_FILE:shears> ${host}/shears ${host}/models ${SHEARS_BOOKS}/pg19-3754.txt)
   if(SHEARS_FOR_aarch64)
@@ -230,6 +238,7 @@ if(runs_program)
   pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
   shears_test(hub tools/support/hub/*.cpp LINK run_program OpenSSL::SSL PkgConfig::httplib)
   shears_test(cli tools/cli/*.cpp support/run_program_test.cpp LINK run_program)
+  shears_test(lab tools/lab/*.cpp LINK run_program)
   shears_test_folders(tools LINK run_program)
 
   # Debian's packages serve only its own Python, which need not be the first on the path.
@@ -269,31 +278,37 @@ if(runs_program)
                                PRIVATE SHEARS_ALLOCATION_COUNTER="$<TARGET_FILE:allocation_counter>")
     add_dependencies(cli_test allocation_counter)
     # A peak includes the file's pages that the system maps during loading, so keep the machine quiet.
-    set_tests_properties(cli.faults cli.limits cli.memory PROPERTIES RUN_SERIAL ON)
+    set_tests_properties(cli.faults cli.limits cli.memory PROPERTIES RUN_SERIAL ON LABELS quiet)
 
     shears_test(real real/*_test.cpp LINK run_program)
-    target_compile_definitions(real_test PRIVATE SHEARS_TEST_CACHE="${PROJECT_BINARY_DIR}/models"
-                                                 SHEARS_BOOKS="${SHEARS_BOOKS}")
+    target_compile_definitions(real_test PRIVATE SHEARS_BOOKS="${SHEARS_BOOKS}"
+      SHEARS_PULL="'${Python3_EXECUTABLE}' '${CMAKE_CURRENT_SOURCE_DIR}/real/hub.py' '$<TARGET_FILE:shears>'")
+    set_tests_properties(real.books real.end_to_end
+                         PROPERTIES ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models)
     set_tests_properties(real.books PROPERTIES LABELS full)
     shears_run(long_chat FULL ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models COMMAND
-               Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/real/long_chat_test.py $<TARGET_FILE:shears>)
+               Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/real/long_chat_test.py
+               $<TARGET_FILE:shears>)
     # It takes too long even for the full tests. docs/reliability.md says how to run it.
     add_executable(million_tokens real/million_tokens.cpp)
     target_link_libraries(million_tokens PRIVATE shears_tools allocation_counter)
+    shears_optimize_lightly(million_tokens)
   endif()
 
   shears_run(nfc COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/runtime/text/nfc_test.py
              $<TARGET_FILE:shears>)
   add_executable(write_chat support/write_chat.cpp)
   target_link_libraries(write_chat PRIVATE test_support)
+  target_compile_options(write_chat PRIVATE -O0)
   shears_run(templates COMMAND Python3::Interpreter
              ${CMAKE_CURRENT_SOURCE_DIR}/runtime/text/templates_test.py $<TARGET_FILE:write_chat>
              ${SHEARS_TEMPLATES})
 
   add_subdirectory(fuzz)
 
-  add_test(NAME manual COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/manual_test.py)
-  add_test(NAME layering COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layering_test.py)
-  add_test(NAME compare
-           COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/scripts/compare_test.py)
+  foreach(script manual layering tools/scripts/compare tools/scripts/harness)
+    cmake_path(GET script FILENAME name)
+    shears_run(${name}
+               COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}_test.py --verbose)
+  endforeach()
 endif()

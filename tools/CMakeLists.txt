@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 
 # All of the program but main(), so that tests can link it.
 add_library(shears_tools STATIC server/serve_flags.cpp)
-shears_add_folders(shears_tools cli lab lab/analyze lab/calibrate lab/eval lab/measure
+shears_add_folders(shears_tools cli lab
                    support/convert support/engine support/files support/hub support/program
                    support/schema
                    EXCEPT "onednn_shapes|line_editor|files/digest"
@@ -36,6 +36,20 @@ else()
   message(STATUS "This build leaves out libedit, so shears chat has no line editing")
 endif()
 
+# The loops over weights, bytes and logits keep the build's own level of optimization.
+get_target_property(sources shears_tools SOURCES)
+set(loops ${sources})
+list(FILTER loops INCLUDE REGEX
+     "/(convert/.*|files/.*|measure/.*|analyzer|exact_attention|error_meter)\\.cpp$")
+list(FILTER loops EXCLUDE REGEX digest) # It needs the definitions of shears_tools.
+list(REMOVE_ITEM sources ${loops})
+add_library(shears_loops OBJECT ${loops})
+target_link_libraries(shears_loops PRIVATE shears_runtime nlohmann_json::nlohmann_json)
+set_target_properties(shears_loops PROPERTIES UNITY_BUILD ${SHEARS_UNITY} UNITY_BUILD_MODE GROUP)
+set_property(TARGET shears_tools PROPERTY SOURCES ${sources} $<TARGET_OBJECTS:shears_loops>)
+set_source_files_properties(server/serve_flags.cpp PROPERTIES UNITY_GROUP cli)
+shears_optimize_lightly(shears_tools)
+
 add_executable(shears main.cpp)
 target_link_libraries(shears PRIVATE shears_tools)
 set_target_properties(shears PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -47,4 +61,5 @@ endif()
 if(SHEARS_TESTS AND SHEARS_ONEDNN AND SHEARS_FOR_x86_64)
   add_executable(onednn_shapes lab/onednn_shapes.cpp)
   target_link_libraries(onednn_shapes PRIVATE shears_tools)
+  shears_optimize_lightly(onednn_shapes)
 endif()

@@ -15,9 +15,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from scripts.comparison.process import CompareError, run
 from scripts.comparison.report import table
-from scripts.comparison.script import exit_on_failure, make_parser
+from scripts.script import ScriptError, exit_on_failure, make_parser, run
 
 MOST_RATIO = 1.1
 NEGLIGIBLE_KL = 0.002
@@ -32,7 +31,7 @@ def llama_kl(options: argparse.Namespace, model: str, floats: Path) -> float:
     output = run([*command, "-m", model, "--kl-divergence", "-ub", "16"])
     found = re.search(r"^Mean +KLD: +(-?\d+\.\d+)", output.out + output.err, re.MULTILINE)
     if not found:
-        raise CompareError(f"llama-perplexity gave no KL for {model}:\n{output.err[-2000:]}")
+        raise ScriptError(f"llama-perplexity gave no KL for {model}:\n{output.err[-2000:]}")
     return float(found[1])
 
 

@@ -57,7 +57,10 @@ PROMPTS = {
     "Q4_0": r"multiply_groups<.*(TiledDot<4>|LaneDot|MatrixDot), 32ul, 0, false>",
 }
 DECODING = {"Q8_0": r"multiply_few<.*BlockQ8, 1ul>", "Q4_0": r"multiply_few<.*BlockQ4, 1ul>"}
-ATTENTION = {"scores": r"simd::score<.*signed char>", "values": r"simd::weighted_sum<.*signed char>"}
+ATTENTION = {
+    "scores": r"simd::score<.*signed char>",
+    "values": r"simd::weighted_sum<.*signed char>",
+}
 
 Loop = list[str]
 

@@ -15,12 +15,11 @@ import re
 import shlex
 from pathlib import Path
 
-from scripts.comparison.process import CompareError
 from scripts.comparison.programs import Case, Program
 from scripts.comparison.report import cpu_name, tables
 from scripts.comparison.rounds import Results, run_rounds
-from scripts.comparison.script import exit_on_failure, make_parser
 from scripts.comparison.tuning import Tuning
+from scripts.script import ScriptError, exit_on_failure, make_parser
 
 
 def list_programs(options: argparse.Namespace) -> list[Program]:
@@ -34,7 +33,7 @@ def list_programs(options: argparse.Namespace) -> list[Program]:
         program = Program(name, words, options.repetitions, options.warm_up)
         programs.append(program.with_known_flags())
     if len({program.name for program in programs}) < len(programs):
-        raise CompareError("two programs have the same name")
+        raise ScriptError("two programs have the same name")
     return programs
 
 
@@ -49,7 +48,7 @@ def list_cases(options: argparse.Namespace) -> list[Case]:
         if generated or not depth or not options.no_deep_prompts
     ]
     if not cases:
-        raise CompareError("-p, -n and -d leave nothing to measure")
+        raise ScriptError("-p, -n and -d leave nothing to measure")
     return cases
 
 
@@ -64,7 +63,7 @@ def print_report(programs: list[Program], results: Results, options: argparse.Na
 
 def compare(options: argparse.Namespace) -> None:
     if options.plot and not importlib.util.find_spec("matplotlib"):
-        raise CompareError("--plot needs matplotlib (Debian's python3-matplotlib)")
+        raise ScriptError("--plot needs matplotlib (Debian's python3-matplotlib)")
     ours, *peers = programs = list_programs(options)
     cases = list_cases(options)
     for peer, case in itertools.product(peers, cases):
@@ -81,7 +80,7 @@ def compare(options: argparse.Namespace) -> None:
             print_report(programs, results, options)
     if options.plot:
         # Only now: a child's peak memory starts from this process's own.
-        from scripts.comparison.plot import plot
+        from scripts.plots import plot
 
         plot(results, options.plot)
 

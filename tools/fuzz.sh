@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing, then builds the fuzzer and runs it on each target in turn.
+# Installs what is missing, then builds the fuzzer and runs it on the targets, one to a CPU.
 set -euo pipefail
 # shellcheck source=tools/scripts/common.sh
 source "$(dirname "$(realpath "$0")")/scripts/common.sh"
@@ -28,13 +28,19 @@ quietly cmake --build --preset sanitize --target fuzzer --parallel "$(job_count)
 
 # Three targets write and sync files for every input.
 if [[ -w /dev/shm ]]; then export TMPDIR=/dev/shm; fi
-for target in "${targets[@]}"; do
-  mkdir -p "$work/$target"
-  log=$work/$target.log
-  if ! "$fuzzer" "$target" -max_total_time="$seconds" -entropic_scale_per_exec_time=1 \
-    -artifact_prefix="$work/$target-" "$work/$target" >"$log" 2>&1; then
+
+fuzz() {
+  local log=$work/$1.log
+  mkdir -p "$work/$1"
+  if ! "$fuzzer" "$1" -max_total_time="$seconds" -entropic_scale_per_exec_time=1 \
+    -artifact_prefix="$work/$1-" "$work/$1" >"$log" 2>&1; then
     tail -n 60 "$log" >&2
-    die "$target has a finding. To repeat it, run: $fuzzer $target FILE"
+    die "$1 has a finding. To repeat it, run: $fuzzer $1 FILE"
   fi
-  echo "$target: $(grep -a DONE "$log")"
-done
+  echo "$1: $(grep -a DONE "$log")"
+}
+
+export -f fuzz die say
+export fuzzer work seconds
+# shellcheck disable=SC2016 # The inner shell expands it.
+printf '%s\n' "${targets[@]}" | xargs -n 1 -P "$(job_count)" bash -c 'fuzz "$0"'

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Checks the format and lint of every source file. Any warning is an error.
-# Usage: tools/lint.sh, once the test preset, and if possible each for ARM, is configured.
+# Usage: tools/lint.sh [--includes], once the test preset, and if possible each for ARM, is configured.
+# With --includes it checks only that each file compiles alone, outside its unit.
 set -euo pipefail
 # shellcheck source=tools/scripts/common.sh
 source "$(dirname "$(realpath "$0")")/scripts/common.sh"
@@ -32,8 +33,18 @@ check_cpp_lint() {
     [[ ! -f build/$preset/compile_commands.json ]] || builds+=(-p "build/$preset")
   done
   (sources '*.c' && sources '*.cpp') |
-    xargs tools/scripts/tidy.py --tidy "clang-tidy-$clang_version" --jobs "$(job_count)" "${builds[@]}"
+    xargs tools/scripts/tidy.py --tidy "clang-tidy-$clang_version" --jobs "$(job_count)" \
+      "${builds[@]}" "$@"
 }
+
+case $* in
+  '') ;;
+  --includes)
+    check_cpp_lint --includes
+    exit
+    ;;
+  *) say "Usage: tools/lint.sh [--includes]" && exit 2 ;;
+esac
 
 install_packages "clang-format-$clang_version" "clang-tidy-$clang_version" \
   "libomp-$clang_version-dev" mypy python3 shellcheck

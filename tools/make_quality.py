@@ -9,27 +9,24 @@ It needs Debian's python3-matplotlib, 16 GiB of memory for each of --jobs, and t
 """
 
 import argparse
-import sys
 from pathlib import Path
 from string import Template
 
+from scripts.plots import plot_policies
 from scripts.quality.figures import Figures
-from scripts.quality.plot import plot_policies
-from scripts.quality.runner import RunError, Runner
+from scripts.quality.runner import Runner
 from scripts.quality.suite import Suite
+from scripts.script import exit_on_failure, make_parser
 
 ROOT = Path(__file__).parents[1]
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = make_parser(__doc__)
     add = parser.add_argument
     add("--texts", type=Path, required=True)
     add("--tasks", type=Path, required=True)
     add("--models", type=Path, help="files such as 135M-f16.gguf (default: pull them from the hub)")
-    add("--shears", type=Path, default=ROOT / "build/release/shears")
     add("--results", type=Path, default=ROOT / "build/quality", help="delete it to measure again")
     add("--jobs", type=int, default=1, help="commands to run at once; they share the cores")
     add("--no-measure", action="store_true", help="leave out the rows that have no result yet")
@@ -41,10 +38,8 @@ def main() -> None:
     suite = Suite(options.texts.resolve(), options.tasks.resolve(), ROOT)
     profiles = tuple(sorted((ROOT.resolve() / "models/profiles").glob("*.profile")))
     runner = Runner(options.shears, options.models, options.results, max(options.jobs, 1), profiles)
-    try:
+    with exit_on_failure():
         runner.measure(suite.essential_runs() if options.no_measure else suite.runs())
-    except (RunError, OSError) as error:
-        sys.exit(f"error: {error}")
 
     figures = Figures(suite, runner)
     plot_policies(figures.curves(), ROOT / "docs/quality/policies.svg")

@@ -5,85 +5,134 @@ set -euo pipefail
 source "$(dirname "$(realpath "$0")")/scripts/common.sh"
 cd "$root"
 
-usage="Usage: tools/test.sh [--full]
-  --full  Also run the tests labelled 'full', and the other ARM builds, and fuzz for longer"
+quick_stages=(native sanitize aarch64 lint)
+full_stages=(armv7 arm64 includes fuzz)
+usage="Usage: tools/test.sh [--full] [STAGE...]
+  --full  Also run the tests labelled 'full', and by default these stages: ${full_stages[*]}
+  STAGE   Run only these (default: ${quick_stages[*]})"
 
 full=false
-case $* in
-  '') ;;
-  --full) full=true ;;
-  -h | --help) echo "$usage" && exit ;;
-  *) say "$usage" && exit 2 ;;
-esac
+stages=()
+for word in "$@"; do
+  case $word in
+    --full) full=true ;;
+    -h | --help) echo "$usage" && exit ;;
+    *)
+      [[ " ${quick_stages[*]} ${full_stages[*]} " == *" $word "* ]] || { say "$usage" && exit 2; }
+      stages+=("$word")
+      ;;
+  esac
+done
 
 skipped=()
+if ((${#stages[@]} > 0)); then
+  skipped+=("every stage but ${stages[*]}")
+elif $full; then
+  stages=("${quick_stages[@]}" "${full_stages[@]}")
+else
+  stages=("${quick_stages[@]}")
+fi
+if $full; then
+  left_out=none
+  cross_target=all
+else
+  left_out=full
+  cross_target=kernels_test
+  skipped+=("slow tests, and the stages ${full_stages[*]}: use --full")
+fi
+
+wants() { [[ " ${stages[*]} " == *" $1 "* ]]; }
 
 heading() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 
-# A skipped test prints "SKIPPED: reason", which ctest keeps only in its log.
-note_skipped_tests() {
+# build PRESET TARGET
+build() {
+  heading "Building $1"
+  configure "$1"
+  quietly cmake --build --preset "$1" --target "$2" --parallel "$(job_count)"
+}
+
+# run_tests PRESET [arguments of ctest]
+run_tests() {
+  heading "Testing $1"
+  ctest --preset "$@" --no-tests=error --parallel "$(job_count)"
   mapfile -t -O "${#skipped[@]}" skipped < <(
-    awk -v preset="$1" '/^[0-9]+\/[0-9]+ Test: / { test = $3 }
-      sub(/^SKIPPED: /, "") { print test " (" preset "): " $0 }' \
-      "build/$1/Testing/Temporary/LastTest.log"
+    list_skips "$1" <"build/$1/Testing/Temporary/LastTest.log"
   )
 }
 
-# build_preset PRESET [arguments of cmake --build]
-build_preset() {
-  heading "Building $1"
-  configure "$1"
-  quietly cmake --build --preset "$@" --parallel "$(job_count)"
-}
-
-# run_preset PRESET TARGET [arguments of ctest]
-run_preset() {
-  local preset=$1
-  build_preset "$preset" --target "$2"
-  shift 2
-  heading "Testing $preset"
-  ctest --preset "$preset" --no-tests=error --parallel "$(job_count)" "$@"
-  note_skipped_tests "$preset"
-}
-
-# can_cross_build PRESET ARCHITECTURE installs what it needs, or notes why it is skipped.
-can_cross_build() {
+# prepare_cross_build STAGE ARCHITECTURE installs what the stage needs, or notes why it is skipped.
+cross_builds=" "
+prepare_cross_build() {
   local reason="it is made only on x86-64 hosts"
   if on_x86; then reason=$(why_no_libraries_for "$2"); fi
   if [[ -n $reason ]]; then
     skipped+=("the $1 build: $reason")
-    return 1
+  else
+    quietly toolchains/install.sh "$1" || die "cannot install what $1 needs"
+    cross_builds+="$1 "
   fi
-  quietly toolchains/install.sh "$1" || die "cannot install what $1 needs"
+}
+can_cross_build() { [[ $cross_builds == *" $1 "* ]]; }
+
+# The lint runs at the lowest priority, in the time that tests spend waiting. It has a process group
+# of its own, so that a failure elsewhere can end all of it.
+start_lint() {
+  set -m
+  nice -n 19 tools/lint.sh >build/lint.log 2>&1 </dev/null &
+  lint=$!
+  set +m
+  trap 'kill -- "-$lint" 2>/dev/null || true' EXIT
 }
 
-selection=(--label-exclude '^full$')
-cross_target=emulated_tests
-if $full; then
-  selection=()
-  cross_target=all
-else
-  skipped+=("slow tests, armv7 and longer fuzzing: use --full")
-fi
+finish_lint() {
+  heading Lint
+  wait "$lint" || die "$(cat build/lint.log)"
+  trap - EXIT
+  grep -v '^SKIPPED: ' build/lint.log
+  mapfile -t -O "${#skipped[@]}" skipped < <(sed -n 's/^SKIPPED: //p' build/lint.log)
+}
 
+# All is installed and configured first, because the lint installs too, and reads those builds.
 install_test_packages dpkg-dev file man-db python3-jsonschema qemu-user zsh
-install_python_package openai 2.29.0 "$root/build/openai"
 if $full; then install_packages git llvm-19; fi
-
-run_preset test all "${selection[@]}"
-run_preset sanitize all "${selection[@]}"
-if can_cross_build aarch64 arm64; then
-  run_preset aarch64-test "$cross_target" "${selection[@]}"
+if wants native; then install_python_package openai 2.29.0 "$root/build/openai"; fi
+if wants aarch64; then prepare_cross_build aarch64 arm64; fi
+if wants armv7; then prepare_cross_build armv7 armhf; fi
+if wants arm64; then prepare_cross_build arm64 arm64; fi
+if wants lint || wants includes; then
+  configure test
+  for arm in aarch64 armv7; do
+    if can_cross_build $arm; then configure $arm-test; fi
+  done
 fi
-if $full; then
-  if can_cross_build armv7 armhf; then run_preset armv7-test all; fi
-  if can_cross_build arm64 arm64; then build_preset arm64 --target package; fi
+
+if wants native; then
+  build test all
+  run_tests test --label-regex '^quiet$'
+fi
+if wants lint; then start_lint; fi
+if wants native; then run_tests test --label-exclude "^(quiet|$left_out)$"; fi
+if wants sanitize; then
+  build sanitize all
+  run_tests sanitize --label-exclude "^$left_out$"
+fi
+for arm in aarch64 armv7; do
+  if can_cross_build $arm; then
+    build $arm-test "$cross_target"
+    run_tests $arm-test --label-exclude "^$left_out$"
+  fi
+done
+if can_cross_build arm64; then build arm64 package; fi
+if wants lint; then finish_lint; fi
+if wants includes; then
+  heading "Compiling each file alone"
+  tools/lint.sh --includes
+fi
+if wants fuzz; then
   heading Fuzzing
   tools/fuzz.sh
 fi
-
-heading Lint
-tools/lint.sh
 
 heading "All passed"
 if ((${#skipped[@]} > 0)); then printf 'Skipped: %s\n' "${skipped[@]}"; fi

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds Shears and generates text.
+# Installs what is missing, builds the shears program and generates text.
 # Usage: tools/try.sh [arguments of shears run]
 set -euo pipefail
 # shellcheck source=tools/scripts/common.sh
@@ -8,8 +8,10 @@ source "$(dirname "$(realpath "$0")")/scripts/common.sh"
 program=$root/build/release/shears
 
 build() {
-  local command=(cmake --build "$root/build/release" --parallel "$(job_count)")
-  [[ -x $program ]] || say "Building Shears, which takes a few minutes the first time"
+  local command=(cmake --build "$root/build/release" --parallel "$(job_count)" --target shears)
+  # The server is left out, unless an earlier one would fall behind the program.
+  if [[ -x $program-serve ]]; then command+=(shears-serve); fi
+  [[ -x $program ]] || say "Building Shears, which takes a minute or two the first time"
   configure release
   if [[ ! -x $program && -t 2 ]]; then
     "${command[@]}" </dev/null >&2 # On a terminal this is one line of progress.

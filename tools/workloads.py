@@ -23,9 +23,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from scripts.comparison.process import CompareError, run
 from scripts.comparison.report import cpu_name, summary
-from scripts.comparison.script import exit_on_failure, make_parser
+from scripts.script import ScriptError, exit_on_failure, make_parser, run
 
 T = TypeVar("T")
 
@@ -91,7 +90,7 @@ def together(options: argparse.Namespace) -> None:
         try:
             found = (re.match(r"listening on (\S+)", line) for line in server.stderr or ())
             if (url := next(filter(None, found), None)) is None:
-                raise CompareError("the server did not start")
+                raise ScriptError("the server did not start")
             rounds = [
                 [served_speed(url[1], n) for n in (1, CLIENTS)] for _ in range(options.rounds)
             ]
@@ -152,7 +151,7 @@ def topics_by_llama(options: argparse.Namespace, texts: list[str]) -> list[str]:
 
 def lines(options: argparse.Namespace) -> None:
     if not options.llama:
-        raise CompareError("lines needs --llama")
+        raise ScriptError("lines needs --llama")
     draw = random.Random(1)
     truth: list[str] = []
     ours: list[str] = []

@@ -12,6 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "real"))
+import hub
+
 qemu, program, host, cache, book = sys.argv[1:]
 
 
@@ -26,13 +29,8 @@ for needed in host, book:
 
 
 def pull(weights):
-    words = [host, "pull", "HuggingFaceTB/SmolLM2-135M-Instruct", "--type", weights]
-    pulled = subprocess.run(
-        words, env=os.environ | {"SHEARS_CACHE": cache}, capture_output=True, text=True
-    )
-    if pulled.returncode != 0:
-        skip(f"the model cannot be had: {pulled.stderr}")
-    return pulled.stdout.strip()
+    os.environ["SHEARS_CACHE"] = cache
+    return hub.pull(host, "HuggingFaceTB/SmolLM2-135M-Instruct", "--type", weights)
 
 
 with tempfile.TemporaryDirectory() as device:

@@ -1,6 +1,6 @@
 # Other builds only list it, for the linter.
-add_executable(fuzzer EXCLUDE_FROM_ALL main.cpp mutators.cpp convert.cpp gguf.cpp
-               profile.cpp schema.cpp state.cpp text.cpp ../tools/support/convert/tiny_folder.cpp)
+add_executable(fuzzer EXCLUDE_FROM_ALL ../tools/support/convert/tiny_folder.cpp)
+shears_add_folders(fuzzer .)
 target_link_libraries(fuzzer PRIVATE test_support shears_tools)
 if(NOT SHEARS_FUZZ)
   return()

@@ -32,7 +32,7 @@ constexpr std::array kNames = {"config.json",
 constexpr size_t kHeader = 9, kDataSize = 10, kShard = 11;
 using Files = std::array<std::string, kNames.size()>;
 
-constexpr std::string_view kWords =
+constexpr std::string_view kConfigWords =
     "text_config quantization_config head_dim num_key_value_heads tie_word_embeddings rope_scaling "
     "rope_parameters rope_theta rope_type type default linear llama3 factor low_freq_factor "
     "high_freq_factor original_max_position_embeddings partial_rotary_factor sliding_window "
@@ -44,7 +44,7 @@ constexpr std::string_view kWords =
     "ByteLevel Metaspace Digits ignore_merges byte_fallback <0x41> <|im_end|> weight_map "
     "model-2.safetensors __metadata__ lm_head.weight h.0.attn.bias dtype F32 F16 BF16 I64";
 
-Files split(std::string_view input) {
+Files split_files(std::string_view input) {
   Files files;
   for (size_t i = 0; i < files.size(); ++i) {
     files[i] = input.substr(0, i == kShard ? input.size() : input.find('\0'));
@@ -83,7 +83,7 @@ void write_folder(Files files, const fs::path& folder) {
   }
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> convert_seeds() {
   const TinyFolder min(minimal_model({.type = WeightType::bf16}));
   Files sharded = read_folder(min.path());
   std::vector<std::string> inputs = {join(sharded)};
@@ -98,17 +98,17 @@ std::vector<std::string> seeds() {
   return inputs;
 }
 
-void mutate(std::string& input, Random& random) {
-  Files files = split(input);
+void mutate_convert(std::string& input, Random& random) {
+  Files files = split_files(input);
   constexpr std::array<size_t, 12> kOften = {0, 0, 0, 1, 1, 1, 2, 3, 4, 5, 8, kHeader};
-  mutate_json(files[one_of(kOften, random)], kWords, random);
+  mutate_json(files[one_of(kOften, random)], kConfigWords, random);
   input = join(files);
 }
 
-void run(std::string_view input) {
+void run_convert(std::string_view input) {
   const TempFolder folder;
   const fs::path output = folder / "model.gguf";
-  write_folder(split(input), folder.path());
+  write_folder(split_files(input), folder.path());
   constexpr std::array kTypes = {WeightType::f16, WeightType::q8_0, WeightType::q4_0};
   try {
     convert_folder(folder.path(), output, kTypes[input.size() % kTypes.size()]);
@@ -123,6 +123,6 @@ void run(std::string_view input) {
 
 }  // namespace
 
-const Target kConvert = {"convert", seeds, run, mutate, 1 << 15};
+const Target kConvert = {"convert", convert_seeds, run_convert, mutate_convert, 1 << 15};
 
 }  // namespace shears::fuzz

@@ -6,7 +6,7 @@
 namespace shears::fuzz {
 namespace {
 
-std::vector<std::string> seeds() {
+std::vector<std::string> gguf_seeds() {
   std::vector<std::string> files;
   const std::array types = {WeightType::q4_0, WeightType::q8_0, WeightType::f16};
   for (TinyOptions options : tiny_families()) {
@@ -22,7 +22,7 @@ std::vector<std::string> seeds() {
   return files;
 }
 
-void run(std::string_view file) {
+void run_gguf(std::string_view file) {
   Hash hash;
   hash.add(file.substr(0, 1024));
   Random random(hash.value());
@@ -34,6 +34,6 @@ void run(std::string_view file) {
 
 }  // namespace
 
-const Target kGguf = {"gguf", seeds, run, mutate_gguf, 1 << 15};
+const Target kGguf = {"gguf", gguf_seeds, run_gguf, mutate_gguf, 1 << 15};
 
 }  // namespace shears::fuzz

@@ -12,7 +12,7 @@ const std::vector<std::byte>& model_file() {
   return file;
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> profile_seeds() {
   const Model model = unwrap(Model::view(model_file()));
   ProfileData rounded = made_errors({1, 1, 9, 0}, {64, 4096, 65520});
   rounded.rounding = {{0, 1}, {5, 0.5F}, {1e-3F, 1e3F}, {2, 2}};
@@ -21,7 +21,7 @@ std::vector<std::string> seeds() {
 }
 
 // The tables, at the end, are what most of the code reads.
-void mutate(std::string& file, Random& random) {
+void mutate_profile(std::string& file, Random& random) {
   if (file.size() < 2 || below(2, random) == 0) return mutate_gguf(file, random);
   constexpr std::array<uint16_t, 6> kEdges = {0, 1, 0x0080, 0x7f7f, 0x7f80, 0x8000};  // As bf16.
   const auto error =
@@ -30,7 +30,7 @@ void mutate(std::string& file, Random& random) {
   std::memcpy(&file[file.size() - from_end], &error, sizeof(error));
 }
 
-void run(std::string_view file) {
+void run_profile(std::string_view file) {
   static const ModelHandle model = try_opening(model_file());
   Hash hash;
   hash.add(file);
@@ -48,6 +48,6 @@ void run(std::string_view file) {
 
 }  // namespace
 
-const Target kProfile = {"profile", seeds, run, mutate, 1 << 11};
+const Target kProfile = {"profile", profile_seeds, run_profile, mutate_profile, 1 << 11};
 
 }  // namespace shears::fuzz

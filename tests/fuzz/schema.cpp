@@ -20,7 +20,7 @@ using automaton_format::Instruction;
 using automaton_format::kMagic;
 
 constexpr size_t kMaxTextBytes = 200;
-constexpr std::string_view kWords =
+constexpr std::string_view kSchemaWords =
     "type enum const anyOf oneOf allOf discriminator propertyName $ref # #/$defs/a #/properties/a "
     "#/items $defs definitions a properties required additionalProperties items prefixItems "
     "minItems maxItems uniqueItems minLength maxLength format date time date-time uuid minimum "
@@ -56,7 +56,7 @@ void walk(const Automaton& automaton, bool compiled, Random& random) {
   }
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> schema_seeds() {
   std::vector<std::string> inputs = {"{}", R"({"type":"number","minimum":-2.5,"maximum":1e3})"};
   for (const auto& file :
        std::filesystem::directory_iterator(SHEARS_FIXTURES "/../tools/support/schema/schemas")) {
@@ -68,8 +68,8 @@ std::vector<std::string> seeds() {
   return inputs;
 }
 
-void mutate(std::string& input, Random& random) {
-  if (!is_automaton(input)) return mutate_json(input, kWords, random);
+void mutate_schema(std::string& input, Random& random) {
+  if (!is_automaton(input)) return mutate_json(input, kSchemaWords, random);
   if (input.size() < sizeof(Header) + sizeof(Instruction)) return;
   const size_t words = (input.size() - sizeof(Header)) / sizeof(uint16_t);
   const size_t bound = one_of(std::array<size_t, 3>{8, words / 3 + 2, 1 << 16}, random);
@@ -77,7 +77,7 @@ void mutate(std::string& input, Random& random) {
   std::memcpy(&input[sizeof(Header) + sizeof(word) * below(words, random)], &word, sizeof(word));
 }
 
-void run(std::string_view input) {
+void run_schema(std::string_view input) {
   Random random(input.size());
   if (is_automaton(input)) {
     const Result<Automaton> automaton = Automaton::parse(bytes_of(input));
@@ -95,6 +95,6 @@ void run(std::string_view input) {
 
 }  // namespace
 
-const Target kSchema = {"schema", seeds, run, mutate, 1 << 12};
+const Target kSchema = {"schema", schema_seeds, run_schema, mutate_schema, 1 << 12};
 
 }  // namespace shears::fuzz

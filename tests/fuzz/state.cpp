@@ -92,7 +92,7 @@ void start(shears_conversation* conversation) {
 }
 
 // A state after each step of a chat that pins, asks a question and evicts.
-std::vector<std::string> seeds() {
+std::vector<std::string> state_seeds() {
   std::vector<std::string> inputs;
   for (size_t i = 0; i < kSettings.size(); ++i) {
     shears_conversation* conversation = conversation_at(i);
@@ -117,7 +117,7 @@ std::vector<std::string> seeds() {
 }
 
 // Most changes of length are refused at once. The counts and positions lie at the two ends.
-void mutate(std::string& input, Random& random) {
+void mutate_state(std::string& input, Random& random) {
   if (input.empty()) return;
   const size_t near_end = below(std::min<size_t>(input.size(), 300), random);
   const size_t at = one_of(
@@ -142,7 +142,7 @@ void go_on(shears_conversation* conversation) {
   try_generating(conversation, 1);
 }
 
-void run(std::string_view input) {
+void run_state(std::string_view input) {
   shears_conversation* conversation = conversation_at(pop_choice(input, kSettings.size()));
   start(conversation);
   feed(conversation, "the");
@@ -153,6 +153,6 @@ void run(std::string_view input) {
 
 }  // namespace
 
-const Target kState = {"state", seeds, run, mutate, 1 << 14};
+const Target kState = {"state", state_seeds, run_state, mutate_state, 1 << 14};
 
 }  // namespace shears::fuzz

@@ -171,7 +171,7 @@ void check_reply(std::string_view input, size_t max) {
 
 constexpr std::array kChecks = {check_file, check_encoder, check_chat, check_reply};
 
-std::vector<std::string> seeds() {
+std::vector<std::string> text_seeds() {
   const std::array<std::string, 5> texts = {
       "It's 2048\r\n  cafe\u0301 \u1100\u1161 <|endoftext|><s>\u2581\U0001f600\u00a0 \n",
       "\x01 forged \x1e\x02"
@@ -184,7 +184,7 @@ std::vector<std::string> seeds() {
   return inputs;
 }
 
-void run(std::string_view input) {
+void run_text(std::string_view input) {
   const auto check_one = kChecks[pop_choice(input, kChecks.size())];
   const size_t max = 1 + pop_choice(input, 256);
   check_one(input, max);
@@ -192,6 +192,6 @@ void run(std::string_view input) {
 
 }  // namespace
 
-const Target kText = {"text", seeds, run, nullptr, 600};
+const Target kText = {"text", text_seeds, run_text, nullptr, 600};
 
 }  // namespace shears::fuzz

@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from hub import pull
+
 SYSTEM = "You are a helpful assistant. The user's dog is called Biscuit."
 PIN = "The door code is 4711."
 CAPITALS = {
@@ -48,10 +50,7 @@ class Chat:
 
 
 def main():
-    pulled = subprocess.run([sys.argv[1], "pull"], capture_output=True, text=True, check=False)
-    if pulled.returncode != 0:
-        print("SKIPPED: the model cannot be had:", pulled.stderr.splitlines()[-1])
-        sys.exit(77)
+    pull(sys.argv[1])
     chat, speeds, memory, known = Chat(), [], [], []
     for turn in range(200):
         if turn == 20:

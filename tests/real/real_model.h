@@ -2,7 +2,9 @@
 #pragma once
 
 #include <doctest/doctest.h>
+#include <sys/wait.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
@@ -11,23 +13,19 @@
 
 namespace shears {
 
-// Skips the whole test program if the hub does not give the model.
+// Skips the whole test program if hub.py finds that the hub is out of reach.
 inline std::string pull_real_model(
     const std::string& type, const std::string& name = "HuggingFaceTB/SmolLM2-135M-Instruct") {
-  const char* offline = std::getenv("HF_HUB_OFFLINE");
-  const Outcome outcome =
-      run_program({.arguments = {"pull", name, "--type", type},
-                   .environment = {{"SHEARS_CACHE", SHEARS_TEST_CACHE},
-                                   {"HF_HUB_OFFLINE", offline == nullptr ? "0" : offline}}});
-  if (outcome.status == 0) return outcome.out.substr(0, outcome.out.find('\n'));
-  const std::string error =
-      outcome.err.substr(std::min(outcome.err.rfind("error: "), outcome.err.size()));
-  for (const char* unreachable :
-       {"Check the network", "HF_HUB_OFFLINE", "Access is refused", "The hub limits"}) {
-    if (error.find(unreachable) != std::string::npos) skip("the model cannot be had: " + error);
+  std::FILE* output = popen((SHEARS_PULL " " + name + " --type " + type).c_str(), "r");
+  REQUIRE(output != nullptr);
+  std::string path;
+  for (int byte = 0; (byte = std::fgetc(output)) != EOF && byte != '\n';) {
+    path += static_cast<char>(byte);
   }
-  FAIL(outcome.err);
-  return {};
+  const int status = pclose(output);
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kSkipped) std::exit(kSkipped);
+  REQUIRE(status == 0);
+  return path;
 }
 
 inline nlohmann::json json_from(std::vector<std::string> arguments, const std::string& model,

@@ -1,4 +1,4 @@
-// Ends a test program as skipped. A test that may skip has a program, and a ctest entry, of its
+// Ends a test program as skipped. A test that may skip has a file, and so a ctest entry, of its
 // own.
 #pragma once
 
@@ -8,10 +8,12 @@
 
 namespace shears {
 
+inline constexpr int kSkipped = 77;  // The exit status that ctest takes for a skip.
+
 // tools/test.sh lists the lines that start with "SKIPPED:". No local object is destroyed.
 [[noreturn]] inline void skip(const std::string& reason) {
   std::printf("SKIPPED: %s\n", reason.c_str());
-  std::exit(77);
+  std::exit(kSkipped);
 }
 
 }  // namespace shears

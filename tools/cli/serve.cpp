@@ -21,8 +21,10 @@ namespace {
   words.insert(words.end(), arguments.begin(), arguments.end());
   words.push_back(nullptr);
   execv(server.c_str(), const_cast<char* const*>(words.data()));
-  throw Failure("cannot start " + server + ": " + std::strerror(errno) +
-                "\nA build that is static, or made without http-parser, has no server.");
+  throw Failure(
+      "cannot start " + server + ": " + std::strerror(errno) +
+      "\nTo build the server, run this in the source folder: cmake --build --preset release"
+      "\nA build that is static, or made without http-parser, has no server.");
 }
 
 Action declare_serve(Flags& flags) {

@@ -22,9 +22,9 @@ quietly() {
   return 1
 }
 
-# One job a CPU, as long as each has 700 MiB to compile in.
+# One job a CPU, as long as each has 1 GiB to compile in.
 job_count() {
-  awk -v cpus="$(nproc)" '/^MemAvailable:/ { fit = int($2 / (700 * 1024)) }
+  awk -v cpus="$(nproc)" '/^MemAvailable:/ { fit = int($2 / (1024 * 1024)) }
     END { print (fit < 1 ? 1 : fit < cpus ? fit : cpus) }' /proc/meminfo
 }
 
@@ -124,3 +124,12 @@ install_python_package() {
 
 # Configures a preset, wherever the caller is.
 configure() { quietly cmake -S "$root" --preset "$1"; }
+
+# list_skips PRESET reads ctest's log, and prints the reasons that tests gave for skipping. A test
+# prints "SKIPPED: reason", and Python's unittest ends a line with "skipped 'reason'".
+list_skips() {
+  awk -v preset="$1" '/^[0-9]+\/[0-9]+ Test: / { test = $3 }
+    sub(/^SKIPPED: /, "") || (sub(/^(.* \.\.\. )?skipped [\047"]/, "") && sub(/.$/, "")) {
+      if (!listed[test, $0]++) print test " (" preset "): " $0
+    }'
+}

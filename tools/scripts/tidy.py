@@ -1,9 +1,8 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on C++ files, in a fraction of the time that a run for each would take.
 
-clang-tidy spends most of a run on the standard headers. So files that are compiled alike are
-joined and checked as one. If such a batch is not clean, the files that may be the cause are checked
-alone, and only that verdict counts.
+clang-tidy spends most of a run on the standard headers, so the files of several of the build's
+units are checked as one. Their texts are joined, since some checks pass over an included file.
 """
 
 import argparse
@@ -14,11 +13,11 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 CONFIG = Path(__file__).parents[2] / ".clang-tidy"
-BATCH_FILES = 40
+BATCH_BYTES = 300_000
 
 # The static analyzer's deep mode would take longer than all else in the tests together.
 EXTRA_FLAGS = ["-Wno-unknown-warning-option", "-Xclang", "-analyzer-config"]
@@ -26,85 +25,98 @@ EXTRA_FLAGS += ["-Xclang", "mode=shallow"]
 
 # In formatted code, a line that starts in the first column declares a name in a namespace.
 DECLARED_NAME = re.compile(
-    r"^(?!\s|namespace|using namespace|TEST_|//|#|}).*?([\w:]+)(?:\(|\[| ?\{| =| :|;)", re.M
+    r"^(?!\s|namespace|using|static_assert|TEST_|//|#|}).*?([\w:]+)(?:\(|\[| ?\{| =| :|;)", re.M
 )
 
-# Clang refuses these.
-GCC_FLAGS = ("-fno-schedule-insns", "-fvect-cost-model", "-mfp16-format")
-# Files may be joined though they differ in these: the batch gets those of all its files.
-LOOSE_FLAGS = ("-D", "-O", "-fPIC", "-fvisibility")
-
-Command = tuple[str, ...]  # A compiler and its flags, with no file.
+# Clang refuses these flags of GCC's, and its precompiled headers.
+GCC_FLAGS = re.compile(r" -(fno-schedule-insns|fvect-cost-model|mfp16-format|include \S+_pch)\S*")
+# Units may be joined though they differ in these: the batch gets those of all its units.
+LOOSE_FLAGS = ("-D", "-O", "-W", "-fPIC", "-fvisibility")
 
 
 @dataclass
-class Batch:
-    command: Command
-    files: list[Path] = field(default_factory=list)
-    names: set[str] = field(default_factory=set)
+class Unit:
+    command: list[str]  # A compiler and its flags, with no file.
+    files: list[Path]
+
+    def text(self) -> str:
+        return "".join(file.read_text() for file in self.files)
+
+    def strict_flags(self) -> list[str]:
+        return [word for word in self.command if not word.startswith(LOOSE_FLAGS)]
 
 
-def read_commands(builds: list[Path]) -> dict[Path, Command]:
-    """Gives each file the command of the first build that compiles it."""
-    commands: dict[Path, Command] = {}
+def read_units(builds: list[Path], wanted: set[Path]) -> list[Unit]:
+    """Puts each wanted file into the first unit that compiles it."""
+    units = []
+    left = set(wanted)
     for build in builds:
         for entry in json.loads((build / "compile_commands.json").read_text()):
-            words = [w for w in shlex.split(entry["command"]) if not w.startswith(GCC_FLAGS)]
-            commands.setdefault(Path(entry["file"]).resolve(), tuple(words[: words.index("-o")]))
-    return commands
+            source = Path(entry["file"])
+            names = [str(source)]
+            if source.parent.name == "Unity":
+                names = re.findall(r'#include "(.*)"', source.read_text())
+            files = [file for name in names if (file := Path(name).resolve()) in left]
+            left -= set(files)
+            words = shlex.split(GCC_FLAGS.sub("", entry["command"]))
+            if files:
+                units.append(Unit(words[: words.index("-o")], files))
+    for file in sorted(left):
+        print(f"SKIPPED: the lint of {file}, which none of these builds compiles")
+    return units
 
 
-def strict_part(command: Command) -> Command:
-    return tuple(word for word in command if not word.startswith(LOOSE_FLAGS))
+def make_batches(units: list[Unit]) -> list[list[Unit]]:
+    """Keeps units apart that declare the same name. The largest batch comes first."""
 
+    def size(batch: list[Unit]) -> int:
+        return sum(len(unit.text()) for unit in batch)
 
-def make_batches(commands: dict[Path, Command]) -> list[Batch]:
-    """Keeps files apart that declare the same name."""
-    batches: list[Batch] = []
-    for file, command in sorted(commands.items()):
-        names = set(DECLARED_NAME.findall(file.read_text()))
+    names = {id(unit): set(DECLARED_NAME.findall(unit.text())) for unit in units}
+    batches: list[list[Unit]] = []
+    for unit in units:
         for batch in batches:
-            is_alike = strict_part(batch.command) == strict_part(command)
-            if is_alike and len(batch.files) < BATCH_FILES and batch.names.isdisjoint(names):
+            if (
+                batch[0].strict_flags() == unit.strict_flags()
+                and size([*batch, unit]) <= BATCH_BYTES
+                and all(names[id(unit)].isdisjoint(names[id(other)]) for other in batch)
+            ):
+                batch.append(unit)
                 break
         else:
-            batch = Batch(command)
-            batches.append(batch)
-        batch.command += tuple(word for word in command if word not in batch.command)
-        batch.files.append(file)
-        batch.names |= names
-    return sorted(batches, key=lambda batch: -len(batch.files))
+            batches.append([unit])
+    return sorted(batches, key=size, reverse=True)
 
 
-def complaints(tidy: str, file: Path, command: Command) -> str:
+def complaints(words: list[str]) -> str:
+    done = subprocess.run(words, capture_output=True, text=True, errors="replace")
+    return done.stdout + done.stderr + f"{words[0]} failed\n" if done.returncode else ""
+
+
+def check_joined(tidy: str, batch: list[Unit]) -> str:
+    files = [file for unit in batch for file in unit.files]
+    places = [f"{f}:{n}" for f in files for n in range(1, f.read_text().count("\n") + 1)]
+    command = list(batch[0].command)
+    for unit in batch[1:]:
+        # One unit's local name may be another's global one.
+        command += [word for word in unit.command if word not in command] + ["-Wno-shadow"]
     with tempfile.TemporaryDirectory() as build:
-        entry = {"directory": build, "file": str(file), "arguments": [*command, str(file)]}
+        joined = Path(build, "joined" + files[0].suffix)
+        joined.write_text("".join(unit.text() for unit in batch))
+        arguments = [*command, *EXTRA_FLAGS, str(joined)]
+        entry = {"directory": build, "file": str(joined), "arguments": arguments}
         Path(build, "compile_commands.json").write_text(json.dumps([entry]))
-        extra = [f"--extra-arg={flag}" for flag in EXTRA_FLAGS]
-        words = [tidy, "--quiet", f"--config-file={CONFIG}", "-p", build, *extra, str(file)]
-        done = subprocess.run(words, capture_output=True, text=True, errors="replace")
-    return "" if done.returncode == 0 else f"{done.stdout}{done.stderr}{file} is not clean\n"
+        found = complaints([tidy, "--quiet", f"--config-file={CONFIG}", "-p", build, str(joined)])
+    return re.sub(rf"{re.escape(str(joined))}:(\d+)", lambda m: places[int(m[1]) - 1], found)
 
 
-def suspects(tidy: str, batch: Batch) -> list[Path]:
-    """The files that must be checked alone."""
-    if len(batch.files) == 1:
-        return batch.files
-    lines = [(file, line) for file in batch.files for line in file.read_text().split("\n")]
-    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
-        print(*(line for _, line in lines), sep="\n", file=joined, flush=True)
-        # One file's local name may be another's global one.
-        found = complaints(tidy, Path(joined.name), (*batch.command, "-Wno-shadow"))
-    if not found:
-        return []
-    errors = [line for line in found.splitlines() if "error: " in line]
-    places = [re.match(rf"{re.escape(joined.name)}:(\d+):", error) for error in errors]
-    files = sorted({lines[int(place[1]) - 1][0] for place in places if place})
-    if not files or not all(places) or "clang-diagnostic-error" in found:
-        files = batch.files
-    reasons = "\n".join(errors)
-    print(f"Checking {len(files)} files alone, after:\n{reasons[:2000]}", flush=True)
-    return files
+def check_batch(tidy: str, batch: list[Unit]) -> str:
+    found = check_joined(tidy, batch)
+    if len(batch) == 1 or "[clang-diagnostic-error]" not in found:
+        return found
+    clash = next(line for line in found.splitlines() if "[clang-diagnostic-error]" in line)
+    print(f"Checking {len(batch)} units apart, after: {clash}", flush=True)
+    return "".join(check_joined(tidy, [unit]) for unit in batch)
 
 
 def main() -> None:
@@ -113,20 +125,17 @@ def main() -> None:
     parser.add_argument("-p", "--build", action="append", required=True, type=Path)
     parser.add_argument("-j", "--jobs", type=int, default=1)
     parser.add_argument("--tidy", default="clang-tidy", help="the program to run")
+    parser.add_argument("--includes", action="store_true", help="only compile each file alone")
     options = parser.parse_args()
 
-    known = read_commands(options.build)
-    files = [file.resolve() for file in options.files]
-    for file in sorted(set(files) - set(known)):
-        print(f"Skipped: clang-tidy on {file}, which none of these builds compiles")
-    commands = {file: known[file] for file in files if file in known}
-    batches = make_batches(commands)
-
+    units = read_units(options.build, {file.resolve() for file in options.files})
+    alone = [[*unit.command, "-fsyntax-only", str(file)] for unit in units for file in unit.files]
     with ThreadPoolExecutor(options.jobs) as pool:
-        lists = pool.map(lambda batch: suspects(options.tidy, batch), batches)
-        alone = [file for each in lists for file in each]
-        found = "".join(pool.map(lambda f: complaints(options.tidy, f, commands[f]), alone))
-    print(f"{found}clang-tidy checked {len(commands)} files, {len(alone)} of them alone")
+        if options.includes:
+            found = "".join(pool.map(complaints, alone))
+        else:
+            found = "".join(pool.map(lambda b: check_batch(options.tidy, b), make_batches(units)))
+    print(f"{found}Checked {len(alone)} files")
     sys.exit(1 if found else 0)
 
 

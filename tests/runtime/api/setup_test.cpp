@@ -191,15 +191,21 @@ TEST_CASE("a caller's block is locked only while its engine lasts") {
   options.flags = SHEARS_LOCK_MEMORY;
   const size_t size = plan_of(tiny.model, options).block_bytes;
   const Guarded<unsigned char> block(std::vector<unsigned char>(size, 0));
+
+  // The test locks memory itself, so that an engine which locks nothing is never a reason to skip.
+  const std::vector<char> probe(size + (1 << 20));  // The model is locked too.
+  const bool can_lock = mlock(probe.data(), probe.size()) == 0 && locked_kib() > 0;
+  munlock(probe.data(), probe.size());
+
   shears_engine* engine = nullptr;
   shears_engine_create(tiny.model, &options, block.data(), size, &engine, nullptr);
   const size_t during = locked_kib();
   shears_engine_destroy(engine);
   CHECK(locked_kib() == 0);
-  if (during == 0) {
-    std::puts("SKIPPED: the check of locks, since this process cannot lock memory");
-  } else {
+  if (can_lock) {
     CHECK(during >= size / 1024);
+  } else {
+    std::puts("SKIPPED: the check of locks, since this process cannot lock memory");
   }
 }
 

@@ -19,8 +19,11 @@ def text_of(size):
     return "".join(f"the thing went {i} miles\n" for i in range(size // 20 + 1))[:size]
 
 
-def wait_until(condition):
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
     while not condition():
+        if time.monotonic() > deadline:
+            raise AssertionError(f"the condition did not hold within {seconds} seconds")
         time.sleep(0.002)
 
 

@@ -148,8 +148,7 @@ class CompareTest(WithFakes):
 
     def test_the_plot_shows_each_program(self) -> None:
         if not importlib.util.find_spec("matplotlib"):
-            print("SKIPPED: the plot, since this Python has no matplotlib")
-            self.skipTest("no matplotlib")
+            self.skipTest("this Python has no matplotlib")
         outputs = [results(1), results(2, prompt=0, generated=8)]
         ours, peer = (self.fake(name, outputs) for name in ("ours", "peer"))
         self.compare(ours, f"--peer=rival={peer}", "-n8", "--rounds=1", "--plot=plot.svg")

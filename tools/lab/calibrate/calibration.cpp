@@ -22,7 +22,7 @@ struct Heads {
   size_t count;
 };
 
-struct Trial {
+struct HeadTrial {
   Heads heads;
   double divergence = 0;
   double error = 0;
@@ -73,9 +73,9 @@ class ActivationPatcher final : public Probe {
   Heads heads_{};
 };
 
-std::vector<Trial> list_trials(const Shape& shape, size_t max) {
+std::vector<HeadTrial> list_trials(const Shape& shape, size_t max) {
   const size_t together = divide_up(shape.kv_heads, std::max<size_t>(max / shape.layers, 1));
-  std::vector<Trial> trials;
+  std::vector<HeadTrial> trials;
   for (size_t layer = 0; layer < shape.layers; ++layer) {
     for (size_t first = 0; first < shape.kv_heads; first += together) {
       trials.push_back({{layer, first, std::min(together, shape.kv_heads - first)}});
@@ -87,7 +87,7 @@ std::vector<Trial> list_trials(const Shape& shape, size_t max) {
 // Quantized weights round their activations, so any change at all draws that rounding anew and
 // costs some KL. To keep this out of the trials, the reference has a draw of its own, by a trifling
 // change to the first layer. Returns the KL that is then there with nothing disturbed.
-double run_trials(const Workbench& bench, std::span<const Token> text, std::span<Trial> trials,
+double run_trials(const Workbench& bench, std::span<const Token> text, std::span<HeadTrial> trials,
                   const std::function<void()>& on_trial) {
   CacheOptions dithered = full_cache(text.size());
   dithered.value_type = SlotType::q8;
@@ -107,7 +107,7 @@ double run_trials(const Workbench& bench, std::span<const Token> text, std::span
     return sum / static_cast<double>(references.size() * bench.texts.size());
   };
   const double noise = divergence({});
-  for (Trial& trial : trials) {
+  for (HeadTrial& trial : trials) {
     trial.divergence += divergence(trial.heads) - noise;
     on_trial();
   }
@@ -115,20 +115,20 @@ double run_trials(const Workbench& bench, std::span<const Token> text, std::span
 }
 
 // A ratio of two small measurements is unsteady, so each is drawn toward the ratio of the sums.
-std::vector<double> shrunk_ratios(std::span<const Trial> trials, double noise) {
+std::vector<double> shrunk_ratios(std::span<const HeadTrial> trials, double noise) {
   constexpr double kPull = 0.15;       // Of a mean trial.
   constexpr double kNoisePull = 0.25;  // Of the noise.
   constexpr double kNothing = 1e-12;
   double divergence = kNothing;
   double error = kNothing;
-  for (const Trial& trial : trials) {
+  for (const HeadTrial& trial : trials) {
     divergence += std::max(trial.divergence, 0.0);
     error += trial.error;
   }
   const double pull =
       kPull * divergence / static_cast<double>(trials.size()) + kNoisePull * std::max(noise, 0.0);
   std::vector<double> ratios;
-  for (const Trial& trial : trials) {
+  for (const HeadTrial& trial : trials) {
     ratios.insert(
         ratios.end(), trial.heads.count,
         (std::max(trial.divergence, 0.0) + pull) / (trial.error + pull * error / divergence));
@@ -142,7 +142,7 @@ std::vector<double> shrunk_ratios(std::span<const Trial> trials, double noise) {
 // more heads than `max_trials`, neighbours in a layer share one.
 std::vector<double> measure_sensitivities(const Workbench& bench, size_t length,
                                           size_t max_trials) {
-  std::vector<Trial> trials = list_trials(bench.shape, max_trials);
+  std::vector<HeadTrial> trials = list_trials(bench.shape, max_trials);
   const CacheOptions min_cache = exact_slots(kMinBudget);
   ErrorMeter meter(bench.shape, bench.metric, bench.options, {&min_cache, 1});
   Progress progress;
@@ -155,7 +155,7 @@ std::vector<double> measure_sensitivities(const Workbench& bench, size_t length,
       progress.show(++done, trials.size() * bench.texts.size(), "how much each head matters");
     });
   }
-  for (Trial& trial : trials) {
+  for (HeadTrial& trial : trials) {
     const auto [layer, first, count] = trial.heads;
     for (size_t head = first; head < first + count; ++head) {
       trial.error += meter.error(0, layer * bench.shape.kv_heads + head);

@@ -8,7 +8,7 @@ import statistics
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from scripts.comparison.process import CompareError, run
+from scripts.script import ScriptError, run
 
 # Programs warm up in different ways, and some hardly do. So a case of up to this many tokens is
 # repeated once more, and its first time is not counted.
@@ -56,7 +56,7 @@ class Program:
         if self._decodes_after_a_prompt(case):
             work = f"-p 0 -n 0 -gp {case.depth},{case.generated}"
         elif case.depth and self._lacks_depths():
-            raise CompareError(f"{self.name} has no -d, so give --no-deep-prompts")
+            raise ScriptError(f"{self.name} has no -d, so give --no-deep-prompts")
         elif case.depth:
             work += f" -d {case.depth}"
         work += f" -r {self.repetitions + self._warm_ups(case)}"
@@ -72,15 +72,15 @@ class Program:
             done = [(row["n_prompt"], row["n_gen"], row.get("n_depth", 0)) for row in rows]
             speeds = [statistics.fmean(row["samples_ts"][self._warm_ups(case) :]) for row in rows]
         except (ValueError, KeyError, TypeError) as error:
-            raise CompareError(f"{shown} did not print llama-bench's JSON: {error!r}") from error
+            raise ScriptError(f"{shown} did not print llama-bench's JSON: {error!r}") from error
 
         if len(rows) > 1:
-            raise CompareError(f"{shown} measured several cases; give each setting its own --peer")
+            raise ScriptError(f"{shown} measured several cases; give each setting its own --peer")
         if not speeds or not 0 < speeds[0] < math.inf:
-            raise CompareError(f"{shown} gave no speed")
+            raise ScriptError(f"{shown} gave no speed")
         asked = (case.depth, case.generated, 0) if self._decodes_after_a_prompt(case) else case[1:]
         if done[0] != asked:
-            raise CompareError(f"{shown} measured '{Case(case.model, *done[0]).label()}'")
+            raise ScriptError(f"{shown} measured '{Case(case.model, *done[0]).label()}'")
         share = rows[0].get("bandwidth_share" if case.generated else "multiply_add_share")
         return Measurement(speeds[0], output.peak_bytes, share)
 

@@ -6,8 +6,8 @@ import shlex
 import sys
 from pathlib import Path
 
-from scripts.comparison.process import CompareError
 from scripts.comparison.programs import Case, Program
+from scripts.script import ScriptError
 
 VERSION = 1
 # By a flag and its long name.
@@ -41,7 +41,7 @@ def find_fastest(peer: Program, case: Case) -> list[str]:
     for words in candidates(peer):
         try:
             timed.append((speed(words), words))
-        except CompareError as error:  # Such as quantized values without flash attention.
+        except ScriptError as error:  # Such as quantized values without flash attention.
             print(f"warning: passed over, since {error}", file=sys.stderr)
             errors.append(error)
     if not timed:
@@ -64,7 +64,7 @@ class Tuning:
                 raise ValueError(f"its version is {stored['version']}, not {VERSION}")
             self._settings = {key: str(value) for key, value in stored["settings"].items()}
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise CompareError(f"{path} is not a file of settings: {error}") from error
+            raise ScriptError(f"{path} is not a file of settings: {error}") from error
 
     def at_its_best(self, peer: Program, case: Case) -> Program:
         key = shlex.join(peer.command(case))

@@ -5,18 +5,15 @@ import hashlib
 import json
 import os
 import shlex
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from scripts import script
+
 Json = dict[str, Any]
-
-
-class RunError(Exception):
-    """A command failed, or its input is missing."""
 
 
 @functools.cache
@@ -32,7 +29,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Runner:
-    shears: Path
+    shears: str
     models: Path | None  # Without it, they are pulled from the hub.
     results: Path
     jobs: int = 1
@@ -76,8 +73,4 @@ class Runner:
         path.with_suffix(".part").rename(path)
 
     def _call(self, words: list[str]) -> str:
-        command = [str(self.shears), *words]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        if done.returncode != 0:
-            raise RunError(f"{shlex.join(command)} failed:\n{done.stderr}")
-        return done.stdout.strip()
+        return script.run([self.shears, *words]).out.strip()

@@ -1,4 +1,4 @@
-"""The plot of speed and memory against the length of the text."""
+"""The plots: speed and memory against the length of the text, and loss against cache bytes."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +11,14 @@ from scripts.comparison.rounds import Results, Series
 
 # Lines of points, by their labels.
 Lines = dict[str, list[tuple[int, float]]]
+# For each policy, points of mebibytes and KL.
+Curves = dict[str, list[tuple[float, float]]]
+
+
+def save(figure: Figure, path: Path) -> None:
+    """The same figure always gives the same bytes."""
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "shears"})
+    figure.savefig(path, format="svg", metadata={"Date": None, "Creator": None})
 
 
 def lines_of(results: Results, cases: list[Case], value: Callable[[Series], float]) -> Lines:
@@ -37,7 +45,6 @@ def panels_of(results: Results, model: str) -> dict[tuple[str, str], Lines]:
 
 
 def plot(results: Results, path: Path) -> None:
-    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "shears"})
     models = {case.model: panels_of(results, case.model) for case in results}
     columns = max(1, *map(len, models.values()))
     figure = Figure(figsize=(3.4 * columns, 3 * len(models)), layout="constrained")
@@ -50,4 +57,19 @@ def plot(results: Results, path: Path) -> None:
             axes.set_title(Path(model).stem, parse_math=False)
             axes.grid(alpha=0.3)
     grid[0][0].legend()
-    figure.savefig(path, format="svg", metadata={"Date": None, "Creator": None})
+    save(figure, path)
+
+
+def plot_policies(curves: Curves, path: Path) -> None:
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for index, (name, points) in enumerate(curves.items()):
+        axes.loglog(*zip(*points, strict=True), "o-", label=name, linewidth=1 if index else 3)
+    sizes = [size for size, _ in next(iter(curves.values()))]
+    axes.set_xticks(sizes, [f"{size:.2f}" for size in sizes])
+    axes.minorticks_off()
+    axes.set_xlabel("MiB of cache (the full one takes 45)")
+    axes.set_ylabel("KL from the full cache")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    save(figure, path)
