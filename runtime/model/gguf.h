@@ -62,8 +62,6 @@ class Cursor {
   bool overran_ = false;
 };
 
-// The records of a GGUF header as a file stores them, whether or not Shears can use them.
-
 inline constexpr uint32_t kGgufMagic = 0x46554747;  // "GGUF"
 inline constexpr uint32_t kGgufVersion = 3;
 inline constexpr uint32_t kGgufBlocksVersion = 2;  // As general.quantization_version states it.
@@ -264,16 +262,15 @@ struct PartName {
   size_t parts;
 };
 
-// Recognises the files that people mistake for a model, to tell them what they have.
-
 // The leading bytes that are enough to recognise a file.
 inline constexpr size_t kSniffBytes = 256;
 
-// Both return what the file is and what to do about it, or null if they cannot tell.
-
-// Knows what a failed download leaves in place of a file of any format.
+// These two recognise the files that people mistake for a model. They return what the file is and
+// what to do about it, or null if they cannot tell.
+//
+// The first knows what a failed download leaves in place of a file of any format.
 const char* explain_failed_download(std::span<const std::byte> file);
-// Knows those, and other formats that hold models.
+// The second knows those, and other formats that hold models.
 const char* explain_not_gguf(std::span<const std::byte> file);
 
 }  // namespace shears

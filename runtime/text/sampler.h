@@ -11,8 +11,6 @@
 
 namespace shears {
 
-// The tokens that are still in the running, and the steps that narrow them down to one.
-
 class TokenFilter;
 
 struct Candidate {
@@ -20,6 +18,7 @@ struct Candidate {
   Token token;
 };
 
+// The tokens that are still in the running, which the steps below narrow down to one.
 // No step's result depends on how the standard library sorts, so a seed means the same everywhere.
 using Candidates = std::span<Candidate>;
 

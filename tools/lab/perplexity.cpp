@@ -204,8 +204,9 @@ void measure(PerplexityFlags& given) {
   given.sample.open();
   const Model model = open_model(given.engine.model_name());
   given.sample.fit_to(model.shape().max_positions());
-  std::optional<Model> reference;
-  if (given.kl_model) reference.emplace(open_model(*given.kl_model));
+  // A model is large, and a small stack has no room for a second.
+  const std::unique_ptr<const Model> reference(
+      given.kl_model ? new Model(open_model(*given.kl_model)) : nullptr);
 
   Readings readings;
   for (const EngineFlags& flags : cases) {

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/base/limits.h"
+#include "tools/support/files/characters.h"
 #include "tools/support/files/input_file.h"
 #include "tools/support/program/failure.h"
 
@@ -47,11 +48,27 @@ std::string reason_of(const nlohmann::json::exception& error) {
   return std::string(text.substr(0, std::min(text.find("; last read"), text.find(" parsing '"))));
 }
 
+// Names what people and Python often write, and JSON lacks. `byte` counts from 1.
+const char* hint_at(std::string_view text, size_t byte) {
+  const std::string_view rest = text.substr(std::min(byte - 1, text.size()));
+  if (rest.starts_with("//") || rest.starts_with("/*") || rest.starts_with('#'))
+    return "; JSON has no comments";
+  if (rest.starts_with("```")) return "; remove the Markdown fence around it";
+  if (rest.starts_with("NaN") || rest.starts_with("Infinity"))
+    return "; JSON has no NaN or Infinity";
+  const bool after_comma = trimmed(text.substr(0, text.size() - rest.size())).ends_with(',');
+  const bool closes = rest.starts_with('}') || rest.starts_with(']');
+  return after_comma && closes ? "; remove the comma before it" : "";
+}
+
 template <class Json>
 Json parse(std::string_view text, const std::string& source, size_t max_members) {
   check_bounds(text, source, max_members);
   try {
     return Json::parse(text);
+  } catch (const nlohmann::json::parse_error& error) {
+    throw Failure(source + ": this is not valid JSON: " + reason_of(error) +
+                  hint_at(text, error.byte));
   } catch (const nlohmann::json::exception& error) {
     throw Failure(source + ": this is not valid JSON: " + reason_of(error));
   }

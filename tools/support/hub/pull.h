@@ -10,8 +10,7 @@
 
 namespace shears {
 
-// Names of models on the hub, and how they are told from paths.
-// Both parts are safe paths.
+// The name of a model on the hub. Both parts are safe paths.
 struct HubName {
   std::string repository;  // "owner/name"
   std::string file{};      // A published GGUF file. If empty, the safetensors weights are meant.

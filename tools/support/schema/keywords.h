@@ -12,9 +12,8 @@ void check_keywords(const SchemaDocument& document);
 // The types that the keywords of `schema` are about, such as kString for maxLength.
 Types types_implied(const Json& schema);
 
-// The proof that lets a oneOf be compiled as an anyOf.
-
-// Refuses the oneOf of `schema` unless no value can fit two of its branches. The proof looks at
+// This proof lets a oneOf be compiled as an anyOf.
+// It refuses the oneOf of `schema` unless no value can fit two of its branches. The proof looks at
 // types, at constants and at required properties, among which it counts a discriminator's.
 void check_one_of(const SchemaDocument& document, const Json& schema);
 

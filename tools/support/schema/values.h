@@ -32,6 +32,9 @@ struct Member {
   bool required = false;
 };
 
+// All arrays and objects call for white space, call for a value and count an item at the same
+// places in a text. That lets the assembler follow several at once with one stack and one count.
+
 // The items in `first`, and then any of `rest`.
 Node array_value(Grammar& grammar, std::vector<Node> first, Node rest, Length length);
 // These members in their order, and no others.

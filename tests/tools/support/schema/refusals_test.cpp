@@ -73,6 +73,10 @@ TEST_CASE("a schema that nothing fits is refused, at the part to blame") {
 
 TEST_CASE("what is not a schema, or is beyond a limit, is refused") {
   check_refused("", "not valid JSON");
+  check_refused("// A note\n{}", "JSON has no comments");
+  check_refused("```json\n{}\n```", "remove the Markdown fence");
+  check_refused(R"({"minimum": -Infinity})", "JSON has no NaN or Infinity");
+  check_refused("{\"enum\": [1,\n]}", "remove the comma before it");
   check_refused("{\"title\": \"\xff\"}", "not valid JSON");
   check_refused("[]", "the schema at # is not an object");
   check_refused(repeated(R"({"items":)", 40), "nested deeper");
