@@ -18,9 +18,9 @@ alignments=$("$readelf" --program-headers --wide shears generate | awk '$1 == "L
 [[ $(sort -u <<<"$alignments") == 0x10000 ]]
 
 # A device has no modules for iconv, and still reads each encoding.
-ids=$(bare ./shears tokenize -m tiny.gguf -p "é€")
-[[ $(printf '\xe9\x80' | bare ./shears tokenize -m tiny.gguf) == "$ids" ]]
-[[ $(printf '\xff\xfe\xe9\x00\xac\x20' | bare ./shears tokenize -m tiny.gguf) == "$ids" ]]
+ids=$(bare ./shears tokenize -m tiny.gguf -p "é €")
+[[ $(printf '\xe9 \x80' | bare ./shears tokenize -m tiny.gguf) == "$ids" ]]
+[[ $(printf '\xff\xfe\xe9\x00 \x00\xac\x20' | bare ./shears tokenize -m tiny.gguf) == "$ids" ]]
 
 result=$(bare ./shears run -m tiny.gguf -p "the thing went" -c 32 -n 40 -t 2 --ignore-eos --json)
 [[ $result == *'"generated_tokens":40,"evicted":'[1-9]*"\"kernels\":\"$SHEARS_EXPECTED_KERNELS\""* ]]
