@@ -26,13 +26,13 @@ static_assert(static_cast<int>(Speaker::system) == SHEARS_SYSTEM &&
 #define SHEARS_ENDS_WITH(Struct, field) \
   static_assert(offsetof(Struct, field) + sizeof(decltype(Struct::field)) == sizeof(Struct))
 SHEARS_ENDS_WITH(shears_model_info, chats);
-SHEARS_ENDS_WITH(shears_engine_options, chat_template);
+SHEARS_ENDS_WITH(shears_engine_options, state_size);
 SHEARS_ENDS_WITH(shears_plan, threads);
-SHEARS_ENDS_WITH(shears_wishes, memory_bytes);
+SHEARS_ENDS_WITH(shears_wishes, state_size);
 SHEARS_ENDS_WITH(shears_resolution, memory_bytes);
 SHEARS_ENDS_WITH(shears_sampler_options, seed);
 SHEARS_ENDS_WITH(shears_piece, stop);
-SHEARS_ENDS_WITH(shears_statistics, decode_seconds);
+SHEARS_ENDS_WITH(shears_statistics, load_coarsened_slots);
 #undef SHEARS_ENDS_WITH
 
 }  // namespace

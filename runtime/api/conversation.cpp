@@ -2,7 +2,7 @@
 #include <array>
 
 #include "runtime/api/boundary.h"
-#include "runtime/base/state_file.h"
+#include "runtime/conversation/state.h"
 
 using namespace shears;
 
@@ -280,9 +280,8 @@ shears_code shears_read_state_note(const char* path, char note[SHEARS_NOTE_BYTES
     SHEARS_TRY(require(path, "path"));
     SHEARS_TRY(require(note, "note"));
     SHEARS_TRY(require(size, "size"));
-    StateReader in;
-    SHEARS_TRY(in.open(path));
-    *size = in.get_text({note, limits::kNoteBytes}, "note").size();
-    return in.status();
+    SHEARS_LET(found, read_state_note(path, {note, limits::kNoteBytes}));
+    *size = found;
+    return Status();
   });
 }

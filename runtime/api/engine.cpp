@@ -60,6 +60,7 @@ Result<shears_wishes> read_wishes(const shears_wishes* given) {
     return fail(Code::bad_argument, "there are %zu questions; the limit is %zu",
                 wishes.question_count, limits::kQuestions);
   }
+  if (wishes.state_size > 0) SHEARS_TRY(require(wishes.state, "state"));
   if (wishes.question_count > 0) SHEARS_TRY(require(wishes.questions, "questions"));
   for (size_t i = 0; i < wishes.question_count; ++i) {
     SHEARS_TRY(require(wishes.questions[i], "a question"));
@@ -163,7 +164,7 @@ shears_code shears_engine_resolve(const shears_model* model, const shears_wishes
                                   shears_error* error) {
   return reporting(error, [&]() -> Status {
     SHEARS_LET(size, size_of(options, "options"));
-    if (size < offsetof(shears_engine_options, chat_template) + sizeof(const char*)) {
+    if (size < offsetof(shears_engine_options, state_size) + sizeof(size_t)) {
       return fail(Code::bad_argument, "options->size is %zu; set it to the struct's sizeof", size);
     }
     if (resolution != nullptr) SHEARS_TRY(size_of(resolution, "resolution").status());
@@ -177,6 +178,10 @@ shears_code shears_engine_resolve(const shears_model* model, const shears_wishes
     if (resolution != nullptr) SHEARS_TRY(write_struct(ours, resolution, "resolution"));
     SHEARS_TRY(status);
     write_resolved(chosen, known);
+    if (wished.state != nullptr) {
+      known.state = chosen.cache.saved ? wished.state : nullptr;
+      known.state_size = chosen.cache.saved ? wished.state_size : 0;
+    }
     return write_struct(known, options, "options");
   });
 }

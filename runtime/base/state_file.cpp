@@ -13,7 +13,7 @@ namespace {
 
 using Magic = std::array<char, 8>;
 constexpr Magic kMagic = {'S', 'H', 'R', 'S', 'T', 'A', 'T', 'E'};
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 constexpr size_t kFirstField = sizeof(kMagic) + sizeof(kVersion);
 constexpr size_t kChecksumBytes = sizeof(uint64_t);
 
@@ -27,6 +27,10 @@ Status StateWriter::open(const char* path) {
 }
 
 void StateWriter::put_bytes(std::span<const std::byte> bytes) {
+  if (measured_) {
+    *measured_ += bytes.size();
+    return;
+  }
   checksum_.add(bytes);
   file_.write(bytes);
 }
@@ -50,21 +54,39 @@ Status StateReader::open(const char* path) {
     return fail(Code::bad_file, "this is a folder or a device, not a saved state");
   }
   size_ = static_cast<uint64_t>(info.st_size);
-  SHEARS_TRY(check_frame());
+  check_start();
+  check_sum();
+  return begin();
+}
+
+Status StateReader::view(std::span<const std::byte> file) {
+  filled_ = file;
+  size_ = next_offset_ = file.size();
+  check_start();
+  return begin();
+}
+
+Status StateReader::begin() {
+  SHEARS_TRY(status_);
   size_ -= kChecksumBytes;
-  seek(kFirstField);
+  seek(section_end_ = kFirstField);
   return {};
 }
 
-Status StateReader::check_frame() {
+void StateReader::check_start() {
   seek(0);
   if (size_ < kFirstField + kChecksumBytes || get<Magic>() != kMagic) {
     refuse(fail(Code::bad_file, "this is not a saved state of Shears"));
   }
-  if (const auto version = get<uint32_t>(); version != kVersion) {
-    refuse(fail(Code::unsupported, "the state has version %" PRIu32 "; this build reads %" PRIu32,
-                version, kVersion));
+  version_ = get<uint32_t>();
+  if (version_ < 1 || version_ > kVersion) {
+    refuse(fail(Code::unsupported,
+                "the state has version %" PRIu32 "; this build reads 1 to %" PRIu32, version_,
+                kVersion));
   }
+}
+
+void StateReader::check_sum() {
   seek(0);
   Hash checksum;
   std::array<std::byte, 512> piece{};
@@ -76,18 +98,54 @@ Status StateReader::check_frame() {
   if (get<uint64_t>() != checksum.value()) {
     refuse(fail(Code::bad_file, "the state is damaged or cut off: its checksum does not match"));
   }
-  return status_;
 }
 
 void StateReader::seek(uint64_t offset) {
-  buffered_ = {};
-  next_offset_ = offset;
+  require(offset <= size_, "length");
+  if (!ok()) return;
   left_ = size_ - offset;
+  if (offset <= next_offset_ && next_offset_ - offset <= filled_.size()) {
+    buffered_ = filled_.last(static_cast<size_t>(next_offset_ - offset));
+    return;
+  }
+  filled_ = buffered_ = {};
+  next_offset_ = offset;
 }
 
 void StateReader::start_applying() {
-  seek(kFirstField);
+  seek(section_end_ = kFirstField);
   applying_ = true;
+}
+
+void StateReader::pass_optional_sections() {
+  require(offset() == section_end_, "sections");
+  while (ok() && left_ > 0) {
+    const auto tag = get<decltype(SectionTag::letters)>();
+    const auto bytes = get<uint64_t>();
+    require(bytes <= left_, "length");
+    if (tag[0] < 'a' || tag[0] > 'z') return seek(section_end_);
+    seek(section_end_ = offset() + bytes);
+  }
+}
+
+void StateReader::begin_section(SectionTag tag) {
+  if (version_ == 1) return;
+  pass_optional_sections();
+  if (const auto found = get<decltype(tag.letters)>(); found != tag.letters) {
+    refuse(fail(Code::unsupported, "the state has the section '%s' where this build needs '%.4s'",
+                Printable({found.data(), found.size()}).c_str(), tag.letters.data()));
+  }
+  const auto bytes = get<uint64_t>();
+  section_end_ = offset() + bytes;
+}
+
+void StateReader::finish() {
+  if (version_ == 1) return require(left_ == 0, "length");
+  pass_optional_sections();
+  if (left_ == 0) return;
+  const auto found = get<decltype(SectionTag::letters)>();
+  refuse(fail(Code::unsupported, "the state has the section '%s', which this build does not know",
+              Printable({found.data(), found.size()}).c_str()));
 }
 
 void StateReader::refuse(const Status& status) {
@@ -106,7 +164,8 @@ void StateReader::get_bytes(std::span<std::byte> bytes) {
           pread(descriptor_, buffer_.data(), buffer_.size(), static_cast<off_t>(next_offset_));
       if (size < 0 && errno != EINTR) refuse(fail_with(errno));
       require(size != 0, "length");
-      buffered_ = std::span(buffer_).first(static_cast<size_t>(std::max<ssize_t>(size, 0)));
+      filled_ = buffered_ =
+          std::span(buffer_).first(static_cast<size_t>(std::max<ssize_t>(size, 0)));
       next_offset_ += buffered_.size();
     }
     const size_t size = std::min(bytes.size(), buffered_.size());

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cinttypes>
 #include <cmath>
+#include <cstring>
 #include <span>
 
 #include "runtime/base/limits.h"
@@ -95,6 +96,18 @@ Status check(const Shape& shape, const CacheOptions& options) {
 
 }  // namespace
 
+SavedHeads::Row SavedHeads::parse(std::span<const std::byte> row) {
+  uint32_t slots = 0;
+  std::memcpy(&slots, row.data(), sizeof(slots));
+  return {slots, static_cast<SlotType>(row[4]), static_cast<SlotType>(row[5])};
+}
+
+SavedHeads::Row SavedHeads::needs_of(size_t head) const {
+  Row row = parse(table.subspan(head * kRowBytes, kRowBytes));
+  row.slots = round_up_to_tile(static_cast<size_t>(std::min<uint64_t>(row.slots, position)));
+  return row;
+}
+
 size_t reach_of(const Shape& shape) {
   return round_down_to_tile(std::min(shape.trained_context, limits::kReach));
 }
@@ -112,6 +125,8 @@ size_t min_slots_for(const CacheOptions& options) {
 Shares::Shares(const Shape& shape, const CacheOptions& options)
     : shape_(shape),
       options_(options),
+      given_key_type_(options.key_type),
+      given_value_type_(options.value_type),
       min_slots_(min_slots_for(options)),
       max_slots_(options.policy->evicts() ? reach_of(shape) : limits::kBudget) {
   if (!options.budget) max_slots_ = std::min(max_slots_, round_up_to_tile(shape.trained_context));
@@ -202,6 +217,16 @@ HeadLayout Shares::resized(HeadLayout layout, size_t slots) const {
 }
 
 HeadLayout Shares::at(Level level, size_t head) const {
+  const HeadLayout share = share_at(level, head);
+  if (!options_.saved) return share;
+  const SavedHeads::Row needs = options_.saved->needs_of(head);
+  const size_t max = options_.policy->evicts() ? reach_of(shape_) : limits::kBudget;
+  return layout(shape_.layer_of(head), std::max(share.slots, std::min(needs.slots, max)),
+                given_key_type_.value_or(needs.key_type),
+                given_value_type_.value_or(needs.value_type));
+}
+
+HeadLayout Shares::share_at(Level level, size_t head) const {
   // The bits of a positive float grow with it.
   if (options_.profile) return allocate_slots(head, std::bit_cast<float>(kTopLevel - level));
 
@@ -340,6 +365,18 @@ void Budget::summarize(size_t mean_bound) {
   if (pinnable_ == SIZE_MAX) pinnable_ = policy().pinnable(mean_bound);
   all_slots_ = totals.slots;
   bytes_ = totals.bytes;
+}
+
+bool Budget::holds(const SavedHeads& saved, const CacheOptions& given) const {
+  for (size_t head = 0; head < heads_; ++head) {
+    const HeadLayout own = layout(head);
+    const SavedHeads::Row needs = saved.needs_of(head);
+    if (own.slots < needs.slots || (!given.key_type && is_coarser(own.key_type, needs.key_type)) ||
+        (!given.value_type && is_coarser(own.value_type, needs.value_type))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 HeadLayout Budget::layout(size_t head) const {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "runtime/base/status.h"
 #include "runtime/cache/head.h"
@@ -15,6 +16,23 @@
 namespace shears {
 
 inline constexpr size_t kDefaultBudget = 1024;
+
+// The heads of a saved state: a view of their table in its file, which has been checked.
+struct SavedHeads {
+  static constexpr size_t kRowBytes = 6;
+  struct Row {
+    size_t slots;
+    SlotType key_type;
+    SlotType value_type;
+  };
+  static Row parse(std::span<const std::byte> row);
+
+  // With no more slots than the state's tokens can have taken.
+  Row needs_of(size_t head) const;
+
+  std::span<const std::byte> table;
+  uint64_t position;
+};
 
 struct CacheOptions {
   // The mean slots of a head, and the bytes of the whole cache. Each is a bound. With neither, the
@@ -37,6 +55,10 @@ struct CacheOptions {
   // How long a text the profile should suit. No head gets more slots. The default follows from the
   // budget.
   std::optional<size_t> horizon{};
+
+  // Every head has at least the slots that it needs to hold this state whole, and has the state's
+  // types unless others are given. The rest of the budget is shared as usual.
+  std::optional<SavedHeads> saved{};
 };
 
 // The span of positions that the model was trained on, in whole steps, as far as slots can tell.
@@ -75,10 +97,13 @@ class Shares {
   bool holds(size_t slots, SlotType key_type, SlotType value_type) const;
   size_t equal_slots(SlotType key_type, SlotType value_type) const;
   void choose_equal_types(size_t wanted_slots);
+  HeadLayout share_at(Level level, size_t head) const;
   HeadLayout allocate_slots(size_t head, float price) const;
 
   Shape shape_;
   CacheOptions options_;  // Less whatever does not apply.
+  std::optional<SlotType> given_key_type_;
+  std::optional<SlotType> given_value_type_;
   size_t min_slots_;
   size_t max_slots_;
 };
@@ -114,6 +139,8 @@ class Budget {
   // Whether every head holds its whole window, so that no policy is ever needed.
   bool holds_all_windows() const { return holds_all_windows_; }
   size_t pinnable() const { return pinnable_; }
+  // Whether that state would lose no slot here, and no bits but to a type that was given.
+  bool holds(const SavedHeads& saved, const CacheOptions& given) const;
   size_t reach() const { return reach_of(shares_.shape()); }
 
  private:

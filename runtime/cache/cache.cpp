@@ -126,10 +126,18 @@ Status Cache::check_room_to_pin(size_t tokens) const {
 
 Status Cache::pin(size_t tokens) {
   SHEARS_TRY(check_room_to_pin(tokens));
-  const bool in_order = position_ <= std::max(lossless_, pinned()) && late_pins_ == 0;
+  // A state from a smaller cache may have lost tokens that this one would have kept.
+  const bool whole = std::ranges::all_of(
+      heads_, [&](const Head& head) { return head.window() || head.holds_all(position_); });
+  const bool in_order = whole && position_ <= std::max(lossless_, pinned()) && late_pins_ == 0;
   if (tokens > pinned() - late_pins_ && !in_order) {
     return fail(Code::cannot_pin, "the first %zu tokens cannot be pinned once %s", tokens,
                 late_pins_ == 0 ? "eviction has begun" : "a later text is pinned");
+  }
+  if (tokens > max_first_pins_) {
+    return fail(Code::cannot_pin,
+                "the first %zu tokens cannot be pinned: their state could pin only %zu", tokens,
+                max_first_pins_);
   }
   asked_pins_ = std::max(asked_pins_, tokens);
   return {};
@@ -158,11 +166,13 @@ void Cache::clear() {
   for (Head& head : heads_) head.clear();
   position_ = 0;
   asked_pins_ = late_pins_ = unplaced_pins_ = 0;
+  max_first_pins_ = SIZE_MAX;
 }
 
 void Cache::reset_to_pinned() {
   if (position_ <= asked_pins_) return;
   late_pins_ = unplaced_pins_ = 0;
+  max_first_pins_ = SIZE_MAX;
   // NaN reaches the pins too, if it came in the same step as they did.
   if (has_windows_ || !is_finite()) {
     for (Head& head : heads_) head.clear();
@@ -184,6 +194,7 @@ void Cache::copy_from(const Cache& other) {
   position_ = other.position_;
   asked_pins_ = other.asked_pins_;
   late_pins_ = other.late_pins_;
+  max_first_pins_ = other.max_first_pins_;
 }
 
 }  // namespace shears

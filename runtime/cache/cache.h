@@ -5,7 +5,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <utility>
 
 #include "runtime/base/arena.h"
@@ -83,6 +85,30 @@ class Segments {
   size_t size_ = 0;
 };
 
+// What a state says of its cache, before the slots themselves.
+struct SavedCache {
+  // It checks all that it can without a cache to load into.
+  static SavedCache read(StateReader& in, size_t heads);
+
+  std::string_view policy() const { return {policy_name.data(), policy_size}; }
+
+  std::array<char, limits::kNameBytes> policy_name{};
+  size_t policy_size = 0;
+  uint64_t position = 0;
+  size_t asked_pins = 0;
+  size_t late_pins = 0;
+  size_t question_tokens = 0;  // The room that its questions and their votes need, if it says.
+  // Where its two tables of heads lie in the file. Version 1 lacks the first.
+  std::optional<uint64_t> sizes_offset{};
+  uint64_t layout_offset = 0;
+};
+
+// What a state lost in being fitted to a cache, in slots of all heads together.
+struct LoadLoss {
+  uint64_t evicted = 0;
+  uint64_t coarsened = 0;
+};
+
 // Pins lie in the first slots of every head without a window: the conversation's first tokens, and
 // behind them the late pins, which were read later and moved there.
 class Cache {
@@ -138,17 +164,18 @@ class Cache {
   // `other` was laid out from the same budget.
   void copy_from(const Cache& other);
 
-  // In cache_state.cpp.
-  struct Loaded {
-    uint64_t position;
-    size_t late_pins;
-  };
-  void save(StateWriter& out) const;
-  Loaded load(StateReader& in, bool takes_votes);
+  // In cache_state.cpp. `question_tokens` are those of the questions that are being asked.
+  void save(StateWriter& out, size_t question_tokens) const;
+  // Fits the state to this cache. Without `takes_votes` its votes and its far keys are lost.
+  SavedCache load(StateReader& in, const Kernels& kernels, bool takes_votes, LoadLoss& loss);
+  // A state that could pin fewer tokens does not say what the later ones were, so a reset could not
+  // read them again. From now on pin() takes no more than these.
+  void limit_first_pins(size_t tokens) { max_first_pins_ = tokens; }
+  size_t max_first_pins() const { return max_first_pins_; }
 
  private:
   uint64_t last_position() const;
-  void check_layout(StateReader& in) const;
+  void check_fit(StateReader& in, const SavedCache& saved) const;
 
   std::span<Head> heads_;  // Layer after layer.
   const Policy* policy_;
@@ -164,6 +191,7 @@ class Cache {
   size_t asked_pins_ = 0;
   size_t late_pins_ = 0;
   size_t unplaced_pins_ = 0;  // The last of those, while their text is being read.
+  size_t max_first_pins_ = SIZE_MAX;
 };
 
 }  // namespace shears

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "runtime/base/assert.h"
 
@@ -40,6 +41,35 @@ bool all_finite(const SlotVectors& vectors, SlotType type, size_t slots) {
   const size_t count = slots * vectors.head_size;
   return type == SlotType::f16 ? all_finite(vectors.elements, count, kF16Exponent)
                                : all_finite(vectors.elements, count, kF32Exponent);
+}
+
+// Those of one vector in a SlotRecord.
+size_t record_bytes(SlotType type, size_t head_size) {
+  return (format_of(type).quantized ? sizeof(Bfloat) : 0) + head_size * format_of(type).bits / 8;
+}
+
+// The numbers that one vector of a SlotRecord stands for.
+void decode(const std::byte* in, SlotType type, std::span<float> channels) {
+  const auto take = [&]<class T>(T value, size_t bytes) {
+    std::memcpy(&value, std::exchange(in, in + bytes), bytes);
+    return value;
+  };
+  const size_t bits = format_of(type).bits;
+  if (!format_of(type).quantized) {
+    for (float& channel : channels) {
+      channel =
+          type == SlotType::f32 ? take(0.0F, sizeof(float)) : to_float(take(Half{}, sizeof(Half)));
+    }
+    return;
+  }
+  const float scale = to_float(take(Bfloat{}, sizeof(Bfloat)));
+  const float offset = type == SlotType::q8 ? 0 : 0.5F;
+  uint32_t codes = 0;
+  for (size_t i = 0; i < channels.size(); ++i, codes >>= bits) {
+    if (i % 4 == 0) codes = take(uint32_t{0}, bits / 2);
+    const int32_t code = static_cast<int32_t>(codes << (32 - bits)) >> (32 - bits);
+    channels[i] = (static_cast<float>(code) + offset) * scale;
+  }
 }
 
 // Where the channels of one slot lie in a head's keys or values, which are matrices.
@@ -207,9 +237,18 @@ void Head::release(size_t slot) {
   --live_slots_;
 }
 
-SlotRecord::SlotRecord(const Head& head)
-    : size_(head.counts().size_bytes() / head.slots() + Vector::key(head, 0).bytes() +
-            Vector::value(head, 0).bytes()) {}
+SlotRecord::SlotRecord(const HeadLayout& layout)
+    : layout_(layout),
+      size_(layout.counts * sizeof(float) + record_bytes(layout.key_type, layout.head_size) +
+            record_bytes(layout.value_type, layout.head_size)) {
+  SHEARS_ASSERT(size_ <= bytes_.size());
+}
+
+float SlotRecord::first_count() const {
+  float count = 0;
+  if (layout_.counts > 0) std::memcpy(&count, bytes_.data(), sizeof(count));
+  return count;
+}
 
 void SlotRecord::take_from(const Head& head, size_t slot) {
   SHEARS_ASSERT(head.is_live(slot));
@@ -225,17 +264,39 @@ void SlotRecord::take_from(const Head& head, size_t slot) {
   copy_out(Vector::value(head, slot), out + key.bytes());
 }
 
-void SlotRecord::put_into(Head& head, size_t slot) const {
+const std::byte* SlotRecord::occupy(Head& head, size_t slot) const {
   head.occupy(slot, position);
   head.voted().set(slot, voted);
   head.far().set(slot, far);
-  const std::byte* in = bytes_.data();
-  for (size_t i = slot; i < head.counts().size(); i += head.slots(), in += sizeof(float)) {
-    std::memcpy(&head.counts()[i], in, sizeof(float));
+  for (size_t i = 0; i < std::min(layout_.counts, head.layout().counts); ++i) {
+    std::memcpy(&head.counts()[i * head.slots() + slot], &bytes_[i * sizeof(float)], sizeof(float));
   }
+  return &bytes_[layout_.counts * sizeof(float)];
+}
+
+void SlotRecord::put_into(Head& head, size_t slot) const {
+  SHEARS_ASSERT(head.key_type() == layout_.key_type && head.value_type() == layout_.value_type);
+  const std::byte* in = occupy(head, slot);
   const Vector key = Vector::key(head, slot);
   copy_in(in, key);
   copy_in(in + key.bytes(), Vector::value(head, slot));
+}
+
+void SlotRecord::recode_into(const Kernels& kernels, Head& head, size_t slot) const {
+  const std::byte* in = occupy(head, slot);
+  const auto recode = [&](SlotType from, SlotType to, const Vector& place, auto write) {
+    const std::byte* bytes = std::exchange(in, in + record_bytes(from, layout_.head_size));
+    if (from == to) return copy_in(bytes, place);
+    std::array<float, limits::kHeadSize> channels;
+    decode(bytes, from, std::span(channels).first(layout_.head_size));
+    if (format_of(from).quantized != format_of(to).quantized) {
+      kernels.hadamard(channels.data(), layout_.head_size);
+    }
+    (kernels.slots_of(to).*write)(place.all, slot, channels.data());
+  };
+  recode(layout_.key_type, head.key_type(), Vector::key(head, slot), &SlotKernels::write_key);
+  recode(layout_.value_type, head.value_type(), Vector::value(head, slot),
+         &SlotKernels::write_value);
 }
 
 void swap_slots(Head& head, size_t from, size_t to) {

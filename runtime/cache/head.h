@@ -1,6 +1,7 @@
 // The slots of one KV head. Eviction reuses them in place, so their order is not that of time.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -66,7 +67,12 @@ class SlotSet {
   }
   const TileMask* masks_from(size_t slot) const { return masks_ + slot / kTileSlots; }
 
-  // Calls `visit(slot)` for each member below `slots`, which is a whole number of tiles.
+  // In both of these, `slots` is a whole number of tiles.
+  bool any(size_t slots) const {
+    return std::any_of(masks_, masks_ + slots / kTileSlots,
+                       [](TileMask mask) { return mask != 0; });
+  }
+  // Calls `visit(slot)` for each member below `slots`.
   template <class Visit>
   void for_each(size_t slots, Visit visit) const {
     for (size_t first = 0; first < slots; first += kTileSlots) {
@@ -88,6 +94,9 @@ class Head {
   // `other` has the same layout.
   void copy_from(const Head& other);
 
+  HeadLayout layout() const {
+    return {slots(), keys_.head_size, key_type_, value_type_, counts_.size() / slots(), window()};
+  }
   size_t slots() const { return positions_.size(); }
   size_t live_slots() const { return live_slots_; }
   size_t free_slots() const { return slots() - live_slots(); }
@@ -95,6 +104,9 @@ class Head {
     return window_ > 0 ? std::optional<size_t>(window_) : std::nullopt;
   }
   bool holds_its_window() const { return holds_window(slots(), window()); }
+
+  // Whether it holds all of a conversation's `tokens` as they were written.
+  bool holds_all(uint64_t tokens) const { return live_slots_ == tokens && !far_.any(slots()); }
 
   bool is_live(size_t slot) const { return live_.has(slot); }
   const SlotSet& live() const { return live_; }
@@ -147,6 +159,11 @@ class Head {
   SlotType value_type_;
 };
 
+// Whether a vector of the type `to` has fewer bits than one of `from`.
+constexpr bool is_coarser(SlotType to, SlotType from) {
+  return format_of(to).bits < format_of(from).bits;
+}
+
 // A head's own size counts in kv_bytes, so another would change the slots that a limit gives.
 static_assert(sizeof(Head) == 15 * sizeof(void*) + 8);
 
@@ -156,13 +173,19 @@ static_assert(sizeof(Head) == 15 * sizeof(void*) + 8);
 class SlotRecord {
  public:
   // It suits any head with the layout of this one.
-  explicit SlotRecord(const Head& head);
+  explicit SlotRecord(const Head& head) : SlotRecord(head.layout()) {}
+  explicit SlotRecord(const HeadLayout& layout);
 
   // The slot is live.
   void take_from(const Head& head, size_t slot);
   // The slot is free, and becomes live.
   void put_into(Head& head, size_t slot) const;
+  // The same for a head with other types, or another number of counts. A vector of another type is
+  // rounded again, and counts that the record lacks are left as they are.
+  void recode_into(const Kernels& kernels, Head& head, size_t slot) const;
 
+  // The one that ranks it, or zero if it has none.
+  float first_count() const;
   std::span<std::byte> bytes() { return std::span(bytes_).first(size_); }
 
   uint16_t position = 0;  // Modulo 2^16, or that of a far slot.
@@ -170,6 +193,10 @@ class SlotRecord {
   bool far = false;
 
  private:
+  // Takes the slot and sets its counts, and gives the bytes of the key.
+  const std::byte* occupy(Head& head, size_t slot) const;
+
+  HeadLayout layout_;
   size_t size_;
   std::array<std::byte, (kMaxCounts + 2 * limits::kHeadSize) * sizeof(float)> bytes_;
 };

@@ -86,7 +86,7 @@ void advance_ring(Head& head, uint64_t position) {
 // A head that was loaded from a smaller one has old tokens and free slots together. Those tokens
 // cannot wait for it to fill.
 void drop_out_of_reach(Head& head, const StepStart& step) {
-  const size_t oldest = (head.window() ? limits::kReach : step.reach) - kStep;
+  const size_t oldest = step.max_age(head) - kStep;
   if (step.position <= oldest) return;
   head.live().for_each(head.slots(), [&](size_t slot) {
     const bool ages = slot >= step.pinned && !head.far().has(slot);
@@ -142,6 +142,16 @@ void Evictor::evict(const Kernels& kernels, Head& head, const StepStart& step) c
   for (size_t slot = step.pinned; slot < head.slots(); ++slot) {
     if (ranking_.is_within(last, slot) && head.is_live(slot)) head.release(slot);
   }
+}
+
+uint64_t eviction_order(const SlotRecord& record, size_t slot, const Head& head,
+                        const StepStart& step) {
+  const int32_t age = record.far ? kFarAge + static_cast<int32_t>(slot)
+                                 : static_cast<uint16_t>(step.position - record.position);
+  const int32_t earned = record.voted ? kVoted : Ranking::rank_of(record.first_count());
+  static_assert(uint64_t{kSpared + 1U} * kFreeAge == uint64_t{1} << kOrderBits);
+  return static_cast<uint64_t>(AgeRule(head, step).rank(earned, age)) * kFreeAge +
+         (kFreeAge - 1 - age);
 }
 
 // The bits of floats that are not negative are in the same order as they are. It is all in

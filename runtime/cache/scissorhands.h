@@ -15,9 +15,12 @@ namespace shears {
 // Where a conversation stands as a step begins.
 struct StepStart {
   const Policy& policy;
-  uint64_t position;  // A multiple of kStep.
-  size_t pinned;      // The first slots, which are never evicted.
-  size_t reach;       // No query may meet an unpinned key from this many positions back, or more.
+  uint64_t position;
+  size_t pinned;  // The first slots, which are never evicted.
+  size_t reach;   // No query may meet an unpinned key from this many positions back, or more.
+
+  // No slot that is neither pinned nor far is older by the end of a step.
+  size_t max_age(const Head& head) const { return head.window() ? limits::kReach : reach; }
 };
 
 // Puts a head's slots in order: by lowest rank, and then by greatest age. It holds one thread's
@@ -45,6 +48,12 @@ class Ranking {
   std::span<int32_t> ages;  // No two that matter are equal.
 };
 
+// Where a slot that is not pinned would stand in the order of eviction, were it in `head`. The
+// lowest go first, and no two slots of a head are equal.
+inline constexpr size_t kOrderBits = 48;
+uint64_t eviction_order(const SlotRecord& record, size_t slot, const Head& head,
+                        const StepStart& step);
+
 // It holds one thread's scratch, and nothing between calls.
 class Evictor {
  public:
@@ -54,14 +63,15 @@ class Evictor {
   // Afterwards, under a policy that evicts, the head has room for a whole step.
   void begin_step(const Kernels& kernels, Head& head, const StepStart& step) const;
 
-  // Others may use it between two steps.
+  // Others may use these between two calls.
   const Ranking& ranking() const { return ranking_; }
+  std::span<float> vectors() const { return vectors_; }
 
  private:
   void evict(const Kernels& kernels, Head& head, const StepStart& step) const;
 
   Ranking ranking_;
-  std::span<float> vectors_;  // For Policy::score_slots.
+  std::span<float> vectors_;  // [kTileSlots + 1][head_size], for Policy::score_slots.
 };
 
 }  // namespace shears

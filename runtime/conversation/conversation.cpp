@@ -31,7 +31,9 @@ shears_statistics Conversation::statistics() const {
           .prompt_tokens = prefill_.prompt.tokens,
           .decoded_tokens = prefill_.decoding.tokens,
           .prompt_seconds = prefill_.prompt.seconds,
-          .decode_seconds = prefill_.decoding.seconds};
+          .decode_seconds = prefill_.decoding.seconds,
+          .load_evicted_slots = load_loss_.evicted,
+          .load_coarsened_slots = load_loss_.coarsened};
 }
 
 // ---- Input

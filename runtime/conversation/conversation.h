@@ -81,6 +81,7 @@ class Conversation {
   Prefill prefill_;
   OutputText reply_;
   State state_;
+  LoadLoss load_loss_;
   std::optional<Automaton> automaton_;
 };
 

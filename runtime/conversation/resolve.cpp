@@ -7,6 +7,7 @@
 #include "runtime/base/host.h"
 #include "runtime/base/team.h"
 #include "runtime/conversation/runtime.h"
+#include "runtime/conversation/state.h"
 #include "runtime/decode/onednn.h"
 #include "runtime/text/token_list.h"
 
@@ -207,20 +208,25 @@ void suit_short_texts(const Shape& shape, CacheOptions& cache) {
 
 class CacheSolver {
  public:
-  CacheSolver(const Model& model, const shears_wishes& wishes, EngineOptions& options,
-              shears_resolution& resolution)
-      : model_(model), wishes_(wishes), options_(options), resolution_(resolution) {}
+  // `system_tokens` are those of the system turn that is to have room.
+  CacheSolver(const Model& model, const shears_wishes& wishes, size_t system_tokens,
+              EngineOptions& options, shears_resolution& resolution)
+      : model_(model),
+        wishes_(wishes),
+        system_tokens_(system_tokens),
+        options_(options),
+        resolution_(resolution) {}
 
   // The user asked neither for spare pins nor for the model's own system prompt, so those two give
   // way to the limits, in that order.
-  Status solve() {
+  Status solve(size_t min_pins = 0) {
     const Workload& workload = kWorkloads[wishes_.workload];
     const CacheOptions given = options_.cache;
     const size_t budget =
         std::min(given.budget.value_or(kDefaultBudget), model_.shape().trained_context);
     const size_t spare = std::min(workload.max_spare_pins, budget / workload.budgets_per_spare_pin);
-    const size_t system = resolution_.system_tokens;
-    const size_t chosen = std::max(given.max_pinned, wishes_.keep_tokens);
+    const size_t system = system_tokens_;
+    const size_t chosen = std::max({given.max_pinned, wishes_.keep_tokens, min_pins});
     Status status;
     for (const size_t pins : {system + (given.max_pinned == 0 ? spare : 0), system,
                               wishes_.system_prompt == nullptr ? 0 : system}) {
@@ -273,6 +279,10 @@ class CacheSolver {
   // A limit that leaves no room for the reserved threads may still suit fewer, or a small chunk.
   Status take_smallest_cache() {
     options_.cache.kv_bytes = min_bytes();
+    // Whether a state stays whole must not depend on the threads or the chunk, so both give way.
+    EngineOptions slowest = options_;
+    slowest.threads = slowest.chunk = 1;
+    if (options_.cache.saved && fits(slowest)) return fit_machine();
     SHEARS_LET(needs, Footprint::of(model_, options_, wishes_.buffer_bytes));
     if (needs.total_bytes() <= wishes_.memory_bytes) return {};
     resolution_.min_memory_bytes = needs.total_bytes();
@@ -281,7 +291,7 @@ class CacheSolver {
                 wishes_.memory_bytes, needs.total_bytes());
   }
 
-  // It ends, since the reserved threads fit with the default chunk.
+  // It ends, since the caller has found threads and a chunk that fit.
   Status fit_machine() {
     if (wishes_.memory_bytes == 0) return {};
     const size_t default_chunk = kWorkloads[wishes_.workload].chunk;
@@ -291,8 +301,11 @@ class CacheSolver {
         options_.chunk = std::max(default_chunk, options_.chunk / 2);
       } else if (options_.chunk > kMinCutChunk) {
         options_.chunk = std::max(kMinCutChunk, options_.chunk - kStep);
-      } else {
+      } else if (options_.threads > 1) {
         --options_.threads;
+      } else {
+        SHEARS_ASSERT(options_.chunk > 1);
+        options_.chunk /= 2;
       }
     }
     return {};
@@ -300,9 +313,66 @@ class CacheSolver {
 
   const Model& model_;
   const shears_wishes& wishes_;
+  size_t system_tokens_;
   EngineOptions& options_;
   shears_resolution& resolution_;
 };
+
+// The smallest budget in which the options' state is whole.
+size_t budget_for_state(const Shape& shape, CacheOptions cache) {
+  cache.budget.reset();
+  cache.kv_bytes = Budget::min_bytes(shape, cache);
+  const Result<Budget> least = Budget::split(shape, cache);
+  const uint64_t mean =
+      least.ok() ? divide_up<uint64_t>(least->all_slots(), shape.all_kv_heads()) : 0;
+  return std::max(to_size(mean), min_slots_for(cache));
+}
+
+// Takes the first of these that the limits allow: the usual cache, if it holds the state whole; one
+// whose heads are raised to do so; one that has room for the state's pins; and the usual one.
+// `budget_may_grow` says that the user gave no limit at all.
+Status solve_for_state(const Model& model, const shears_wishes& wishes, const StateNeeds& state,
+                       bool budget_may_grow, EngineOptions& options,
+                       shears_resolution& resolution) {
+  const Shape& shape = model.shape();
+  const size_t first_pins = state.cache.asked_pins;
+  const size_t pins = std::max(first_pins, options.cache.policy->sinks) + state.cache.late_pins;
+  // A state brings its system prompt, unless what it pinned first was only a count of tokens.
+  const bool brings_system = wishes.system_prompt == nullptr && first_pins > wishes.keep_tokens;
+  const size_t system = brings_system ? first_pins : resolution.system_tokens;
+  const EngineOptions given = options;
+  const shears_resolution known = resolution;
+  const auto solves = [&](const CacheOptions& cache, size_t min_pins) {
+    options = given;
+    options.cache = cache;
+    resolution = known;
+    return CacheSolver(model, wishes, system, options, resolution).solve(min_pins);
+  };
+
+  if (solves(given.cache, 0).ok()) {
+    SHEARS_LET(usual, Budget::split(shape, options.cache));
+    if (usual.holds(state.heads, given.cache) && usual.pinnable() >= pins) return {};
+  }
+  CacheOptions raised = given.cache;
+  raised.saved = state.heads;
+  if (budget_may_grow) {
+    CacheOptions pinning = raised;
+    pinning.max_pinned = std::max(pinning.max_pinned, pins);
+    const size_t usual = raised.budget.value_or(std::min(kDefaultBudget, shape.trained_context));
+    raised.budget = std::max(usual, budget_for_state(shape, pinning));
+  }
+  if (solves(raised, pins).ok() || solves(given.cache, pins).ok()) return {};
+  return solves(given.cache, 0);
+}
+
+// There is none if the wishes name no state, or one that the load will refuse for what it is.
+std::optional<StateNeeds> wished_state(const Model& model, const shears_wishes& wishes,
+                                       const Policy& policy) {
+  const std::span file(static_cast<const std::byte*>(wishes.state), wishes.state_size);
+  const Result<StateNeeds> needs = StateNeeds::of(file, model.shape());
+  if (!needs.ok() || needs->cache.policy() != policy.name) return std::nullopt;
+  return *needs;
+}
 
 size_t notes_on_cache(const Shape& shape, const EngineOptions& options, const Budget& budget,
                       size_t system_tokens) {
@@ -332,6 +402,7 @@ Status check_room(const Model& model, const EngineOptions& options, const Room& 
   SHEARS_LET(budget, Budget::split(model.shape(), options.cache));
   EngineOptions smaller = options;
   smaller.cache.kv_bytes.reset();
+  smaller.cache.saved.reset();
   const auto fits = [&](uint64_t tiles) {
     smaller.cache.budget = tiles * kTileSlots;
     const Result<Footprint> tried = Footprint::of(model, smaller);
@@ -376,6 +447,12 @@ Result<EngineOptions> parse_options(const Model& model, const shears_engine_opti
                         .lock = has(SHEARS_LOCK_MEMORY),
                         .check_memory = !has(SHEARS_NO_MEMORY_CHECK)};
   SHEARS_TRY(parse_sharing(model, given, options));
+  if (given.state_size > 0) {
+    if (given.state == nullptr) return fail(Code::bad_argument, "state is NULL");
+    const std::span file(static_cast<const std::byte*>(given.state), given.state_size);
+    SHEARS_LET(needs, StateNeeds::of(file, model.shape()));
+    options.cache.saved = needs.heads;
+  }
   if (options.kernels != nullptr) return options;
   return fail(Code::unsupported, "this CPU cannot run the isa '%s'; its fastest is %s",
               Printable(isa).c_str(), find_kernels()->name);
@@ -400,22 +477,33 @@ Status resolve(const Model& model, const shears_wishes& wishes, EngineOptions& o
   }
   const Workload& workload = kWorkloads[wishes.workload];
   if (options.chunk == 0) options.chunk = workload.chunk;
+  const bool chose_question_room = options.question_tokens != 0;
   SHEARS_TRY(count_texts(model, wishes, options, resolution));
+  const std::optional<StateNeeds> state = wished_state(model, wishes, *options.cache.policy);
+  if (wishes.state != nullptr) options.cache.saved.reset();
+  if (state && !chose_question_room) {
+    options.question_tokens = std::max(options.question_tokens, state->cache.question_tokens);
+  }
 
   // What is wrong whatever the pins and the limits is refused first, in its own words.
   EngineOptions unlimited = options;
   unlimited.cache.max_pinned = 0;
   unlimited.cache.kv_bytes.reset();
+  unlimited.cache.saved.reset();
   const Status sound = Runtime::plan(model, unlimited).status();
   if (sound.code() != Code::out_of_memory) SHEARS_TRY(sound);
 
   const bool limited = wishes.memory_bytes != 0 || wishes.kv_bytes != 0 || options.cache.kv_bytes;
+  const bool budget_may_grow = !limited && !options.cache.budget;
   if (workload.short_texts && !limited) suit_short_texts(model.shape(), options.cache);
-  SHEARS_TRY(CacheSolver(model, wishes, options, resolution).solve());
+  SHEARS_TRY(
+      state ? solve_for_state(model, wishes, *state, budget_may_grow, options, resolution)
+            : CacheSolver(model, wishes, resolution.system_tokens, options, resolution).solve());
 
   SHEARS_LET(budget, Budget::split(model.shape(), options.cache));
   SHEARS_LET(footprint, Footprint::of(model, options, wishes.buffer_bytes));
-  resolution.notes |= notes_on_cache(model.shape(), options, budget, resolution.system_tokens);
+  resolution.notes |=
+      notes_on_cache(model.shape(), options, budget, state ? 0 : resolution.system_tokens);
   resolution.max_budget = budget.reach();
   resolution.memory_bytes = footprint.total_bytes();
   return {};

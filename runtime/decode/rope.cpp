@@ -62,22 +62,19 @@ void RopeTable::rotate_keys(const Kernels& kernels, const LayerShape& layer, siz
   }
 }
 
-KeyRotator::KeyRotator(Arena& arena, const Shape& shape)
-    : rope_(arena, shape, 1),
-      tile_(arena.take<float>(shape.head_size * kTileSlots)),
-      key_(arena.take<float>(shape.head_size)) {}
-
 void KeyRotator::rotate(const Kernels& kernels, const LayerShape& layer, const Head& head,
                         size_t slot, int64_t distance) const {
   SHEARS_ASSERT(head.is_live(slot));
+  const std::span<float> key = scratch_.first(layer.head_size);
+  const std::span<float> tile = scratch_.subspan(key.size());  // [channel][slot]
   const SlotKernels& slots = kernels.slots_of(head.key_type());
-  slots.read_keys(head.keys(), slot / kTileSlots, tile_.data());
-  for (size_t i = 0; i < layer.head_size; ++i) key_[i] = tile_[i * kTileSlots + slot % kTileSlots];
-  hadamard_if_quantized(kernels, head.key_type(), key_.data(), layer.head_size);
+  slots.read_keys(head.keys(), slot / kTileSlots, tile.data());
+  for (size_t i = 0; i < layer.head_size; ++i) key[i] = tile[i * kTileSlots + slot % kTileSlots];
+  hadamard_if_quantized(kernels, head.key_type(), key.data(), layer.head_size);
   rope_.set(0, distance);
-  rope_.rotate(kernels, layer, 0, key_.data(), key_.data());
-  hadamard_if_quantized(kernels, head.key_type(), key_.data(), layer.head_size);
-  slots.write_key(head.keys(), slot, key_.data());
+  rope_.rotate(kernels, layer, 0, key.data(), key.data());
+  hadamard_if_quantized(kernels, head.key_type(), key.data(), layer.head_size);
+  slots.write_key(head.keys(), slot, key.data());
 }
 
 }  // namespace shears

@@ -47,7 +47,9 @@ class RopeTable {
 // Moves keys that a head already holds. It holds one thread's scratch, and nothing between calls.
 class KeyRotator {
  public:
-  KeyRotator(Arena& arena, const Shape& shape);
+  // `scratch` has kTileSlots + 1 vectors of a head.
+  KeyRotator(Arena& arena, const Shape& shape, std::span<float> scratch)
+      : rope_(arena, shape, 1), scratch_(scratch) {}
   void build(const Shape& shape) const { rope_.build(shape); }
 
   // Makes a key as if it had been written `distance` positions later. It is rounded again.
@@ -56,8 +58,7 @@ class KeyRotator {
 
  private:
   RopeTable rope_;
-  std::span<float> tile_;  // [channel][slot]
-  std::span<float> key_;
+  std::span<float> scratch_;
 };
 
 }  // namespace shears

@@ -14,8 +14,8 @@ SelfAttention::SelfAttention(Arena& arena, const Shape& shape, const Budget& bud
       attention_(arena, shape, budget, options),
       votes_(arena, shape, options, attention_.max_blocks()) {
   threads_ = arena.take_each<ThreadScratch>(options.threads, [&](size_t) {
-    return ThreadScratch{Evictor(arena, policy_.evicts() ? budget.max_slots() : 0, shape.head_size),
-                         KeyRotator(arena, shape)};
+    const Evictor evictor(arena, policy_.evicts() ? budget.max_slots() : 0, shape.head_size);
+    return ThreadScratch{evictor, KeyRotator(arena, shape, evictor.vectors())};
   });
 }
 

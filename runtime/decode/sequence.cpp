@@ -37,25 +37,48 @@ void Sequence::copy_from(const Sequence& other) {
   logits_position_ = other.logits_position_;
 }
 
-void Sequence::save(StateWriter& out) const {
-  cache_.save(out);
-  out.put_list<Token>(first_tokens_.first(known_first_tokens(cache_.position())));
-  out.put_list<Token>(late_tokens_.first(cache_.late_pins()));
-  questions_.save(out);
-  sampler_.save(out);
-  out.put_list<float>(logits());
+size_t Sequence::known_first_tokens(uint64_t position) const {
+  return to_size(std::min<uint64_t>({position, first_tokens_.size(), cache_.max_first_pins()}));
 }
 
-void Sequence::load(StateReader& in, size_t vocabulary) {
-  const auto [position, late_pins] = cache_.load(in, questions_.has_room());
-  in.require(load_tokens(in, first_tokens_, vocabulary, "pins") == known_first_tokens(position),
-             "pins");
-  in.require(load_tokens(in, late_tokens_, vocabulary, "pins") == late_pins, "pins");
+void Sequence::save(StateWriter& out) const {
+  cache_.save(out, questions_.tokens());
+  out.put_section("PINS", [&] {
+    out.put_list<Token>(first_tokens_.first(known_first_tokens(cache_.position())));
+    out.put_list<Token>(late_tokens_.first(cache_.late_pins()));
+  });
+  out.put_section("QUES", [&] { questions_.save(out); });
+  out.put_section("SAMP", [&] { sampler_.save(out); });
+  out.put_section("LOGI", [&] { out.put_list<float>(logits()); });
+}
+
+LoadLoss Sequence::load(StateReader& in, const Kernels& kernels, size_t vocabulary) {
+  LoadLoss loss;
+  const SavedCache saved = cache_.load(in, kernels, questions_.has_room(), loss);
+  in.begin_section("PINS");
+  load_first_tokens(in, saved, vocabulary);
+  in.require(load_tokens(in, late_tokens_, vocabulary, "pins") == saved.late_pins, "pins");
+  in.begin_section("QUES");
   questions_.load(in);
-  sampler_.load(in, position, vocabulary);
+  in.begin_section("SAMP");
+  sampler_.load(in, saved.position, vocabulary);
+  in.begin_section("LOGI");
   const size_t logits = in.load_list(logits_, "logits", [](float x) { return std::isfinite(x); });
   in.require(logits == 0 || logits == logits_.size(), "logits");
-  if (in.applies()) logits_position_ = logits == 0 ? kNoLogits : position;
+  if (in.applies()) logits_position_ = logits == 0 ? kNoLogits : saved.position;
+  return loss;
+}
+
+// A state has as many as its own cache could pin, which may be more or fewer than this one can.
+void Sequence::load_first_tokens(StateReader& in, const SavedCache& saved, size_t vocabulary) {
+  const size_t count = in.get_count(to_size(saved.position), "pins");
+  in.require(count >= std::min<uint64_t>(saved.position, saved.asked_pins), "pins");
+  for (size_t i = 0; i < count && in.ok(); ++i) {
+    const auto token = in.get<Token>();
+    in.require(is_within(token, vocabulary), "pins");
+    if (in.applies() && i < first_tokens_.size()) first_tokens_[i] = token;
+  }
+  if (in.applies() && count < known_first_tokens(saved.position)) cache_.limit_first_pins(count);
 }
 
 }  // namespace shears

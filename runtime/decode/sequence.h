@@ -31,15 +31,14 @@ class Sequence {
   // Makes it the same as another sequence of the same engine, random numbers included.
   void copy_from(const Sequence& other);
   void save(StateWriter& out) const;
-  void load(StateReader& in, size_t vocabulary);
+  LoadLoss load(StateReader& in, const Kernels& kernels, size_t vocabulary);
 
  private:
   friend class Engine;
   static constexpr uint64_t kNoLogits = UINT64_MAX;
 
-  size_t known_first_tokens(uint64_t position) const {
-    return to_size(std::min<uint64_t>(position, first_tokens_.size()));
-  }
+  size_t known_first_tokens(uint64_t position) const;
+  void load_first_tokens(StateReader& in, const SavedCache& saved, size_t vocabulary);
   // It leaves the cache as it is.
   void restart_sampler();
   // They are about to be read.

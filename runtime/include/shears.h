@@ -62,13 +62,13 @@ typedef enum shears_code {
   SHEARS_IO = 4,            /* The system refused to open, read or write something. */
   SHEARS_OUT_OF_MEMORY = 5, /* The plan does not fit. */
   SHEARS_CACHE_FULL = 6,    /* Under the policy "none". */
-  SHEARS_NOT_FINITE = 7,    /* The model computed NaN or infinity. Clear the conversation. */
+  SHEARS_NOT_FINITE = 7,    /* The model computed NaN or infinity. Reset the conversation. */
   SHEARS_CANCELLED = 8,
   SHEARS_BUSY = 9,              /* The engine is in another call. */
   SHEARS_CANNOT_PIN = 10,       /* There is no room for the pins, or eviction has begun. */
   SHEARS_END_OF_POSITIONS = 11, /* A model with learned positions has read its trained_context. */
   SHEARS_OTHER_MODEL = 12,      /* A saved state is of another model, */
-  SHEARS_OTHER_OPTIONS = 13,    /* or was saved with another cache or chat format. */
+  SHEARS_OTHER_OPTIONS = 13,    /* or was saved with another policy or chat format. */
   SHEARS_PAUSED = 14            /* The call has reached the limit of shears_set_read_limit. */
 } shears_code;
 
@@ -165,6 +165,13 @@ typedef struct shears_engine_options {
   /* The format of turns, such as "chatml", "llama3" or "gemma", or "raw" for no markup. Default:
    * the one that the model's own template writes. */
   const char* chat_template;
+
+  /* The bytes of a saved state, which are needed only during the call, and of which only the start
+   * is read. Within the two sizes, every head gets the slots that it needs to hold that state
+   * whole, and the state's types unless others are given. shears_engine_resolve sets it where it
+   * helps. */
+  const void* state;
+  size_t state_size;
 } shears_engine_options;
 
 /* The names that the option "policy", "key_type", "value_type" or "chat_template" takes, and those
@@ -237,6 +244,11 @@ typedef struct shears_wishes {
   uint64_t buffer_bytes; /* What the program itself holds, beyond its code and a few megabytes. */
   uint64_t kv_bytes;     /* A limit on the caches of all conversations together. */
   uint64_t memory_bytes; /* A limit on the peak resident memory of the whole process. */
+  /* The bytes of a state that will be loaded, which must last until the engine is created. The
+   * cache then holds it whole if the limits above and the options' own allow that. A file that
+   * cannot be loaded is passed over here, and shears_load_state says what is wrong with it. */
+  const void* state;
+  size_t state_size;
 } shears_wishes;
 
 /* What a user may want to be told of a resolution. */
@@ -453,7 +465,7 @@ shears_code shears_copy(shears_conversation* to, const shears_conversation* from
 
 /* Forgets all but the pinned tokens, and starts the sampler again from its seed. Eviction cannot be
  * undone, so this and a copy are the only ways back. Feed something before the next prediction.
- * It reads again what shears_pin_text pinned, and all pins if the model has sliding windows. */
+ * It reads again what shears_pin_text pinned, and all pins after NaN or under sliding windows. */
 shears_code shears_reset(shears_conversation* conversation, shears_error* error);
 
 /* The same, and forgets the pins too. */
@@ -484,6 +496,9 @@ typedef struct shears_statistics {
   uint64_t decoded_tokens; /* Those from shears_generate that were read with no input. */
   double prompt_seconds;
   double decode_seconds;
+  /* What the last shears_load_state gave up to fit its state, in slots of all heads together. */
+  uint64_t load_evicted_slots;
+  uint64_t load_coarsened_slots; /* Those whose key or value now has fewer bits. */
 } shears_statistics;
 
 shears_code shears_get_statistics(const shears_conversation* conversation,
@@ -503,12 +518,17 @@ shears_code shears_set_progress(shears_conversation* conversation, void (*callba
 
 /* Writes a file that only its owner can read, syncs it, and renames it into place. If that fails or
  * is cut short, an earlier file stays whole. Up to SHEARS_NOTE_BYTES of the caller's own go with
- * it. It reads ahead first, and works while cancelled too. */
+ * it. It reads ahead first, and works while cancelled too. A conversation that holds NaN or
+ * infinity is refused with SHEARS_NOT_FINITE. */
 shears_code shears_save_state(shears_conversation* conversation, const char* path, const void* note,
                               size_t note_size, shears_error* error);
 
-/* It needs the same model, cache options, chat format and reasoning. A file that is refused changes
- * nothing. One that fails only at its second reading leaves the conversation empty. */
+/* It needs the same model, policy, chat format and reasoning, and fits the state to the cache. With
+ * equal slots and types it goes on bit for bit. A head with fewer slots evicts what the policy
+ * ranks lowest, and other types round it again; the statistics say what that cost. Pins that do not
+ * fit are refused with SHEARS_CANNOT_PIN, and questions with SHEARS_OTHER_OPTIONS. A file that is
+ * refused changes nothing. One that fails only at its second reading leaves the conversation empty.
+ */
 shears_code shears_load_state(shears_conversation* conversation, const char* path,
                               shears_error* error);
 

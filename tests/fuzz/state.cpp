@@ -1,11 +1,12 @@
 // A saved state is refused and changes nothing, or goes on generating and can be saved again.
 //
-// An input is a byte that chooses the engine, and then a state without its checksum.
+// An input is a byte that chooses the engine, and then a state of either version without its
+// checksum. Each setting has three engines, so that a state is also fitted to other caches.
 #include <algorithm>
 #include <deque>
 
-#include "runtime/base/hash.h"
 #include "tests/fuzz/target.h"
+#include "tests/support/state_bytes.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tiny_model.h"
 
@@ -23,18 +24,21 @@ constexpr std::array<Setting, 4> kSettings = {{{&kQwen2, "scissorhands", "q4"},
                                                {&kSmolLm3, "paper", "f16"},
                                                {&kGpt2, "none", "q6"}}};
 
+constexpr std::array<size_t, 3> kBudgets = {64, 48, 96};
+constexpr size_t kEngines = kSettings.size() * kBudgets.size();
+
 struct Bench {
-  explicit Bench(const Setting& setting) {
+  Bench(const Setting& setting, size_t budget) {
     TinyOptions tiny = tiny_family(*setting.architecture);
     tiny.type = WeightType::q4_0;
     file = minimal_model(tiny).bytes();
     model = try_opening(file);
     shears_engine_options options = trial_options();
-    options.budget = 64;
+    options.budget = budget;
     options.policy = setting.policy;
-    options.key_type = options.value_type = setting.slot_type;
+    options.key_type = options.value_type = budget == kBudgets[0] ? setting.slot_type : "f32";
     options.pinned_tokens = 16;
-    options.question_tokens = &setting == kSettings.data() ? 16 : 0;
+    options.question_tokens = &setting == kSettings.data() && budget != kBudgets[1] ? 16 : 0;
     engine = try_creating(model.get(), options);
     expect(engine != nullptr, "a sound model runs", setting.policy);
     conversation = shears_engine_conversation(engine.get(), 0);
@@ -47,7 +51,10 @@ struct Bench {
 };
 
 shears_conversation* conversation_at(size_t index) {
-  static const std::deque<Bench> benches(kSettings.begin(), kSettings.end());
+  static std::deque<Bench> benches;
+  for (size_t i = benches.size(); i < kEngines; ++i) {
+    benches.emplace_back(kSettings[i % kSettings.size()], kBudgets[i / kSettings.size()]);
+  }
   return benches[index].conversation;
 }
 
@@ -57,7 +64,7 @@ const char* path() {
   return name.c_str();
 }
 
-// Empty if the conversation cannot read what waits.
+// Empty if the conversation cannot read what waits, or holds NaN.
 std::string saved(shears_conversation* conversation) {
   if (!try_calling(shears_save_state, conversation, path(), "note", size_t{4})) return "";
   const std::string file = read_file(path());
@@ -65,10 +72,7 @@ std::string saved(shears_conversation* conversation) {
 }
 
 bool load(shears_conversation* conversation, std::string_view state) {
-  Hash hash;
-  hash.add(state);
-  const uint64_t checksum = hash.value();
-  write_file(path(), std::string(state) + text_of(std::as_bytes(std::span(&checksum, 1))));
+  write_file(path(), with_checksum(std::string(state)));
   return try_calling(shears_load_state, conversation, path());
 }
 
@@ -96,7 +100,14 @@ std::vector<std::string> state_seeds() {
   std::vector<std::string> inputs;
   for (size_t i = 0; i < kSettings.size(); ++i) {
     shears_conversation* conversation = conversation_at(i);
-    const auto keep = [&] { inputs.push_back(static_cast<char>(i) + saved(conversation)); };
+    const auto keep = [&] {
+      const std::string state = saved(conversation);
+      const std::string old = as_version_1(with_checksum(state));
+      for (size_t engine = i; engine < kEngines; engine += kSettings.size()) {
+        inputs.push_back(static_cast<char>(engine) + state);
+        inputs.push_back(static_cast<char>(engine) + old.substr(0, old.size() - sizeof(uint64_t)));
+      }
+    };
     start(conversation);
     try_calling(shears_begin_turn, conversation, SHEARS_SYSTEM);
     feed(conversation, "he ");
@@ -143,7 +154,7 @@ void go_on(shears_conversation* conversation) {
 }
 
 void run_state(std::string_view input) {
-  shears_conversation* conversation = conversation_at(pop_choice(input, kSettings.size()));
+  shears_conversation* conversation = conversation_at(pop_choice(input, kEngines));
   start(conversation);
   feed(conversation, "the");
   const std::string before = saved(conversation);

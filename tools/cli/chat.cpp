@@ -228,13 +228,12 @@ void chat(ChatFlags& given) {
   const TurnStyle& turns = given.request.turns;
   const std::optional<StateNote> saved = given.cache.open(StateNote::Kind::chat);
   const ModelHandle model = given.engine.open_model();
-  size_t& pin_room = given.engine.options.pinned_tokens;
-  if (saved && pin_room == 0) {
-    pin_room = static_cast<size_t>(std::min<uint64_t>(saved->pin_room, SHEARS_MAX_BUDGET));
-  }
-  const Needs needs{.workload = SHEARS_FOR_CHAT, .buffer_bytes = kBufferBytes, .turns = turns};
+  const Needs needs{.workload = SHEARS_FOR_CHAT,
+                    .buffer_bytes = kBufferBytes,
+                    .turns = turns,
+                    .state_path = saved ? given.cache.path() : ""};
   const EngineHandle engine = given.engine.create_engine(model.get(), needs);
-  const uint64_t script = script_hash(turns, engine);
+  const uint64_t script = script_hash(turns, engine.has_note(SHEARS_NOTE_REASONING_OFF));
   if (saved && turns.system && saved->script != script) {
     throw Failure(
         given.cache.path() +
@@ -243,7 +242,7 @@ void chat(ChatFlags& given) {
   }
 
   Dialogue dialogue(engine, given.request, turns.is_raw(model.get()),
-                    {StateNote::Kind::chat, script, engine.options.pinned_tokens});
+                    {StateNote::Kind::chat, script});
   if (saved) {
     dialogue.load(given.cache.path());
     note("resumed after %" PRIu64 " tokens", statistics_of(engine.conversation()).position);

@@ -149,16 +149,17 @@ void Dialogue::clear() {
   call(shears_reset, conversation_);
 }
 
-void Dialogue::save(const std::string& path) { save_state(conversation_, path, note_); }
+void Dialogue::save(const std::string& path) { files_.save(conversation_, path, note_); }
 
 void Dialogue::load(const std::string& path) {
   const StateNote theirs = read_note(path, StateNote::Kind::chat);
   const shears_error error = attempt(shears_load_state, conversation_, path.c_str());
-  if (error.code == SHEARS_OTHER_OPTIONS && theirs.pin_room != note_.pin_room) {
-    throw Failure(path + ": " + error.message + "; open it with --prompt-cache, or --max-pinned " +
-                  std::to_string(theirs.pin_room));
+  if (error.code == SHEARS_CANNOT_PIN) {
+    throw Failure(path + ": " + error.message +
+                  "; open it with --prompt-cache, and a -c that has room");
   }
   check(error, path);
+  files_.loaded(conversation_, path);
   note_.script = theirs.script;
   ++version_;
 }

@@ -45,6 +45,7 @@ class Dialogue {
   const RequestFlags& flags_;
   bool is_raw_;
   StateNote note_;
+  StateFiles files_;
   uint64_t version_ = 0;
   double prompt_speed_ = 0;  // Of the last turn.
   double decode_speed_ = 0;

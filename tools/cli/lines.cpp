@@ -165,13 +165,13 @@ void run_on_lines(RunFlags& given) {
   Opening opening(given);
   const ModelHandle model = given.engine.open_model();
   const Needs needs = given.prompt.needs(model.get(), given.parallel);
-  const EngineHandle engine = given.engine.create_engine(model.get(), needs);
-  Scheduler scheduler(engine.get());
   const Request& defaults = given.prompt.request.defaults();
-  Lines lines(scheduler, defaults);
   const std::string prefix = prefix_of(given.prompt.lines_prompt(), defaults.instruction);
   Document document(prefix);
-  opening.prepare(needs, document, Request::Goal::read_ahead);
+  const EngineHandle engine = opening.create_engine(model.get(), needs, document);
+  Scheduler scheduler(engine.get());
+  Lines lines(scheduler, defaults);
+  opening.prepare(needs, Request::Goal::read_ahead);
 
   const Stopwatch watch;
   ProgressSink progress(engine.conversation(), nullptr);

@@ -157,10 +157,10 @@ void run_once(RunFlags& given) {
   const ModelHandle model = given.engine.open_model();
   const size_t trained_context = info_of(model.get()).trained_context;
   const Needs needs = given.prompt.needs(model.get(), {});
-  const EngineHandle engine = given.engine.create_engine(model.get(), needs);
+  const EngineHandle engine = opening.create_engine(model.get(), needs, document);
   Scheduler scheduler(engine.get());
   ReplyWriter writer(engine, document, given.json);
-  opening.prepare(needs, document, Request::Goal::feed);
+  opening.prepare(needs, Request::Goal::feed);
   // One for each question, or one for the document itself.
   std::vector<Request> asks(std::max<size_t>(needs.questions.size(), 1),
                             given.prompt.request.defaults());
@@ -211,27 +211,38 @@ Action declare_run(Flags& flags) {
 
 }  // namespace
 
-void Opening::prepare(const Needs& needs, Document& document, Request::Goal goal) {
+uint64_t Opening::script(bool reasoning_off) const {
+  const PromptFlags& prompt = given_.prompt;
+  Hash hash;
+  hash.add(script_hash(prompt.request.turns, reasoning_off,
+                       prompt.asks_after() ? std::span<const std::string>() : prompt.questions()));
+  hash.add(given_.engine.keep());
+  return hash.value();
+}
+
+EngineHandle Opening::create_engine(const shears_model* model, Needs needs, Document& document) {
   document_ = &document;
+  same_script_ =
+      saved_ && saved_->script == script(given_.engine.turns_reasoning_off(model, needs));
+  resumes_ = same_script_ && document.skip_if_it_starts_with(saved_->document);
+  if (resumes_) needs.state_path = given_.cache.path();
+  return given_.engine.create_engine(model, needs);
+}
+
+void Opening::prepare(const Needs& needs, Request::Goal goal) {
   // A save would read ahead anyway, but without showing its progress.
   request_ = {.goal = given_.cache.saves() ? Request::Goal::read_ahead : goal,
               .messages = given_.prompt.request.opening(),
               .text_flags = needs.turns.text_flags};
-  request_.messages.push_back({.role = SHEARS_USER, .document = &document});
+  request_.messages.push_back({.role = SHEARS_USER, .document = document_});
   if (!needs.ask_after) request_.steering = needs.questions;
 }
 
 uint64_t Opening::read(const EngineHandle& engine, Scheduler& scheduler, Sink& sink) {
-  const PromptFlags& prompt = given_.prompt;
-  Hash script;
-  script.add(
-      script_hash(prompt.request.turns, engine,
-                  prompt.asks_after() ? std::span<const std::string>() : prompt.questions()));
-  script.add(given_.engine.keep());
   shears_conversation* conversation = engine.conversation();
-  const bool resumed = saved_ && resume(saved_->script == script.value(), conversation);
+  if (saved_) load(conversation);
   const uint64_t cached_tokens = statistics_of(conversation).position;
-  if (resumed) {
+  if (resumes_) {
     request_.messages = {{.role = Message::kContinued, .document = document_}};
     request_.steering.clear();
   } else {
@@ -240,10 +251,12 @@ uint64_t Opening::read(const EngineHandle& engine, Scheduler& scheduler, Sink& s
   scheduler.run(request_, sink);
 
   const TextMark mark = document_->mark();
-  if (!given_.cache.saves() || (resumed && mark == saved_->document)) return cached_tokens;
+  if (!given_.cache.saves() || (resumes_ && mark == saved_->document)) return cached_tokens;
   try {
-    save_state(conversation, given_.cache.path(),
-               {.kind = StateNote::Kind::run, .script = script.value(), .document = mark});
+    files_.save(conversation, given_.cache.path(),
+                {.kind = StateNote::Kind::run,
+                 .script = script(engine.has_note(SHEARS_NOTE_REASONING_OFF)),
+                 .document = mark});
   } catch (const CannotSave& failure) {
     warn("%s", failure.what());
     unsaved_ = true;
@@ -251,17 +264,19 @@ uint64_t Opening::read(const EngineHandle& engine, Scheduler& scheduler, Sink& s
   return cached_tokens;
 }
 
-bool Opening::resume(bool same_script, shears_conversation* conversation) const {
+// A state that does not serve is loaded too, so that one of another model is refused and not
+// replaced.
+void Opening::load(shears_conversation* conversation) {
   const std::string& path = given_.cache.path();
   const shears_error loaded = attempt(shears_load_state, conversation, path.c_str());
-  // With another system prompt or question, the same flags give another cache.
-  if (same_script || loaded.code != SHEARS_OTHER_OPTIONS) check(loaded, path);
-  if (same_script && document_->skip_if_it_starts_with(saved_->document)) return true;
+  // With another system prompt or question, the same flags give other room for pins and questions.
+  const bool lacks_room = loaded.code == SHEARS_OTHER_OPTIONS || loaded.code == SHEARS_CANNOT_PIN;
+  if (same_script_ || !lacks_room) check(loaded, path);
+  if (resumes_) return files_.loaded(conversation, path);
   note("%s is not used, since %s", path.c_str(),
-       same_script ? "the prompt does not start with what it read"
-                   : "it was read under another question, system prompt, --reasoning or --keep");
+       same_script_ ? "the prompt does not start with what it read"
+                    : "it was read under another question, system prompt, --reasoning or --keep");
   call(shears_clear, conversation);
-  return false;
 }
 
 void Opening::throw_if_unsaved() const {

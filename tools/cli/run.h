@@ -23,19 +23,25 @@ class Opening {
   explicit Opening(const RunFlags& given)
       : given_(given), saved_(given.cache.open(StateNote::Kind::run)) {}
 
+  // Finds out first whether the state serves this document, since only then may it shape the cache.
+  EngineHandle create_engine(const shears_model* model, Needs needs, Document& document);
   // The request that reads them. It must be made before read() is called, which allocates nothing
   // unless there is a state.
-  void prepare(const Needs& needs, Document& document, Request::Goal goal);
+  void prepare(const Needs& needs, Request::Goal goal);
   // Returns how many tokens came from the saved state.
   uint64_t read(const EngineHandle& engine, Scheduler& scheduler, Sink& sink);
   // A save that fails only warns, so that the reading still gets its reply. Call this after that.
   void throw_if_unsaved() const;
 
  private:
-  bool resume(bool same_script, shears_conversation* conversation) const;
+  uint64_t script(bool reasoning_off) const;
+  void load(shears_conversation* conversation);
 
   const RunFlags& given_;
   std::optional<StateNote> saved_;
+  bool same_script_ = false;
+  bool resumes_ = false;
+  StateFiles files_;
   Document* document_ = nullptr;
   Request request_;
   bool unsaved_ = false;

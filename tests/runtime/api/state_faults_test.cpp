@@ -4,13 +4,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <csignal>
 #include <set>
 
-#include "runtime/base/hash.h"
 #include "runtime/base/new_file.h"
 #include "tests/runtime/api/replies.h"
 #include "tests/support/numbers.h"
+#include "tests/support/state_bytes.h"
 
 namespace shears {
 namespace {
@@ -73,13 +74,6 @@ struct Saved : ApiModel, ApiEngine {
   std::string state;
 };
 
-std::string with_checksum(std::string fields) {
-  Hash hash;
-  hash.add(fields);
-  const uint64_t value = hash.value();
-  return fields.append(reinterpret_cast<const char*>(&value), sizeof(value));
-}
-
 TEST_CASE_FIXTURE(Saved, "a state of another model or other options is refused by name") {
   for (const TinyOptions& other :
        {TinyOptions{.seed = 2}, TinyOptions{.type = WeightType::q8_0}, tiny_family(kQwen2)}) {
@@ -92,16 +86,27 @@ TEST_CASE_FIXTURE(Saved, "a state of another model or other options is refused b
     check_refused_by(model, options, SHEARS_OTHER_OPTIONS, message);
   };
   using Options = shears_engine_options;
-  check_option(&Options::budget, size_t{96}, "a budget of 64; this one is 96");
   check_option(&Options::policy, "h2o", "the policy scissorhands; this one is h2o");
-  check_option(&Options::key_type, "q4", "type q8, where this cache has q4");
-  check_option(&Options::value_type, "f16", "type q8, where this cache has f16");
-  check_option(&Options::sharing, "late", "other shares");
   check_option(&Options::chat_template, "gemma", "chat format chatml; this one is gemma");
-  check_option(&Options::question_tokens, size_t{0}, "steered by a question");
+  check_option(&Options::question_tokens, size_t{0}, "more room than 0 tokens");
   check_option(&Options::question_tokens, size_t{2}, "more room than 2 tokens");
 
   Options options = small_options();
+  options.budget = 32;
+  check_refused_by(model, options, SHEARS_CANNOT_PIN, "pinned tokens; this cache can pin 6");
+
+  options.policy = "none";
+  options.budget = 128;
+  const ApiEngine unevicted(model, options);
+  feed(unevicted.first, std::string(70, 'x'));
+  logits_of(unevicted.first);
+  write_file(path, state_of(unevicted.first));
+  options.budget = 64;
+  const ApiEngine smaller(model, options);
+  fails(SHEARS_OTHER_OPTIONS, "70 tokens; this cache holds 64", shears_load_state, smaller.first,
+        path.c_str());
+
+  options = small_options();
   options.chat_template = "qwen3";
   write_file(path, state_of(ApiEngine(model, options).first));
   options.flags = SHEARS_NO_REASONING;
@@ -121,8 +126,8 @@ TEST_CASE_FIXTURE(Saved, "what is no state, or a damaged one, is refused and cha
   check_refused({reinterpret_cast<const char*>(file.data()), file.size()}, SHEARS_BAD_FILE,
                 "not a saved state");
   check_refused(state + "\n", SHEARS_BAD_FILE, "damaged or cut off");
-  check_refused(std::string(state).replace(8, 1, "\2"), SHEARS_UNSUPPORTED,
-                "version 2; this build reads 1");
+  check_refused(std::string(state).replace(8, 1, "\3"), SHEARS_UNSUPPORTED,
+                "version 3; this build reads 1 to 2");
   fails(SHEARS_BAD_FILE, "a folder", shears_load_state, second, folder.path().c_str());
   fails(SHEARS_IO, "No such file", shears_load_state, second, (folder / "none").c_str());
 
@@ -164,6 +169,54 @@ TEST_CASE_FIXTURE(Saved,
   }
   CHECK(refused > 100);
   CHECK(loaded > 100);
+}
+
+TEST_CASE_FIXTURE(Saved, "an unknown section is passed over if it is optional, and else is named") {
+  load(second, state);
+  const std::string expected = state_of(second);
+  const std::vector<StateSection> sections = sections_of(state);
+  for (size_t at = 0; at <= sections.size(); ++at) {
+    CAPTURE(at);
+    std::vector<StateSection> more = sections;
+    more.insert(more.begin() + static_cast<ptrdiff_t>(at),
+                {{"hist", std::string(20'000, 'h')}, {"zero", ""}});
+    succeeds(shears_clear, second);
+    load(second, state_from(more));
+    CHECK((state_of(second) == expected));
+
+    more[at].tag = "POOL";
+    write_file(path, state_from(more));
+    fails(SHEARS_UNSUPPORTED, "the section 'POOL'", shears_load_state, second, path.c_str());
+    if (at == sections.size()) continue;
+    more = sections;
+    more[at].fields += '\0';
+    CHECK(try_to_load(state_from(more)) == SHEARS_BAD_FILE);
+  }
+}
+
+TEST_CASE("a conversation that holds NaN or infinity is not saved over a good file") {
+  static constexpr shears_token kBad = 300;
+  const TempFolder folder;
+  const std::string path = folder / "state";
+  for (size_t type = 0; type < kSlotTypes; ++type) {
+    TinyModel tiny({.tied = false});
+    tiny.tensor(Role::embedding).at(kBad, 3) = type % 2 == 0 ? NAN : INFINITY;
+    const ApiModel damaged(tiny);
+    shears_engine_options options = small_options();
+    options.key_type = options.value_type = kSlotFormats[type].name;
+    const ApiEngine api(damaged.model, options);
+    feed(api.first, prose(40));
+    succeeds(shears_save_state, api.first, path.c_str(), nullptr, 0);
+    const std::string good = read_file(path);
+
+    const shears_token tokens[] = {kBad, 5, 6};
+    succeeds(shears_feed_tokens, api.first, tokens, std::size(tokens));
+    fails(SHEARS_NOT_FINITE, "not saved", shears_save_state, api.first, path.c_str(), nullptr, 0);
+    CHECK((read_file(path) == good));
+    CHECK_FALSE(fs::exists(path + ".0.part"));
+    succeeds(shears_load_state, api.first, path.c_str());
+    CHECK((state_of(api.first) == good));
+  }
 }
 
 TEST_CASE_FIXTURE(Saved, "a note comes back, and a state is private even over what was left") {

@@ -128,6 +128,9 @@ TEST_CASE("nor do saved states, late pins, reading early or an automaton") {
   shears_engine_options options = small_options();
   options.threads = 2;
   const ApiEngine made(tiny.model, options);
+  options.budget = 48;
+  options.key_type = "q4";
+  const ApiEngine smaller(tiny.model, options);
   shears_conversation* const both[] = {made.first, made.second};
   const std::string text = prose(100);
   const std::string automaton = read_file(SHEARS_FIXTURES "/pairs-v1.automaton");
@@ -143,6 +146,7 @@ TEST_CASE("nor do saved states, late pins, reading early or an automaton") {
           failures += shears_feed_text(made.first, text.data(), text.size(), 0, &error);
           failures += shears_read_ahead(made.first, &error);
           failures += shears_save_state(made.first, path.c_str(), nullptr, 0, &error);
+          failures += shears_load_state(smaller.first, path.c_str(), &error);
           failures += shears_pin_text(made.first, "a fact", 6, 0, &error);
           failures += shears_begin_turn(made.first, SHEARS_ASSISTANT, &error);
           failures += shears_save_state(made.first, path.c_str(), "note", 4, &error);
@@ -159,6 +163,7 @@ TEST_CASE("nor do saved states, late pins, reading early or an automaton") {
           failures += shears_load_state(made.first, nowhere.c_str(), &error) != SHEARS_IO;
         }) == 0);
   CHECK(failures == 0);
+  CHECK(statistics_of(smaller.first).load_evicted_slots > 0);
 }
 
 TEST_CASE("the count does see allocations: ours, a library's, a mapping and another thread's") {

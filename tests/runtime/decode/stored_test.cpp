@@ -1,7 +1,8 @@
-// Files that the first release wrote on x86-64, which every later one opens on every CPU. Never
-// write them again.
+// Files that were written on x86-64, which every later release opens on every CPU. Never write them
+// again.
 #include "tests/runtime/api/replies.h"
 #include "tests/support/against_naive.h"
+#include "tests/support/state_bytes.h"
 
 namespace shears {
 namespace {
@@ -15,12 +16,14 @@ TEST_CASE("a stored file of convert gives the ids and the logits of transformers
 
 // Each has a system prompt, a late pin, a question and far keys, and stops within a user's message.
 // Its note is the first logits that the unbroken chat gave as the assistant's turn began.
+// The one of version 2 is that of version 1, loaded and saved again.
 TEST_CASE("stored states of version 1 load whole, and go on as their chats did") {
   shears_model* model = nullptr;
   succeeds(shears_model_open, kConverted, &model);
-  for (const auto& [keys, values] : {std::pair("q8", "q4"), {"q6", "f16"}}) {
-    const std::string path =
-        SHEARS_FIXTURES "/gemma3-" + std::string(keys) + "-" + values + "-v1.state";
+  for (const auto& [keys, values, version] :
+       {std::tuple("q8", "q4", 1), {"q6", "f16", 1}, {"q8", "q4", 2}}) {
+    const std::string path = SHEARS_FIXTURES "/gemma3-" + std::string(keys) + "-" + values + "-v" +
+                             std::to_string(version) + ".state";
     CAPTURE(path);
     std::vector<float> expected(SHEARS_NOTE_BYTES / sizeof(float));
     auto* note = reinterpret_cast<char*>(expected.data());
@@ -35,7 +38,8 @@ TEST_CASE("stored states of version 1 load whole, and go on as their chats did")
     const ApiEngine api(model, options);
     succeeds(shears_load_state, api.first, path.c_str());
     CHECK(statistics_of(api.first).evicted > 0);
-    CHECK((state_of(api.first, {note, size}) == read_file(path)));
+    const std::string again = state_of(api.first, {note, size});
+    CHECK(((version == 1 ? as_version_1(again) : again) == read_file(path)));
     feed(api.first, "ate?");
     say(api.first, SHEARS_ASSISTANT);
     std::vector<float> logits = logits_of(api.first);

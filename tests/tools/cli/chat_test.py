@@ -70,13 +70,14 @@ class PipeTest(ChatTest):
         home = os.environ | {"HOME": str(self.folder)}
         self.assertEqual(first + self.replies("/load ~/a\\ b\ntwo", env=home), second)
 
-    def test_a_chat_with_another_room_for_pins_is_resumed_or_loaded_as_advised(self):
+    def test_a_chat_with_a_long_system_prompt_is_resumed_without_it_and_a_load_needs_room(self):
         flags = ["--profile", "late", "-c", 128]
-        self.replies("one\n/save state", flags, "-sys", text_of(60))
-        expected = self.replies("two", flags, CACHE, "--prompt-cache-ro")
-        self.replies("/load state", flags, status=1)
-        advice = re.search(r"--max-pinned \d+", self.err)[0].split()
-        self.assertEqual(self.replies("/load state\ntwo", flags, advice), expected)
+        system = ["-sys", text_of(60)]
+        first = self.replies("one\n/save state", flags, system)
+        second = self.replies("two", flags, CACHE, "--prompt-cache-ro")
+        self.assertEqual(first + second, self.replies("one\ntwo", flags, system))
+        self.replies("/load state", "-c", 48, status=1)
+        self.assertRegex(self.err, r"state: .*\d+ pinned tokens; this cache can pin 22")
 
     def test_read_warns_only_of_a_file_that_overflows_with_no_question(self):
         self.write("short", "one\n")
@@ -97,7 +98,7 @@ class PipeTest(ChatTest):
         for name, content in files.items():
             self.write(name, content)
         self.shears("run", "-p", "hi", "-n", 0, "--prompt-cache", "run")
-        self.replies("/save small", "-c", 64)
+        self.replies("/save window", "--policy", "window")
         expected = self.replies("one\ntwo\n")
         for line, cause in (
             ("/walk", "no command /walk"),
@@ -118,7 +119,7 @@ class PipeTest(ChatTest):
             ("/save run", "not replaced"),
             ("/load notes", "notes: this is not a saved state"),
             ("/load run", "not saved by shears chat"),
-            ("/load small", "small: "),
+            ("/load window", "window: "),
             ("a\0b", "NUL"),
             ('"""\na\0b\n/clear\n"""', "NUL"),
             ("x" * (2**20 + 1), "longer than"),
@@ -212,7 +213,7 @@ class SavingTest(ChatTest):
         other_model = ["-m", FAMILIES / "llama3/llama-cpp.gguf", "--chat-template", "raw"]
         for more, cause in (
             (["-sys", "Be kind."], "another -sys"),
-            (["-c", 200], "was saved with"),
+            (["--policy", "window"], "was saved under the policy"),
             (other_model, "another model"),
         ):
             self.assertEqual(self.replies("two", CACHE, more, status=1), "")

@@ -85,7 +85,6 @@ class PromptCacheTest(ProgramTest):
             (flipped, [], "damaged"),
             (self.read("chat"), [], "not saved by shears run"),
             (good, ["-m", FAMILIES / "llama3/llama-cpp.gguf", "-no-cnv"], "another model"),
-            (good, ["-c", 64], "was saved with"),
             (good, ["--policy", "window"], "policy"),
             (good, ["-no-cnv"], "chat format"),
         ):

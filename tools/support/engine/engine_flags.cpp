@@ -160,7 +160,10 @@ ModelHandle EngineFlags::open_model() const {
 }
 
 EngineHandle EngineFlags::create_engine(const shears_model* model, const Needs& needs) const {
-  const ResolverInput input = input_for(model, needs);
+  ResolverInput input = input_for(model, needs);
+  const MappedFile state = needs.state_path.empty() ? MappedFile() : map_file(needs.state_path);
+  input.wishes.state = state.bytes().data();
+  input.wishes.state_size = state.bytes().size();
   EngineHandle made{{nullptr, shears_engine_destroy},
                     input.options,
                     sized<shears_resolution>(),
@@ -173,6 +176,15 @@ EngineHandle EngineFlags::create_engine(const shears_model* model, const Needs& 
   call(shears_engine_create, model, &made.options, nullptr, size_t{0}, &engine);
   made.engine.reset(engine);
   return made;
+}
+
+bool EngineFlags::turns_reasoning_off(const shears_model* model, const Needs& needs) const {
+  if (needs.turns.reasoning) return false;
+  ResolverInput input = input_for(model, needs);
+  auto resolution = sized<shears_resolution>();
+  // create_engine() reports any error.
+  attempt(shears_engine_resolve, model, &input.wishes, &input.options, &resolution);
+  return (resolution.notes & SHEARS_NOTE_REASONING_OFF) != 0;
 }
 
 ResolverInput EngineFlags::input_for(const shears_model* model, const Needs& needs) const {

@@ -22,6 +22,7 @@ struct Needs {
   TurnStyle turns{};
   std::vector<std::string> questions{};  // As lead_to_question() gives them.
   bool ask_after = false;
+  std::string state_path{};  // Of a state that will be loaded, and should lose nothing.
 };
 
 // The arguments of shears_engine_resolve. They point into their EngineFlags and their Needs.
@@ -45,6 +46,8 @@ class EngineFlags {
   // Finds the model as -m says, by download or conversion if need be.
   ModelHandle open_model() const;
   EngineHandle create_engine(const shears_model* model, const Needs& needs) const;
+  // Whether --reasoning off changes the chat format, as that engine would note.
+  bool turns_reasoning_off(const shears_model* model, const Needs& needs) const;
 
   // The two ends of create_engine(), for commands that resolve options in another way. The second
   // throws the resolver's error, or prints its notes.

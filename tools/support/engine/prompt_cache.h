@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "tools/support/engine/request.h"
 #include "tools/support/program/flags.h"
@@ -15,13 +16,14 @@ struct StateNote {
   enum class Kind : uint64_t { run = 0x316e7572, chat = 0x3174616863 };  // "run1" and "chat1"
 
   Kind kind;
-  uint64_t script = 0;    // A hash of what stands around the user's text.
-  uint64_t pin_room = 0;  // Of a chat.
-  TextMark document{};    // Of a run.
+  uint64_t script = 0;  // A hash of what stands around the user's text.
+  uint64_t unused = 0;  // States of version 1 had the room for a chat's pins here.
+  TextMark document{};  // Of a run.
 };
 
-// Of all that decides how a user's text is read. `questions` are those that steer, as they were typed.
-uint64_t script_hash(const TurnStyle& turns, const EngineHandle& engine,
+// Of all that decides how a user's text is read. `questions` are those that steer, as they were
+// typed.
+uint64_t script_hash(const TurnStyle& turns, bool reasoning_off,
                      std::span<const std::string> questions = {});
 
 // The file could not be written. The conversation is unharmed.
@@ -33,7 +35,18 @@ struct CannotSave : Failure {
 StateNote read_note(const std::string& path, StateNote::Kind kind);
 // None if the file is missing or empty. So any file that it accepts may be replaced.
 std::optional<StateNote> read_note_if_any(const std::string& path, StateNote::Kind kind);
-void save_state(shears_conversation* conversation, const std::string& path, const StateNote& note);
+
+// Loads and saves a command's states, so that none is lost by having been cut down to fit.
+class StateFiles {
+ public:
+  // Call it once a state was loaded and will be used. It tells the user if that lost anything.
+  void loaded(const shears_conversation* conversation, const std::string& path);
+  // A file that lost anything in its load is first copied, to a name that no file has yet.
+  void save(shears_conversation* conversation, const std::string& path, const StateNote& note);
+
+ private:
+  std::vector<std::string> cut_down_;
+};
 
 class PromptCacheFlags {
  public:
