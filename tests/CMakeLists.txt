@@ -248,12 +248,15 @@ if(runs_program)
   shears_run(schema_outputs COMMAND ${validating_python}
              ${CMAKE_CURRENT_SOURCE_DIR}/tools/support/schema/outputs_test.py $<TARGET_FILE:shears>
              ${tiny_file} -t 1 --temp 1000 --top-k 0 --top-p 1 --min-p 0)
-  # shears_script(NAME PYTHON FOLDER) runs FOLDER/NAME_test.py on the program and the tiny model.
+  # shears_script(NAME PYTHON FOLDER [FULL] [ENVIRONMENT ...]) runs FOLDER/NAME_test.py on the program
+  # and the tiny model. NAME may go on after a dot, for another way to run the same script.
   function(shears_script name python folder)
     set(tools ${CMAKE_CURRENT_SOURCE_DIR}/tools)
-    shears_run(${name} ENVIRONMENT SHEARS_PROGRAM=$<TARGET_FILE:shears> SHEARS_MODEL=${tiny_file}
-               SHEARS_UNSANITIZED=${unsanitized} PYTHONPATH=${tools}/cli:${tools}/${folder}
-               COMMAND ${python} -B -m unittest --verbose ${name}_test)
+    string(REGEX REPLACE "\\..*" "" script ${name})
+    shears_run(${name} ${ARGN} ENVIRONMENT SHEARS_PROGRAM=$<TARGET_FILE:shears>
+               SHEARS_MODEL=${tiny_file} SHEARS_UNSANITIZED=${unsanitized}
+               PYTHONPATH=${tools}/cli:${tools}/${folder}:${CMAKE_CURRENT_SOURCE_DIR}/real
+               COMMAND ${python} -B -m unittest --verbose ${script}_test)
   endfunction()
   file(GLOB scripts CONFIGURE_DEPENDS tools/cli/*_test.py tools/server/*_test.py)
   foreach(script IN LISTS scripts)
@@ -289,6 +292,9 @@ if(runs_program)
     shears_run(long_chat FULL ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models COMMAND
                Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/real/long_chat_test.py
                $<TARGET_FILE:shears>)
+    shears_script(parity.real Python3::Interpreter server FULL
+                  ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models
+                              SHEARS_REAL_MODEL=HuggingFaceTB/SmolLM2-135M-Instruct)
     # It takes too long even for the full tests. docs/reliability.md says how to run it.
     add_executable(million_tokens real/million_tokens.cpp)
     target_link_libraries(million_tokens PRIVATE shears_tools allocation_counter)

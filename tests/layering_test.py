@@ -17,23 +17,41 @@ RANKS = {
     "runtime/text/": 3,
     "runtime/decode/": 4,
     "runtime/include/": 0,
-    "runtime/api/": 5,
-    "tools/": 6,
+    "runtime/conversation/": 5,
+    "runtime/api/": 6,
+    "tools/support/program/": 7,
+    "tools/support/files/": 8,
+    "tools/support/convert/": 9,
+    "tools/support/schema/": 9,
+    "tools/support/hub/": 10,
+    "tools/support/engine/": 11,
+    "tools/server/": 12,
+    "tools/cli/": 13,
+    "tools/lab/measure/": 14,
+    "tools/lab/": 15,
+    "tools/main.cpp": 16,
 }
 
-# The only layer that may include the headers that start so.
+# What users run a model with knows the library only by its public header.
+ON_THE_PUBLIC_API = ("tools/support/engine/", "tools/server/", "tools/cli/")
+# `pull` and `convert` run no model. They write its file, and so share the library's code for that.
+WRITES_MODEL_FILES = "tools/cli/models.cpp"
+# Of all the tools, only the measuring commands look inside these.
+INSIDE_THE_ENGINE = ("runtime/decode/", "runtime/conversation/", "runtime/api/")
+
+# The only folder that may include the headers that start so.
 HOMES = {
     "omp.h": "runtime/base/",
     "dnnl": "runtime/decode/",
     "oneapi/": "runtime/decode/",
     "utf8proc.h": "runtime/text/",
     "xsimd/": "kernels/",
-    "CLI/": "tools/",
-    "curl/": "tools/",
-    "histedit.h": "tools/",
-    "http_parser.h": "tools/",
+    "CLI/": "tools/support/program/",
+    "curl/": "tools/support/hub/",
+    "histedit.h": "tools/cli/",
+    "http_parser.h": "tools/server/",
     "nlohmann/": "tools/",
-    "openssl/": "tools/",
+    "openssl/": "tools/support/files/",
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
@@ -45,14 +63,21 @@ def layer_of(path: str) -> str | None:
     return next((layer for layer in RANKS if path.startswith(layer)), None)
 
 
-def may_include(layer: str, header: str, quoted: bool) -> bool:
+def may_include(path: str, layer: str, header: str, quoted: bool) -> bool:
     if ".." in header:
         return False
-    if target := layer_of(header):
-        return target == layer or RANKS[target] < RANKS[layer]
-    if quoted:  # Our own headers are named from the top of the tree.
-        return False
-    return all(layer == home for start, home in HOMES.items() if header.startswith(start))
+    target = layer_of(header)
+    if target is None:
+        homes = [home for start, home in HOMES.items() if header.startswith(start)]
+        # Our own headers are named from the top of the tree.
+        return not quoted and all(path.startswith(home) for home in homes)
+    if layer.startswith("tools/") and not layer.startswith("tools/lab/"):
+        is_private = not target.startswith(("tools/", "runtime/include/"))
+        if is_private and layer in ON_THE_PUBLIC_API and path != WRITES_MODEL_FILES:
+            return False
+        if target in INSIDE_THE_ENGINE:
+            return False
+    return target == layer or RANKS[target] < RANKS[layer]
 
 
 def violations(path: str, text: str) -> Iterator[str]:
@@ -62,7 +87,7 @@ def violations(path: str, text: str) -> Iterator[str]:
         return
     for number, line in enumerate(text.splitlines(), 1):
         if found := INCLUDE.match(line):
-            allowed = may_include(layer, found[2], quoted=found[1] == '"')
+            allowed = may_include(path, layer, found[2], quoted=found[1] == '"')
         else:
             allowed = layer == HOMES["omp.h"] or not OPENMP_PRAGMA.match(line)
         if not allowed:
@@ -99,14 +124,22 @@ class LayeringTest(unittest.TestCase):
             ("runtime/cache/a.h", "#include <runtime/decode/b.h>"),
             ("runtime/decode/a.h", '  #  include "tools/support/program/flags.h"'),
             ("runtime/base/a.h", '#include "runtime/base/../model/gguf.h"'),
-            ("tools/a.cpp", '#include "tests/support/skip.h"'),
+            ("tools/lab/a.cpp", '#include "tests/support/skip.h"'),
             ("runtime/decode/a.cpp", "#include <omp.h>"),
             ("runtime/decode/a.cpp", "#pragma omp parallel for"),
-            ("tools/a.cpp", "#include <oneapi/dnnl/dnnl.h>"),
+            ("tools/lab/a.cpp", "#include <oneapi/dnnl/dnnl.h>"),
             ("runtime/model/a.cpp", "#include <nlohmann/json.hpp>"),
             ("runtime/model/a.cpp", "#include <curl/curl.h>"),
             ("runtime/text/a.cpp", "#include <CLI/CLI.hpp>"),
             ("runtime/elsewhere/a.cpp", ""),
+            ("tools/elsewhere/a.cpp", ""),
+            ("tools/cli/a.cpp", '#include "runtime/text/encoder.h"'),
+            ("tools/server/a.cpp", '#include "runtime/base/limits.h"'),
+            ("tools/support/engine/a.h", '#include "kernels/kernels.h"'),
+            ("tools/support/hub/a.cpp", '#include "runtime/decode/engine.h"'),
+            ("tools/support/files/a.h", '#include "tools/support/hub/cache.h"'),
+            ("tools/cli/a.cpp", '#include "tools/lab/measure/sample.h"'),
+            ("tools/server/a.cpp", "#include <curl/curl.h>"),
         ]:
             with self.subTest(path=path, line=line):
                 self.assertEqual(len(list(violations(path, line))), 1)

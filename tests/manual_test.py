@@ -18,7 +18,8 @@ def value_of(expression):
 
 
 def limits_in_header():
-    text = (ROOT / "runtime/base/limits.h").read_text()
+    headers = "runtime/base/limits.h", "tools/support/program/limits.h"
+    text = "".join((ROOT / header).read_text() for header in headers)
     return {name: value_of(value) for name, value in re.findall(r"(k\w+) =\s+([^;]+);", text)}
 
 
@@ -56,7 +57,7 @@ class ManualTest(unittest.TestCase):
         text = (ROOT / "docs/architecture.md").read_text()
         names = re.findall(r"`([\w/]+\.(?:cpp|h|py|sh))`", text)
         self.assertTrue(names)
-        folders = [ROOT / folder for folder in ("", "kernels", "runtime", "tools/server")]
+        folders = [ROOT / folder for folder in ("", "kernels", "runtime", "tools", "tools/cli", "tools/server")]
         self.assertEqual([n for n in names if not any((f / n).exists() for f in folders)], [])
 
     def test_the_page_of_limits_has_each_limit_once_with_its_value(self):

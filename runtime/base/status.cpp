@@ -1,5 +1,6 @@
 #include "runtime/base/status.h"
 
+#include <cinttypes>
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
@@ -17,6 +18,20 @@ Status fail(Code code, const char* format, ...) {
 }
 
 Status fail_with(int error) { return fail(Code::io, "%s", std::strerror(error)); }
+
+SizeText::SizeText(uint64_t bytes) {
+  if (bytes < 1024) {
+    std::snprintf(text_.data(), text_.size(), "%" PRIu64 " B", bytes);
+    return;
+  }
+  double value = static_cast<double>(bytes) / 1024;
+  const char* unit = "KMGTPE";
+  while (value >= 1024) {
+    ++unit;
+    value /= 1024;
+  }
+  std::snprintf(text_.data(), text_.size(), "%.1f %ciB", value, *unit);
+}
 
 Printable::Printable(std::string_view text) {
   constexpr size_t kReserve = sizeof("\\xff...");

@@ -78,6 +78,16 @@ class [[nodiscard]] Result {
   Status status_;
 };
 
+// A number of bytes in the unit that suits it, such as "368.5 MiB".
+class SizeText {
+ public:
+  explicit SizeText(uint64_t bytes);
+  const char* c_str() const { return text_.data(); }
+
+ private:
+  std::array<char, 24> text_{};
+};
+
 // A string from a file, shortened and escaped so that a message may quote it to a terminal.
 class Printable {
  public:

@@ -412,11 +412,11 @@ Status check_room(const Model& model, const EngineOptions& options, const Room& 
                                                           budget.mean_slots() / kTileSlots, fits);
   resolution.notes |= SHEARS_NOTE_NO_ROOM;
   resolution.fitting_budget = to_size(tiles.value_or(0) * kTileSlots);
-  const auto mebibytes = [](uint64_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
   return fail(Code::out_of_memory,
-              "this needs %" PRIu64 " bytes (%.1f MiB) of %s, and there is room for %" PRIu64
-              " bytes (%.1f MiB), limited by %s",
-              needed, mebibytes(needed), what, room.bytes, mebibytes(room.bytes), room.limit);
+              "this needs %" PRIu64 " bytes (%s) of %s, and there is room for %" PRIu64
+              " bytes (%s), limited by %s",
+              needed, SizeText(needed).c_str(), what, room.bytes, SizeText(room.bytes).c_str(),
+              room.limit);
 }
 
 }  // namespace

@@ -17,6 +17,7 @@
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/late_library.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

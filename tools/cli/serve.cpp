@@ -35,13 +35,6 @@ Action declare_serve(Flags& flags) {
 
 }  // namespace
 
-const Command kServeCommand{
-    "serve", "Answer requests of OpenAI's API over HTTP",
-    "Serves /v1/chat/completions, /v1/completions, /v1/models, /health and /metrics, with a fixed\n"
-    "number of conversations. -sys and the sampling flags are defaults for requests, and -n is a "
-    "limit.\n\n"
-    "  shears serve --parallel 8\n"
-    "  SHEARS_API_KEY=secret shears serve --host 0.0.0.0",
-    declare_serve};
+const Command kServeCommand = serve_command(declare_serve);
 
 }  // namespace shears

@@ -15,6 +15,7 @@
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/interrupt.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

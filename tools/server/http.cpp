@@ -18,9 +18,9 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/base/limits.h"
 #include "tools/support/files/characters.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

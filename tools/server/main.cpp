@@ -3,7 +3,6 @@
 
 #include <memory>
 
-#include "tools/cli/commands.h"
 #include "tools/server/http.h"
 #include "tools/server/routes.h"
 #include "tools/server/slots.h"
@@ -65,7 +64,6 @@ Action declare(Flags& flags) {
 
 int main(int argc, char** argv) {
   using namespace shears;
-  Command command = kServeCommand;
-  command.declare = declare;
+  const Command command = serve_command(declare);
   return exit_status_of([&] { run_command(command, {argv + 1, argv + argc}); });
 }

@@ -5,6 +5,7 @@
 #include "tools/support/hub/resolve.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/flags.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

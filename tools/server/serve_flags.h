@@ -5,6 +5,7 @@
 
 #include "tools/support/engine/engine_flags.h"
 #include "tools/support/engine/request_flags.h"
+#include "tools/support/program/command.h"
 #include "tools/support/program/limits.h"
 
 namespace shears {
@@ -33,6 +34,19 @@ struct Capacity {
   size_t queue = 16;
   uint64_t body_bytes = 1 << 20;
 };
+
+// Both `shears` and `shears-serve` have this command, each with an action of its own.
+constexpr Command serve_command(Action (*declare)(Flags& flags)) {
+  return {
+      "serve", "Answer requests of OpenAI's API over HTTP",
+      "Serves /v1/chat/completions, /v1/completions, /v1/models, /health and /metrics, with a "
+      "fixed\n"
+      "number of conversations. -sys and the sampling flags are defaults for requests, and -n is a "
+      "limit.\n\n"
+      "  shears serve --parallel 8\n"
+      "  SHEARS_API_KEY=secret shears serve --host 0.0.0.0",
+      declare};
+}
 
 struct ServeFlags {
   void declare(Flags& flags);

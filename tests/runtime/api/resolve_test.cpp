@@ -1,4 +1,5 @@
 #include <tuple>
+#include <utility>
 
 #include "tests/runtime/api/replies.h"
 
@@ -74,12 +75,13 @@ TEST_CASE("under a limit on memory, no threads or chunk change the cache or pass
     wishes.memory_bytes = 1;
     const Resolved refused(tiny.model, wishes, options_with(4));
     REQUIRE(refused.error.code == SHEARS_OUT_OF_MEMORY);
+    size_t last_kv_bytes = 0;
     for (const uint64_t more : {0, 100'000, 1'000'000}) {
       wishes.memory_bytes = refused.resolution.min_memory_bytes + more;
       const Resolved usual(tiny.model, wishes, options_with(4));
       REQUIRE(usual.error.code == SHEARS_OK);
       CHECK_FALSE(usual.has(SHEARS_NOTE_SLOWED));
-      CHECK(usual.resolution.memory_bytes + 30'000 > wishes.memory_bytes);
+      CHECK(usual.plan.kv_bytes > std::exchange(last_kv_bytes, usual.plan.kv_bytes));
       for (const auto& [threads, chunk] : {std::pair{1, 1}, {2, 64}, {1, 4096}, {64, 0}}) {
         const Resolved other(tiny.model, wishes, options_with(threads, chunk));
         REQUIRE(other.error.code == SHEARS_OK);

@@ -224,7 +224,7 @@ TEST_CASE("a bad option is named, beside what it may be") {
   refuses(&Options::key_type, "q3", SHEARS_BAD_ARGUMENT, "key_type is 'q3'");
   refuses(&Options::sharing, "", SHEARS_BAD_ARGUMENT, "auto, uniform, late");
   refuses(&Options::isa, "z80", SHEARS_UNSUPPORTED, "'z80'");
-  refuses(&Options::flags, 8U, SHEARS_BAD_ARGUMENT, "flags are 0x8");
+  refuses(&Options::flags, 32U, SHEARS_BAD_ARGUMENT, "flags are 0x20");
   refuses(&Options::profile_size, 4U, SHEARS_BAD_ARGUMENT, "profile is NULL");
   refuses(&Options::profile, "", SHEARS_BAD_FILE, "not a profile");
   refuses(&Options::kv_bytes, 1U, SHEARS_OUT_OF_MEMORY, "the least is");

@@ -1,5 +1,4 @@
 // Input past a limit, and long input within them, under a cap on memory and CPU time.
-#include "runtime/base/limits.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,6 +7,7 @@
 #include <future>
 
 #include "tests/tools/cli/tiny_program.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

@@ -6,13 +6,13 @@ It runs on the tiny model, and on a real one that $SHEARS_REAL_MODEL names.
 import ctypes
 import os
 import random
-import subprocess
 from pathlib import Path
 
+from hub import pull
 from server import ServerTest, asking, text_in, turn
 
 REAL_MODEL = os.environ.get("SHEARS_REAL_MODEL")
-MODEL = REAL_MODEL or os.environ["SHEARS_MODEL"]
+MODEL = pull(os.environ["SHEARS_PROGRAM"], REAL_MODEL) if REAL_MODEL else os.environ["SHEARS_MODEL"]
 # The tiny model's trained context is smaller than the default budget.
 BUDGET, PINS, TOKENS, SEED = (0 if REAL_MODEL else 128), 64, 40, 3
 FLAGS = ["-m", MODEL, "--max-pinned", PINS, *(["-c", BUDGET] if BUDGET else [])]
@@ -31,6 +31,7 @@ def make_prompt():
 
 
 PROMPT = make_prompt()
+USER, ASSISTANT = 2, 3
 
 
 def structure(*fields):
@@ -49,13 +50,13 @@ Sampler = structure("stops", "count", ("rest", ctypes.c_int32 * 9), ("seed", cty
 Piece = structure("text", "length", ("token", ctypes.c_int32), ("stop", ctypes.c_int))
 
 
-def reply_of_the_library(library, path, turns, resolves):
+def reply_of_the_library(library, resolves):
     def call(name, *arguments):
         assert library[f"shears_{name}"](*arguments, None) == 0, name
 
     model, engine, byref = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.byref
     options, sampler, piece = Options(budget=BUDGET, pinned_tokens=PINS), Sampler(), Piece()
-    call("model_open", os.fsencode(path), byref(model))
+    call("model_open", os.fsencode(MODEL), byref(model))
     if resolves:
         call("engine_resolve", model, None, byref(options), None)
     call("engine_create", model, byref(options), None, ctypes.c_size_t(0), byref(engine))
@@ -64,7 +65,7 @@ def reply_of_the_library(library, path, turns, resolves):
     library.shears_sampler_defaults(byref(sampler), ctypes.c_size_t(sampler.size))
     sampler.seed = SEED
     call("set_sampler", chat, byref(sampler))
-    for role, text in [*turns, (3, "")]:
+    for role, text in (USER, PROMPT), (ASSISTANT, ""):
         call("begin_turn", chat, role)
         call("feed_text", chat, text.encode(), ctypes.c_size_t(len(text)), 0)
     reply = b""
@@ -103,11 +104,9 @@ class ParityTest(ServerTest):
         if not os.environ["SHEARS_UNSANITIZED"]:
             self.skipTest("Python cannot load a library that needs a sanitizer")
         library = ctypes.CDLL(Path(os.environ["SHEARS_PROGRAM"]).with_name("libshears.so"))
-        pull = [os.environ["SHEARS_PROGRAM"], "pull", MODEL]
-        path = subprocess.check_output(pull, text=True).strip() if REAL_MODEL else MODEL
         expected = self.reply_of_run()["text"]
         for resolves in True, False:
-            self.assertEqual(reply_of_the_library(library, path, [(2, PROMPT)], resolves), expected)
+            self.assertEqual(reply_of_the_library(library, resolves), expected)
 
     def test_threads_and_chunks_change_no_token_under_a_limit_on_memory(self):
         unlimited = self.json("plan", FLAGS, threads=4)

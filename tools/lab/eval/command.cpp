@@ -9,6 +9,7 @@
 #include "tools/lab/measure/loaded_engine.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

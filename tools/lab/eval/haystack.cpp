@@ -7,6 +7,7 @@
 #include "runtime/base/utf8.h"
 #include "tools/lab/eval/tasks.h"
 #include "tools/support/files/characters.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/base/limits.h"
 #include "tools/lab/eval/statistics.h"
 #include "tools/lab/measure/text_coder.h"
 #include "tools/support/files/text_input.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 

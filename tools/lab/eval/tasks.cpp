@@ -11,12 +11,12 @@
 #include <string_view>
 #include <utility>
 
-#include "runtime/base/limits.h"
 #include "tools/support/files/characters.h"
 #include "tools/support/files/json.h"
 #include "tools/support/files/text_input.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tools/support/files/text_input.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 

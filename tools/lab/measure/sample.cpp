@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tools/support/program/failure.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 

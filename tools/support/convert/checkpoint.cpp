@@ -6,10 +6,10 @@
 
 #include "kernels/panels.h"
 #include "runtime/base/checked.h"
-#include "runtime/base/limits.h"
 #include "runtime/base/status.h"
 #include "tools/support/files/json.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

@@ -56,7 +56,7 @@ void add_slot_type(Flags& flags, const char* names, const std::string& of, const
           " (default: q8, or the best for a size that is given without -c; f16 with --lines)",
       [&type](const std::string& value) {
         const bool has_suffix = value == "q8_0" || value == "q4_0";
-        type = named_option("key_type", has_suffix ? value.substr(0, 2) : value);
+        type = one_of(names_of("key_type"), has_suffix ? value.substr(0, 2) : value);
       });
 }
 
@@ -99,7 +99,7 @@ void EngineFlags::declare_cache(Flags& flags) {
       "--policy", "NAME",
       "What to evict: scissorhands (the least attended; the default), paper (that rule as "
       "first published), window (the oldest), h2o, keydiff or none (stop when full)",
-      [this](const std::string& value) { options.policy = named_option("policy", value); });
+      [this](const std::string& value) { options.policy = one_of(names_of("policy"), value); });
   flags.custom("--profile", "NAME",
                "How heads share the budget: auto (by the model's profile, under scissorhands; the "
                "default), uniform, late (more for later layers) or a file from shears calibrate",
@@ -281,8 +281,8 @@ void EngineFlags::report(const shears_model* model, const ResolverInput& input,
 
 std::string option_names(const char* option) { return with_commas(names_of(option)); }
 
-const char* named_option(const char* option, const std::string& value) {
-  return one_of(names_of(option), value);
+bool is_option_name(const char* option, const std::string& value) {
+  return std::ranges::count(names_of(option), value) > 0;
 }
 
 std::optional<std::filesystem::path> cached_profile_path(const shears_model* model) {

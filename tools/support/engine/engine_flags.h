@@ -77,8 +77,7 @@ class EngineFlags {
 
 // The names that an option of the C API takes, with commas between them.
 std::string option_names(const char* option);
-// The one of them that equals `value`. Throws UsageError if there is none.
-const char* named_option(const char* option, const std::string& value);
+bool is_option_name(const char* option, const std::string& value);
 
 // Where `calibrate` leaves a model's profile, and `auto` looks first. Nothing if there is no cache.
 std::optional<std::filesystem::path> cached_profile_path(const shears_model* model);

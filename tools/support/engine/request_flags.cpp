@@ -33,7 +33,12 @@ void RequestFlags::declare_turns(Flags& flags) {
                "The chat format, in place of the one that the model's template writes: " +
                    option_names("chat_template"),
                [this](const std::string& value) {
-                 turns.chat_template = named_option("chat_template", value);
+                 if (!is_option_name("chat_template", value)) {
+                   throw UsageError(std::string("there is no chat template '") +
+                                    Printable(value).c_str() +
+                                    "'; these are built in: " + option_names("chat_template"));
+                 }
+                 turns.chat_template = value;
                });
   flags.custom("-rea,--reasoning", "on|off",
                "Whether a model that can think before it answers does so (default: on)",

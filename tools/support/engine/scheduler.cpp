@@ -125,11 +125,7 @@ bool Slot::advance() {
           !completes(shears_begin_turn, conversation_, int{SHEARS_ASSISTANT})) {
         return false;
       }
-      request_->sampling.apply_to(conversation_);
-      if (const Schema* schema = request_->schema.get()) {
-        call(shears_set_automaton, conversation_, schema->automaton.data(),
-             schema->automaton.size());
-      }
+      set_up_reply();
       return go_to(Stage::predict);
     default:
       if (!predict()) return false;
@@ -179,6 +175,14 @@ bool Slot::feed(unsigned flags) {
   const bool whole = completes(shears_feed_text, conversation_, text_.data(), text_.size(), flags);
   text_.remove_prefix(static_cast<size_t>(statistics_of(conversation_).fed_bytes - before));
   return whole;
+}
+
+// It removes any automaton that came with a copy of another conversation.
+void Slot::set_up_reply() {
+  request_->sampling.apply_to(conversation_);
+  std::span<const std::byte> automaton;
+  if (request_->schema) automaton = request_->schema->automaton;
+  call(shears_set_automaton, conversation_, automaton.data(), automaton.size());
 }
 
 bool Slot::predict() {

@@ -81,6 +81,7 @@ class Slot {
   bool feed(unsigned flags);
   bool predict();
 
+  void set_up_reply();
   bool wants_token() const;
   void generate(const shears_error& of_the_pass);
   void end_reply(const char* why);

@@ -7,10 +7,10 @@
 #include <cstring>
 #include <vector>
 
-#include "runtime/base/limits.h"
 #include "runtime/model/gguf.h"
 #include "tools/support/files/text_input.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "runtime/base/limits.h"
 #include "tools/support/files/characters.h"
 #include "tools/support/files/input_file.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

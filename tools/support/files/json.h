@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/base/limits.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 

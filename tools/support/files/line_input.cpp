@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/base/utf8.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 

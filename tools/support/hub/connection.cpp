@@ -10,13 +10,13 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/base/limits.h"
 #include "tools/support/files/characters.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/flags.h"
 #include "tools/support/program/interrupt.h"
 #include "tools/support/program/late_library.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

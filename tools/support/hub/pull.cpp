@@ -13,7 +13,6 @@
 #include <string>
 #include <utility>
 
-#include "runtime/base/limits.h"
 #include "runtime/model/gguf.h"
 #include "tools/support/convert/checkpoint.h"
 #include "tools/support/convert/config.h"
@@ -24,6 +23,7 @@
 #include "tools/support/hub/connection.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

@@ -5,13 +5,13 @@
 #include <filesystem>
 #include <set>
 
-#include "runtime/base/limits.h"
 #include "tools/support/convert/convert.h"
 #include "tools/support/convert/quantize.h"
 #include "tools/support/hub/cache.h"
 #include "tools/support/hub/pull.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/flags.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

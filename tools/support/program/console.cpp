@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cinttypes>
+#include <array>
 #include <cstdarg>
 #include <cstdio>
 
@@ -39,20 +39,6 @@ void note(const char* format, ...) {
   va_start(arguments, format);
   print_line("note", format, arguments);
   va_end(arguments);
-}
-
-SizeText::SizeText(uint64_t bytes) {
-  if (bytes < 1024) {
-    std::snprintf(text_.data(), text_.size(), "%" PRIu64 " B", bytes);
-    return;
-  }
-  double value = static_cast<double>(bytes) / 1024;
-  const char* unit = "KMGTPE";
-  while (value >= 1024) {
-    ++unit;
-    value /= 1024;
-  }
-  std::snprintf(text_.data(), text_.size(), "%.1f %ciB", value, *unit);
 }
 
 Progress::Progress() : on_terminal_(isatty(STDERR_FILENO) != 0) {}

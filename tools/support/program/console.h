@@ -1,25 +1,15 @@
-// What people read on standard error: warnings, sizes and progress. None of it allocates.
+// What people read on standard error: warnings and progress. None of it allocates.
 #pragma once
 
-#include <array>
 #include <cstdint>
 
+#include "runtime/base/status.h"
 #include "runtime/base/stopwatch.h"
 
 namespace shears {
 
 [[gnu::format(printf, 1, 2)]] void warn(const char* format, ...);
 [[gnu::format(printf, 1, 2)]] void note(const char* format, ...);
-
-// A number of bytes in the unit that suits it, such as "368.5 MiB".
-class SizeText {
- public:
-  explicit SizeText(uint64_t bytes);
-  const char* c_str() const { return text_.data(); }
-
- private:
-  std::array<char, 24> text_{};
-};
 
 // One line that is redrawn in place and erased at the end. It appears only on a terminal, and only
 // once the work has taken long enough to wonder about.

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "runtime/text/automaton.h"
+#include "tools/support/program/limits.h"
 
 namespace shears::schema {
 namespace {

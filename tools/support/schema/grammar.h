@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/base/limits.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/limits.h"
 
 namespace shears::schema {
 

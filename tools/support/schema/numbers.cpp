@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "runtime/base/limits.h"
+#include "tools/support/program/limits.h"
 
 namespace shears::schema {
 namespace {

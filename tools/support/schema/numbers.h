@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "tools/support/program/limits.h"
 #include "tools/support/schema/grammar.h"
 
 namespace shears::schema {

@@ -2,6 +2,7 @@
 
 #include "tools/support/files/json.h"
 #include "tools/support/files/text_input.h"
+#include "tools/support/program/limits.h"
 #include "tools/support/schema/assembler.h"
 #include "tools/support/schema/keywords.h"
 #include "tools/support/schema/translator.h"

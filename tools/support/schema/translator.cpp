@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tools/support/files/characters.h"
+#include "tools/support/program/limits.h"
 #include "tools/support/schema/document.h"
 #include "tools/support/schema/grammar.h"
 #include "tools/support/schema/keywords.h"

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "tools/support/program/limits.h"
+
 namespace shears::schema {
 namespace {
 

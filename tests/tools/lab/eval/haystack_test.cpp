@@ -8,6 +8,7 @@
 #include "runtime/base/utf8.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/tiny_model.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

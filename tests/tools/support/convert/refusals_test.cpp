@@ -8,6 +8,7 @@
 #include "tests/tools/support/convert/tiny_folder.h"
 #include "tools/support/convert/convert.h"
 #include "tools/support/program/failure.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

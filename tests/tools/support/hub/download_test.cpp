@@ -5,11 +5,11 @@
 #include <csignal>
 #include <thread>
 
-#include "runtime/base/limits.h"
 #include "tests/tools/support/hub/puller.h"
 #include "tools/support/files/digest.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/late_library.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

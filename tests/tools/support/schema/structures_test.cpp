@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "runtime/base/limits.h"
 #include "tests/tools/support/schema/checks.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "runtime/base/limits.h"
 #include "runtime/base/utf8.h"
 #include "tests/tools/support/schema/checks.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {
