@@ -26,7 +26,7 @@ elseif(SHEARS_FOR_arm AND CMAKE_CROSSCOMPILING)
   set(choices neon)
 endif()
 
-# In a cross build, only the kernels are tested on every run.
+# Under emulation, only the kernels are tested on every run.
 if(CMAKE_CROSSCOMPILING)
   set(full_if_emulated FULL)
 endif()
@@ -132,10 +132,11 @@ function(shears_test name)
     shears_run_on_cpus(${name}_slow FULL COMMAND ${emulated} --test-suite=slow)
     list(APPEND emulated --test-suite-exclude=slow)
   endif()
+  set(full_unless_kernels FULL)
   if(name STREQUAL "kernels")
-    set(full_if_emulated "")
+    set(full_unless_kernels "")
   endif()
-  shears_run_on_cpus(${name} ${full_if_emulated} COMMAND ${emulated})
+  shears_run_on_cpus(${name} ${full_unless_kernels} COMMAND ${emulated})
 endfunction()
 
 # These files have programs of their own, or none in this build.
@@ -281,7 +282,7 @@ if(runs_program)
                                PRIVATE SHEARS_ALLOCATION_COUNTER="$<TARGET_FILE:allocation_counter>")
     add_dependencies(cli_test allocation_counter)
     # A peak includes the file's pages that the system maps during loading, so keep the machine quiet.
-    set_tests_properties(cli.faults cli.limits cli.memory PROPERTIES RUN_SERIAL ON LABELS quiet)
+    set_tests_properties(cli.limits cli.memory PROPERTIES RUN_SERIAL ON LABELS quiet)
 
     shears_test(real real/*_test.cpp LINK run_program)
     target_compile_definitions(real_test PRIVATE SHEARS_BOOKS="${SHEARS_BOOKS}"
@@ -318,3 +319,9 @@ if(runs_program)
                COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}_test.py --verbose)
   endforeach()
 endif()
+
+# A first run knows no times, so the longest tests are marked to start first.
+get_property(longest DIRECTORY PROPERTY TESTS)
+list(FILTER longest INCLUDE REGEX
+     "^(decode|real|long_chat|fetched|connections|kernels\\.|cli\\.(families|run)|hub\\.download)")
+set_tests_properties(${longest} PROPERTIES COST 100)

@@ -6,18 +6,21 @@ units are checked as one. Their texts are joined, since some checks pass over an
 """
 
 import argparse
+import functools
 import json
 import re
 import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-CONFIG = Path(__file__).parents[2] / ".clang-tidy"
-BATCH_BYTES = 300_000
+ROOT = Path(__file__).resolve().parents[2]
+CONFIG = ROOT / ".clang-tidy"
+BATCH_BYTES = 500_000
 
 # The static analyzer's deep mode would take longer than all else in the tests together.
 EXTRA_FLAGS = ["-Wno-unknown-warning-option", "-Xclang", "-analyzer-config"]
@@ -66,20 +69,37 @@ def read_units(builds: list[Path], wanted: set[Path]) -> list[Unit]:
     return units
 
 
+@functools.cache
+def headers_of(file: Path) -> frozenset[Path]:
+    """Those of the project that it includes, directly or not."""
+    named = [ROOT / name for name in re.findall(r'^#include "(.*)"', file.read_text(), re.M)]
+    direct = [header for header in named if header.exists()]
+    return frozenset(direct).union(*map(headers_of, direct))
+
+
+def declared_in(files: Iterable[Path]) -> set[str]:
+    return {name for file in files for name in DECLARED_NAME.findall(file.read_text())}
+
+
 def make_batches(units: list[Unit]) -> list[list[Unit]]:
-    """Keeps units apart that declare the same name. The largest batch comes first."""
+    """Keeps units apart in which one name means two things. The largest batch comes first."""
+    shared = {id(u): declared_in(frozenset[Path]().union(*map(headers_of, u.files))) for u in units}
+    private = {id(u): declared_in(u.files) - shared[id(u)] for u in units}
+
+    def agree(one: Unit, other: Unit) -> bool:
+        a, b = id(one), id(other)
+        return private[a].isdisjoint(private[b] | shared[b]) and private[b].isdisjoint(shared[a])
 
     def size(batch: list[Unit]) -> int:
         return sum(len(unit.text()) for unit in batch)
 
-    names = {id(unit): set(DECLARED_NAME.findall(unit.text())) for unit in units}
     batches: list[list[Unit]] = []
     for unit in units:
         for batch in batches:
             if (
                 batch[0].strict_flags() == unit.strict_flags()
                 and size([*batch, unit]) <= BATCH_BYTES
-                and all(names[id(unit)].isdisjoint(names[id(other)]) for other in batch)
+                and all(agree(unit, other) for other in batch)
             ):
                 batch.append(unit)
                 break
