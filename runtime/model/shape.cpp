@@ -38,7 +38,8 @@ Status check_rope(const Rope& rope, const Shape& shape) {
     SHEARS_TRY(check_positive("RoPE base for sliding windows", *shape.local_rope_base));
   }
   for (size_t i = 0; rope.divisors && i < shape.head_size / 2; ++i) {
-    SHEARS_TRY(check_positive("factor for a RoPE frequency", (*rope.divisors)[i]));
+    SHEARS_TRY(
+        check_positive("factor for a RoPE frequency (rope_freqs.weight)", (*rope.divisors)[i]));
   }
   return {};
 }
