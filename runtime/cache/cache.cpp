@@ -62,8 +62,8 @@ Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
 
 Segments Cache::segments(const Head& head, uint64_t tokens, uint64_t position, bool votes) const {
   using enum Segment::Kind;
-  const bool asked = asked_pins_ + late_pins_ > 0;
-  const bool stopped = policy_->evicts() && position >= (asked ? pin_reach_ : reach_);
+  const bool near = pins_are_near_ || late_pins_ > 0;
+  const bool stopped = policy_->evicts() && position >= (near ? pin_reach_ : reach_);
   // A late pin that is still being read is like any other text until its keys are in place.
   const size_t placed = stopped && !head.window() ? pinned() - unplaced_pins_ : 0;
   const size_t used = head.used_slots(tokens);
@@ -75,7 +75,7 @@ Segments Cache::segments(const Head& head, uint64_t tokens, uint64_t position, b
     all.add({&head, far, QueryPosition::end_of_reach, placed, used});
   }
   if (placed > 0) {
-    all.add({&head, pins, asked ? QueryPosition::end_of_pin_reach : QueryPosition::end_of_reach, 0,
+    all.add({&head, pins, near ? QueryPosition::end_of_pin_reach : QueryPosition::end_of_reach, 0,
              placed});
   }
   return all;
@@ -124,7 +124,7 @@ Status Cache::check_room_to_pin(size_t tokens) const {
               lossless_, pinnable_);
 }
 
-Status Cache::pin(size_t tokens) {
+Status Cache::pin(size_t tokens, bool near) {
   SHEARS_TRY(check_room_to_pin(tokens));
   // A state from a smaller cache may have lost tokens that this one would have kept.
   const bool whole = std::ranges::all_of(
@@ -140,6 +140,7 @@ Status Cache::pin(size_t tokens) {
                 max_first_pins_);
   }
   asked_pins_ = std::max(asked_pins_, tokens);
+  pins_are_near_ |= near && tokens > 0;
   return {};
 }
 
@@ -166,6 +167,7 @@ void Cache::clear() {
   for (Head& head : heads_) head.clear();
   position_ = 0;
   asked_pins_ = late_pins_ = unplaced_pins_ = 0;
+  pins_are_near_ = false;
   max_first_pins_ = SIZE_MAX;
 }
 
@@ -194,6 +196,7 @@ void Cache::copy_from(const Cache& other) {
   position_ = other.position_;
   asked_pins_ = other.asked_pins_;
   late_pins_ = other.late_pins_;
+  pins_are_near_ = other.pins_are_near_;
   max_first_pins_ = other.max_first_pins_;
 }
 

@@ -97,6 +97,7 @@ struct SavedCache {
   uint64_t position = 0;
   size_t asked_pins = 0;
   size_t late_pins = 0;
+  bool pins_are_near = false;
   size_t question_tokens = 0;  // The room that its questions and their votes need, if it says.
   // Where its two tables of heads lie in the file. Version 1 lacks the first.
   std::optional<uint64_t> sizes_offset{};
@@ -146,8 +147,10 @@ class Cache {
   }
   void advance(size_t tokens) { position_ += tokens; }
 
-  // Pins the first `tokens` of the conversation. A failure changes nothing.
-  Status pin(size_t tokens);
+  // Pins the first `tokens` of the conversation. A failure changes nothing. Pins that may hold
+  // facts are kept `near` the query. That costs a little quality, since the attention sinks move
+  // too.
+  Status pin(size_t tokens, bool near = true);
   Status check_room_to_pin(size_t tokens) const;
   // Pins the tokens that were read last, which lie in one step, by moving them into the slots
   // behind the other pins. All of those have been read, and there is room.
@@ -190,7 +193,8 @@ class Cache {
   uint64_t position_ = 0;
   size_t asked_pins_ = 0;
   size_t late_pins_ = 0;
-  size_t unplaced_pins_ = 0;  // The last of those, while their text is being read.
+  size_t unplaced_pins_ = 0;    // The last of those, while their text is being read.
+  bool pins_are_near_ = false;  // Late pins always are.
   size_t max_first_pins_ = SIZE_MAX;
 };
 

@@ -208,6 +208,11 @@ SavedCache SavedCache::read(StateReader& in, size_t heads) {
   saved.position = in.get_up_to<uint64_t>(INT64_MAX / 2, "position");
   saved.asked_pins = in.get_count(limits::kBudget, "pins");
   saved.late_pins = in.get_count(limits::kBudget, "pins");
+  saved.pins_are_near = saved.asked_pins > 0;
+  if (in.version() > 1) {
+    in.begin_section("NEAR");
+    saved.pins_are_near = in.get_up_to<uint8_t>(1, "pins") != 0;
+  }
   return saved;
 }
 
@@ -234,6 +239,7 @@ void Cache::save(StateWriter& out, size_t question_tokens) const {
     out.put<uint32_t>(static_cast<uint32_t>(asked_pins_));
     out.put<uint32_t>(static_cast<uint32_t>(late_pins_));
   });
+  out.put_section("NEAR", [&] { out.put<uint8_t>(pins_are_near_ ? 1 : 0); });
   out.put_section("SLOT", [&] {
     for (const Head& head : heads_) save_head(out, head);
   });
@@ -277,6 +283,7 @@ SavedCache Cache::load(StateReader& in, const Kernels& kernels, bool takes_votes
     position_ = saved.position;
     asked_pins_ = saved.asked_pins;
     late_pins_ = saved.late_pins;
+    pins_are_near_ = saved.pins_are_near;
     max_first_pins_ = SIZE_MAX;
   }
   return saved;

@@ -97,7 +97,8 @@ Status Conversation::close_turn() {
   SHEARS_TRY(turns().close());
   if (state_.turns.previous != Speaker::system) state_.pin_turn = PinTurn::no;
   if (state_.pin_turn == PinTurn::no) return {};
-  const Status status = pin_all_fed();
+  // The model's own system prompt holds no facts.
+  const Status status = pin_all_fed(/*near=*/state_.pin_turn == PinTurn::yes);
   if (stopped_early(status)) return status;
   const PinTurn wanted = std::exchange(state_.pin_turn, PinTurn::no);
   if (status.code() != Code::cannot_pin) return status;
@@ -115,10 +116,10 @@ Status Conversation::pin_first(size_t count) {
   return {};
 }
 
-Status Conversation::pin_all_fed() {
+Status Conversation::pin_all_fed(bool near) {
   SHEARS_TRY(prefill_.end_text());
   const size_t count = to_size(prefill_.tokens());
-  SHEARS_TRY(cache().pin(count));
+  SHEARS_TRY(cache().pin(count, near));
   if (count == cache().asked_pins()) state_.turns_after_pins = state_.turns;
   return {};
 }

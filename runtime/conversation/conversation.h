@@ -33,7 +33,7 @@ class Conversation {
 
   // Pins and questions.
   Status pin_first(size_t count);
-  Status pin_all_fed();
+  Status pin_all_fed(bool near = true);
   Status pin_text(std::string_view text, Controls controls);
   Status add_question(std::string_view text, Controls controls);
   Status end_questions();

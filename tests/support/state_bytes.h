@@ -49,7 +49,8 @@ inline std::string state_from(const std::vector<StateSection>& sections) {
 // As the first release would have written it.
 inline std::string as_version_1(const std::string& state) {
   std::string old = "SHRSTATE" + bytes_of_number(uint32_t{1});
-  for (const auto& [tag, fields] : sections_of(state)) old += tag == "SIZE" ? "" : fields;
+  for (const auto& [tag, fields] : sections_of(state))
+    old += tag == "SIZE" || tag == "NEAR" ? "" : fields;
   return with_checksum(old);
 }
 

@@ -72,6 +72,35 @@ TEST_CASE_FIXTURE(ApiModel, "no policy touches a late pin, and a reset keeps it"
   }
 }
 
+TEST_CASE("a caller's system prompt is kept near, and the model's own is not, in a state too") {
+  Shape shape = kTinyShape;
+  shape.trained_context = 1024;
+  const ApiModel tiny(TinyModel({.shape = shape}));
+  shears_engine_options options = small_options();
+  options.chat_template = "llama3.1";  // It writes a system turn without being given one.
+  options.budget = 256;
+  options.pinned_tokens = 200;
+  const ApiEngine api(tiny.model, options);
+  const auto logits_after = [&](shears_conversation* conversation, size_t bytes) {
+    feed(conversation, prose(bytes));
+    return logits_of(conversation);
+  };
+  // Asking for pins that are there already changes only how near they are kept.
+  for (const size_t bytes : {100, 1200}) {
+    succeeds(shears_clear, api.first);
+    say(api.first, SHEARS_USER);
+    REQUIRE(statistics_of(api.first).pinned > 4);
+    const std::string own = state_of(api.first);
+    load(api.second, own);
+    succeeds(shears_pin, api.second, 4);
+    const std::vector<float> expected = logits_after(api.first, bytes);
+    CHECK((logits_after(api.second, bytes) == expected) == (bytes == 100));
+    CHECK((statistics_of(api.first).position > 512) == (bytes > 100));
+    load(api.second, own);
+    CHECK(logits_after(api.second, bytes) == expected);
+  }
+}
+
 TEST_CASE("nor is one lost where a head with a window has fewer slots than there are pins") {
   TinyOptions family = tiny_family(kGemma3);
   family.shape.window = 100;
