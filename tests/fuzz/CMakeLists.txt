@@ -1,6 +1,7 @@
 # Other builds only list it, for the linter.
 add_executable(fuzzer EXCLUDE_FROM_ALL ../tools/support/convert/tiny_folder.cpp)
 shears_add_folders(fuzzer .)
+set_target_properties(fuzzer PROPERTIES UNITY_BUILD_MODE BATCH UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(fuzzer PRIVATE test_support shears_tools)
 if(NOT SHEARS_FUZZ)
   return()

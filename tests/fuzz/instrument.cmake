@@ -17,4 +17,3 @@ foreach(target shears_runtime shears_writer shears_loops)
 endforeach()
 
 target_precompile_headers(shears_tools PRIVATE ${SHEARS_COMMON_HEADERS})
-target_precompile_headers(fuzzer REUSE_FROM test_main)
