@@ -13,7 +13,6 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +28,9 @@ EXTRA_FLAGS += ["-Xclang", "mode=shallow"]
 # In formatted code, a line that starts in the first column declares a name in a namespace.
 DECLARED_NAME = re.compile(
     r"^(?!\s|namespace|using|static_assert|TEST_|//|#|}).*?([\w:]+)(?:\(|\[| ?\{| =| :|;)", re.M
+)
+DECLARED_TYPE = re.compile(
+    r"^(?:(?:struct|class|enum class) (?=[^;]*\{)|using (?!namespace)(?:\w+::)*)(\w+)", re.M
 )
 
 # Clang refuses these flags of GCC's, and its precompiled headers.
@@ -77,18 +79,29 @@ def headers_of(file: Path) -> frozenset[Path]:
     return frozenset(direct).union(*map(headers_of, direct))
 
 
-def declared_in(files: Iterable[Path]) -> set[str]:
-    return {name for file in files for name in DECLARED_NAME.findall(file.read_text())}
+class Names:
+    """What a unit declares in its own files, and in its headers."""
+
+    def __init__(self, unit: Unit) -> None:
+        headers = frozenset[Path]().union(*map(headers_of, unit.files))
+        self.shared = {name for h in headers for name in DECLARED_NAME.findall(h.read_text())}
+        self.private = set(DECLARED_NAME.findall(unit.text())) - self.shared
+        if "DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN" in unit.text():
+            self.private.add("main")
+        files = [*unit.files, *sorted(headers)]
+        self.types = {name: f for f in files for name in DECLARED_TYPE.findall(f.read_text())}
+
+    def agree_with(self, other: "Names") -> bool:
+        return (
+            self.private.isdisjoint(other.private | other.shared)
+            and other.private.isdisjoint(self.shared)
+            and all(other.types.get(name, file) == file for name, file in self.types.items())
+        )
 
 
 def make_batches(units: list[Unit]) -> list[list[Unit]]:
     """Keeps units apart in which one name means two things. The largest batch comes first."""
-    shared = {id(u): declared_in(frozenset[Path]().union(*map(headers_of, u.files))) for u in units}
-    private = {id(u): declared_in(u.files) - shared[id(u)] for u in units}
-
-    def agree(one: Unit, other: Unit) -> bool:
-        a, b = id(one), id(other)
-        return private[a].isdisjoint(private[b] | shared[b]) and private[b].isdisjoint(shared[a])
+    names = {id(unit): Names(unit) for unit in units}
 
     def size(batch: list[Unit]) -> int:
         return sum(len(unit.text()) for unit in batch)
@@ -99,7 +112,7 @@ def make_batches(units: list[Unit]) -> list[list[Unit]]:
             if (
                 batch[0].strict_flags() == unit.strict_flags()
                 and size([*batch, unit]) <= BATCH_BYTES
-                and all(agree(unit, other) for other in batch)
+                and all(names[id(unit)].agree_with(names[id(other)]) for other in batch)
             ):
                 batch.append(unit)
                 break
@@ -134,8 +147,8 @@ def check_batch(tidy: str, batch: list[Unit]) -> str:
     found = check_joined(tidy, batch)
     if len(batch) == 1 or "[clang-diagnostic-error]" not in found:
         return found
-    clash = next(line for line in found.splitlines() if "[clang-diagnostic-error]" in line)
-    print(f"Checking {len(batch)} units apart, after: {clash}", flush=True)
+    clash = "\n".join([line for line in found.splitlines() if "error: " in line][:3])
+    print(f"Checking {len(batch)} units apart, after:\n{clash}", flush=True)
     return "".join(check_joined(tidy, [unit]) for unit in batch)
 
 

@@ -42,7 +42,7 @@ std::vector<Trial> make_trials(const Setting& setting, std::span<const Item> ite
 
 // With a conversation for each choice, each of which has all of any --kv-memory.
 EngineOptions options_for(const Setting& setting, std::span<const Trial> trials) {
-  size_t choices = 0;
+  size_t choices = 1;
   for (const Trial& trial : trials) choices = std::max(choices, trial.prompt.branches.size());
   return options_for_tokens(setting.flags, setting.model, choices, /*all_logits=*/true);
 }
