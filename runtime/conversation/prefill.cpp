@@ -51,8 +51,7 @@ Status Prefill::add(std::string_view& text, Controls controls) {
     const bool after_bos = tokens() == 1 && follows() == Follows::whole_token;
     text_->follows = after_bos ? Follows::nothing : follows();
   }
-  return add_encoded(Stops::heeded,
-                     [&](Encoder& encoder) { return encoder.next(text, controls); });
+  return add_encoded(Stops::heeded, [&](Encoder& encoder) { return encoder.next(text, controls); });
 }
 
 Status Prefill::add_whole(std::string_view text, Controls controls) {
