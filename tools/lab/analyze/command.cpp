@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdio>
+#include <deque>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -26,20 +27,6 @@
 namespace shears {
 namespace {
 
-// The flags that choose which attention maps to draw.
-class MapFlags {
- public:
-  void declare(Flags& flags);
-
-  // Empty maps, by head and then position. It throws if the model or the text has no such place.
-  std::vector<AttentionMap> maps_for(const Shape& shape, size_t tokens) const;
-
- private:
-  std::optional<size_t> layer_;
-  std::vector<size_t> heads_;
-  std::vector<size_t> positions_;
-};
-
 constexpr size_t kDefaultHeads = 5;
 
 void require_below(size_t count, const char* things, const char* flag, size_t value) {
@@ -47,34 +34,84 @@ void require_below(size_t count, const char* things, const char* flag, size_t va
   throw Failure(formatted("%s is %zu; the %s are 0 to %zu", flag, value, things, count - 1));
 }
 
-void MapFlags::declare(Flags& flags) {
-  flags.section("Attention maps");
-  flags.count("--layer", layer_, 0, limits::kLayers - 1,
-              "The layer, counted from 0 (default: the middle one)");
-  flags.counts("--head", heads_, "Its query heads (default: the first five)");
-  flags.counts("--positions", positions_,
-               "The queries (default: halfway through the text, three quarters, and the last)");
+// The flags that choose which attention maps to draw.
+class MapFlags {
+ public:
+  void declare(Flags& flags) {
+    flags.section("Attention maps");
+    flags.count("--layer", layer_, 0, limits::kLayers - 1,
+                "The layer, counted from 0 (default: the middle one)");
+    flags.counts("--head", heads_, "Its query heads (default: the first five)");
+    flags.counts("--positions", positions_,
+                 "The queries (default: halfway through the text, three quarters, and the last)");
+  }
+
+  // Empty maps, by head and then position. It throws if the model or the text has no such place.
+  std::vector<AttentionMap> maps_for(const Shape& shape, size_t tokens) const {
+    const size_t layer = layer_.value_or(shape.layers / 2);
+    std::set<size_t> heads(heads_.begin(), heads_.end());
+    for (size_t head = 0; heads_.empty() && head < std::min(shape.heads, kDefaultHeads); ++head) {
+      heads.insert(head);
+    }
+    const std::set<size_t> positions = positions_.empty()
+                                           ? std::set{tokens / 2, 3 * tokens / 4, tokens - 1}
+                                           : std::set(positions_.begin(), positions_.end());
+    require_below(shape.layers, "model's layers", "--layer", layer);
+    require_below(shape.heads, "model's query heads", "--head", *heads.rbegin());
+    require_below(tokens, "text's positions", "--positions", *positions.rbegin());
+
+    std::vector<AttentionMap> maps;
+    for (const size_t head : heads) {
+      for (const size_t position : positions) maps.push_back({layer, head, position});
+    }
+    return maps;
+  }
+
+ private:
+  std::optional<size_t> layer_;
+  std::vector<size_t> heads_;
+  std::vector<size_t> positions_;
+};
+
+struct Plot {
+  const char* file_name;
+  std::string (*draw)(const Findings& findings);
+};
+constexpr Plot kPlots[] = {{"attention.svg", attention_plot},
+                           {"persistence.svg", persistence_plot},
+                           {"error.svg", error_plot}};
+
+void fill(OutputFile& file, std::string_view text) {
+  file.write(std::as_bytes(std::span(text)));
+  file.sync();
 }
 
-std::vector<AttentionMap> MapFlags::maps_for(const Shape& shape, size_t tokens) const {
-  const size_t layer = layer_.value_or(shape.layers / 2);
-  std::set<size_t> heads(heads_.begin(), heads_.end());
-  for (size_t head = 0; heads_.empty() && head < std::min(shape.heads, kDefaultHeads); ++head) {
-    heads.insert(head);
+// They are opened before the work, so that a bad path fails early.
+class ReportFiles {
+ public:
+  // Either may be empty. The folder is made if need be.
+  ReportFiles(const std::filesystem::path& page, const std::filesystem::path& plot_folder) {
+    if (!plot_folder.empty()) {
+      std::error_code error;
+      std::filesystem::create_directories(plot_folder, error);
+      if (error) throw Failure("cannot make " + plot_folder.string() + ": " + error.message());
+      for (const Plot& plot : kPlots) plots_.emplace_back(plot_folder / plot.file_name);
+    }
+    if (!page.empty()) page_.emplace(page);
   }
-  const std::set<size_t> positions = positions_.empty()
-                                         ? std::set{tokens / 2, 3 * tokens / 4, tokens - 1}
-                                         : std::set(positions_.begin(), positions_.end());
-  require_below(shape.layers, "model's layers", "--layer", layer);
-  require_below(shape.heads, "model's query heads", "--head", *heads.rbegin());
-  require_below(tokens, "text's positions", "--positions", *positions.rbegin());
 
-  std::vector<AttentionMap> maps;
-  for (const size_t head : heads) {
-    for (const size_t position : positions) maps.push_back({layer, head, position});
+  // No file is replaced until all are on the disk.
+  void write(const Findings& findings, const Subject& subject) {
+    for (size_t i = 0; i < plots_.size(); ++i) fill(plots_[i], kPlots[i].draw(findings));
+    if (page_) fill(*page_, html_page(findings, subject));
+    for (OutputFile& plot : plots_) plot.commit();
+    if (page_) page_->commit();
   }
-  return maps;
-}
+
+ private:
+  std::optional<OutputFile> page_;
+  std::deque<OutputFile> plots_;
+};
 
 struct AnalyzeFlags {
   SampleFlags sample;

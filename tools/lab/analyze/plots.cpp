@@ -4,9 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "tools/lab/analyze/markup.h"
 
@@ -36,14 +33,36 @@ class Svg {
   static constexpr double kWidth = 760;
 
   // The title takes the first 30 pixels.
-  Svg(std::string_view title, double height);
+  Svg(std::string_view title, double height) {
+    text_ = formatted(
+        R"(<svg xmlns="http://www.w3.org/2000/svg" width="%g" height="%g" viewBox="0 0 %g %g" )"
+        R"(role="img" aria-label="%s" font-family="Helvetica,Arial,sans-serif" font-size="12">
+<rect width="100%%" height="100%%" fill="#fff"/>
+<text x="12" y="24" font-size="15" font-weight="bold" fill="%s">%s</text>
+)",
+        kWidth, height, kWidth, height, escaped(title).c_str(), colors::kInk,
+        escaped(title).c_str());
+  }
 
   // `at` is on the baseline.
   void label(Spot at, std::string_view text, Anchor anchor = Anchor::start,
-             const char* color = colors::kMuted);
+             const char* color = colors::kMuted) {
+    constexpr const char* kAnchors[] = {"start", "middle", "end"};
+    text_ +=
+        formatted("<text x=\"%.4g\" y=\"%.1f\" text-anchor=\"%s\" fill=\"%s\">%s</text>\n", at.x,
+                  at.y, kAnchors[static_cast<size_t>(anchor)], color, escaped(text).c_str());
+  }
+
   // `path` is in SVG's own notation.
-  void stroke(const std::string& path, const char* color, double width, bool dashed = false);
-  void dot(Spot at, const char* color);
+  void stroke(const std::string& path, const char* color, double width, bool dashed = false) {
+    text_ += formatted("<path d=\"%s\" fill=\"none\" stroke=\"%s\" stroke-width=\"%g\"%s/>\n",
+                       path.c_str(), color, width, dashed ? R"( stroke-dasharray="5 4")" : "");
+  }
+
+  void dot(Spot at, const char* color) {
+    text_ +=
+        formatted("<circle cx=\"%.4g\" cy=\"%.4g\" r=\"3\" fill=\"%s\"/>\n", at.x, at.y, color);
+  }
 
   std::string finish() const { return text_ + "</svg>\n"; }
 
@@ -51,41 +70,11 @@ class Svg {
   std::string text_;
 };
 
-// The path of a straight line.
-std::string line_between(Spot from, Spot to);
-
-// The least of 1, 2, 5, 10, 20, ... that cuts `range` into at most 10 parts.
-size_t round_step(size_t range);
-
-Svg::Svg(std::string_view title, double height) {
-  text_ = formatted(
-      R"(<svg xmlns="http://www.w3.org/2000/svg" width="%g" height="%g" viewBox="0 0 %g %g" )"
-      R"(role="img" aria-label="%s" font-family="Helvetica,Arial,sans-serif" font-size="12">
-<rect width="100%%" height="100%%" fill="#fff"/>
-<text x="12" y="24" font-size="15" font-weight="bold" fill="%s">%s</text>
-)",
-      kWidth, height, kWidth, height, escaped(title).c_str(), colors::kInk, escaped(title).c_str());
-}
-
-void Svg::label(Spot at, std::string_view text, Anchor anchor, const char* color) {
-  constexpr const char* kAnchors[] = {"start", "middle", "end"};
-  text_ += formatted("<text x=\"%.4g\" y=\"%.1f\" text-anchor=\"%s\" fill=\"%s\">%s</text>\n", at.x,
-                     at.y, kAnchors[static_cast<size_t>(anchor)], color, escaped(text).c_str());
-}
-
-void Svg::stroke(const std::string& path, const char* color, double width, bool dashed) {
-  text_ += formatted("<path d=\"%s\" fill=\"none\" stroke=\"%s\" stroke-width=\"%g\"%s/>\n",
-                     path.c_str(), color, width, dashed ? R"( stroke-dasharray="5 4")" : "");
-}
-
-void Svg::dot(Spot at, const char* color) {
-  text_ += formatted("<circle cx=\"%.4g\" cy=\"%.4g\" r=\"3\" fill=\"%s\"/>\n", at.x, at.y, color);
-}
-
 std::string line_between(Spot from, Spot to) {
   return formatted("M%.1f %.1fL%.1f %.1f", from.x, from.y, to.x, to.y);
 }
 
+// The least of 1, 2, 5, 10, 20, ... that cuts `range` into at most 10 parts.
 size_t round_step(size_t range) {
   for (size_t power = 1;; power *= 10) {
     for (const size_t step : {power, 2 * power, 5 * power}) {
@@ -94,8 +83,6 @@ size_t round_step(size_t range) {
   }
 }
 
-// Lines over two axes, with a legend, as SVG.
-
 struct Series {
   std::string name;
   const char* color;
@@ -103,7 +90,7 @@ struct Series {
   bool dashed = false;         // If not, each point has a dot.
 };
 
-// Its y axis is in percent, from 0 to 100 or as far as the points go.
+// Lines with a legend. The y axis is in percent, from 0 to 100 or as far as the points go.
 struct LineChart {
   std::string title;
   std::string x_name;

@@ -1,11 +1,11 @@
+#include "tools/lab/analyze/report.h"
+
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "tools/lab/analyze/markup.h"
-#include "tools/lab/analyze/report.h"
 #include "tools/support/files/json.h"
-#include "tools/support/program/failure.h"
 
 namespace shears {
 namespace {
@@ -40,69 +40,6 @@ Json json_of(const AttentionMap& map) {
           {"pivotal", pivotal},
           {"pivotal_attention", attention}};
 }
-
-}  // namespace
-
-Table persistence_table(const Findings& findings) {
-  Table table{{"Layer", "Persistence", "Pivotal in the first half", "Pivotal for one query"}};
-  for (size_t layer = 0; layer < findings.layers.size(); ++layer) {
-    const Persistence& found = findings.layers[layer];
-    table.push_back({std::to_string(layer), percent(found.ratio), percent(found.pivotal_share),
-                     percent(found.query_share)});
-  }
-  return table;
-}
-
-Table error_table(const Findings& findings) {
-  Table table{{"Budget", "B/T", "Policy's error", "Oracle's error", "1 - B/T"}};
-  for (const OutputError& error : findings.errors) {
-    const double kept = findings.kept_share(error.budget);
-    table.push_back({std::to_string(error.budget), percent(kept), percent(error.policy),
-                     percent(error.oracle), percent(1 - kept)});
-  }
-  return table;
-}
-
-std::string holders_summary(const Findings& findings) {
-  const auto held_by = [&](size_t heads) {
-    return static_cast<size_t>(std::ranges::count(findings.holders, heads));
-  };
-  const size_t all = held_by(findings.kv_heads);
-  const size_t none = held_by(0);
-  return formatted(
-      "Under %s with %zu slots a head, %zu of the %zu tokens end up in all %zu KV heads, %zu in "
-      "some and %zu in none.",
-      std::string(findings.policy).c_str(), findings.budget, all, findings.tokens,
-      findings.kv_heads, findings.tokens - all - none, none);
-}
-
-std::string plain_report(const Findings& findings) {
-  return aligned(persistence_table(findings)) + '\n' + aligned(error_table(findings)) + '\n' +
-         holders_summary(findings) + '\n';
-}
-
-std::string json_report(const Findings& findings) {
-  Json json = {{"tokens", findings.tokens},
-               {"policy", findings.policy},
-               {"budget", findings.budget},
-               {"kv_heads", findings.kv_heads}};
-  for (const Persistence& layer : findings.layers) {
-    json["layers"].push_back({{"persistence", layer.ratio},
-                              {"pivotal_share", layer.pivotal_share},
-                              {"query_share", layer.query_share}});
-  }
-  for (const OutputError& error : findings.errors) {
-    json["errors"].push_back({{"budget", error.budget},
-                              {"kept_share", findings.kept_share(error.budget)},
-                              {"policy", error.policy},
-                              {"oracle", error.oracle}});
-  }
-  for (const AttentionMap& map : findings.maps) json["maps"].push_back(json_of(map));
-  json["holders"] = findings.holders;
-  return dump_json(json) + '\n';
-}
-
-namespace {
 
 constexpr const char* kHead = R"(<!DOCTYPE html>
 <html lang="en">
@@ -198,6 +135,65 @@ std::string shaded_text(const Findings& findings, std::span<const std::string_vi
 
 }  // namespace
 
+Table persistence_table(const Findings& findings) {
+  Table table{{"Layer", "Persistence", "Pivotal in the first half", "Pivotal for one query"}};
+  for (size_t layer = 0; layer < findings.layers.size(); ++layer) {
+    const Persistence& found = findings.layers[layer];
+    table.push_back({std::to_string(layer), percent(found.ratio), percent(found.pivotal_share),
+                     percent(found.query_share)});
+  }
+  return table;
+}
+
+Table error_table(const Findings& findings) {
+  Table table{{"Budget", "B/T", "Policy's error", "Oracle's error", "1 - B/T"}};
+  for (const OutputError& error : findings.errors) {
+    const double kept = findings.kept_share(error.budget);
+    table.push_back({std::to_string(error.budget), percent(kept), percent(error.policy),
+                     percent(error.oracle), percent(1 - kept)});
+  }
+  return table;
+}
+
+std::string holders_summary(const Findings& findings) {
+  const auto held_by = [&](size_t heads) {
+    return static_cast<size_t>(std::ranges::count(findings.holders, heads));
+  };
+  const size_t all = held_by(findings.kv_heads);
+  const size_t none = held_by(0);
+  return formatted(
+      "Under %s with %zu slots a head, %zu of the %zu tokens end up in all %zu KV heads, %zu in "
+      "some and %zu in none.",
+      std::string(findings.policy).c_str(), findings.budget, all, findings.tokens,
+      findings.kv_heads, findings.tokens - all - none, none);
+}
+
+std::string plain_report(const Findings& findings) {
+  return aligned(persistence_table(findings)) + '\n' + aligned(error_table(findings)) + '\n' +
+         holders_summary(findings) + '\n';
+}
+
+std::string json_report(const Findings& findings) {
+  Json json = {{"tokens", findings.tokens},
+               {"policy", findings.policy},
+               {"budget", findings.budget},
+               {"kv_heads", findings.kv_heads}};
+  for (const Persistence& layer : findings.layers) {
+    json["layers"].push_back({{"persistence", layer.ratio},
+                              {"pivotal_share", layer.pivotal_share},
+                              {"query_share", layer.query_share}});
+  }
+  for (const OutputError& error : findings.errors) {
+    json["errors"].push_back({{"budget", error.budget},
+                              {"kept_share", findings.kept_share(error.budget)},
+                              {"policy", error.policy},
+                              {"oracle", error.oracle}});
+  }
+  for (const AttentionMap& map : findings.maps) json["maps"].push_back(json_of(map));
+  json["holders"] = findings.holders;
+  return dump_json(json) + '\n';
+}
+
 std::string html_page(const Findings& findings, const Subject& subject) {
   const std::string what = escaped(subject.model) +
                            formatted(" on %zu tokens of ", findings.tokens) + escaped(subject.text);
@@ -210,41 +206,6 @@ std::string html_page(const Findings& findings, const Subject& subject) {
   html += "<h2>What the cache holds at the end</h2>\n<p>" + holders_summary(findings) + "</p>\n";
   html += shade_key() + shaded_text(findings, subject.pieces);
   return html + "</html>\n";
-}
-
-namespace {
-
-struct Plot {
-  const char* file_name;
-  std::string (*draw)(const Findings& findings);
-};
-constexpr Plot kPlots[] = {{"attention.svg", attention_plot},
-                           {"persistence.svg", persistence_plot},
-                           {"error.svg", error_plot}};
-
-void fill(OutputFile& file, std::string_view text) {
-  file.write(std::as_bytes(std::span(text)));
-  file.sync();
-}
-
-}  // namespace
-
-ReportFiles::ReportFiles(const std::filesystem::path& page,
-                         const std::filesystem::path& plot_folder) {
-  if (!plot_folder.empty()) {
-    std::error_code error;
-    std::filesystem::create_directories(plot_folder, error);
-    if (error) throw Failure("cannot make " + plot_folder.string() + ": " + error.message());
-    for (const Plot& plot : kPlots) plots_.emplace_back(plot_folder / plot.file_name);
-  }
-  if (!page.empty()) page_.emplace(page);
-}
-
-void ReportFiles::write(const Findings& findings, const Subject& subject) {
-  for (size_t i = 0; i < plots_.size(); ++i) fill(plots_[i], kPlots[i].draw(findings));
-  if (page_) fill(*page_, html_page(findings, subject));
-  for (OutputFile& plot : plots_) plot.commit();
-  if (page_) page_->commit();
 }
 
 }  // namespace shears

@@ -1,10 +1,8 @@
 #include "tools/lab/calibrate/calibration.h"
 
 #include <algorithm>
-#include <numeric>
 #include <random>
 
-#include "tools/lab/calibrate/error_meter.h"
 #include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/prediction.h"
 #include "tools/lab/measure/sample.h"
@@ -32,7 +30,7 @@ struct HeadTrial {
 class ActivationPatcher final : public Probe {
  public:
   ActivationPatcher(const Workbench& bench, const CacheOptions& cache)
-      : bench_(bench), shadow_(bench.shape, with_cache(bench.options, cache)) {}
+      : bench_(bench), shadow_(bench.shape, bench.options, cache) {}
 
   // Calls `use(prediction)` for each token after the first quarter.
   template <class Use>
@@ -50,11 +48,6 @@ class ActivationPatcher final : public Probe {
   }
 
  private:
-  static EngineOptions with_cache(EngineOptions options, const CacheOptions& cache) {
-    options.cache = cache;
-    return options;
-  }
-
   void look(Worker& worker, const LayerInput& input) override {
     if (input.layer == 0 || input.layer == heads_.layer) shadow_.attend(worker, input);
   }
@@ -200,6 +193,17 @@ ErrorTable measure(const Workbench& bench, std::span<const CacheOptions> caches,
   return table;
 }
 
+constexpr std::string_view kOpenings[kOwnTexts] = {
+    "Chapter 1\n\nThe letter came on a Tuesday, and",
+    "A history of the river and its towns\n\n",
+    "# User guide\n\nThis manual explains how to",
+    "\"You knew her, then?\" the inspector asked.",
+    "import os\nimport sys\n\n\nclass",
+    "Abstract\n\nWe report a study of",
+    "The council met on Monday to decide whether",
+    "When I was twelve my family moved to",
+};
+
 }  // namespace
 
 ProfileData calibrate(const Workbench& bench, size_t longest, size_t max_trials) {
@@ -226,21 +230,6 @@ ProfileData calibrate(const Workbench& bench, size_t longest, size_t max_trials)
   }
   return data;
 }
-
-namespace {
-
-constexpr std::string_view kOpenings[kOwnTexts] = {
-    "Chapter 1\n\nThe letter came on a Tuesday, and",
-    "A history of the river and its towns\n\n",
-    "# User guide\n\nThis manual explains how to",
-    "\"You knew her, then?\" the inspector asked.",
-    "import os\nimport sys\n\n\nclass",
-    "Abstract\n\nWe report a study of",
-    "The council met on Monday to decide whether",
-    "When I was twelve my family moved to",
-};
-
-}  // namespace
 
 void add_quotations(std::span<Token> text) {
   std::minstd_rand random;

@@ -27,13 +27,11 @@ inline CacheOptions exact_slots(size_t budget) {
   return {.budget = budget, .key_type = SlotType::f16, .value_type = SlotType::f16};
 }
 
-// Text that a model writes itself, to calibrate on where there is no other.
-
 // How many texts are written at once, which takes as many conversations.
 inline constexpr size_t kOwnTexts = 8;
 
-// The engine's conversations each write their share of `tokens`, from an opening of their own, and
-// the results are joined. One model always writes the same.
+// A text to calibrate on where there is no other. The engine's conversations each write their share
+// of `tokens` from an opening of their own, and these are joined. One model always writes the same.
 std::vector<Token> write_own_text(Engine& engine, size_t tokens);
 
 inline constexpr size_t kQuotationPeriod = 64;

@@ -54,10 +54,7 @@ std::vector<Text> read_texts(std::list<TextInput>& inputs, Engine& engine, size_
   std::vector<Text> texts;
   for (TextInput& input : inputs) {
     const size_t size = texts.emplace_back(read_tokens(input, engine, horizon)).size();
-    if (size < min) {
-      throw Failure(input.name() + " gives " + std::to_string(size) + " tokens; this needs " +
-                    std::to_string(min));
-    }
+    require_tokens(input.name(), size, min);
     if (size < horizon) {
       horizon = std::bit_floor(size);
       note("%s has %zu tokens, so the longest horizon is %zu", input.name().c_str(), size, horizon);

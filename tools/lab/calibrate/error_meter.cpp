@@ -1,12 +1,10 @@
 #include "tools/lab/calibrate/error_meter.h"
 
-#include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "runtime/base/checked.h"
 #include "tools/support/program/failure.h"
-#include "tools/support/program/interrupt.h"
 
 namespace shears {
 namespace {
@@ -79,11 +77,7 @@ ErrorMeter::ErrorMeter(const Shape& shape, const OutputMetric& metric, const Eng
                                  std::vector<float>(options.chunk * metric.stride())}),
       inverse_lengths_(options.chunk),
       sums_(caches.size(), std::vector<double>(shape.layers * shape.kv_heads)) {
-  EngineOptions lossy = options;
-  for (const CacheOptions& cache : caches) {
-    lossy.cache = cache;
-    shadows_.emplace_back(shape, lossy);
-  }
+  for (const CacheOptions& cache : caches) shadows_.emplace_back(shape, options, cache);
 }
 
 void ErrorMeter::read(Engine& engine, std::span<const Token> text, size_t first_scored,

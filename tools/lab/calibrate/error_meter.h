@@ -16,12 +16,10 @@
 
 namespace shears {
 
-// Has an engine's first conversation read a text from the start, a chunk at a time.
-
 using Text = std::vector<Token>;
 
-// Calls `forward(run, scored)` for each chunk. None straddles `first_scored`, and none asks for
-// logits.
+// Has the first conversation read `text` from the start, by a call of `forward(run, scored)` for
+// each chunk. None straddles `first_scored`, and none asks for logits.
 template <class Forward>
 void for_each_chunk(Engine& engine, std::span<const Token> text, size_t first_scored,
                     Forward forward) {
@@ -37,7 +35,6 @@ void for_each_chunk(Engine& engine, std::span<const Token> text, size_t first_sc
 }
 
 // How large a change in one KV head's attention is, once it has reached the residual stream.
-
 // With W the head's columns of the output projection, the squared length of W x is x' (W'W) x. That
 // matrix is as small as the head, so no change has to be multiplied out to the model's width.
 class OutputMetric {

@@ -3,7 +3,6 @@
 #include <cstdio>
 #include <memory>
 
-#include "runtime/base/status.h"
 #include "tools/lab/commands.h"
 #include "tools/lab/eval/report.h"
 #include "tools/lab/measure/loaded_engine.h"

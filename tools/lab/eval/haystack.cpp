@@ -7,7 +7,6 @@
 #include "runtime/base/utf8.h"
 #include "tools/lab/eval/tasks.h"
 #include "tools/support/files/characters.h"
-#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {
@@ -59,6 +58,9 @@ Fact make_fact(const FactKind& kind, std::string_view subject, const std::string
   return {statement, "What is the " + topic + "?", answer};
 }
 
+// How far a cut may move to find a better break, in tokens.
+constexpr size_t kBreakSearch = 64;
+
 }  // namespace
 
 bool Fact::is_in(std::string_view reply) const {
@@ -78,13 +80,6 @@ std::vector<Fact> draw_facts(const FactKind& kind, size_t count, Draws& draws) {
   return facts;
 }
 
-namespace {
-
-// How far a cut may move to find a better break, in tokens.
-constexpr size_t kBreakSearch = 64;
-
-}  // namespace
-
 Haystack::Haystack(TextCoder& coder, TextInput& book) : coder_(coder), name_(book.name()) {
   std::string all;
   for (std::string_view piece; !(piece = read_within_limit(book)).empty();) all += piece;
@@ -94,12 +89,6 @@ Haystack::Haystack(TextCoder& coder, TextInput& book) : coder_(coder), name_(boo
     text_ += coder.tokenizer().piece(token);
   }
   offsets_.push_back(text_.size());
-}
-
-void Haystack::require(size_t length) const {
-  if (length <= tokens()) return;
-  throw Failure(name_ + " gives " + std::to_string(tokens()) + " tokens; this needs " +
-                std::to_string(length));
 }
 
 RecallCase Haystack::make_case(const CaseSpec& spec, Draws draws) const {

@@ -9,13 +9,12 @@
 #include <vector>
 
 #include "tools/lab/eval/statistics.h"
+#include "tools/lab/measure/sample.h"
 #include "tools/lab/measure/text_coder.h"
 #include "tools/support/files/text_input.h"
 #include "tools/support/program/limits.h"
 
 namespace shears {
-
-// The facts that a test of recall plants in a text, and the questions that ask for them.
 
 struct Fact {
   std::string sentence;
@@ -57,7 +56,7 @@ class Haystack {
   Haystack(TextCoder& coder, TextInput& book);
 
   // Throws Failure unless the book has so many tokens.
-  void require(size_t length) const;
+  void require(size_t length) const { require_tokens(name_, tokens(), length); }
 
   // Cuts fall between words, so the document may be a few tokens off its length. It throws Failure
   // if the book is shorter than that, or the facts are longer.

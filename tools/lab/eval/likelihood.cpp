@@ -29,6 +29,31 @@ ChoicePrompt::Branch encode_choice(TextCoder& coder, const std::string& examples
   return {std::move(tokens), first_scored};
 }
 
+void prefill(Engine& engine, Sequence& conversation, std::span<const Token> tokens) {
+  while (!tokens.empty()) {
+    throw_if_interrupted();
+    const Run run{&conversation, tokens.first(std::min(tokens.size(), engine.chunk())),
+                  Logits::none};
+    check(engine.forward({&run, 1}));
+    tokens = tokens.subspan(run.tokens.size());
+  }
+}
+
+// As much of what the branches have left as fits in a chunk. Their last tokens predict nothing.
+std::vector<Run> next_runs(Engine& engine, const ChoicePrompt& prompt) {
+  std::vector<Run> runs;
+  size_t room = engine.chunk();
+  for (size_t i = 0; i < prompt.branches.size(); ++i) {
+    Sequence& conversation = engine.sequences()[i];
+    const auto read = static_cast<size_t>(conversation.cache().position()) - prompt.prefix.size();
+    const std::span left = std::span(prompt.branches[i].tokens).subspan(read);
+    const size_t count = std::min(left.size() - 1, room);
+    if (count > 0) runs.push_back({&conversation, left.first(count), Logits::all});
+    room -= count;
+  }
+  return runs;
+}
+
 }  // namespace
 
 std::string draw_examples(std::span<const Item> items, size_t index, size_t shots, uint64_t seed) {
@@ -67,35 +92,6 @@ ChoicePrompt encode_prompt(TextCoder& coder, const std::string& examples, const 
   }
   return prompt;
 }
-
-namespace {
-
-void prefill(Engine& engine, Sequence& conversation, std::span<const Token> tokens) {
-  while (!tokens.empty()) {
-    throw_if_interrupted();
-    const Run run{&conversation, tokens.first(std::min(tokens.size(), engine.chunk())),
-                  Logits::none};
-    check(engine.forward({&run, 1}));
-    tokens = tokens.subspan(run.tokens.size());
-  }
-}
-
-// As much of what the branches have left as fits in a chunk. Their last tokens predict nothing.
-std::vector<Run> next_runs(Engine& engine, const ChoicePrompt& prompt) {
-  std::vector<Run> runs;
-  size_t room = engine.chunk();
-  for (size_t i = 0; i < prompt.branches.size(); ++i) {
-    Sequence& conversation = engine.sequences()[i];
-    const auto read = static_cast<size_t>(conversation.cache().position()) - prompt.prefix.size();
-    const std::span left = std::span(prompt.branches[i].tokens).subspan(read);
-    const size_t count = std::min(left.size() - 1, room);
-    if (count > 0) runs.push_back({&conversation, left.first(count), Logits::all});
-    room -= count;
-  }
-  return runs;
-}
-
-}  // namespace
 
 std::vector<double> log_likelihoods(Engine& engine, const ChoicePrompt& prompt, size_t keep) {
   const std::span conversations = engine.sequences().first(prompt.branches.size());

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "tools/lab/eval/haystack.h"
 #include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/sample.h"
 #include "tools/support/engine/scheduler.h"
@@ -13,11 +12,6 @@ namespace shears {
 namespace {
 
 constexpr size_t kReplyTokens = 24;
-
-struct RecallTrial {
-  Fact fact;
-  Request request;
-};
 
 struct ReplyCollector final : Sink {
   bool on_text(std::string_view piece) override {
@@ -38,38 +32,39 @@ Request request_for(const RecallCase& made, bool raw, bool in_passing) {
   return request;
 }
 
-Answer ask(Scheduler& scheduler, const RecallTrial& trial, size_t keep) {
+Answer ask(Scheduler& scheduler, const Request& request, const Fact& fact, size_t keep) {
   shears_conversation* conversation = scheduler.slots()[0].conversation();
   call(shears_clear, conversation);
   check(attempt(shears_pin, conversation, keep), "--keep");
   const shears_statistics before = statistics_of(conversation);
   ReplyCollector reply;
-  scheduler.run(trial.request, reply);
+  scheduler.run(request, reply);
   throw_if_interrupted();
   const shears_statistics after = statistics_of(conversation);
-  return {reply.text, trial.fact.is_in(reply.text), after.prompt_tokens - before.prompt_tokens,
+  return {reply.text, fact.is_in(reply.text), after.prompt_tokens - before.prompt_tokens,
           after.prompt_seconds - before.prompt_seconds};
 }
 
 std::vector<Answer> ask_all(const Setting& setting, const EngineOptions& options,
-                            std::span<const RecallTrial> trials, const std::string& title) {
+                            std::span<const Request> requests, std::span<const Fact> facts,
+                            const std::string& title) {
   const LoadedEngine engine(setting.model, options);
   Scheduler scheduler(engine.handle());
   Progress progress;
   std::vector<Answer> replies;
-  for (const RecallTrial& trial : trials) {
-    replies.push_back(ask(scheduler, trial, setting.keep_under(options.cache)));
-    progress.show(replies.size(), trials.size(), "%s: %zu of %zu cases", title.c_str(),
-                  replies.size(), trials.size());
+  for (size_t i = 0; i < requests.size(); ++i) {
+    replies.push_back(ask(scheduler, requests[i], facts[i], setting.keep_under(options.cache)));
+    progress.show(i + 1, requests.size(), "%s: %zu of %zu cases", title.c_str(), i + 1,
+                  requests.size());
   }
   return replies;
 }
 
 // With room for the longest question.
-EngineOptions options_for(const Setting& setting, std::span<const RecallTrial> trials) {
+EngineOptions options_for(const Setting& setting, std::span<const Request> requests) {
   std::optional<EngineOptions> widest;
-  for (const RecallTrial& trial : trials) {
-    const Needs needs{.turns = {.reasoning = false}, .questions = trial.request.steering};
+  for (const Request& request : requests) {
+    const Needs needs{.turns = {.reasoning = false}, .questions = request.steering};
     const EngineOptions options = resolved_options(setting.flags, setting.model, needs);
     if (!widest || options.question_tokens > widest->question_tokens) widest = options;
   }
@@ -81,7 +76,7 @@ RecallRow run_row(const Setting& setting, const Haystack& haystack, const Recall
   const Shape& shape = setting.model.shape();
   RecallRow row{.kind = &kind, .length = length, .full_kv_bytes = full_kv_bytes(shape, length)};
   const bool raw = TurnStyle().is_raw(to_handle(setting.model));
-  std::vector<RecallTrial> trials;
+  std::vector<Request> requests;
   for (size_t i = 0; i < given.cases; ++i) {
     throw_if_interrupted();
     const double depth = (static_cast<double>(i) + 0.5) / static_cast<double>(given.cases);
@@ -89,22 +84,22 @@ RecallRow run_row(const Setting& setting, const Haystack& haystack, const Recall
         haystack.make_case({&kind, length, depth, given.distractors}, {setting.seed, i});
     row.depths.push_back(depth);
     row.facts.push_back(made.fact);
-    trials.push_back({made.fact, request_for(made, raw, given.in_passing)});
+    requests.push_back(request_for(made, raw, given.in_passing));
   }
 
-  EngineOptions options = options_for(setting, trials);
+  EngineOptions options = options_for(setting, requests);
   const SharedCache shared = share_of(shape, options.cache, setting.share, length);
   options.cache = shared.options;
   row.size = size_of(shape, options.cache);
   row.raised = shared.raised;
   const std::string title = std::string(kind.name) + " in " + std::to_string(length) + " tokens";
-  row.replies = ask_all(setting, options, trials, title);
+  row.replies = ask_all(setting, options, requests, row.facts, title);
 
   const uint64_t tokens =
       std::ranges::max(row.replies, {}, &Answer::prompt_tokens).prompt_tokens + kReplyTokens;
   if (!given.no_full && tokens <= shape.trained_context) {
     options.cache = full_cache(static_cast<size_t>(tokens));
-    row.full_replies = ask_all(setting, options, trials, title + ", full cache");
+    row.full_replies = ask_all(setting, options, requests, row.facts, title + ", full cache");
   }
   return row;
 }

@@ -12,7 +12,6 @@
 namespace shears {
 
 // Seeded draws that are the same on every machine, as those of <random> are not.
-
 // Each `stream` of a seed is independent, so a case stays the same however many others are run.
 class Draws {
  public:
@@ -34,13 +33,12 @@ class Draws {
   Random random_;
 };
 
-// Compares two caches that answered the same items.
-
 struct Interval {
   double low;
   double high;
 };
 
+// Compares two caches that answered the same items.
 class PairedScore {
  public:
   // The choices made under the budget and with the full cache, and the right one.

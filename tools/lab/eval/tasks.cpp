@@ -6,20 +6,19 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <optional>
-#include <string>
-#include <string_view>
 #include <utility>
 
 #include "tools/support/files/characters.h"
 #include "tools/support/files/json.h"
-#include "tools/support/files/text_input.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
-#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {
+
+[[noreturn]] void refuse_length(const std::string& what, size_t limit) {
+  throw Failure(what + " is longer than the limit of " + SizeText(limit).c_str());
+}
 
 // A data set's file, read as lines or as JSON records, each of which can name its place.
 // It holds one line or record at a time. Each function throws Failure past a limit.
@@ -31,27 +30,104 @@ class TaskFile {
   };
 
   // It takes any encoding that TextInput does, and refuses an empty file.
-  explicit TaskFile(const std::string& path);
+  explicit TaskFile(const std::string& path) : input_(path) {
+    skip_blanks();
+    if (peek() == kEnd) throw Failure(name() + " is empty");
+    is_json_ = peek() == '{' || peek() == '[';
+  }
 
   const std::string& name() const { return input_.name(); }
   bool is_json() const { return is_json_; }
 
   // The next that is not blank.
-  std::optional<Line> next_line();
+  std::optional<Line> next_line() {
+    if (skip(kEnd)) return std::nullopt;
+    Line line{place(), ""};
+    while (peek() != kEnd && peek() != '\n') take_into(line);
+    return line;
+  }
+
   // The next object, alone or in an array, on one line or on several. There is at least one.
-  std::optional<JsonValue> next_record();
+  std::optional<JsonValue> next_record() {
+    in_array_ = in_array_ || skip('[');
+    skip(',');
+    in_array_ = in_array_ && !skip(']');
+    if (skip(kEnd)) {
+      if (in_array_) throw Failure(name() + " is cut off: its array has no end");
+      if (records_ == 0) throw Failure(name() + " has no items");
+      return std::nullopt;
+    }
+    ++records_;
+    if (peek() != '{') {
+      const Line line = *next_line();
+      throw Failure(line.place + ": found '" + Printable(line.text).c_str() +
+                    "'; expected a JSON object");
+    }
+    constexpr std::string_view kParserPlace = "parse error at line ";
+    const size_t first_line = line_number_;
+    const Line object = read_object();
+    try {
+      return JsonValue::parse(object.text, object.place);
+    } catch (const Failure& failure) {
+      // The parser counts lines from the start of the record, and the user from that of the file.
+      const char* detail = std::strstr(failure.what() + object.place.size(), kParserPlace.data());
+      if (detail == nullptr) throw;
+      char* rest = nullptr;
+      size_t line = first_line - 1 + std::strtoul(detail + kParserPlace.size(), &rest, 10);
+      if (std::string_view(rest).starts_with(", column 0")) --line;  // It stopped at a line's end.
+      throw Failure(name() + ":" + std::to_string(line) + ": this is not valid JSON, in record " +
+                    std::to_string(records_) + std::strchr(rest, ':'));
+    }
+  }
 
  private:
   static constexpr char kEnd = '\0';  // No text holds it.
 
-  char peek();
-  char take();
-  void take_into(Line& line);
+  char peek() {
+    if (piece_.empty()) piece_ = read_within_limit(input_);
+    return piece_.empty() ? kEnd : piece_.front();
+  }
+
+  char take() {
+    const char byte = peek();
+    if (byte != kEnd) piece_.remove_prefix(1);
+    if (byte == '\n') ++line_number_;
+    return byte;
+  }
+
+  void take_into(Line& line) {
+    if (line.text.size() == limits::kItemBytes) {
+      refuse_length(line.place + ": this item", limits::kItemBytes);
+    }
+    if (peek() != kEnd) line.text += take();
+  }
+
   // Passes over white space, and then over `wanted` if that follows.
-  bool skip(char wanted);
-  void skip_blanks();
+  bool skip(char wanted) {
+    skip_blanks();
+    return peek() == wanted && take() == wanted;
+  }
+
+  void skip_blanks() {
+    while (kAsciiSpaces.find(peek()) != std::string_view::npos) take();
+  }
+
   std::string place() const { return name() + ":" + std::to_string(line_number_); }
-  Line read_object();
+
+  // It only finds the end: the parser says what is wrong on the way there.
+  Line read_object() {
+    Line object{place(), ""};
+    bool in_string = false;
+    for (int depth = 0; peek() != kEnd && (depth > 0 || object.text.empty());) {
+      const char byte = peek();
+      take_into(object);
+      if (byte == '"') in_string = !in_string;
+      if (in_string && byte == '\n') break;
+      if (in_string && byte == '\\') take_into(object);
+      if (!in_string) depth += (byte == '{' ? 1 : 0) - (byte == '}' ? 1 : 0);
+    }
+    return object;
+  }
 
   TextInput input_;
   std::string_view piece_;
@@ -60,98 +136,6 @@ class TaskFile {
   bool is_json_ = false;
   bool in_array_ = false;
 };
-
-[[noreturn]] void refuse_length(const std::string& what, size_t limit) {
-  throw Failure(what + " is longer than the limit of " + SizeText(limit).c_str());
-}
-
-TaskFile::TaskFile(const std::string& path) : input_(path) {
-  skip_blanks();
-  if (peek() == kEnd) throw Failure(name() + " is empty");
-  is_json_ = peek() == '{' || peek() == '[';
-}
-
-char TaskFile::peek() {
-  if (piece_.empty()) piece_ = read_within_limit(input_);
-  return piece_.empty() ? kEnd : piece_.front();
-}
-
-char TaskFile::take() {
-  const char byte = peek();
-  if (byte != kEnd) piece_.remove_prefix(1);
-  if (byte == '\n') ++line_number_;
-  return byte;
-}
-
-void TaskFile::take_into(Line& line) {
-  if (line.text.size() == limits::kItemBytes) {
-    refuse_length(line.place + ": this item", limits::kItemBytes);
-  }
-  if (peek() != kEnd) line.text += take();
-}
-
-void TaskFile::skip_blanks() {
-  while (kAsciiSpaces.find(peek()) != std::string_view::npos) take();
-}
-
-bool TaskFile::skip(char wanted) {
-  skip_blanks();
-  return peek() == wanted && take() == wanted;
-}
-
-std::optional<TaskFile::Line> TaskFile::next_line() {
-  if (skip(kEnd)) return std::nullopt;
-  Line line{place(), ""};
-  while (peek() != kEnd && peek() != '\n') take_into(line);
-  return line;
-}
-
-// It only finds the end: the parser says what is wrong on the way there.
-TaskFile::Line TaskFile::read_object() {
-  Line object{place(), ""};
-  bool in_string = false;
-  for (int depth = 0; peek() != kEnd && (depth > 0 || object.text.empty());) {
-    const char byte = peek();
-    take_into(object);
-    if (byte == '"') in_string = !in_string;
-    if (in_string && byte == '\n') break;
-    if (in_string && byte == '\\') take_into(object);
-    if (!in_string) depth += (byte == '{' ? 1 : 0) - (byte == '}' ? 1 : 0);
-  }
-  return object;
-}
-
-std::optional<JsonValue> TaskFile::next_record() {
-  in_array_ = in_array_ || skip('[');
-  skip(',');
-  in_array_ = in_array_ && !skip(']');
-  if (skip(kEnd)) {
-    if (in_array_) throw Failure(name() + " is cut off: its array has no end");
-    if (records_ == 0) throw Failure(name() + " has no items");
-    return std::nullopt;
-  }
-  ++records_;
-  if (peek() != '{') {
-    const Line line = *next_line();
-    throw Failure(line.place + ": found '" + Printable(line.text).c_str() +
-                  "'; expected a JSON object");
-  }
-  constexpr std::string_view kParserPlace = "parse error at line ";
-  const size_t first_line = line_number_;
-  const Line object = read_object();
-  try {
-    return JsonValue::parse(object.text, object.place);
-  } catch (const Failure& failure) {
-    // The parser counts lines from the start of the record, and the user from that of the file.
-    const char* detail = std::strstr(failure.what() + object.place.size(), kParserPlace.data());
-    if (detail == nullptr) throw;
-    char* rest = nullptr;
-    size_t line = first_line - 1 + std::strtoul(detail + kParserPlace.size(), &rest, 10);
-    if (std::string_view(rest).starts_with(", column 0")) --line;  // It stopped at a line's end.
-    throw Failure(name() + ":" + std::to_string(line) + ": this is not valid JSON, in record " +
-                  std::to_string(records_) + std::strchr(rest, ':'));
-  }
-}
 
 using Texts = std::vector<std::string>;
 constexpr size_t kNowhere = std::string::npos;

@@ -23,6 +23,12 @@ std::vector<Token> read_tokens(TextInput& input, Engine& engine, size_t max) {
   return tokens;
 }
 
+void require_tokens(const std::string& name, size_t tokens, size_t needed) {
+  if (tokens >= needed) return;
+  throw Failure(name + " gives " + std::to_string(tokens) + " tokens; this needs " +
+                std::to_string(needed));
+}
+
 void SampleFlags::declare(Flags& flags) {
   flags.text("-f,--file", "FILE", file, "The text; - is standard input");
   flags.count("--skip-bytes", skip_bytes, 0, SIZE_MAX, "Start this far into the file");
@@ -45,9 +51,8 @@ void SampleFlags::fit_to(uint64_t positions) {
 
 std::vector<Token> SampleFlags::read(Engine& engine, size_t min) {
   std::vector<Token> sample = read_tokens(*input, engine, max());
-  if (sample.size() >= tokens.value_or(min)) return sample;
-  throw Failure(input->name() + " gives " + std::to_string(sample.size()) + " tokens; this needs " +
-                std::to_string(tokens.value_or(min)));
+  require_tokens(input->name(), sample.size(), tokens.value_or(min));
+  return sample;
 }
 
 CacheOptions full_cache(size_t tokens) {
@@ -66,15 +71,10 @@ uint64_t full_kv_bytes(const Shape& shape, size_t tokens) {
   return kKeyAndValueBytes * shape.head_size * shape.kv_heads * slots;
 }
 
-namespace {
-
-uint64_t part_of(uint64_t whole, float share) {
-  return static_cast<uint64_t>(std::llround(static_cast<double>(whole) * share));
-}
-
-}  // namespace
-
 SharedCache share_of(const Shape& shape, const CacheOptions& options, Share share, size_t tokens) {
+  const auto part_of = [](uint64_t whole, float part) {
+    return static_cast<uint64_t>(std::llround(static_cast<double>(whole) * part));
+  };
   SharedCache shared{options};
   if (share.slots > 0) {
     const auto slots = static_cast<size_t>(part_of(tokens, share.slots));

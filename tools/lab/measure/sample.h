@@ -17,6 +17,9 @@ namespace shears {
 // The first `max` tokens, or all if there are fewer, after BOS if the model has one.
 std::vector<Token> read_tokens(TextInput& input, Engine& engine, size_t max);
 
+// Throws Failure unless the text of that name, which has `tokens`, has `needed`.
+void require_tokens(const std::string& name, size_t tokens, size_t needed);
+
 struct SampleFlags {
   void declare(Flags& flags);
   // Opens the file, so that a mistake shows before a model is loaded.
@@ -40,9 +43,7 @@ CacheOptions full_cache(size_t tokens);
 // Its keys and values alone, within the model's own windows.
 uint64_t full_kv_bytes(const Shape& shape, size_t tokens);
 
-// A budget as a share of a text, and what a cache really takes of the text's full one.
-
-// Each bound is unset at 0, and holds beside those that the options already have.
+// A budget as a share of a text. Each bound is unset at 0, and holds beside those of the options.
 struct Share {
   float slots = 0;     // Of the text's tokens.
   float kv_bytes = 0;  // Of its keys and values as f16.

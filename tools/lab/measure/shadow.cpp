@@ -6,10 +6,10 @@
 
 namespace shears {
 
-Shadow::Shadow(const Shape& shape, const EngineOptions& options)
+Shadow::Shadow(const Shape& shape, const EngineOptions& options, const CacheOptions& cache)
     : kernels_(*options.kernels),
       shape_(shape),
-      budget_(unwrap(Budget::split(shape, options.cache))),
+      budget_(unwrap(Budget::split(shape, cache))),
       cache_(shape, budget_),
       attention_(shape, budget_, options),
       copy_(shape, options.chunk) {

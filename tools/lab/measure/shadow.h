@@ -13,8 +13,8 @@ namespace shears {
 
 class Shadow {
  public:
-  // `options` are the engine's, but for the cache. It throws Failure if the budget is refused.
-  Shadow(const Shape& shape, const EngineOptions& options);
+  // `options` are the engine's. It throws Failure if the budget of `cache` is refused.
+  Shadow(const Shape& shape, const EngineOptions& options, const CacheOptions& cache);
 
   // Call it from Probe::look, in passes of one run: for the first layer, and any others. Row r of
   // the result is [query head][head_size], and is valid until the next call.

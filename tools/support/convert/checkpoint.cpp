@@ -164,7 +164,7 @@ void StoredTensor::refuse(const std::string& complaint) const {
   file->refuse(Printable(name).c_str() + (" " + complaint));
 }
 
-std::vector<StoredTensor> read_safetensors(const std::filesystem::path& path,
+std::vector<StoredTensor> read_safetensors(const fs::path& path,
                                            bool (*wanted)(const std::string& name)) {
   const auto file = std::make_shared<const InputFile>(path);
   const std::string text = read_header(*file);

@@ -9,8 +9,6 @@
 #include <utility>
 
 #include "models/architectures.h"
-#include "runtime/model/shape.h"
-#include "tools/support/files/json.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {
@@ -60,8 +58,6 @@ class ConfigFields {
   JsonValue json_;
   std::span<const ConfigDefault> defaults_;
 };
-
-// Reads from a config.json how each layer treats positions: its RoPE and its sliding window.
 
 // Slow pairs of channels are slowed by the whole factor, fast ones not at all, and those between
 // by a share.

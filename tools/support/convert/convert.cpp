@@ -1,7 +1,6 @@
 #include "tools/support/convert/convert.h"
 
 #include <cmath>
-#include <string>
 #include <vector>
 
 #include "runtime/base/pages.h"
@@ -21,8 +20,6 @@
 
 namespace shears {
 namespace {
-
-// Turns the tensors of a checkpoint into those of a GGUF file.
 
 // It is called for each row of the GGUF tensor, in order.
 using RowReader = std::function<void(size_t row, std::span<float> values)>;
@@ -138,11 +135,6 @@ std::vector<TensorSource> take_tensors(Checkpoint checkpoint, const ModelConfig&
   return tensors;
 }
 
-// A folder's name may be any bytes, and GGUF's strings are UTF-8.
-void add_name(Metadata& metadata, const std::string& name) {
-  if (valid_utf8_size(name) == name.size()) metadata["general.name"] = name;
-}
-
 void write_with_progress(const Metadata& metadata, std::span<const TensorSource> tensors,
                          OutputFile& file) {
   Progress progress;
@@ -176,7 +168,10 @@ void convert_folder(const std::filesystem::path& folder, const std::filesystem::
   const ModelConfig config = read_config(config_json);
   Metadata metadata = describe_model(*config.architecture, config.shape, type,
                                      read_tokenizer(folder, config_json, config.shape.vocabulary));
-  add_name(metadata, name.empty() ? std::filesystem::canonical(folder).filename().string() : name);
+  const std::string title =
+      name.empty() ? std::filesystem::canonical(folder).filename().string() : name;
+  // A folder's name may be any bytes, and GGUF's strings are UTF-8.
+  if (valid_utf8_size(title) == title.size()) metadata["general.name"] = title;
   const std::vector<TensorSource> tensors = take_tensors(Checkpoint(folder), config, type);
 
   OutputFile file(output);

@@ -1,7 +1,5 @@
 #include "tools/support/convert/profile_file.h"
 
-#include <algorithm>
-
 #include "runtime/cache/profile.h"
 #include "tools/support/convert/gguf_writer.h"
 #include "tools/support/convert/quantize.h"

@@ -10,22 +10,15 @@
 
 #include "runtime/text/vocabulary.h"
 #include "tools/support/files/input_file.h"
-#include "tools/support/files/json.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {
 namespace {
 
-// Recognises what a tokenizer.json does to a text before it merges.
-struct TokenizerKind {
-  std::string pre_tokenizer;  // The value of tokenizer.ggml.pre.
-  bool sentence_piece = false;
-  bool add_space = false;
-};
-
+// What a tokenizer.json does to a text before it merges.
 struct KnownSteps {
-  const char* steps;  // As describe_steps() spells them.
-  const char* pre_tokenizer;
+  const char* steps;          // As describe_steps() spells them.
+  const char* pre_tokenizer;  // The value of tokenizer.ggml.pre.
   bool add_space = false;
 };
 
@@ -97,7 +90,7 @@ std::string describe_steps(const JsonValue& tokenizer) {
 }
 
 // Throws a Failure unless Shears has the same steps.
-TokenizerKind recognise_tokenizer(const JsonValue& tokenizer) {
+const KnownSteps& recognise_tokenizer(const JsonValue& tokenizer) {
   const JsonValue model = tokenizer["model"];
   model["type"].require(R"("BPE")", "tokenizers other than BPE");
   model["dropout"].require("0", "BPE dropout");
@@ -106,8 +99,7 @@ TokenizerKind recognise_tokenizer(const JsonValue& tokenizer) {
 
   const std::string steps = describe_steps(tokenizer);
   for (const KnownSteps& known : kKnownSteps) {
-    if (steps != known.steps) continue;
-    return {known.pre_tokenizer, model["byte_fallback"].boolean(false), known.add_space};
+    if (steps == known.steps) return known;
   }
   throw Failure(tokenizer.source() + ": its steps are '" + Printable(steps).c_str() +
                 "'; Shears has those of GPT-2, SmolLM, Llama 2 and 3, Mistral, Qwen and Gemma");
@@ -180,7 +172,7 @@ void turn_merges_into_scores(VocabularySpec& vocabulary) {
 }
 
 void read_tokenizer_json(const JsonValue& tokenizer, VocabularySpec& vocabulary) {
-  const TokenizerKind kind = recognise_tokenizer(tokenizer);
+  const KnownSteps& kind = recognise_tokenizer(tokenizer);
   vocabulary.pre_tokenizer = kind.pre_tokenizer;
   vocabulary.add_space = kind.add_space;
   read_tokens(tokenizer["model"]["vocab"], vocabulary);
@@ -188,7 +180,7 @@ void read_tokenizer_json(const JsonValue& tokenizer, VocabularySpec& vocabulary)
   for (const JsonValue& merge : tokenizer["model"]["merges"].elements(limits::kMerges)) {
     vocabulary.merges.push_back(read_merge(merge));
   }
-  if (kind.sentence_piece) turn_merges_into_scores(vocabulary);
+  if (tokenizer["model"]["byte_fallback"].boolean(false)) turn_merges_into_scores(vocabulary);
 }
 
 // These two files say nothing of how words are cut, so they serve only for GPT-2's own tokenizer.

@@ -2,9 +2,7 @@
 
 #include <openssl/evp.h>
 
-#include <array>
 #include <fstream>
-#include <memory>
 #include <vector>
 
 #include "tools/support/program/console.h"

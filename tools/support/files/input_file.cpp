@@ -9,7 +9,6 @@
 
 #include "runtime/model/gguf.h"
 #include "tools/support/files/text_input.h"
-#include "tools/support/program/failure.h"
 #include "tools/support/program/limits.h"
 
 namespace shears {

@@ -7,7 +7,6 @@
 #include "tools/support/files/characters.h"
 #include "tools/support/files/input_file.h"
 #include "tools/support/program/failure.h"
-#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {

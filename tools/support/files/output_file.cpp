@@ -5,7 +5,6 @@
 #include "runtime/base/mapped_file.h"
 #include "runtime/cache/profile.h"
 #include "runtime/model/gguf.h"
-#include "tools/support/program/failure.h"
 
 namespace shears {
 namespace {

@@ -5,16 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cinttypes>
 #include <cstring>
-#include <string>
 #include <utility>
 
-#include "runtime/base/utf8.h"
 #include "tools/support/program/console.h"
-#include "tools/support/program/failure.h"
 #include "tools/support/program/interrupt.h"
 
 namespace shears {

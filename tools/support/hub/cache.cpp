@@ -13,9 +13,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
-#include <functional>
 #include <new>
-#include <string>
 #include <utility>
 
 #include "runtime/base/hash.h"

@@ -6,11 +6,9 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
-#include <filesystem>
 #include <fstream>
 #include <map>
 #include <set>
-#include <string>
 #include <utility>
 
 #include "runtime/model/gguf.h"
@@ -28,41 +26,10 @@
 namespace shears {
 namespace {
 
-// One revision of a model's repository on the hub: its files, and checked downloads of them.
 struct RemoteFile {
   uint64_t size = 0;
   std::string hash;
   HashKind hash_kind = HashKind::git_blob;
-};
-
-class Repository {
- public:
-  // Lists the newest revision of `name`, "owner/name". Every download is of that revision.
-  explicit Repository(std::string name);
-
-  const std::string& name() const { return name_; }
-  const std::string& commit() const { return commit_; }
-  // By path. Any file whose path is not safe is left out.
-  const std::map<std::string, RemoteFile>& files() const { return files_; }
-
-  // Makes `target` the listed file `path`, going on from whatever start of it is there. Bytes that
-  // fail the hash check are deleted.
-  void download(const std::string& path, const std::filesystem::path& target);
-
- private:
-  struct Answer {
-    std::string text;
-    Headers headers;
-  };
-
-  Answer ask(const std::string& path);
-  void list_files();
-  void append_missing(const std::string& path, const std::filesystem::path& target);
-
-  std::string name_;
-  HubConnection connection_;
-  std::string commit_;
-  std::map<std::string, RemoteFile> files_;
 };
 
 namespace fs = std::filesystem;
@@ -131,79 +98,103 @@ void require_space(const fs::path& folder, uint64_t bytes) {
                 "\nMake room and try again: the download will go on from where it stopped.");
 }
 
-Repository::Repository(std::string name) : name_(std::move(name)) {
-  commit_ = parse_answer(ask("/revision/main").text)["sha"].string();
-  if (!is_commit(commit_))
-    refuse_answer(std::string("the commit is ") + Printable(commit_).c_str());
-  list_files();
-}
-
-Repository::Answer Repository::ask(const std::string& path) {
-  Answer answer;
-  const auto restart = [&] {
-    answer.text.clear();
-    return 0;
-  };
-  const auto append = [&](std::string_view bytes) {
-    if (answer.text.append(bytes).size() > limits::kHubAnswerBytes) refuse_answer("it is too long");
-  };
-  answer.headers = connection_.get("/api/models/" + name_ + path, {restart, append});
-  return answer;
-}
-
-void Repository::list_files() {
-  std::string query = "?recursive=true";
-  for (size_t page = 0; !query.empty(); ++page) {
-    if (page == limits::kHubPages) refuse_answer("its list of files has no end");
-    Answer answer = ask("/tree/" + commit_ + query);
-    for (const JsonValue& entry : parse_answer(answer.text).elements(limits::kHubPageFiles)) {
-      const std::string path = entry["path"].string();
-      if (entry["type"].string() == "file" && is_safe_path(path)) files_[path] = read_entry(entry);
-    }
-    query = next_query(answer.headers["link"]);
+// One revision of a model's repository on the hub: its files, and checked downloads of them.
+class Repository {
+ public:
+  // Lists the newest revision of `name`, "owner/name". Every download is of that revision.
+  explicit Repository(std::string name) : name_(std::move(name)) {
+    commit_ = parse_answer(ask("/revision/main").text)["sha"].string();
+    if (!is_commit(commit_))
+      refuse_answer(std::string("the commit is ") + Printable(commit_).c_str());
+    list_files();
   }
-}
 
-void Repository::append_missing(const std::string& path, const fs::path& target) {
-  const uint64_t size = files_.at(path).size;
-  std::ofstream file(target, std::ios::binary | std::ios::app);
-  if (!file) refuse_write(target);
-  const uint64_t start = fs::file_size(target);
-  if (start >= size) return;
-  require_space(target.parent_path(), size - start);
+  const std::string& name() const { return name_; }
+  const std::string& commit() const { return commit_; }
+  // By path. Any file whose path is not safe is left out.
+  const std::map<std::string, RemoteFile>& files() const { return files_; }
 
-  uint64_t held = start;
-  Progress progress;
-  const Stopwatch watch;
-  const auto append = [&](std::string_view bytes) {
-    if (bytes.size() > size - held) {
-      refuse_answer(path + " goes on past its " + std::to_string(size) + " bytes");
+  // Makes `target` the listed file `path`, going on from whatever start of it is there. Bytes that
+  // fail the hash check are deleted.
+  void download(const std::string& path, const fs::path& target) {
+    const RemoteFile& expected = files_.at(path);
+    std::string hash;
+    for (const bool again : {false, true}) {
+      if (again) warn("%s is damaged; downloading it again", path.c_str());
+      append_missing(path, target);
+      hash = hash_of_file(target, expected.hash_kind);
+      if (hash == expected.hash) return;
+      fs::remove(target);
     }
-    if (!file.write(bytes.data(), std::ssize(bytes)).flush()) refuse_write(target);
-    held += bytes.size();
-    const auto rate = static_cast<uint64_t>(static_cast<double>(held - start) / watch.seconds());
-    progress.show(held, size, "%s of %s, %s/s, %s", SizeText(held).c_str(), SizeText(size).c_str(),
-                  SizeText(rate).c_str(), path.c_str());
-  };
-  connection_.get("/" + name_ + "/resolve/" + commit_ + "/" + url_encoded(path),
-                  {[&] { return held; }, append});
-}
-
-void Repository::download(const std::string& path, const fs::path& target) {
-  const RemoteFile& expected = files_.at(path);
-  std::string hash;
-  for (const bool again : {false, true}) {
-    if (again) warn("%s is damaged; downloading it again", path.c_str());
-    append_missing(path, target);
-    hash = hash_of_file(target, expected.hash_kind);
-    if (hash == expected.hash) return;
-    fs::remove(target);
+    throw Failure(path + " arrived damaged twice: its hash is " + hash + "; the hub lists " +
+                  Printable(expected.hash).c_str());
   }
-  throw Failure(path + " arrived damaged twice: its hash is " + hash + "; the hub lists " +
-                Printable(expected.hash).c_str());
-}
 
-namespace fs = std::filesystem;
+ private:
+  struct Answer {
+    std::string text;
+    Headers headers;
+  };
+
+  Answer ask(const std::string& path) {
+    Answer answer;
+    const auto restart = [&] {
+      answer.text.clear();
+      return 0;
+    };
+    const auto append = [&](std::string_view bytes) {
+      if (answer.text.append(bytes).size() > limits::kHubAnswerBytes)
+        refuse_answer("it is too long");
+    };
+    answer.headers = connection_.get("/api/models/" + name_ + path, {restart, append});
+    return answer;
+  }
+
+  void list_files() {
+    std::string query = "?recursive=true";
+    for (size_t page = 0; !query.empty(); ++page) {
+      if (page == limits::kHubPages) refuse_answer("its list of files has no end");
+      Answer answer = ask("/tree/" + commit_ + query);
+      for (const JsonValue& entry : parse_answer(answer.text).elements(limits::kHubPageFiles)) {
+        const std::string path = entry["path"].string();
+        if (entry["type"].string() == "file" && is_safe_path(path))
+          files_[path] = read_entry(entry);
+      }
+      query = next_query(answer.headers["link"]);
+    }
+  }
+
+  void append_missing(const std::string& path, const fs::path& target) {
+    const uint64_t size = files_.at(path).size;
+    std::ofstream file(target, std::ios::binary | std::ios::app);
+    if (!file) refuse_write(target);
+    const uint64_t start = fs::file_size(target);
+    if (start >= size) return;
+    require_space(target.parent_path(), size - start);
+
+    uint64_t held = start;
+    Progress progress;
+    const Stopwatch watch;
+    const auto append = [&](std::string_view bytes) {
+      if (bytes.size() > size - held) {
+        refuse_answer(path + " goes on past its " + std::to_string(size) + " bytes");
+      }
+      if (!file.write(bytes.data(), std::ssize(bytes)).flush()) refuse_write(target);
+      held += bytes.size();
+      const auto rate = static_cast<uint64_t>(static_cast<double>(held - start) / watch.seconds());
+      progress.show(held, size, "%s of %s, %s/s, %s", SizeText(held).c_str(),
+                    SizeText(size).c_str(), SizeText(rate).c_str(), path.c_str());
+    };
+    connection_.get("/" + name_ + "/resolve/" + commit_ + "/" + url_encoded(path),
+                    {[&] { return held; }, append});
+  }
+
+  std::string name_;
+  HubConnection connection_;
+  std::string commit_;
+  std::map<std::string, RemoteFile> files_;
+};
+
 using Names = std::set<std::string>;
 
 // What the converter reads beside the weights, if it is there.

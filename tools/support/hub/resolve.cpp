@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 #include <set>
 
 #include "tools/support/convert/convert.h"
@@ -10,7 +9,6 @@
 #include "tools/support/hub/cache.h"
 #include "tools/support/hub/pull.h"
 #include "tools/support/program/failure.h"
-#include "tools/support/program/flags.h"
 #include "tools/support/program/limits.h"
 
 namespace shears {
@@ -40,8 +38,6 @@ bool looks_local(const fs::path& path) {
   std::error_code unreadable;
   return fs::is_directory(path.parent_path(), unreadable);
 }
-
-namespace fs = std::filesystem;
 
 constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-360M-Instruct";
 

@@ -52,6 +52,13 @@ class Memo {
     return entry->second;
   }
 
+  template <class Build>
+  uint32_t get(const Key& key, Build build) {
+    uint32_t& number = (*this)[key];
+    if (number == kNew) number = build();
+    return number;
+  }
+
  private:
   Effort& effort_;
   std::map<Key, uint32_t> entries_;
@@ -106,8 +113,11 @@ class Grammar {
   // Units, of which `done` have been counted, until there are `length` in all. `unit` builds one.
   Node repeat(size_t done, Length length, const std::function<Node(Node)>& unit, Node next);
 
-  // Where to keep the part that `key` describes. It holds Memo::kNew until that is built.
-  Node& shared(const Key& key) { return shared_[key]; }
+  // The part that `key` describes, which `build` makes the first time.
+  template <class Build>
+  Node shared(const Key& key, Build build) {
+    return shared_.get(key, build);
+  }
 
  private:
   Node add(const Step& step);

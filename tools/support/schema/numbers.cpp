@@ -6,8 +6,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "tools/support/program/limits.h"
-
 namespace shears::schema {
 namespace {
 
@@ -93,9 +91,8 @@ class Magnitudes {
   }
 
   Node whole(const Place& place) {
-    Node& node = built_[{place.digits, place.low, place.high}];
-    if (node == Memo::kNew) node = grammar_.either(point(place), whole_digit(place));
-    return node;
+    return built_.get({place.digits, place.low, place.high},
+                      [&] { return grammar_.either(point(place), whole_digit(place)); });
   }
 
   // The whole part has ended.
@@ -124,9 +121,8 @@ class Magnitudes {
     if (place.low == below || place.high == above) return kNever;
     if (place.low == level && meets_low(place)) place.low = above;
     if (place.low == above && place.high == below) place.places = 0;  // It no longer matters.
-    Node& node = built_[{place.digits, place.places, place.low, place.high}];
-    if (node == Memo::kNew) node = grammar_.either(stop(place), fraction_digit(place));
-    return node;
+    return built_.get({place.digits, place.places, place.low, place.high},
+                      [&] { return grammar_.either(stop(place), fraction_digit(place)); });
   }
 
   bool meets_low(const Place& place) const {
@@ -212,12 +208,10 @@ Node number_value(Grammar& grammar, const Range& range, bool integer) {
   Key key = {Grammar::number, integer};
   append_bound(key, range.low);
   append_bound(key, range.high);
-  Node& node = grammar.shared(key);
-  if (node == Memo::kNew) {
+  return grammar.shared(key, [&] {
     const Node negative = grammar.text("-", magnitudes(grammar, range.negated(), integer, false));
-    node = grammar.either(negative, magnitudes(grammar, range, integer, true));
-  }
-  return node;
+    return grammar.either(negative, magnitudes(grammar, range, integer, true));
+  });
 }
 
 }  // namespace shears::schema

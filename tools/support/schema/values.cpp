@@ -85,12 +85,11 @@ constexpr std::array<Format, 4> kFormats = {{{"date", {10, 10}, date},
 
 // Perhaps a space, and then perhaps a new line with its indent.
 Node white_space(Grammar& grammar, Node next) {
-  Node& space = grammar.shared({Grammar::space});
-  if (space == Memo::kNew) {
+  const Node space = grammar.shared({Grammar::space}, [&] {
     const auto blank = [&grammar](Node after) { return grammar.pattern("[ \t]", after); };
     const Node indent = grammar.repeat(0, {0, limits::kIndentBytes}, blank, kEnd);
-    space = grammar.pattern("| ", grammar.either(kEnd, grammar.text("\n", indent)));
-  }
+    return grammar.pattern("| ", grammar.either(kEnd, grammar.text("\n", indent)));
+  });
   return grammar.call(space, next);
 }
 
@@ -157,26 +156,21 @@ Node quoted_text(Grammar& grammar, Length length, Node next) {
 }
 
 Node string_value(Grammar& grammar, Length length) {
-  Node& node = grammar.shared({Grammar::string, length.min, length.max});
-  if (node == Memo::kNew) node = quoted_text(grammar, length, kEnd);
-  return node;
+  return grammar.shared({Grammar::string, length.min, length.max},
+                        [&] { return quoted_text(grammar, length, kEnd); });
 }
 
 Node formatted_value(Grammar& grammar, const Format& format) {
   Key key = {Grammar::format};
   append(key, format.name);
-  Node& node = grammar.shared(key);
-  if (node == Memo::kNew)
-    node = grammar.text("\"", format.build(grammar, grammar.text("\"", kEnd)));
-  return node;
+  return grammar.shared(
+      key, [&] { return grammar.text("\"", format.build(grammar, grammar.text("\"", kEnd))); });
 }
 
 Node literal_value(Grammar& grammar, std::string_view json) {
   Key key = {Grammar::literal};
   append(key, json);
-  Node& node = grammar.shared(key);
-  if (node == Memo::kNew) node = grammar.text(json, kEnd);
-  return node;
+  return grammar.shared(key, [&] { return grammar.text(json, kEnd); });
 }
 
 Node array_value(Grammar& grammar, std::vector<Node> first, Node rest, Length length) {
@@ -188,9 +182,7 @@ Node array_value(Grammar& grammar, std::vector<Node> first, Node rest, Length le
 
   Key key = {Grammar::array, length.min, length.max, rest};
   for (const Node item : first) key.push_back(item);
-  Node& node = grammar.shared(key);
-  if (node == Memo::kNew) node = build_array(grammar, first, rest, length);
-  return node;
+  return grammar.shared(key, [&] { return build_array(grammar, first, rest, length); });
 }
 
 Node object_value(Grammar& grammar, const std::vector<Member>& members) {
@@ -200,15 +192,12 @@ Node object_value(Grammar& grammar, const std::vector<Member>& members) {
     key.push_back(member.value);
     key.push_back(member.required);
   }
-  Node& node = grammar.shared(key);
-  if (node == Memo::kNew) node = build_object(grammar, members);
-  return node;
+  return grammar.shared(key, [&] { return build_object(grammar, members); });
 }
 
 Node dictionary_value(Grammar& grammar, Node value) {
-  Node& node = grammar.shared({Grammar::dictionary, value});
-  if (node == Memo::kNew) node = build_dictionary(grammar, value);
-  return node;
+  return grammar.shared({Grammar::dictionary, value},
+                        [&] { return build_dictionary(grammar, value); });
 }
 
 }  // namespace shears::schema
