@@ -32,7 +32,7 @@ SHEARS_ENDS_WITH(shears_wishes, state_size);
 SHEARS_ENDS_WITH(shears_resolution, memory_bytes);
 SHEARS_ENDS_WITH(shears_sampler_options, seed);
 SHEARS_ENDS_WITH(shears_piece, stop);
-SHEARS_ENDS_WITH(shears_statistics, load_coarsened_slots);
+SHEARS_ENDS_WITH(shears_statistics, load_missing_slots);
 #undef SHEARS_ENDS_WITH
 
 }  // namespace

@@ -61,6 +61,11 @@ shears_code as_only_call(shears_conversation* handle, shears_error* error, Work 
   });
 }
 
+// The C API's options as the engine takes them, with nothing resolved: a chunk or a room for pins
+// that was not chosen is still zero. It is in options.cpp. The result may point to what `given`
+// points to.
+Result<EngineOptions> parse_options(const Model& model, const shears_engine_options& given);
+
 struct GivenText {
   std::string_view text;
   Controls controls;

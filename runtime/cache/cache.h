@@ -108,6 +108,7 @@ struct SavedCache {
 struct LoadLoss {
   uint64_t evicted = 0;
   uint64_t coarsened = 0;
+  uint64_t missing = 0;  // Those that this cache has room for, but the state's had not.
 };
 
 // Pins lie in the first slots of every head without a window: the conversation's first tokens, and

@@ -30,7 +30,8 @@ SavedHeads::Row read_layout_row(StateReader& in) {
       SavedHeads::parse(in.get<std::array<std::byte, SavedHeads::kRowBytes>>());
   in.require(row.slots >= kMinBudget && row.slots <= limits::kBudget && row.slots % kTileSlots == 0,
              "number of slots");
-  in.require(std::max(row.key_type, row.value_type) <= SlotType::q4, "slot types");
+  in.require(static_cast<size_t>(std::max(row.key_type, row.value_type)) < kSlotTypes,
+             "slot types");
   return row;
 }
 
@@ -109,6 +110,8 @@ class HeadLoader {
     const uint64_t min_order = !ring && candidates_ > room ? find_order(candidates_ - room) : 0;
     const bool coarser = is_coarser(head_.key_type(), saved_.key_type) ||
                          is_coarser(head_.value_type(), saved_.value_type);
+    const uint64_t wanted = std::min<uint64_t>(head_.slots(), now_.position);
+    if (!saved_.holds_its_window() && wanted > saved_.slots) loss.missing += wanted - saved_.slots;
     head_.clear();
     for_each_record([&](size_t slot) {
       const bool seen = !head_.window() || age() < *head_.window();

@@ -129,6 +129,13 @@ void unpack_codes(const std::byte* in, const Vector& vector) {
   }
 }
 
+static_assert(std::ranges::all_of(kSlotFormats,
+                                  [](const SlotFormat& format) {
+                                    return format.bits == 4 || format.bits == 6 ||
+                                           format.bits % 8 == 0;
+                                  }),
+              "copy_out, copy_in and decode must know every type's bits");
+
 void copy_out(const Vector& vector, std::byte* out) {
   if (vector.format.quantized) std::memcpy(out, &vector.all.scales[vector.slot], sizeof(Bfloat));
   out += vector.scale_bytes();

@@ -33,7 +33,8 @@ shears_statistics Conversation::statistics() const {
           .prompt_seconds = prefill_.prompt.seconds,
           .decode_seconds = prefill_.decoding.seconds,
           .load_evicted_slots = load_loss_.evicted,
-          .load_coarsened_slots = load_loss_.coarsened};
+          .load_coarsened_slots = load_loss_.coarsened,
+          .load_missing_slots = load_loss_.missing};
 }
 
 // ---- Input

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cinttypes>
-#include <functional>
 
 #include "runtime/base/host.h"
 #include "runtime/base/team.h"
@@ -54,8 +53,6 @@ constexpr uint64_t kSetUpAddressBytes = 1 << 20;
 // reserves a heap for each further thread that allocates.
 constexpr uint64_t kOneDnnThreadAddressBytes = 128 << 20;
 
-constexpr const char* kSharings[] = {"auto", "uniform", "late"};
-
 // The largest number from `min` to `max` that `fits`, if `min` does.
 template <class Fits>
 std::optional<uint64_t> largest_that_fits(uint64_t min, uint64_t max, Fits fits) {
@@ -69,50 +66,6 @@ std::optional<uint64_t> largest_that_fits(uint64_t min, uint64_t max, Fits fits)
     }
   }
   return min;
-}
-
-// ---- Options as they were given
-
-template <class T>
-std::optional<T> unless_zero(T value) {
-  return value == 0 ? std::nullopt : std::optional(value);
-}
-
-// The index of the row that `value` names, or of the first if it is null.
-template <class Table, class Name>
-Result<size_t> choose(const char* field, const char* value, const Table& table, Name name) {
-  size_t index = 0;
-  for (const auto& row : table) {
-    if (value == nullptr || std::string_view(value) == std::invoke(name, row)) return index;
-    ++index;
-  }
-  return fail(Code::bad_argument, "%s is '%s'; it must be one of %s", field,
-              Printable(value).c_str(), NameList(table, name).c_str());
-}
-
-Result<std::optional<SlotType>> parse_slot_type(const char* field, const char* value) {
-  if (value == nullptr) return std::optional<SlotType>();
-  SHEARS_LET(index, choose(field, value, kSlotFormats, &SlotFormat::name));
-  return std::optional(static_cast<SlotType>(index));
-}
-
-Status parse_sharing(const Model& model, const shears_engine_options& given,
-                     EngineOptions& options) {
-  SHEARS_LET(index, choose("sharing", given.sharing, kSharings, std::identity()));
-  const std::string_view sharing = kSharings[index];
-  CacheOptions& cache = options.cache;
-  cache.late = sharing == "late";
-  if (given.profile == nullptr && given.profile_size == 0) {
-    options.wants_profile = sharing == "auto" && cache.policy == policies().data();
-    if (options.wants_profile) cache.profile = Profile::built_in(model);
-    return {};
-  }
-  if (sharing != "auto") return fail(Code::bad_argument, "give only one of sharing and profile");
-  if (given.profile == nullptr) return fail(Code::bad_argument, "profile is NULL");
-  const std::span file(static_cast<const std::byte*>(given.profile), given.profile_size);
-  SHEARS_LET(profile, Profile::parse(file, model));
-  cache.profile = profile;
-  return {};
 }
 
 // ---- The texts that need room
@@ -279,6 +232,7 @@ class CacheSolver {
   // A limit that leaves no room for the reserved threads may still suit fewer, or a small chunk.
   Status take_smallest_cache() {
     options_.cache.kv_bytes = min_bytes();
+    if (!options_.cache.saved) resolution_.notes |= SHEARS_NOTE_SMALLEST_CACHE;
     // Whether a state stays whole must not depend on the threads or the chunk, so both give way.
     EngineOptions slowest = options_;
     slowest.threads = slowest.chunk = 1;
@@ -361,8 +315,13 @@ Status solve_for_state(const Model& model, const shears_wishes& wishes, const St
     const size_t usual = raised.budget.value_or(std::min(kDefaultBudget, shape.trained_context));
     raised.budget = std::max(usual, budget_for_state(shape, pinning));
   }
-  if (solves(raised, pins).ok() || solves(given.cache, pins).ok()) return {};
-  return solves(given.cache, 0);
+  if (solves(raised, pins).ok()) return {};
+  // Beside heads with windows, raised ones may have room for more pins than the mean budget has.
+  if (solves(raised, 0).ok()) {
+    SHEARS_LET(budget, Budget::split(shape, options.cache));
+    if (budget.pinnable() >= pins) return {};
+  }
+  return solves(given.cache, pins).ok() ? Status() : solves(given.cache, 0);
 }
 
 // There is none if the wishes name no state, or one that the load will refuse for what it is.
@@ -420,43 +379,6 @@ Status check_room(const Model& model, const EngineOptions& options, const Room& 
 }
 
 }  // namespace
-
-Result<EngineOptions> parse_options(const Model& model, const shears_engine_options& given) {
-  const auto has = [&](size_t flag) { return (given.flags & flag) != 0; };
-  SHEARS_LET(policy, choose("policy", given.policy, policies(),
-                            [](const Policy& row) { return row.name.data(); }));
-  SHEARS_LET(key_type, parse_slot_type("key_type", given.key_type));
-  SHEARS_LET(value_type, parse_slot_type("value_type", given.value_type));
-  const std::string_view isa = given.isa == nullptr ? "" : given.isa;
-  EngineOptions options{.cache = {.budget = unless_zero(given.budget),
-                                  .kv_bytes = unless_zero<uint64_t>(given.kv_bytes),
-                                  .policy = &policies()[policy],
-                                  .key_type = key_type,
-                                  .value_type = value_type,
-                                  .max_pinned = given.pinned_tokens,
-                                  .horizon = unless_zero(given.horizon)},
-                        .conversations = std::max<size_t>(given.conversations, 1),
-                        .threads = given.threads == 0 ? default_threads() : given.threads,
-                        .chunk = given.chunk,
-                        .question_tokens = given.question_tokens,
-                        .chat = {given.chat_template == nullptr ? "" : given.chat_template,
-                                 !has(SHEARS_NO_REASONING)},
-                        .kernels = find_kernels(isa),
-                        .repack = !has(SHEARS_NO_REPACK),
-                        .onednn = has(SHEARS_ONEDNN),
-                        .lock = has(SHEARS_LOCK_MEMORY),
-                        .check_memory = !has(SHEARS_NO_MEMORY_CHECK)};
-  SHEARS_TRY(parse_sharing(model, given, options));
-  if (given.state_size > 0) {
-    if (given.state == nullptr) return fail(Code::bad_argument, "state is NULL");
-    const std::span file(static_cast<const std::byte*>(given.state), given.state_size);
-    SHEARS_LET(needs, StateNeeds::of(file, model.shape()));
-    options.cache.saved = needs.heads;
-  }
-  if (options.kernels != nullptr) return options;
-  return fail(Code::unsupported, "this CPU cannot run the isa '%s'; its fastest is %s",
-              Printable(isa).c_str(), find_kernels()->name);
-}
 
 Status apply_defaults(const Model& model, EngineOptions& options) {
   if (options.chunk == 0) options.chunk = kDefaultChunk;

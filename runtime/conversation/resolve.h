@@ -9,11 +9,8 @@
 
 namespace shears {
 
-// The C API's options as the engine takes them, with nothing resolved: a chunk or a room for pins
-// that was not chosen is still zero. The result may point to what `given` points to.
-Result<EngineOptions> parse_options(const Model& model, const shears_engine_options& given);
-
-// Completes them as shears_engine_plan and shears_engine_create do, which know of no wishes.
+// Completes options as shears_engine_plan and shears_engine_create do, which know of no wishes. In
+// the options that both of these take, a chunk or a room for pins that was not chosen is zero.
 Status apply_defaults(const Model& model, EngineOptions& options);
 
 // Completes them as shears_engine_resolve does, but without looking at this machine. `resolution`

@@ -260,8 +260,9 @@ enum {
   SHEARS_NOTE_UNSTEERED = 16,        /* No question chooses what is kept. */
   SHEARS_NOTE_SLOWED = 32,           /* The chunk or the threads are cut to fit memory_bytes. */
   SHEARS_NOTE_REASONING_OFF = 64,    /* SHEARS_NO_REASONING changes this model's chat format. */
-  SHEARS_NOTE_NO_ROOM = 128,         /* It was refused because this machine lacks the memory, */
-  SHEARS_NOTE_UNKNOWN_TEMPLATE = 256 /* or because Shears does not know the chat template. */
+  SHEARS_NOTE_SMALLEST_CACHE = 128,  /* memory_bytes has room for no more than that. */
+  SHEARS_NOTE_NO_ROOM = 256,         /* It was refused because this machine lacks the memory, */
+  SHEARS_NOTE_UNKNOWN_TEMPLATE = 512 /* or because Shears does not know the chat template. */
 };
 
 typedef struct shears_resolution {
@@ -499,6 +500,8 @@ typedef struct shears_statistics {
   /* What the last shears_load_state gave up to fit its state, in slots of all heads together. */
   uint64_t load_evicted_slots;
   uint64_t load_coarsened_slots; /* Those whose key or value now has fewer bits. */
+  uint64_t
+      load_missing_slots; /* Those that this cache would hold, had a smaller one not lost them. */
 } shears_statistics;
 
 shears_code shears_get_statistics(const shears_conversation* conversation,

@@ -63,7 +63,7 @@ inline bool same_bits(std::span<const float> a, std::span<const float> b) {
 
 // Weights of any type, without a quantizer for it: any bits are a block, given sound scales.
 
-// Sets the fields of a quantized block that are Halves.
+// Sets the fields of a quantized block that are f16.
 template <class Block>
 void set_f16_fields(Block& block, float scale, float min) {
   block.scale = to_half(scale);

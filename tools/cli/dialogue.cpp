@@ -156,7 +156,8 @@ void Dialogue::load(const std::string& path) {
   const shears_error error = attempt(shears_load_state, conversation_, path.c_str());
   if (error.code == SHEARS_CANNOT_PIN) {
     throw Failure(path + ": " + error.message +
-                  "; open it with --prompt-cache, and a -c that has room");
+                  "; it needs a larger cache, which --prompt-cache FILE makes unless -c or a limit "
+                  "forbids it");
   }
   check(error, path);
   files_.loaded(conversation_, path);

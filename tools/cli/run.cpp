@@ -269,9 +269,15 @@ uint64_t Opening::read(const EngineHandle& engine, Scheduler& scheduler, Sink& s
 void Opening::load(shears_conversation* conversation) {
   const std::string& path = given_.cache.path();
   const shears_error loaded = attempt(shears_load_state, conversation, path.c_str());
-  // With another system prompt or question, the same flags give other room for pins and questions.
+  // The cache was shaped for this prompt, so a state of another need not fit it.
   const bool lacks_room = loaded.code == SHEARS_OTHER_OPTIONS || loaded.code == SHEARS_CANNOT_PIN;
-  if (same_script_ || !lacks_room) check(loaded, path);
+  if (resumes_ || !lacks_room) check(loaded, path);
+  if (resumes_ && statistics_of(conversation).load_missing_slots > 0) {
+    note(
+        "%s was read into a smaller cache, and what that evicted stays lost; delete the file to "
+        "read the text again",
+        path.c_str());
+  }
   if (resumes_) return files_.loaded(conversation, path);
   note("%s is not used, since %s", path.c_str(),
        same_script_ ? "the prompt does not start with what it read"

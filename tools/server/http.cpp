@@ -274,7 +274,8 @@ void Exchange::read_head() {
   for (const auto until = connection_.deadline(); !request.has_head;) {
     connection_.read_more(
         static_cast<size_t>(limits::kHttpHeadBytes - connection_.received_bytes()), until,
-        "this is not an HTTP request, or its head is too long or too slow");
+        "this is not an HTTP request, or its head is too long, too slow or has a Content-Length "
+        "that is no number");
   }
   const auto method = static_cast<http_method>(request.parser.method);
   method_ = http_method_str(method == HTTP_HEAD ? HTTP_GET : method);

@@ -107,6 +107,8 @@ TEST_CASE("a limit that is too small is refused with the least that would do") {
     CHECK(refused.options.pinned_tokens == 0);
     wishes.*limit = refused.resolution.*least;
     CHECK(Resolved(tiny.model, wishes, given).plan.mean_slots == SHEARS_MIN_BUDGET);
+    CHECK(Resolved(tiny.model, wishes, given).has(SHEARS_NOTE_SMALLEST_CACHE) ==
+          (wishes.memory_bytes != 0));
     wishes.*limit -= 1;
     CHECK(Resolved(tiny.model, wishes, given).error.code == SHEARS_OUT_OF_MEMORY);
   }

@@ -53,6 +53,17 @@ class PromptCacheTest(ProgramTest):
                 self.assertEqual(self.cached_tokens(asked, other), 0)
         self.assertIn("is not used, since", self.shears(RUN, CACHE, asked)[1])
 
+    def test_a_state_from_a_smaller_cache_is_named_as_the_cause_of_what_is_lost(self):
+        self.shears(RUN, CACHE, "-c", 64, given=text_of(300))
+        for budget, is_named in (64, False), (256, True):
+            err = self.shears(RUN, CACHE, "-c", budget, given=text_of(300))[1]
+            self.assertEqual("was read into a smaller cache" in err, is_named, err)
+
+    def test_a_state_that_does_not_serve_need_not_fit(self):
+        self.shears(RUN, CACHE, "--policy", "none", "-c", 256, given=text_of(200))
+        err = self.shears(RUN, CACHE, "--policy", "none", "-c", 96, "-p", "other")[1]
+        self.assertIn("is not used, since", err)
+
     def test_lines_take_their_prompt_from_a_state(self):
         lines = [*RUN, "--lines", "-p", TEXT]
         expected = self.shears(lines, given="a\nb")[0]

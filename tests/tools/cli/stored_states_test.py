@@ -118,6 +118,15 @@ class OtherSettingsTest(ProgramTest):
         self.assertEqual(self.read("state.original.2"), second)
         self.assertEqual((self.folder / "state.original").stat().st_mode & 0o777, 0o600)
 
+    def test_pins_in_heads_that_were_raised_beside_windows_are_resumed_again(self) -> None:
+        model = ["-m", FAMILIES / "gemma3/llama-cpp.gguf", "--chat-template", "chatml", "-n", 4]
+        for budget, lines in (
+            (400, "/pin abc\nhello there my friend how are you\n"),
+            (64, "/pin y\n"),
+            (64, "more\n"),
+        ):
+            self.shears("chat", model, CACHE, "-c", budget, given=lines)
+
     def test_pins_that_cannot_fit_are_refused_by_name(self) -> None:
         self.chat("/pin " + "x" * 40, "-c", 128)
         saved = self.identity("state")

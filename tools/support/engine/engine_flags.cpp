@@ -274,6 +274,9 @@ void EngineFlags::report(const shears_model* model, const ResolverInput& input,
   if (has(SHEARS_NOTE_SYSTEM_UNPINNED)) {
     warn("the cache is too small to pin the model's own system prompt, so it may be evicted");
   }
+  if (has(SHEARS_NOTE_SMALLEST_CACHE)) {
+    warn("--memory leaves room only for the smallest cache, of %zu slots", resolution.min_budget);
+  }
   if (has(SHEARS_NOTE_SLOWED)) {
     note("-b or -t is lowered to fit --memory, which changes no result; a smaller -c makes room");
   }

@@ -1,0 +1,238 @@
+// The C API: an engine's options, and the calls that resolve them, plan by them and create from
+// them.
+#include <functional>
+
+#include "runtime/api/boundary.h"
+#include "runtime/base/host.h"
+#include "runtime/conversation/resolve.h"
+#include "runtime/conversation/state.h"
+
+namespace shears {
+namespace {
+
+constexpr const char* kSharings[] = {"auto", "uniform", "late"};
+
+template <class T>
+std::optional<T> unless_zero(T value) {
+  return value == 0 ? std::nullopt : std::optional(value);
+}
+
+// The index of the row that `value` names, or of the first if it is null.
+template <class Table, class Name>
+Result<size_t> choose(const char* field, const char* value, const Table& table, Name name) {
+  size_t index = 0;
+  for (const auto& row : table) {
+    if (value == nullptr || std::string_view(value) == std::invoke(name, row)) return index;
+    ++index;
+  }
+  return fail(Code::bad_argument, "%s is '%s'; it must be one of %s", field,
+              Printable(value).c_str(), NameList(table, name).c_str());
+}
+
+Result<std::optional<SlotType>> parse_slot_type(const char* field, const char* value) {
+  if (value == nullptr) return std::optional<SlotType>();
+  SHEARS_LET(index, choose(field, value, kSlotFormats, &SlotFormat::name));
+  return std::optional(static_cast<SlotType>(index));
+}
+
+Status parse_sharing(const Model& model, const shears_engine_options& given,
+                     EngineOptions& options) {
+  SHEARS_LET(index, choose("sharing", given.sharing, kSharings, std::identity()));
+  const std::string_view sharing = kSharings[index];
+  CacheOptions& cache = options.cache;
+  cache.late = sharing == "late";
+  if (given.profile == nullptr && given.profile_size == 0) {
+    options.wants_profile = sharing == "auto" && cache.policy == policies().data();
+    if (options.wants_profile) cache.profile = Profile::built_in(model);
+    return {};
+  }
+  if (sharing != "auto") return fail(Code::bad_argument, "give only one of sharing and profile");
+  if (given.profile == nullptr) return fail(Code::bad_argument, "profile is NULL");
+  const std::span file(static_cast<const std::byte*>(given.profile), given.profile_size);
+  SHEARS_LET(profile, Profile::parse(file, model));
+  cache.profile = profile;
+  return {};
+}
+
+// `known` gets the fields of `given`, which may be null.
+Result<EngineOptions> read_options(const shears_model* model, const shears_engine_options* given,
+                                   shears_engine_options& known) {
+  SHEARS_TRY(require(model, "model"));
+  if (given != nullptr) SHEARS_TRY(read_struct(given, known, "options"));
+  SHEARS_TRY(check_flags(known.flags, SHEARS_NO_REPACK | SHEARS_LOCK_MEMORY | SHEARS_NO_REASONING |
+                                          SHEARS_ONEDNN | SHEARS_NO_MEMORY_CHECK));
+  SHEARS_LET(options, parse_options(*from_handle(model), known));
+  if (const Runtime* lender = from_handle(known.weights_from)) {
+    if (&lender->model() != from_handle(model)) {
+      return fail(Code::bad_argument, "weights_from is an engine of another model");
+    }
+    options.repack = lender->repacked();
+    options.weights = &lender->engine().weights();
+  }
+  return options;
+}
+
+Result<EngineOptions> complete_options(const shears_model* model,
+                                       const shears_engine_options* given) {
+  shears_engine_options known{};
+  SHEARS_LET(options, read_options(model, given, known));
+  SHEARS_TRY(apply_defaults(*from_handle(model), options));
+  return options;
+}
+
+Result<shears_wishes> read_wishes(const shears_wishes* given) {
+  shears_wishes wishes{};
+  if (given != nullptr) SHEARS_TRY(read_struct(given, wishes, "wishes"));
+  SHEARS_TRY(check_flags(wishes.flags, SHEARS_SPECIAL | SHEARS_ASK_AFTER));
+  if (wishes.question_count > limits::kQuestions) {
+    return fail(Code::bad_argument, "there are %zu questions; the limit is %zu",
+                wishes.question_count, limits::kQuestions);
+  }
+  if (wishes.state_size > 0) SHEARS_TRY(require(wishes.state, "state"));
+  if (wishes.question_count > 0) SHEARS_TRY(require(wishes.questions, "questions"));
+  for (size_t i = 0; i < wishes.question_count; ++i) {
+    SHEARS_TRY(require(wishes.questions[i], "a question"));
+  }
+  return wishes;
+}
+
+// Writes all that the resolver may have changed.
+void write_resolved(const EngineOptions& resolved, shears_engine_options& options) {
+  const auto name_of = [](std::optional<SlotType> type) {
+    return type ? format_of(*type).name : nullptr;
+  };
+  const CacheOptions& cache = resolved.cache;
+  options.threads = resolved.threads;
+  options.chunk = resolved.chunk;
+  options.budget = cache.budget.value_or(0);
+  options.kv_bytes = to_size(std::min<uint64_t>(cache.kv_bytes.value_or(0), SIZE_MAX));
+  options.key_type = name_of(cache.key_type);
+  options.value_type = name_of(cache.value_type);
+  // Zero would ask for the default, and the smallest head has room for one.
+  options.pinned_tokens = std::max<size_t>(cache.max_pinned, 1);
+  options.question_tokens = resolved.question_tokens;
+  options.horizon = cache.horizon.value_or(0);
+  options.chat_template = resolved.chat.name.data();
+}
+
+}  // namespace
+
+Result<EngineOptions> parse_options(const Model& model, const shears_engine_options& given) {
+  const auto has = [&](size_t flag) { return (given.flags & flag) != 0; };
+  SHEARS_LET(policy, choose("policy", given.policy, policies(),
+                            [](const Policy& row) { return row.name.data(); }));
+  SHEARS_LET(key_type, parse_slot_type("key_type", given.key_type));
+  SHEARS_LET(value_type, parse_slot_type("value_type", given.value_type));
+  const std::string_view isa = given.isa == nullptr ? "" : given.isa;
+  EngineOptions options{.cache = {.budget = unless_zero(given.budget),
+                                  .kv_bytes = unless_zero<uint64_t>(given.kv_bytes),
+                                  .policy = &policies()[policy],
+                                  .key_type = key_type,
+                                  .value_type = value_type,
+                                  .max_pinned = given.pinned_tokens,
+                                  .horizon = unless_zero(given.horizon)},
+                        .conversations = std::max<size_t>(given.conversations, 1),
+                        .threads = given.threads == 0 ? default_threads() : given.threads,
+                        .chunk = given.chunk,
+                        .question_tokens = given.question_tokens,
+                        .chat = {given.chat_template == nullptr ? "" : given.chat_template,
+                                 !has(SHEARS_NO_REASONING)},
+                        .kernels = find_kernels(isa),
+                        .repack = !has(SHEARS_NO_REPACK),
+                        .onednn = has(SHEARS_ONEDNN),
+                        .lock = has(SHEARS_LOCK_MEMORY),
+                        .check_memory = !has(SHEARS_NO_MEMORY_CHECK)};
+  SHEARS_TRY(parse_sharing(model, given, options));
+  if (given.state_size > 0) {
+    if (given.state == nullptr) return fail(Code::bad_argument, "state is NULL");
+    const std::span file(static_cast<const std::byte*>(given.state), given.state_size);
+    SHEARS_LET(needs, StateNeeds::of(file, model.shape()));
+    options.cache.saved = needs.heads;
+  }
+  if (options.kernels != nullptr) return options;
+  return fail(Code::unsupported, "this CPU cannot run the isa '%s'; its fastest is %s",
+              Printable(isa).c_str(), find_kernels()->name);
+}
+
+}  // namespace shears
+
+using namespace shears;
+
+const char* shears_option_name(const char* option, size_t index) {
+  const std::string_view field = option == nullptr ? "" : option;
+  if (field == "policy" && index < policies().size()) return policies()[index].name.data();
+  if (field == "chat_template" && index < chat_formats().size()) return chat_formats()[index]->name;
+  if ((field == "key_type" || field == "value_type") && index < std::size(kSlotFormats)) {
+    return kSlotFormats[index].name;
+  }
+  for (const KernelChoice& choice : built_kernels()) {
+    if (field == "isa" && choice.runs_here() && index-- == 0) return choice.kernels->name;
+  }
+  return nullptr;
+}
+
+size_t shears_default_threads() { return default_threads(); }
+
+shears_code shears_engine_resolve(const shears_model* model, const shears_wishes* wishes,
+                                  shears_engine_options* options, shears_resolution* resolution,
+                                  shears_error* error) {
+  return reporting(error, [&]() -> Status {
+    SHEARS_LET(size, size_of(options, "options"));
+    if (size < offsetof(shears_engine_options, state_size) + sizeof(size_t)) {
+      return fail(Code::bad_argument, "options->size is %zu; set it to the struct's sizeof", size);
+    }
+    if (resolution != nullptr) SHEARS_TRY(size_of(resolution, "resolution").status());
+    SHEARS_LET(wished, read_wishes(wishes));
+    shears_engine_options known{};
+    SHEARS_LET(chosen, read_options(model, options, known));
+
+    shears_resolution ours{};
+    Status status = resolve(*from_handle(model), wished, chosen, ours);
+    if (status.ok()) status = check_machine(*from_handle(model), chosen, wished.buffer_bytes, ours);
+    if (resolution != nullptr) SHEARS_TRY(write_struct(ours, resolution, "resolution"));
+    SHEARS_TRY(status);
+    write_resolved(chosen, known);
+    if (wished.state != nullptr) {
+      known.state = chosen.cache.saved ? wished.state : nullptr;
+      known.state_size = chosen.cache.saved ? wished.state_size : 0;
+    }
+    return write_struct(known, options, "options");
+  });
+}
+
+shears_code shears_engine_plan(const shears_model* model, const shears_engine_options* options,
+                               shears_plan* plan, shears_error* error) {
+  return reporting(error, [&]() -> Status {
+    SHEARS_LET(chosen, complete_options(model, options));
+    SHEARS_LET(needs, Runtime::plan(*from_handle(model), chosen));
+    SHEARS_LET(budget, Budget::split(from_handle(model)->shape(), chosen.cache));
+    const shears_plan ours{.size = sizeof(ours),
+                           .block_bytes = to_size(needs.block_bytes),
+                           .mapped_bytes = to_size(needs.mapped_bytes),
+                           .weights_bytes = to_size(needs.bytes(Category::weights)),
+                           .kv_bytes = to_size(needs.bytes(Category::kv)),
+                           .mean_slots = budget.mean_slots(),
+                           .lossless_tokens = budget.lossless_tokens(),
+                           .pinnable_tokens = budget.pinnable(),
+                           .threads = chosen.threads};
+    return write_struct(ours, plan, "plan");
+  });
+}
+
+shears_code shears_engine_create(const shears_model* model, const shears_engine_options* options,
+                                 void* block, size_t block_size, shears_engine** engine,
+                                 shears_error* error) {
+  return reporting(error, [&]() -> Status {
+    SHEARS_TRY(require(engine, "engine"));
+    *engine = nullptr;
+    SHEARS_LET(chosen, complete_options(model, options));
+    std::optional<std::span<std::byte>> bytes;
+    if (block != nullptr || block_size > 0) {
+      SHEARS_TRY(require(block, "block"));
+      bytes.emplace(static_cast<std::byte*>(block), block_size);
+    }
+    SHEARS_LET(runtime, Runtime::create(*from_handle(model), chosen, bytes));
+    *engine = to_handle(*runtime);
+    return {};
+  });
+}
