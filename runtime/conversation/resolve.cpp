@@ -39,7 +39,7 @@ constexpr size_t kSlotsPerDefaultPin = 8;
 
 // Under a limit on memory, the cache leaves room for this many threads however many there are, so
 // that their number changes no token. More threads first cut the chunk, down to this.
-constexpr size_t kReservedThreads = 4;
+size_t reserved_threads() { return std::min<size_t>(4, max_threads()); }
 constexpr size_t kMinCutChunk = 32;
 
 // What a process takes outside the block. Measured on Debian 12 for x86-64; see docs/memory.md.
@@ -218,7 +218,7 @@ class CacheSolver {
 
   bool take_largest_cache() {
     EngineOptions reserved = options_;
-    reserved.threads = std::min(kReservedThreads, max_threads());
+    reserved.threads = reserved_threads();
     reserved.chunk = kWorkloads[wishes_.workload].chunk;
     const uint64_t max = std::min(*options_.cache.kv_bytes, wishes_.memory_bytes);
     const std::optional<uint64_t> best = largest_that_fits(min_bytes(), max, [&](uint64_t bytes) {
@@ -423,11 +423,16 @@ Status resolve(const Model& model, const shears_wishes& wishes, EngineOptions& o
             : CacheSolver(model, wishes, resolution.system_tokens, options, resolution).solve());
 
   SHEARS_LET(budget, Budget::split(model.shape(), options.cache));
-  SHEARS_LET(footprint, Footprint::of(model, options, wishes.buffer_bytes));
+  // The bound has room for the reserved threads too, so that as a limit it gives this cache again.
+  EngineOptions reserved = options;
+  reserved.threads = std::max(options.threads, reserved_threads());
+  SHEARS_LET(footprint, Footprint::of(model, reserved, wishes.buffer_bytes));
   resolution.notes |=
       notes_on_cache(model.shape(), options, budget, state ? 0 : resolution.system_tokens);
   resolution.max_budget = budget.reach();
   resolution.memory_bytes = footprint.total_bytes();
+  if (wishes.memory_bytes != 0)
+    resolution.memory_bytes = std::min(resolution.memory_bytes, wishes.memory_bytes);
   return {};
 }
 

@@ -160,9 +160,12 @@ Action declare_plan(Flags& flags) {
     given->prompt.settle();
     const Model model = open_model(given->engine.model_name());
     const Needs needs = needs_of(*given, model);
-    const EngineOptions options = resolved_options(given->engine, model, needs);
-    const PlanReport report{model.shape(), unwrap(Budget::split(model.shape(), options.cache)),
-                            unwrap(Footprint::of(model, options, needs.buffer_bytes))};
+    shears_resolution resolution;
+    const EngineOptions options = resolved_options(given->engine, model, needs, resolution);
+    const Plan plan = unwrap(Runtime::plan(model, options));
+    const PlanReport report{model.shape(),
+                            unwrap(Budget::split(model.shape(), options.cache)),
+                            {plan, resolution.memory_bytes - plan.block_bytes - plan.mapped_bytes}};
     given->json ? print_plan_json(report) : print_plan_table(report);
   };
 }

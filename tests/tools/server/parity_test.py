@@ -44,7 +44,7 @@ def structure(*fields):
 Options = structure(
     *["conversations", "threads", "chunk", "flags", "isa", "budget", "kv_bytes", "policy"],
     *["key_type", "value_type", "pinned_tokens", "question_tokens", "sharing", "profile"],
-    *["profile_size", "horizon", "weights_from", "chat_template"],
+    *["profile_size", "horizon", "weights_from", "chat_template", "state", "state_size"],
 )
 Sampler = structure("stops", "count", ("rest", ctypes.c_int32 * 9), ("seed", ctypes.c_uint64))
 Piece = structure("text", "length", ("token", ctypes.c_int32), ("stop", ctypes.c_int))

@@ -65,7 +65,8 @@ EngineOptions options_for(const Setting& setting, std::span<const Request> reque
   std::optional<EngineOptions> widest;
   for (const Request& request : requests) {
     const Needs needs{.turns = {.reasoning = false}, .questions = request.steering};
-    const EngineOptions options = resolved_options(setting.flags, setting.model, needs);
+    shears_resolution resolution;
+    const EngineOptions options = resolved_options(setting.flags, setting.model, needs, resolution);
     if (!widest || options.question_tokens > widest->question_tokens) widest = options;
   }
   return *widest;

@@ -7,10 +7,11 @@ namespace shears {
 namespace {
 
 EngineOptions resolve_input(const EngineFlags& flags, const Model& model,
-                            const ResolverInput& input, bool all_logits) {
+                            const ResolverInput& input, bool all_logits,
+                            shears_resolution& resolution) {
   EngineOptions options = unwrap(parse_options(model, input.options));
   options.all_logits = all_logits;
-  shears_resolution resolution{};
+  resolution = {};
   shears_error error;
   report(resolve(model, input.wishes, options, resolution), &error);
   flags.report(to_handle(model), input, error, resolution);
@@ -26,8 +27,9 @@ Model open_model(const std::string& name) {
   return model;
 }
 
-EngineOptions resolved_options(const EngineFlags& flags, const Model& model, const Needs& needs) {
-  return resolve_input(flags, model, flags.input_for(to_handle(model), needs), false);
+EngineOptions resolved_options(const EngineFlags& flags, const Model& model, const Needs& needs,
+                               shears_resolution& resolution) {
+  return resolve_input(flags, model, flags.input_for(to_handle(model), needs), false, resolution);
 }
 
 EngineOptions options_for_tokens(const EngineFlags& flags, const Model& model, size_t sequences,
@@ -35,7 +37,8 @@ EngineOptions options_for_tokens(const EngineFlags& flags, const Model& model, s
   ResolverInput input = flags.input_for(to_handle(model), {.conversations = sequences});
   input.options.chat_template = kRawFormat.data();
   input.wishes.kv_bytes = std::min(input.wishes.kv_bytes, UINT64_MAX / sequences) * sequences;
-  return resolve_input(flags, model, input, all_logits);
+  shears_resolution resolution;
+  return resolve_input(flags, model, input, all_logits, resolution);
 }
 
 LoadedEngine::LoadedEngine(const Model& model, const EngineOptions& options)
