@@ -57,7 +57,10 @@ class ManualTest(unittest.TestCase):
         text = (ROOT / "docs/architecture.md").read_text()
         names = re.findall(r"`([\w/]+\.(?:cpp|h|py|sh))`", text)
         self.assertTrue(names)
-        folders = [ROOT / folder for folder in ("", "kernels", "runtime", "tools", "tools/cli", "tools/server")]
+        folders = [
+            ROOT / folder
+            for folder in ("", "kernels", "runtime", "tools", "tools/cli", "tools/server")
+        ]
         self.assertEqual([n for n in names if not any((f / n).exists() for f in folders)], [])
 
     def test_the_page_of_limits_has_each_limit_once_with_its_value(self):

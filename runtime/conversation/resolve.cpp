@@ -159,6 +159,15 @@ void suit_short_texts(const Shape& shape, CacheOptions& cache) {
   cache.value_type = cache.value_type.value_or(SlotType::f16);
 }
 
+// The bound that users are told has room for the reserved threads, so that as a limit it gives the
+// same cache again.
+Result<uint64_t> stated_memory(const Model& model, const shears_wishes& wishes,
+                               EngineOptions options) {
+  options.threads = std::max(options.threads, reserved_threads());
+  SHEARS_LET(footprint, Footprint::of(model, options, wishes.buffer_bytes));
+  return footprint.total_bytes();
+}
+
 class CacheSolver {
  public:
   // `system_tokens` are those of the system turn that is to have room.
@@ -237,12 +246,12 @@ class CacheSolver {
     EngineOptions slowest = options_;
     slowest.threads = slowest.chunk = 1;
     if (options_.cache.saved && fits(slowest)) return fit_machine();
-    SHEARS_LET(needs, Footprint::of(model_, options_, wishes_.buffer_bytes));
-    if (needs.total_bytes() <= wishes_.memory_bytes) return {};
-    resolution_.min_memory_bytes = needs.total_bytes();
+    if (fits(options_)) return {};
+    SHEARS_LET(needed, stated_memory(model_, wishes_, options_));
+    resolution_.min_memory_bytes = needed;
     return fail(Code::out_of_memory,
-                "the process is given %" PRIu64 " bytes; the least is %" PRIu64,
-                wishes_.memory_bytes, needs.total_bytes());
+                "the process is given %" PRIu64 " bytes; the smallest cache needs %" PRIu64,
+                wishes_.memory_bytes, needed);
   }
 
   // It ends, since the caller has found threads and a chunk that fit.
@@ -423,16 +432,12 @@ Status resolve(const Model& model, const shears_wishes& wishes, EngineOptions& o
             : CacheSolver(model, wishes, resolution.system_tokens, options, resolution).solve());
 
   SHEARS_LET(budget, Budget::split(model.shape(), options.cache));
-  // The bound has room for the reserved threads too, so that as a limit it gives this cache again.
-  EngineOptions reserved = options;
-  reserved.threads = std::max(options.threads, reserved_threads());
-  SHEARS_LET(footprint, Footprint::of(model, reserved, wishes.buffer_bytes));
+  SHEARS_LET(memory_bytes, stated_memory(model, wishes, options));
   resolution.notes |=
       notes_on_cache(model.shape(), options, budget, state ? 0 : resolution.system_tokens);
   resolution.max_budget = budget.reach();
-  resolution.memory_bytes = footprint.total_bytes();
-  if (wishes.memory_bytes != 0)
-    resolution.memory_bytes = std::min(resolution.memory_bytes, wishes.memory_bytes);
+  resolution.memory_bytes =
+      wishes.memory_bytes == 0 ? memory_bytes : std::min(memory_bytes, wishes.memory_bytes);
   return {};
 }
 

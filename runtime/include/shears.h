@@ -273,7 +273,7 @@ typedef struct shears_resolution {
   size_t min_budget;       /* The smallest that has room for the pins. */
   size_t max_budget;       /* As far back as the model can attend. */
   size_t fitting_budget;   /* With SHEARS_NOTE_NO_ROOM, the largest that would fit, or 0. */
-  /* If one of the wishes' two limits was too small, the least that it could be. */
+  /* If one of the wishes' two limits was too small, what the smallest cache needs of it. */
   uint64_t min_kv_bytes;
   uint64_t min_memory_bytes;
   uint64_t memory_bytes; /* A bound on the peak resident memory of the process. */

@@ -95,7 +95,7 @@ TEST_CASE("under a limit on memory, no threads or chunk change the cache or pass
 
 TEST_CASE("a limit that is too small is refused with the least that would do") {
   const ApiModel tiny;
-  shears_engine_options given = options_with(1, 8);
+  shears_engine_options given = options_with(4);
   given.conversations = 3;
   for (const auto& [limit, least] :
        {std::pair{&shears_wishes::memory_bytes, &shears_resolution::min_memory_bytes},
@@ -107,11 +107,21 @@ TEST_CASE("a limit that is too small is refused with the least that would do") {
     CHECK(refused.options.pinned_tokens == 0);
     wishes.*limit = refused.resolution.*least;
     CHECK(Resolved(tiny.model, wishes, given).plan.mean_slots == SHEARS_MIN_BUDGET);
-    CHECK(Resolved(tiny.model, wishes, given).has(SHEARS_NOTE_SMALLEST_CACHE) ==
-          (wishes.memory_bytes != 0));
     wishes.*limit -= 1;
     CHECK(Resolved(tiny.model, wishes, given).error.code == SHEARS_OUT_OF_MEMORY);
   }
+}
+
+TEST_CASE("a limit that has no room for four threads gives fewer the smallest cache, with a note") {
+  const ApiModel tiny;
+  auto wishes = sized<shears_wishes>();
+  wishes.memory_bytes = 1;
+  wishes.memory_bytes =
+      Resolved(tiny.model, wishes, options_with(4)).resolution.min_memory_bytes - 1;
+  const Resolved alone(tiny.model, wishes, options_with(1));
+  CHECK(alone.plan.mean_slots == SHEARS_MIN_BUDGET);
+  CHECK(alone.has(SHEARS_NOTE_SMALLEST_CACHE));
+  CHECK(alone.resolution.memory_bytes <= wishes.memory_bytes);
 }
 
 TEST_CASE("spare room for pins gives way to a small budget, and a system prompt does not") {

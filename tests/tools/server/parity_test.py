@@ -98,7 +98,9 @@ class ParityTest(ServerTest):
                 turns = [turn("system", system)] * bool(system) + [turn("user", PROMPT)]
                 body = asking(turns, max_tokens=TOKENS, seed=SEED, ignore_eos=False)
                 served = server.complete(body)
-                self.assertEqual((text_in(served), served["evicted"]), (ran["text"], ran["evicted"]))
+                self.assertEqual(
+                    (text_in(served), served["evicted"]), (ran["text"], ran["evicted"])
+                )
 
     def test_the_library_gives_that_reply_too(self):
         if not os.environ["SHEARS_UNSANITIZED"]:
