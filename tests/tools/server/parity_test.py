@@ -24,8 +24,8 @@ def make_prompt():
     names = ["Ada", "Boris", "Chen", "Dara", "Emil", "Farah"]
     things = ["ladder", "kettle", "bicycle", "lantern", "violin", "map"]
     facts = (
-        f"On day {day}, {draw.choice(names)} lent the {draw.choice(things)} to {draw.choice(names)}."
-        for day in range(200 if REAL_MODEL else 40)
+        f"Day {day}: {draw.choice(names)} lent the {draw.choice(things)} to {draw.choice(names)}."
+        for day in range(240 if REAL_MODEL else 40)
     )
     return " ".join(facts) + " Write a story about these people."
 
