@@ -41,7 +41,7 @@ inline std::vector<StateSection> sections_of(const std::string& state) {
 inline std::string state_from(const std::vector<StateSection>& sections) {
   std::string state = "SHRSTATE" + bytes_of_number(uint32_t{2});
   for (const auto& [tag, fields] : sections) {
-    state += tag + bytes_of_number(uint64_t{fields.size()}) + fields;
+    state.append(tag).append(bytes_of_number(uint64_t{fields.size()})).append(fields);
   }
   return with_checksum(state);
 }
