@@ -88,8 +88,8 @@ endfunction()
 # FOLDER/FILE_test.cpp becomes the ctest entry FOLDER.FILE.
 #
 # With EACH_ISA the whole program runs instead, once for each table of kernels and on each emulated
-# CPU. There, HAS_SLOW labels its suite "slow" as full. Under sanitizers it labels so every table but
-# the first.
+# CPU. There and under sanitizers, HAS_SLOW labels its suite "slow" as full. Under sanitizers it also
+# labels so every table but the first.
 function(shears_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "EACH_ISA;HAS_SLOW" "" LINK)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
@@ -121,10 +121,13 @@ function(shears_test name)
   if(NOT CMAKE_CROSSCOMPILING)
     set(emulated ${QEMU_X86} $<TARGET_FILE:${name}_test>)
     foreach(kernels ${SHEARS_VECTOR_KERNELS} scalar)
-      shears_run(${name}.${kernels} ${full} ENVIRONMENT SHEARS_TEST_KERNELS=${kernels}
-                 COMMAND ${name}_test)
+      set(on_table ENVIRONMENT SHEARS_TEST_KERNELS=${kernels} COMMAND ${name}_test)
       if(arg_HAS_SLOW AND NOT unsanitized)
+        shears_run(${name}.${kernels} ${full} ${on_table} --test-suite-exclude=slow)
+        shears_run(${name}_slow.${kernels} FULL ${on_table} --test-suite=slow)
         set(full FULL)
+      else()
+        shears_run(${name}.${kernels} ${on_table})
       endif()
     endforeach()
   endif()

@@ -37,19 +37,23 @@ check_cpp_lint() {
       "${builds[@]}" "$@"
 }
 
+tidy_flags=()
 case $* in
   '') ;;
+  --analyze) tidy_flags=(--analyze) ;;
   --includes)
     check_cpp_lint --includes
     exit
     ;;
-  *) say "Usage: tools/lint.sh [--includes]" && exit 2 ;;
+  *) say "Usage: tools/lint.sh [--analyze | --includes]" && exit 2 ;;
 esac
 
 install_packages "clang-format-$clang_version" "clang-tidy-$clang_version" \
   "libomp-$clang_version-dev" mypy python3 shellcheck
 install_python_package ruff "$ruff_version" "$ruff_prefix" --no-deps
-for check in check_cpp_format check_shell check_python check_cpp_lint; do
+for check in check_cpp_format check_shell check_python; do
   echo "$check"
   "$check"
 done
+echo check_cpp_lint
+check_cpp_lint "${tidy_flags[@]}"

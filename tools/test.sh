@@ -35,10 +35,12 @@ fi
 if $full; then
   left_out=none
   cross_target=all
+  lint_flags=(--analyze)
 else
   left_out=full
   cross_target=kernels_test
-  skipped+=("slow tests, and the stages ${full_stages[*]}: use --full")
+  lint_flags=()
+  skipped+=("slow tests, the static analyzer, and the stages ${full_stages[*]}: use --full")
 fi
 
 wants() { [[ " ${stages[*]} " == *" $1 "* ]]; }
@@ -79,7 +81,7 @@ can_cross_build() { [[ $cross_builds == *" $1 "* ]]; }
 # of its own, so that a failure elsewhere can end all of it.
 start_lint() {
   set -m
-  nice -n 19 tools/lint.sh >build/lint.log 2>&1 </dev/null &
+  nice -n 19 tools/lint.sh "${lint_flags[@]}" >build/lint.log 2>&1 </dev/null &
   lint=$!
   set +m
   trap 'kill -- "-$lint" 2>/dev/null || true' EXIT

@@ -7,6 +7,8 @@
 #include <cinttypes>
 #include <cstring>
 
+#include "runtime/base/arena.h"
+
 namespace shears {
 namespace {
 
@@ -68,7 +70,9 @@ Result<Block> Block::take(uint64_t bytes) {
 }
 
 Block::~Block() {
-  if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
+  if (bytes_.empty()) return;
+  static_cast<void>(GapGuard(bytes_));  // The next mapping here must not inherit an arena's gaps.
+  munmap(bytes_.data(), bytes_.size());
 }
 
 }  // namespace shears

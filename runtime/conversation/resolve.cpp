@@ -109,7 +109,6 @@ Status count_texts(const Model& model, const shears_wishes& wishes, EngineOption
   Arena measuring;
   const TokenCounter measured(measuring, vocabulary, format);
   SHEARS_LET(block, Block::take(measuring.used().value()));
-  const GapGuard gaps(block.bytes());
   Arena arena(block.bytes());
   TokenCounter counter(arena, vocabulary, format);
   SHEARS_TRY(counter.build(vocabulary));

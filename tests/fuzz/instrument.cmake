@@ -12,7 +12,7 @@ target_compile_options(shears_tools PRIVATE -fno-sanitize-coverage=trace-cmp)
 # Unrolled tiles would take twice as long to compile.
 target_compile_options(shears_isa PRIVATE -O1 -fno-unroll-loops -Wno-pass-failed
                        "SHELL:-mllvm -pragma-unroll-threshold=0" "SHELL:-mllvm -unroll-threshold=0")
-foreach(target shears_runtime shears_writer shears_loops)
+foreach(target shears_runtime shears_writer shears_loops test_support)
   target_compile_options(${target} PRIVATE -O1)
 endforeach()
 

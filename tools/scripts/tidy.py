@@ -126,7 +126,7 @@ def complaints(words: list[str]) -> str:
     return done.stdout + done.stderr + f"{words[0]} failed\n" if done.returncode else ""
 
 
-def check_joined(tidy: str, batch: list[Unit]) -> str:
+def check_joined(tidy: list[str], batch: list[Unit]) -> str:
     files = [file for unit in batch for file in unit.files]
     places = [f"{f}:{n}" for f in files for n in range(1, f.read_text().count("\n") + 1)]
     command = list(batch[0].command)
@@ -139,11 +139,11 @@ def check_joined(tidy: str, batch: list[Unit]) -> str:
         arguments = [*command, *EXTRA_FLAGS, str(joined)]
         entry = {"directory": build, "file": str(joined), "arguments": arguments}
         Path(build, "compile_commands.json").write_text(json.dumps([entry]))
-        found = complaints([tidy, "--quiet", f"--config-file={CONFIG}", "-p", build, str(joined)])
+        found = complaints([*tidy, "--quiet", f"--config-file={CONFIG}", "-p", build, str(joined)])
     return re.sub(rf"{re.escape(str(joined))}:(\d+)", lambda m: places[int(m[1]) - 1], found)
 
 
-def check_batch(tidy: str, batch: list[Unit]) -> str:
+def check_batch(tidy: list[str], batch: list[Unit]) -> str:
     found = check_joined(tidy, batch)
     if len(batch) == 1 or "[clang-diagnostic-error]" not in found:
         return found
@@ -159,7 +159,9 @@ def main() -> None:
     parser.add_argument("-j", "--jobs", type=int, default=1)
     parser.add_argument("--tidy", default="clang-tidy", help="the program to run")
     parser.add_argument("--includes", action="store_true", help="only compile each file alone")
+    parser.add_argument("--analyze", action="store_true", help="run the static analyzer too")
     options = parser.parse_args()
+    tidy = [options.tidy] if options.analyze else [options.tidy, "--checks=-clang-analyzer-*"]
 
     units = read_units(options.build, {file.resolve() for file in options.files})
     alone = [[*unit.command, "-fsyntax-only", str(file)] for unit in units for file in unit.files]
@@ -167,7 +169,7 @@ def main() -> None:
         if options.includes:
             found = "".join(pool.map(complaints, alone))
         else:
-            found = "".join(pool.map(lambda b: check_batch(options.tidy, b), make_batches(units)))
+            found = "".join(pool.map(lambda b: check_batch(tidy, b), make_batches(units)))
     print(f"{found}Checked {len(alone)} files")
     sys.exit(1 if found else 0)
 
