@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Checks the format and lint of every source file. Any warning is an error.
-# Usage: tools/lint.sh [--includes], once the test preset, and if possible each for ARM, is configured.
-# With --includes it checks only that each file compiles alone, outside its unit.
+# Usage: tools/lint.sh [FLAG], once the test preset, and if possible each for ARM, is configured.
+#   --analyze   Also run the static analyzer, which is slow
+#   --includes  Only check that each file compiles alone, outside its unit
 set -euo pipefail
 # shellcheck source=tools/scripts/common.sh
 source "$(dirname "$(realpath "$0")")/scripts/common.sh"
