@@ -61,9 +61,9 @@ class StoredStatesTest(ProgramTest):
         self.check_version_1("memory", ["--memory", 15583000], ["--memory", 19794000], (176, 160))
 
         # That holds for every limit only while an equal cache takes no more than it did then.
+        # These are what the smallest took.
         for command, released in ((["run", "-p", "hi"], 15550272), (["chat"], 19785280)):
-            err = self.shears(command, SAVED_WITH, "--memory", "1M", status=1)[1]
-            self.assertLessEqual(int(re.findall(r"needs (\d+) bytes", err)[0]), released)
+            self.shears(command, SAVED_WITH, "--memory", released)
 
 
 class OtherSettingsTest(ProgramTest):
