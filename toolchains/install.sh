@@ -13,8 +13,10 @@ case $* in
   aarch64) install_cross_packages aarch64-linux-gnu arm64 ;;
   armv7) install_cross_packages arm-linux-gnueabihf armhf ;;
   arm64)
-    install_cross_packages aarch64-linux-gnu arm64 dpkg-dev file pkg-config python3 qemu-user \
-      {libcurl4-openssl-dev,libedit-dev,libhttp-parser-dev,libssl-dev,libgomp1,libstdc++6}:arm64
+    # Only one architecture's libhttp-parser-dev can be installed, but its header suits all.
+    install_cross_packages aarch64-linux-gnu arm64 dpkg-dev file libhttp-parser-dev pkg-config \
+      python3 qemu-user \
+      {libcurl4-openssl-dev,libedit-dev,libhttp-parser2.9,libssl-dev,libgomp1,libstdc++6}:arm64
     ;;
   -h | --help) echo "$usage" && exit ;;
   *) say "$usage" && exit 2 ;;

@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 find_path(HTTP_PARSER_INCLUDE_DIR http_parser.h)
-find_library(HTTP_PARSER_LIBRARY http_parser)
+# A cross build has only the library itself, without its link for developers.
+find_library(HTTP_PARSER_LIBRARY NAMES http_parser libhttp_parser.so.2.9)
 if(NOT HTTP_PARSER_INCLUDE_DIR OR NOT HTTP_PARSER_LIBRARY OR NOT OpenSSL_FOUND)
   message(STATUS "This build leaves out shears serve, which needs http-parser and OpenSSL")
   return()
