@@ -208,7 +208,7 @@ TEST_CASE("under a read limit no call reads more than a chunk or two, and no res
   const float* logits = nullptr;
   until_done([&] { return shears_begin_turn(made.second, SHEARS_USER, nullptr); });
   until_done([&] {
-    const std::string rest = text.substr(statistics_of(made.second).fed_bytes);
+    const std::string rest = text.substr(to_size(statistics_of(made.second).fed_bytes));
     return shears_feed_text(made.second, rest.data(), rest.size(), 0, nullptr);
   });
   until_done([&] { return shears_read_ahead(made.second, nullptr); });
