@@ -360,9 +360,8 @@ size_t notes_on_cache(const Shape& shape, const EngineOptions& options, const Bu
 // ---- This machine
 
 template <class Needs>
-Status check_room(const Model& model, const EngineOptions& options, const Room& room,
-                  const char* what, shears_resolution& resolution, Needs needs) {
-  SHEARS_LET(footprint, Footprint::of(model, options));
+Status check_room(const Model& model, const EngineOptions& options, const Footprint& footprint,
+                  const Room& room, const char* what, shears_resolution& resolution, Needs needs) {
   const uint64_t needed = needs(footprint);
   if (needed <= room.bytes) return {};
 
@@ -451,13 +450,15 @@ Status check_machine(const Model& model, const EngineOptions& options, uint64_t 
                      shears_resolution& resolution) {
   if (!options.check_memory) return {};
   if (options.onednn) SHEARS_TRY(load_onednn());  // Mapping it takes some of the room.
+  SHEARS_LET(footprint, Footprint::of(model, options));
   const MemoryRoom room = memory_room();
   SHEARS_TRY(
-      check_room(model, options, room.resident, "memory", resolution,
+      check_room(model, options, footprint, room.resident, "memory", resolution,
                  [&](const Footprint& needs) { return needs.total_bytes() + buffer_bytes; }));
   const uint64_t beside = buffer_bytes + stack_address_bytes(options.threads) + kSetUpAddressBytes +
                           (options.onednn ? options.threads * kOneDnnThreadAddressBytes : 0);
-  return check_room(model, options, room.address_space, "further address space", resolution,
+  return check_room(model, options, footprint, room.address_space, "further address space",
+                    resolution,
                     [&](const Footprint& needs) { return needs.plan.block_bytes + beside; });
 }
 

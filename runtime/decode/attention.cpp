@@ -129,6 +129,13 @@ void Attention::append(const Step& step, size_t head) const {
   }
 }
 
+void Attention::rotate_keys(const Step& step, size_t head) const {
+  for (size_t row = step.first_row; row < step.first_row + step.tokens; ++row) {
+    float* key = step.chunk.keys[row] + head * step.layer.head_size;
+    rope_.rotate(kernels_, step.layer, row, key, key);
+  }
+}
+
 void Attention::rotate_queries(const Step& step, size_t head, size_t token) const {
   const size_t size = step.layer.head_size;
   const size_t group = step.layer.group();

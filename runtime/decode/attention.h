@@ -38,7 +38,7 @@ struct Projections {
 
 class Attention {
  public:
-  // Up to kStep tokens that follow each other. Their keys have been rotated, and their queries not.
+  // Up to kStep tokens that follow each other. RoPE has not yet rotated them.
   struct Step {
     const LayerShape& layer;
     const Cache& cache;
@@ -73,12 +73,14 @@ class Attention {
   void run(Worker& worker, Step& step, MakeRoom make_room) const {
     number_blocks(step);
     // A head is too large an item: there may be few, and one may be far the largest. So only its
-    // new slots are left to one thread.
+    // new slots are left to one thread. RoPE rotates keys once, as the cache keeps them, and
+    // queries for each segment that they meet.
     const size_t items = step.layer.kv_heads * step.tokens;
     worker.share(items, [&](size_t item) {
       const size_t head = item / step.tokens;
       rotate_queries(step, head, item % step.tokens);
       if (item % step.tokens > 0) return;
+      rotate_keys(step, head);
       make_room(head);
       append(step, head);
     });
@@ -128,6 +130,7 @@ class Attention {
   size_t rope_row(QueryPosition query, size_t own_row) const;
   void number_blocks(Step& step) const;
   void append(const Step& step, size_t head) const;
+  void rotate_keys(const Step& step, size_t head) const;
   void rotate_queries(const Step& step, size_t head, size_t token) const;
   void attend_block(const Step& step, size_t head, size_t index) const;
   void merge_blocks(const Step& step, size_t head, size_t token) const;

@@ -136,11 +136,7 @@ void Decoder::self_attention(Worker& worker, const Pass& pass, size_t index,
   }
   if (pass.probe != nullptr) pass.probe->look(worker, input);
 
-  // RoPE. Keys are rotated once, as the cache keeps them, and queries for each segment they meet.
-  worker.share(pass.rows, [&](size_t row) {
-    attention_.rope().rotate_keys(kernels_, layer, row, chunk.keys[row]);
-  });
-  attend(worker, pass, layer);
+  attend(worker, pass, layer);  // RoPE, the cache, softmax and the weighted sum: Attention::run.
   if (pass.probe != nullptr) pass.probe->look_after(worker, input);
 
   worker.share(pass.rows, [&](size_t row) {

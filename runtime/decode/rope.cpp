@@ -55,13 +55,6 @@ void RopeTable::rotate(const Kernels& kernels, const LayerShape& layer, size_t r
   kernels.rope(vector, angles.cosines[row], angles.sines[row], layer.head_size, output);
 }
 
-void RopeTable::rotate_keys(const Kernels& kernels, const LayerShape& layer, size_t row,
-                            float* keys) const {
-  for (size_t head = 0; head < layer.kv_heads; ++head, keys += layer.head_size) {
-    rotate(kernels, layer, row, keys, keys);
-  }
-}
-
 void KeyRotator::rotate(const Kernels& kernels, const LayerShape& layer, const Head& head,
                         size_t slot, int64_t distance) const {
   SHEARS_ASSERT(head.is_live(slot));

@@ -26,8 +26,6 @@ class RopeTable {
   // Rotates one head's vector. In a layer without RoPE it copies. `output` may be the vector.
   void rotate(const Kernels& kernels, const LayerShape& layer, size_t row, const float* vector,
               float* output) const;
-  // Rotates all of a token's keys where they lie.
-  void rotate_keys(const Kernels& kernels, const LayerShape& layer, size_t row, float* keys) const;
 
  private:
   struct Angles {

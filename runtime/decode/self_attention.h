@@ -17,8 +17,7 @@
 
 namespace shears {
 
-// In the chunks that it is given, keys have been rotated. It rotates the queries itself, since
-// each segment of a head meets them at a position of its own.
+// The chunks that it is given are as they were before RoPE, and it changes them in place.
 class SelfAttention {
  public:
   SelfAttention(Arena& arena, const Shape& shape, const Budget& budget,

@@ -7,8 +7,7 @@
 namespace shears {
 
 Shadow::Shadow(const Shape& shape, const EngineOptions& options, const CacheOptions& cache)
-    : kernels_(*options.kernels),
-      shape_(shape),
+    : shape_(shape),
       budget_(unwrap(Budget::split(shape, cache))),
       cache_(shape, budget_),
       attention_(shape, budget_, options),
@@ -27,7 +26,6 @@ const Rows& Shadow::attend(Worker& worker, const LayerInput& input) {
     std::copy_n(from.keys[row], kv_size, copy_->keys[row]);
     std::copy_n(from.values[row], kv_size, copy_->values[row]);
     if (input.layer == 0) rope.set(row, static_cast<int64_t>(cache_->position() + row));
-    rope.rotate_keys(kernels_, layer, row, copy_->keys[row]);
   });
   attention_->attend(worker, *cache_, layer, *copy_, 0, input.rows);
   return output();

@@ -26,7 +26,6 @@ class Shadow {
   Cache& cache() { return *cache_; }
 
  private:
-  const Kernels& kernels_;
   Shape shape_;
   Budget budget_;
   LaidOut<Cache> cache_;
