@@ -152,6 +152,7 @@ class Cache {
   // facts are kept `near` the query. That costs a little quality, since the attention sinks move
   // too.
   Status pin(size_t tokens, bool near = true);
+  void keep_first_pins_far() { pins_are_near_ = false; }
   Status check_room_to_pin(size_t tokens) const;
   // Pins the tokens that were read last, which lie in one step, by moving them into the slots
   // behind the other pins. All of those have been read, and there is room.

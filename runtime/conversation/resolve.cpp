@@ -115,18 +115,10 @@ Status count_texts(const Model& model, const shears_wishes& wishes, EngineOption
 
   const Controls controls =
       (wishes.flags & SHEARS_SPECIAL) != 0 ? Controls::parse : Controls::as_text;
-  const bool has_bos = counter.chat.bos() != kNoToken;
-  const bool raw = format->name == kRawFormat;
-  TokenList opening(counter.encoder, has_bos && !raw ? Follows::whole_token : Follows::nothing);
-  TurnState state;
-  Turns turns(counter.chat, state, opening);
-  std::string_view system = wishes.system_prompt == nullptr ? "" : wishes.system_prompt;
-  SHEARS_TRY(wishes.system_prompt == nullptr ? turns.open_own_system()
-                                             : turns.open(Speaker::system));
-  SHEARS_TRY(turns.write(system, controls));
-  SHEARS_TRY(turns.close());
+  TokenList opening(counter.encoder, Follows::nothing);
+  TurnState state = opening.add_opening(counter.chat, wishes.system_prompt, controls);
   opening.finish();
-  resolution.system_tokens = opening.count() + (has_bos ? 1 : 0);
+  resolution.system_tokens = opening.count();
 
   state.speaker = Speaker::user;
   size_t room = 0;

@@ -1,5 +1,6 @@
 #include "runtime/conversation/state.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cinttypes>
@@ -7,6 +8,7 @@
 #include "runtime/base/hash.h"
 #include "runtime/base/state_file.h"
 #include "runtime/conversation/runtime.h"
+#include "runtime/text/token_list.h"
 
 namespace shears {
 namespace {
@@ -104,6 +106,14 @@ Status check_origin(const Origin& theirs, const Engine& engine) {
               theirs.reasoned != 0 ? "on; here it is off" : "off; here it is on");
 }
 
+// Version 1 does not say whether the first pins are only the model's own system prompt.
+bool pins_only_own_prompt(Engine& engine, Sequence& sequence) {
+  if (engine.chat().format() == nullptr) return false;
+  TokenList own(engine.encoder(), Follows::nothing, Engine::room_to_pin(sequence));
+  own.add_opening(engine.chat(), nullptr, Controls::as_text);
+  return std::ranges::equal(own.finish(), sequence.first_pins());
+}
+
 }  // namespace
 
 Result<size_t> read_state_note(const char* path, std::span<char> note) {
@@ -192,6 +202,8 @@ Status Conversation::read_state(StateReader& in) {
   if (in.applies()) {
     state_ = state;
     load_loss_ = loss;
+    if (in.version() == 1 && pins_only_own_prompt(*engine_, *sequence_))
+      cache().keep_first_pins_far();
   }
   return in.status();
 }

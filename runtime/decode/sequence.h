@@ -20,6 +20,10 @@ class Sequence {
   Questions& questions() { return questions_; }
   Sampler& sampler() { return sampler_; }
 
+  // The first tokens that were asked to be pinned, as far as they have been read.
+  std::span<const Token> first_pins() const {
+    return first_tokens_.first(to_size(std::min<uint64_t>(cache_.position(), cache_.asked_pins())));
+  }
   // The last one read, or kNoToken.
   Token last_token() const { return cache_.position() == 0 ? kNoToken : sampler_.last_token(); }
 

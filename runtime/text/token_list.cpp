@@ -10,6 +10,20 @@ Status TokenList::add(std::string_view& text, Controls controls) {
 }
 
 // Only a sink can fail, and this one does not.
+TurnState TokenList::add_opening(const Chat& chat, const char* system, Controls controls) {
+  if (chat.bos() != kNoToken) {
+    keep(chat.bos());
+    if (chat.format()->name != kRawFormat) encoder_.continue_after(Follows::whole_token);
+  }
+  TurnState state;
+  Turns turns(chat, state, *this);
+  std::string_view text = system == nullptr ? "" : system;
+  static_cast<void>(system == nullptr ? turns.open_own_system() : turns.open(Speaker::system));
+  static_cast<void>(turns.write(text, controls));
+  static_cast<void>(turns.close());
+  return state;
+}
+
 void TokenList::add_question(const Chat& chat, TurnState state, std::string_view text,
                              Controls controls) {
   state.stage = TurnState::Stage::given;  // The document comes first.

@@ -21,6 +21,9 @@ class TokenList final : public TextSink {
   Status add_whole(std::string_view text, Controls controls) override {
     return add(text, controls);
   }
+  // Adds the start of a chat: any BOS, and the turn of `system`, or if that is null of the model's
+  // own system prompt. Gives where the chat then stands.
+  TurnState add_opening(const Chat& chat, const char* system, Controls controls);
   // Adds what follows a document: `text`, and within a turn all up to the start of the reply.
   void add_question(const Chat& chat, TurnState state, std::string_view text, Controls controls);
   // Adds `text` as a turn of its own, or as it is if there is no chat format. Gives where the chat

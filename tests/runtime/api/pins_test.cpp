@@ -1,6 +1,7 @@
 // Late pins. What the model then computes is held to the naive decoder in decode/families_test.cpp.
 #include "runtime/api/boundary.h"
 #include "tests/runtime/api/replies.h"
+#include "tests/support/state_bytes.h"
 #include "tests/support/tiny_model.h"
 
 namespace shears {
@@ -96,8 +97,10 @@ TEST_CASE("a caller's system prompt is kept near, and the model's own is not, in
     const std::vector<float> expected = logits_after(api.first, bytes);
     CHECK((logits_after(api.second, bytes) == expected) == (bytes == 100));
     CHECK((statistics_of(api.first).position > 512) == (bytes > 100));
-    load(api.second, own);
-    CHECK(logits_after(api.second, bytes) == expected);
+    for (const std::string& state : {own, as_version_1(own)}) {
+      load(api.second, state);
+      CHECK(logits_after(api.second, bytes) == expected);
+    }
   }
 }
 
