@@ -43,5 +43,5 @@ else()
 endif()
 set(SHEARS_VECTOR_KERNELS ${names} PARENT_SCOPE)
 
-target_sources(shears_runtime PRIVATE dispatch.cpp panels.cpp reference.cpp
+target_sources(shears_runtime PRIVATE codes.cpp dispatch.cpp panels.cpp reference.cpp
                $<TARGET_OBJECTS:shears_isa>)

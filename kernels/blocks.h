@@ -14,7 +14,7 @@ namespace shears {
 
 // The columns that share a scale in activations, and in most quantized weights.
 inline constexpr size_t kBlockColumns = 32;
-// The columns of a block of the K types, whose groups' scales are themselves quantized.
+// The columns of a block of the K types and iq4_xs, whose groups' scales are themselves quantized.
 inline constexpr size_t kLongBlockColumns = 256;
 
 struct Coding {
@@ -141,6 +141,44 @@ struct BlockQ6K {
   Half scale;
 };
 
+struct BlockQ2K {
+  static constexpr Coding kCoding{
+      .bits = 2, .has_min = true, .columns = kLongBlockColumns, .group = 16};
+  constexpr int code(size_t i) const { return field<2, 32>(low_bits, i); }
+
+  uint8_t group_factors[16];  // Each group's scale in the low nibble, and its min in the high.
+  uint8_t low_bits[64];
+  Half scale;
+  Half min;
+};
+
+// In q3_K and iq4_xs, a group's scale is a number of six bits minus this.
+inline constexpr int kGroupScaleZero = 32;
+
+struct BlockQ3K {
+  static constexpr Coding kCoding{.bits = 3, .zero = 4, .columns = kLongBlockColumns, .group = 16};
+  constexpr int code(size_t i) const {
+    return field<2, 32>(low_bits, i) | field<1, 32>(top_bits, i) << 2;
+  }
+
+  uint8_t top_bits[32];
+  uint8_t low_bits[64];
+  uint8_t scale_nibbles[8];
+  uint8_t scale_top_bits[4];
+  Half scale;
+};
+
+// Each group has the codes of a BlockLevels.
+struct BlockIQ4XS {
+  static constexpr Coding kCoding{.bits = 8, .columns = kLongBlockColumns};
+  constexpr int code(size_t i) const { return BlockLevels::kLevels[field<4, 16>(nibbles, i)]; }
+
+  Half scale;
+  uint8_t scale_top_bits[2];
+  uint8_t scale_nibbles[4];
+  uint8_t nibbles[128];
+};
+
 template <class Block>
 inline constexpr bool kHasFactors = requires(Block block) {
   block.factors;
@@ -157,6 +195,22 @@ constexpr float scale_of(const BlockQ6K& block, size_t group) {
   return to_float(block.scale) * static_cast<float>(block.group_scales[group]);
 }
 
+constexpr float scale_of(const BlockQ2K& block, size_t group) {
+  return to_float(block.scale) * static_cast<float>(field<4, 1>(block.group_factors, 2 * group));
+}
+
+constexpr float scale_of(const BlockQ3K& block, size_t group) {
+  const int factor =
+      field<4, 8>(block.scale_nibbles, group) | field<2, 4>(block.scale_top_bits, group) << 4;
+  return to_float(block.scale) * static_cast<float>(factor - kGroupScaleZero);
+}
+
+constexpr float scale_of(const BlockIQ4XS& block, size_t group) {
+  const int factor =
+      field<4, 1>(block.scale_nibbles, group) | field<2, 1>(block.scale_top_bits, group) << 4;
+  return to_float(block.scale) * static_cast<float>(factor - kGroupScaleZero);
+}
+
 template <class Block>
 constexpr float min_of(const Block& block, size_t group) {
   if constexpr (kHasFactors<Block>) {
@@ -166,6 +220,10 @@ constexpr float min_of(const Block& block, size_t group) {
   } else {
     return 0;
   }
+}
+
+constexpr float min_of(const BlockQ2K& block, size_t group) {
+  return -to_float(block.min) * static_cast<float>(field<4, 1>(block.group_factors, 2 * group + 1));
 }
 
 }  // namespace shears

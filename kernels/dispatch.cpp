@@ -56,6 +56,7 @@ Kernels neon_with(const ByteKernels& better, const char* name) {
   Kernels kernels = kNeonKernels;
   kernels.isa = kernels.name = name;
   kernels.peak_macs = better.peak_macs;
+  kernels.multiply_codes = kDotprodKernels.multiply_codes;
   for (size_t type = 0; type < kWeightTypes; ++type) {
     if (better.multiply[type] != nullptr) kernels.multiply[type] = better.multiply[type];
   }

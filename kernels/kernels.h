@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/codes.h"
 #include "kernels/panels.h"
 #include "kernels/slot_types.h"
 #include "kernels/weight_types.h"
@@ -52,6 +53,38 @@ using Activate = void(float* values, const float* factors, size_t size);
 inline constexpr float kGeluLinear = 1.59576912F;
 inline constexpr float kGeluCubic = 0.044715F * kGeluLinear;
 
+// Recurrent layers keep their channels in groups of this many, whatever the ISA.
+inline constexpr size_t kChannelGroup = 16;
+// A shorter convolution has zeros for its first taps.
+inline constexpr size_t kTaps = 4;
+
+// One token's step of a causal convolution of each channel. Its input, values[i] * before[i], joins
+// the history, and values[i] becomes the weighted sum times after[i]. Null gates are ones.
+struct Convolution {
+  const float* taps;  // [group][kTaps][kChannelGroup], the oldest input's first.
+  float* history;     // [group][kTaps - 1][kChannelGroup], the oldest first.
+  size_t channels;
+  float* values;
+  const float* before = nullptr;
+  const float* after = nullptr;
+};
+
+// The gated delta rule (arXiv 2412.06464) for one head. For each token in turn:
+//   state = decay * state
+//   state += key x strength * (value - key . state)
+//   value = query . state
+struct DeltaRule {
+  float* state;  // [group of a value's channels][channel of a key][kChannelGroup]
+  size_t head_size;
+  size_t tokens;
+  const float* queries;
+  const float* keys;
+  float* values;
+  size_t stride;  // From one token to the next, in all three.
+  const float* decays;
+  const float* strengths;
+};
+
 // Up to kBlockSlots adjacent slots of a head.
 struct SlotBlock {
   size_t first;  // A multiple of kTileSlots.
@@ -85,6 +118,58 @@ struct SlotKernels {
   void (*read_keys)(const SlotVectors& keys, size_t tile, float* output);
   void (*score)(const Scoring& job);
   void (*weighted_sum)(const WeightedSum& job);
+};
+
+// Rows of queries or of weights, as a product with codes reads them.
+struct RowScale {
+  float scale;
+  float sum;  // Of the row's bytes.
+};
+struct ByteRows {
+  int8_t* bytes;     // From -127 to 127. Each row is aligned to four.
+  RowScale* scales;  // [rows]
+};
+
+// output[row][i] = values[row][i] * factors[i], with one scale for each row.
+struct RowRounding {
+  const float* values;
+  size_t rows;
+  size_t size;               // At most kMaxHeadSize.
+  size_t stride;             // Of the values, and of the output.
+  const Minifloat* factors;  // Null factors are ones.
+  ByteRows output;
+};
+
+// For keys,   output[row][slot] = input[row] . codes[block.first + slot]
+// for values, output[row] = the sum over slots of input[row][slot] * codes[block.first + slot]
+// Neither applies the scales of the slots.
+struct CodeProduct {
+  CodeMatrix codes;
+  SlotBlock block;
+  ByteRows input;
+  size_t input_stride;
+  size_t rows;
+  float* output;
+  size_t output_stride;
+};
+using MultiplyCodes = void(const CodeProduct& job);
+
+// scores[row][slot] = scores[row][slot] * scales[slot] * scale + offsets[row][epochs[slot]]
+struct ScoreOffsets {
+  float* scores;  // [rows][kBlockSlots]
+  size_t rows;
+  size_t tiles;
+  const Minifloat* scales;
+  float scale;
+  const float* offsets;
+  size_t offsets_stride;
+  const uint16_t* epochs;
+};
+
+// The sum of some of a row's weights, and that of their squares.
+struct Moments {
+  float sum;
+  float squares;
 };
 
 // What a block contributes to one row's softmax.
@@ -125,9 +210,15 @@ struct Kernels {
 
   // Attention.
   SlotKernels slots[kSlotTypes];
+  void (*round_rows)(const RowRounding& job);
+  std::array<MultiplyCodes*, kCodeWidths> multiply_codes;  // From kMinCodeBits up.
+  void (*offset_scores)(const ScoreOffsets& job);
   // Turns [rows][kBlockSlots] scores into weights: exp(score - peak) where `live`, else zero.
   void (*softmax)(float* scores, size_t rows, const TileMask* live, size_t tiles,
                   SoftmaxPart* parts);
+  // Those of each row of [rows][kBlockSlots] weights, over the slots that are `among`.
+  void (*moments)(const float* weights, size_t rows, const TileMask* among, size_t tiles,
+                  Moments* moments);
   // counts[slot] += worth * the number of rows that gave the slot more than `threshold`.
   void (*count_hits)(const BlockAttention& attention, float threshold, float worth, float* counts);
   // totals[slot] += the attention that each row gave to the slot.
@@ -137,9 +228,14 @@ struct Kernels {
   // Finds the `victims`-th slot to go, from 1 to `slots`. Ranks and ages are not negative.
   Cutoff (*find_cutoff)(const int32_t* ranks, const int32_t* ages, size_t slots, size_t victims);
 
+  // Recurrent layers.
+  void (*convolve)(const Convolution& job);
+  void (*delta_rule)(const DeltaRule& job);
+
   // Vectors. An output may be the input.
-  void (*rms_norm)(const float* input, const float* gains, size_t size, float epsilon,
-                   float* output);
+  // It returns the input's mean square.
+  float (*rms_norm)(const float* input, const float* gains, size_t size, float epsilon,
+                    float* output);
   // output[i] = input[i] * cosines[i] + input[i ^ 1] * sines[i]
   void (*rope)(const float* input, const float* cosines, const float* sines, size_t size,
                float* output);
@@ -151,6 +247,9 @@ struct Kernels {
   Activate* silu;
   Activate* gelu;  // The form with tanh.
   Activate* relu;
+  Activate* sigmoid;
+  // values[i] = cap * tanh(values[i] / cap)
+  void (*soft_cap)(float* values, size_t size, float cap);
   // output[i] += factor * input[i]
   void (*add_scaled)(const float* input, float factor, size_t size, float* output);
 

@@ -23,7 +23,9 @@ inline constexpr size_t kQuad = 4;
 // each row's block as the file has it, cut into its halves and its quads of other bytes.
 template <class Block>
 struct PanelBlock {
-  static constexpr size_t kF16Fields = Block::kCoding.has_min ? 2 : 1;
+  // The scale, and the two bytes after it if the rest would not be whole quads. Those are the min,
+  // or in iq4_xs the top bits of the groups' scales.
+  static constexpr size_t kF16Fields = sizeof(Block) % kQuad == 0 ? 2 : 1;
   static constexpr size_t kQuads = (sizeof(Block) - kF16Fields * sizeof(Half)) / kQuad;
   static constexpr size_t kF16Offset = offsetof(Block, scale);  // At the start or at the end.
   static constexpr size_t kQuadsOffset = kF16Offset == 0 ? kF16Fields * sizeof(Half) : 0;

@@ -205,6 +205,71 @@ void weighted_sum(const WeightedSum& job) {
   }
 }
 
+void round_rows(const RowRounding& job) {
+  for (size_t row = 0; row < job.rows; ++row) {
+    std::array<float, kMaxHeadSize> values{};
+    for (size_t i = 0; i < job.size; ++i) {
+      const float factor = job.factors == nullptr ? 1 : to_float(job.factors[i]);
+      values[i] = job.values[row * job.stride + i] * factor;
+    }
+    const float greatest = greatest_magnitude(values.data(), job.size);
+    int8_t* bytes = job.output.bytes + row * job.stride;
+    int sum = 0;
+    for (size_t i = 0; i < job.size; ++i) {
+      bytes[i] = round_to_int8(values[i] * (kLargestInt8 / greatest));
+      sum += bytes[i];
+    }
+    job.output.scales[row] = {greatest * (1 / kLargestInt8), static_cast<float>(sum)};
+  }
+}
+
+void multiply_codes(const CodeProduct& job) {
+  const bool keys = job.codes.holds == CodeMatrix::Holds::keys;
+  const size_t slots = job.block.tiles * kTileSlots;
+  const size_t columns = keys ? slots : job.codes.head_size;
+  const float zero = static_cast<float>(1 << (job.codes.bits - 1)) - 0.5F;
+  for (size_t row = 0; row < job.rows; ++row) {
+    std::fill_n(job.output + row * job.output_stride, columns, 0.0F);
+  }
+  for (size_t slot = 0; slot < slots; ++slot) {
+    std::array<uint8_t, kMaxHeadSize> codes{};
+    job.codes.get(job.block.first + slot, codes.data());
+    for (size_t row = 0; row < job.rows; ++row) {
+      for (size_t i = 0; i < job.codes.head_size; ++i) {
+        const int8_t input = job.input.bytes[row * job.input_stride + (keys ? i : slot)];
+        job.output[row * job.output_stride + (keys ? slot : i)] +=
+            static_cast<float>(input) * (static_cast<float>(codes[i]) - zero);
+      }
+    }
+  }
+  for (size_t i = 0; i < job.rows * columns; ++i) {
+    job.output[i / columns * job.output_stride + i % columns] *=
+        job.input.scales[i / columns].scale;
+  }
+}
+
+void offset_scores(const ScoreOffsets& job) {
+  for (size_t row = 0; row < job.rows; ++row) {
+    for (size_t slot = 0; slot < job.tiles * kTileSlots; ++slot) {
+      float& score = job.scores[row * kBlockSlots + slot];
+      score = score * (to_float(job.scales[slot]) * job.scale) +
+              job.offsets[row * job.offsets_stride + job.epochs[slot]];
+    }
+  }
+}
+
+void moments(const float* weights, size_t rows, const TileMask* among, size_t tiles,
+             Moments* moments) {
+  for (size_t row = 0; row < rows; ++row, weights += kBlockSlots) {
+    moments[row] = {0, 0};
+    for (size_t slot = 0; slot < tiles * kTileSlots; ++slot) {
+      if (!in_mask(among, slot)) continue;
+      moments[row].sum += weights[slot];
+      moments[row].squares += weights[slot] * weights[slot];
+    }
+  }
+}
+
 void softmax(float* scores, size_t rows, const TileMask* live, size_t tiles, SoftmaxPart* parts) {
   for (size_t row = 0; row < rows; ++row, scores += kBlockSlots) {
     SoftmaxPart part{kNoPeak, 0};
@@ -264,11 +329,51 @@ Cutoff find_cutoff(const int32_t* ranks, const int32_t* ages, size_t slots, size
   return {static_cast<int32_t>(last >> 31), INT32_MAX - static_cast<int32_t>(last & INT32_MAX)};
 }
 
-void rms_norm(const float* input, const float* gains, size_t size, float epsilon, float* output) {
+void convolve(const Convolution& job) {
+  for (size_t i = 0; i < job.channels; ++i) {
+    const size_t group = i / kChannelGroup;
+    const float* taps = job.taps + group * kTaps * kChannelGroup + i % kChannelGroup;
+    float* history = job.history + group * (kTaps - 1) * kChannelGroup + i % kChannelGroup;
+    float input = job.values[i] * (job.before == nullptr ? 1 : job.before[i]);
+    float sum = input * taps[(kTaps - 1) * kChannelGroup];
+    for (size_t tap = kTaps - 1; tap-- > 0;) {
+      std::swap(input, history[tap * kChannelGroup]);
+      sum += input * taps[tap * kChannelGroup];
+    }
+    job.values[i] = sum * (job.after == nullptr ? 1 : job.after[i]);
+  }
+}
+
+void delta_rule(const DeltaRule& job) {
+  for (size_t token = 0; token < job.tokens; ++token) {
+    const float* query = job.queries + token * job.stride;
+    const float* key = job.keys + token * job.stride;
+    for (size_t channel = 0; channel < job.head_size; ++channel) {
+      float* column = job.state + channel / kChannelGroup * job.head_size * kChannelGroup +
+                      channel % kChannelGroup;
+      float& value = job.values[token * job.stride + channel];
+      float remembered = 0;
+      for (size_t i = 0; i < job.head_size; ++i) {
+        column[i * kChannelGroup] *= job.decays[token];
+        remembered += key[i] * column[i * kChannelGroup];
+      }
+      const float delta = job.strengths[token] * (value - remembered);
+      value = 0;
+      for (size_t i = 0; i < job.head_size; ++i) {
+        column[i * kChannelGroup] += key[i] * delta;
+        value += query[i] * column[i * kChannelGroup];
+      }
+    }
+  }
+}
+
+float rms_norm(const float* input, const float* gains, size_t size, float epsilon, float* output) {
   float squares = 0;
   for (size_t i = 0; i < size; ++i) squares += input[i] * input[i];
-  const float factor = 1 / std::sqrt(squares / static_cast<float>(size) + epsilon);
+  const float mean = squares / static_cast<float>(size);
+  const float factor = 1 / std::sqrt(mean + epsilon);
   for (size_t i = 0; i < size; ++i) output[i] = input[i] * factor * gains[i];
+  return mean;
 }
 
 void rope(const float* input, const float* cosines, const float* sines, size_t size,
@@ -303,12 +408,17 @@ void center(const float* input, size_t size, float* output) {
 float silu(float x) { return x / (1 + std::exp(-x)); }
 float gelu(float x) { return x / (1 + std::exp(-x * (kGeluLinear + kGeluCubic * x * x))); }
 float relu(float x) { return x < 0 ? 0 : x; }
+float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 
 template <float Function(float)>
 void activate(float* values, const float* factors, size_t size) {
   for (size_t i = 0; i < size; ++i) {
     values[i] = Function(values[i]) * (factors == nullptr ? 1 : factors[i]);
   }
+}
+
+void soft_cap(float* values, size_t size, float cap) {
+  for (size_t i = 0; i < size; ++i) values[i] = cap * std::tanh(values[i] / cap);
 }
 
 void add_scaled(const float* input, float factor, size_t size, float* output) {
@@ -351,11 +461,17 @@ constinit const Kernels kScalarKernels{
     .widen = {widen<float>, widen<Half>, widen<Bfloat>},
     .slots = {kSlotKernels<float>, kSlotKernels<Half>, kSlotKernels<int8_t>,
               kSlotKernels<Packed<6>>, kSlotKernels<Packed<4>>},
+    .round_rows = round_rows,
+    .multiply_codes = {multiply_codes, multiply_codes, multiply_codes, multiply_codes},
+    .offset_scores = offset_scores,
     .softmax = softmax,
+    .moments = moments,
     .count_hits = count_hits,
     .sum_attention = sum_attention,
     .peak_attention = peak_attention,
     .find_cutoff = find_cutoff,
+    .convolve = convolve,
+    .delta_rule = delta_rule,
     .rms_norm = rms_norm,
     .rope = rope,
     .hadamard = hadamard,
@@ -363,6 +479,8 @@ constinit const Kernels kScalarKernels{
     .silu = activate<silu>,
     .gelu = activate<gelu>,
     .relu = activate<relu>,
+    .sigmoid = activate<sigmoid>,
+    .soft_cap = soft_cap,
     .add_scaled = add_scaled,
     .peak_read = peak_read,
     .peak_macs = peak_macs,

@@ -31,6 +31,8 @@ constexpr const SlotFormat& format_of(SlotType type) {
 inline constexpr size_t kTileSlots = 16;
 using TileMask = uint16_t;
 
+inline constexpr size_t kMaxHeadSize = 512;
+
 // The most slots that one call of an attention kernel covers, and the stride of its score rows.
 inline constexpr size_t kBlockSlots = 128;
 inline constexpr size_t kBlockTiles = kBlockSlots / kTileSlots;

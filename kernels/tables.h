@@ -15,6 +15,7 @@ extern const Kernels kNeonKernels;
 // that a binary for a small device holds that once.
 struct ByteKernels {
   decltype(Kernels::multiply) multiply;  // Null for floats.
+  decltype(Kernels::multiply_codes) multiply_codes;
   decltype(Kernels::peak_macs) peak_macs;
 };
 extern const ByteKernels kDotprodKernels;

@@ -24,12 +24,16 @@ enum class WeightType : uint8_t {
   q5_0,
   q5_1,
   iq4_nl,
+  iq4_xs,
+  q2_k,
+  q3_k,
   q4_k,
   q5_k,
   q6_k
 };
-using WeightBlocks = std::tuple<float, Half, Bfloat, BlockQ8, BlockQ4, BlockQ4_1, BlockQ5,
-                                BlockQ5_1, BlockLevels, BlockQ4K, BlockQ5K, BlockQ6K>;
+using WeightBlocks =
+    std::tuple<float, Half, Bfloat, BlockQ8, BlockQ4, BlockQ4_1, BlockQ5, BlockQ5_1, BlockLevels,
+               BlockIQ4XS, BlockQ2K, BlockQ3K, BlockQ4K, BlockQ5K, BlockQ6K>;
 inline constexpr size_t kWeightTypes = std::tuple_size_v<WeightBlocks>;
 
 struct WeightFormat {
@@ -40,9 +44,11 @@ struct WeightFormat {
 };
 
 inline constexpr WeightFormat kWeightFormats[kWeightTypes] = {
-    {"f32", 0, 1, 4},       {"f16", 1, 1, 2},       {"bf16", 30, 1, 2},     {"q8_0", 8, 32, 34},
-    {"q4_0", 2, 32, 18},    {"q4_1", 3, 32, 20},    {"q5_0", 6, 32, 22},    {"q5_1", 7, 32, 24},
-    {"iq4_nl", 20, 32, 18}, {"q4_K", 12, 256, 144}, {"q5_K", 13, 256, 176}, {"q6_K", 14, 256, 210},
+    {"f32", 0, 1, 4},         {"f16", 1, 1, 2},       {"bf16", 30, 1, 2},
+    {"q8_0", 8, 32, 34},      {"q4_0", 2, 32, 18},    {"q4_1", 3, 32, 20},
+    {"q5_0", 6, 32, 22},      {"q5_1", 7, 32, 24},    {"iq4_nl", 20, 32, 18},
+    {"iq4_xs", 23, 256, 136}, {"q2_K", 10, 256, 84},  {"q3_K", 11, 256, 110},
+    {"q4_K", 12, 256, 144},   {"q5_K", 13, 256, 176}, {"q6_K", 14, 256, 210},
 };
 
 constexpr const WeightFormat& format_of(WeightType type) {

@@ -12,8 +12,8 @@ if(SHEARS_TOOLS AND NOT CMAKE_CROSSCOMPILING)
   set(runs_program TRUE)
 endif()
 
-# The CPUs that QEMU stands in for, and the kernels that each must choose. Only the first is quick
-# enough for every run; the others are labelled full.
+# The CPUs that QEMU stands in for, and the kernels that each must choose. Only the first of a cross
+# build is tried on every run; the others are labelled full.
 if(SHEARS_FOR_x86_64 AND unsanitized)
   find_program(QEMU_X86 qemu-x86_64 REQUIRED)
   set(cpus Haswell Nehalem)
@@ -88,8 +88,8 @@ endfunction()
 # FOLDER/FILE_test.cpp becomes the ctest entry FOLDER.FILE.
 #
 # With EACH_ISA the whole program runs instead, once for each table of kernels and on each emulated
-# CPU. There and under sanitizers, HAS_SLOW labels its suite "slow" as full. Under sanitizers it also
-# labels so every table but the first.
+# CPU. There and under sanitizers, HAS_SLOW labels its suite "slow" as full. Under sanitizers only
+# the first table is not labelled so, except in the tests of the kernels themselves.
 function(shears_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "EACH_ISA;HAS_SLOW" "" LINK)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
@@ -125,9 +125,11 @@ function(shears_test name)
       if(arg_HAS_SLOW AND NOT unsanitized)
         shears_run(${name}.${kernels} ${full} ${on_table} --test-suite-exclude=slow)
         shears_run(${name}_slow.${kernels} FULL ${on_table} --test-suite=slow)
-        set(full FULL)
       else()
-        shears_run(${name}.${kernels} ${on_table})
+        shears_run(${name}.${kernels} ${full} ${on_table})
+      endif()
+      if(NOT unsanitized AND NOT name STREQUAL "kernels")
+        set(full FULL)
       endif()
     endforeach()
   endif()
@@ -136,7 +138,7 @@ function(shears_test name)
     list(APPEND emulated --test-suite-exclude=slow)
   endif()
   set(full_unless_kernels FULL)
-  if(name STREQUAL "kernels")
+  if(name STREQUAL "kernels" AND CMAKE_CROSSCOMPILING)
     set(full_unless_kernels "")
   endif()
   shears_run_on_cpus(${name} ${full_unless_kernels} COMMAND ${emulated})
@@ -178,12 +180,12 @@ shears_test_folders(runtime)
 
 set(SHEARS_VOCABULARIES ${PROJECT_SOURCE_DIR}/../shared/data/vocab
     CACHE PATH "A folder with llama.cpp's ggml-vocab-* test files")
-set(SHEARS_TEMPLATES ${PROJECT_SOURCE_DIR}/../shared/data/templates
+set(SHEARS_TEMPLATES ${PROJECT_SOURCE_DIR}/../shared/data/chat-templates
     CACHE PATH "A folder with published chat templates, as *.jinja")
 add_executable(vocabulary_cases_test runtime/text/vocabulary_cases_test.cpp)
 target_link_libraries(vocabulary_cases_test PRIVATE test_main test_support)
 shears_test_flags(vocabulary_cases_test)
-foreach(name gpt-2 starcoder llama-spm llama-bpe qwen2 gemma-4)
+foreach(name gpt-2 starcoder llama-spm llama-bpe qwen2 qwen35 gemma-4 phi-3 refact)
   shears_run(vocabulary_cases.${name} ${full_if_emulated}
              ENVIRONMENT SHEARS_VOCABULARIES=${SHEARS_VOCABULARIES}
              COMMAND vocabulary_cases_test --test-case=${name})
@@ -307,12 +309,14 @@ if(runs_program)
 
   shears_run(nfc COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/runtime/text/nfc_test.py
              $<TARGET_FILE:shears>)
-  add_executable(write_chat support/write_chat.cpp)
-  target_link_libraries(write_chat PRIVATE test_support)
-  target_compile_options(write_chat PRIVATE -O0)
-  shears_run(templates COMMAND Python3::Interpreter
-             ${CMAKE_CURRENT_SOURCE_DIR}/runtime/text/templates_test.py $<TARGET_FILE:write_chat>
-             ${SHEARS_TEMPLATES})
+  if(unsanitized)
+    add_executable(write_chat support/write_chat.cpp)
+    target_link_libraries(write_chat PRIVATE shears_tools)
+    target_compile_options(write_chat PRIVATE -O0)
+    shears_run(published_templates COMMAND ${validating_python} -B
+               ${CMAKE_CURRENT_SOURCE_DIR}/tools/support/template/published_test.py
+               $<TARGET_FILE:write_chat> ${SHEARS_TEMPLATES})
+  endif()
 
   add_subdirectory(fuzz)
 
@@ -328,3 +332,8 @@ get_property(longest DIRECTORY PROPERTY TESTS)
 list(FILTER longest INCLUDE REGEX
      "^(decode|real|long_chat|fetched|connections|kernels\\.|cli\\.(families|run)|hub\\.download)")
 set_tests_properties(${longest} PROPERTIES COST 100)
+
+# They read no users' files, and take minutes without optimization.
+if(SHEARS_TOOLS AND NOT unsanitized)
+  set_tests_properties(eval.choices analyze.analyzer PROPERTIES LABELS full)
+endif()

@@ -23,6 +23,7 @@ RANKS = {
     "tools/support/files/": 8,
     "tools/support/convert/": 9,
     "tools/support/schema/": 9,
+    "tools/support/template/": 9,
     "tools/support/hub/": 10,
     "tools/support/engine/": 11,
     "tools/server/": 12,
@@ -39,12 +40,12 @@ WRITES_MODEL_FILES = "tools/cli/models.cpp"
 # Of all the tools, only the measuring commands look inside these.
 INSIDE_THE_ENGINE = ("runtime/decode/", "runtime/conversation/", "runtime/api/")
 
-# The only folder that may include the headers that start so.
-HOMES = {
+# The only folders that may include the headers that start so.
+HOMES: dict[str, str | tuple[str, ...]] = {
     "omp.h": "runtime/base/",
     "dnnl": "runtime/decode/",
     "oneapi/": "runtime/decode/",
-    "utf8proc.h": "runtime/text/",
+    "utf8proc.h": ("runtime/text/", "tools/support/template/"),
     "xsimd/": "kernels/",
     "CLI/": "tools/support/program/",
     "curl/": "tools/support/hub/",

@@ -5,19 +5,21 @@ find_package(nlohmann_json REQUIRED)
 add_library(shears_tools STATIC server/serve_flags.cpp)
 shears_add_folders(shears_tools cli lab
                    support/convert support/engine support/files support/hub support/program
-                   support/schema
+                   support/schema support/template
                    EXCEPT "onednn_shapes|line_editor|files/digest"
                           "convert/(describe|gguf_writer|quantize|profile_file)"
-                          "hub/(connection|pull)")
+                          "hub/(connection|pull|repository)")
 target_link_libraries(shears_tools PUBLIC shears_runtime shears_writer nlohmann_json::nlohmann_json
-                                   PRIVATE CLI11::CLI11)
+                                   PRIVATE CLI11::CLI11 ${UTF8PROC_LIBRARY})
+target_include_directories(shears_tools SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
 
 if(SHEARS_DOWNLOADS)
   find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
   # By file name, since some of its CMake packages give only a target.
   find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
   find_library(CURL_LIBRARY curl REQUIRED)
-  target_sources(shears_tools PRIVATE support/hub/connection.cpp support/hub/pull.cpp)
+  target_sources(shears_tools PRIVATE support/hub/connection.cpp support/hub/pull.cpp
+                                      support/hub/repository.cpp)
   shears_load_late(shears_tools SHEARS_LIBCURL ${CURL_LIBRARY} ${CURL_INCLUDE_DIR})
 endif()
 if(NOT SHEARS_STATIC)
@@ -40,7 +42,7 @@ endif()
 get_target_property(sources shears_tools SOURCES)
 set(loops ${sources})
 list(FILTER loops INCLUDE REGEX
-     "/(convert/.*|files/.*|measure/.*|analyzer|exact_attention|error_meter)\\.cpp$")
+     "/(convert/.*|files/.*|measure/.*|analyzer|error_meter|retention)\\.cpp$")
 list(FILTER loops EXCLUDE REGEX digest) # It needs the definitions of shears_tools.
 list(REMOVE_ITEM sources ${loops})
 add_library(shears_loops OBJECT ${loops})

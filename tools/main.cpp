@@ -12,9 +12,10 @@ namespace shears {
 namespace {
 
 const std::initializer_list<const Command*> kCommands = {
-    &kRunCommand,       &kChatCommand,    &kServeCommand,    &kPlanCommand,   &kPullCommand,
-    &kConvertCommand,   &kInspectCommand, &kTokenizeCommand, &kSchemaCommand, &kPerplexityCommand,
-    &kCalibrateCommand, &kEvalCommand,    &kAnalyzeCommand,  &kBenchCommand};
+    &kRunCommand,     &kChatCommand,     &kServeCommand,      &kPlanCommand,      &kPullCommand,
+    &kListCommand,    &kRmCommand,       &kConvertCommand,    &kInspectCommand,   &kTokenizeCommand,
+    &kSchemaCommand,  &kTemplateCommand, &kPerplexityCommand, &kCalibrateCommand, &kEvalCommand,
+    &kAnalyzeCommand, &kBenchCommand};
 
 void print_overview(std::FILE* out) {
   std::fputs(

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures what small caches cost, and writes docs/quality.md and its plots.
 
-It needs Debian's python3-matplotlib, 16 GiB of memory for each of --jobs, and these files:
+It needs Debian's python3-matplotlib, 8 GiB of memory for each of --jobs, and these files:
   --texts  pg19-ID.txt for the books 4047, 9931, 3754 and 5962 of PG-19's test set, and
            wikitext-2-test.txt
   --tasks  hellaswag-val-2000.txt, piqa-valid.jsonl, piqa-valid-labels.lst, winogrande-dev.jsonl
@@ -27,7 +27,8 @@ def parse_options() -> argparse.Namespace:
     add("--texts", type=Path, required=True)
     add("--tasks", type=Path, required=True)
     add("--models", type=Path, help="files such as 135M-f16.gguf (default: pull them from the hub)")
-    add("--results", type=Path, default=ROOT / "build/quality", help="delete it to measure again")
+    results = Path.home() / ".cache/shears-quality"
+    add("--results", type=Path, default=results, help="delete this folder to measure again")
     add("--jobs", type=int, default=1, help="commands to run at once; they share the cores")
     add("--no-measure", action="store_true", help="leave out the rows that have no result yet")
     return parser.parse_args()
@@ -36,7 +37,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     suite = Suite(options.texts.resolve(), options.tasks.resolve(), ROOT)
-    profiles = tuple(sorted((ROOT.resolve() / "models/profiles").glob("*.profile")))
+    profiles = ROOT.resolve() / "models/profiles"
     runner = Runner(options.shears, options.models, options.results, max(options.jobs, 1), profiles)
     with exit_on_failure():
         runner.measure(suite.essential_runs() if options.no_measure else suite.runs())

@@ -96,7 +96,7 @@ finish_lint() {
 }
 
 # All is installed and configured first, because the lint installs too, and reads those builds.
-install_test_packages dpkg-dev file man-db python3-jsonschema qemu-user zsh
+install_test_packages dpkg-dev file man-db python3-jinja2 python3-jsonschema qemu-user zsh
 if $full; then install_packages git llvm-19; fi
 if wants native; then install_python_package openai 2.29.0 "$root/build/openai"; fi
 if wants aarch64; then prepare_cross_build aarch64 arm64; fi

@@ -17,6 +17,7 @@ struct Avx2 {
 
   static constexpr simd::TileShape kFloatTile{.rows = 6, .sums = 12};
   static constexpr simd::TileShape kIntegerTile{.rows = 6, .sums = 6};
+  static constexpr simd::TileShape kNibbleCodeTile{.rows = 4, .sums = 8};
 
   static __m128i load_128(const void* from) {
     return _mm_loadu_si128(static_cast<const __m128i*>(from));

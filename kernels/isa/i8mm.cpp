@@ -52,6 +52,7 @@ void multiply(const Product& job) {
 
 constinit const ByteKernels kI8mmKernels{
     .multiply = for_each_quantized_type([]<class Block>(Block) { return multiply<Block>; }),
+    .multiply_codes = {},  // Those of the dot product serve.
     .peak_macs = simd::peak_macs<I8mm>};
 
 }  // namespace shears

@@ -93,7 +93,7 @@ struct ByteDot : UnsignedDot<Bytes> {
 
 template <class Bytes, int Bits>
 using DotWithoutVnni =
-    std::conditional_t<Bits == 4, NibbleDot<Bytes>,
+    std::conditional_t<Bits <= 4, NibbleDot<Bytes>,
                        std::conditional_t<Bits <= 6, SixBitDot<Bytes>, ByteDot<Bytes>>>;
 
 }  // namespace

@@ -6,30 +6,68 @@
 
 namespace shears::simd {
 
-template <class Isa>
-SHEARS_KERNEL void softmax(float* scores, size_t rows, const TileMask* live, size_t tiles,
-                           SoftmaxPart* parts) {
+// `if_live(slot, yes, no)` picks for the lanes from that slot on.
+template <class Isa, class IfLive>
+void softmax_rows(float* scores, size_t rows, size_t slots, SoftmaxPart* parts, IfLive if_live) {
   const Floats<Isa> zero(0.0F);
   const Floats<Isa> floor(-kSoftmaxRange);
-  const size_t slots = tiles * kTileSlots;
   for (size_t row = 0; row < rows; ++row, scores += kBlockSlots) {
     Floats<Isa> peak(kNoPeak);
     for (size_t slot = 0; slot < slots; slot += kLanes<Isa>) {
-      peak =
-          Isa::pick(lane_bits<Isa>(live, slot), xsimd::max(peak, load<Isa>(scores + slot)), peak);
+      peak = if_live(slot, xsimd::max(peak, load<Isa>(scores + slot)), peak);
     }
     peak = lane_max<Isa>(peak);
 
     Floats<Isa> sum = zero;
     for (size_t slot = 0; slot < slots; slot += kLanes<Isa>) {
       const Floats<Isa> below = load<Isa>(scores + slot) - peak;
-      Floats<Isa> weight = xsimd::select(below < floor, zero, exp<Isa>(below));
-      weight = Isa::pick(lane_bits<Isa>(live, slot), weight, zero);
+      const Floats<Isa> weight =
+          if_live(slot, xsimd::select(below < floor, zero, exp<Isa>(below)), zero);
       weight.store_unaligned(scores + slot);
       sum += weight;
     }
     parts[row] = {peak.get(0), lane_sum<Isa>(sum).get(0)};
   }
+}
+
+template <class Isa>
+SHEARS_KERNEL void softmax(float* scores, size_t rows, const TileMask* live, size_t tiles,
+                           SoftmaxPart* parts) {
+  using F = Floats<Isa>;
+  unsigned free = 0;
+  for (size_t tile = 0; tile < tiles; ++tile) free |= live[tile] ^ 0xffffU;
+  const size_t slots = tiles * kTileSlots;
+  // Most blocks are full, and then no lane needs a mask.
+  if (free == 0)
+    return softmax_rows<Isa>(scores, rows, slots, parts, [](size_t, F yes, F) { return yes; });
+  softmax_rows<Isa>(scores, rows, slots, parts, [&](size_t slot, F yes, F no) {
+    return Isa::pick(lane_bits<Isa>(live, slot), yes, no);
+  });
+}
+
+template <class Isa>
+SHEARS_KERNEL void moments(const float* weights, size_t rows, const TileMask* among, size_t tiles,
+                           Moments* moments) {
+  using F = Floats<Isa>;
+  for_each_piece<3>(0, rows, [&]<size_t Rows>(size_t first) {
+    F sums[Rows];
+    F squares[Rows];
+    SHEARS_UNROLL
+    for (size_t r = 0; r < Rows; ++r) sums[r] = squares[r] = F(0.0F);
+    for (size_t slot = 0; slot < tiles * kTileSlots; slot += kLanes<Isa>) {
+      const F counted = Isa::pick(lane_bits<Isa>(among, slot), F(1.0F), F(0.0F));
+      SHEARS_UNROLL
+      for (size_t r = 0; r < Rows; ++r) {
+        const F weight = load<Isa>(weights + (first + r) * kBlockSlots + slot) * counted;
+        sums[r] += weight;
+        squares[r] = Isa::fma(weight, weight, squares[r]);
+      }
+    }
+    SHEARS_UNROLL
+    for (size_t r = 0; r < Rows; ++r) {
+      moments[first + r] = {lane_sum<Isa>(sums[r]).get(0), lane_sum<Isa>(squares[r]).get(0)};
+    }
+  });
 }
 
 // Folds the attention that each row gave to a vector of slots into `start(slot)`, with `op`, and

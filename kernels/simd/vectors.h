@@ -8,8 +8,8 @@
 namespace shears::simd {
 
 template <class Isa>
-SHEARS_KERNEL void rms_norm(const float* input, const float* gains, size_t size, float epsilon,
-                            float* output) {
+SHEARS_KERNEL float rms_norm(const float* input, const float* gains, size_t size, float epsilon,
+                             float* output) {
   Floats<Isa> squares(0.0F);
   for (size_t i = 0; i < size; i += kLanes<Isa>) {
     squares = Isa::fma(load<Isa>(input + i), load<Isa>(input + i), squares);
@@ -19,6 +19,7 @@ SHEARS_KERNEL void rms_norm(const float* input, const float* gains, size_t size,
   for (size_t i = 0; i < size; i += kLanes<Isa>) {
     (load<Isa>(input + i) * factor * load<Isa>(gains + i)).store_unaligned(output + i);
   }
+  return mean;
 }
 
 template <class Isa>
@@ -108,6 +109,20 @@ SHEARS_KERNEL void relu(float* values, const float* factors, size_t size) {
   activate<Isa>(values, factors, size, [](Floats<Isa> x) {
     const Floats<Isa> zero(0.0F);
     return xsimd::select(x < zero, zero, x);
+  });
+}
+
+template <class Isa>
+SHEARS_KERNEL void sigmoid(float* values, const float* factors, size_t size) {
+  activate<Isa>(values, factors, size,
+                [](Floats<Isa> x) { return times_sigmoid<Isa>(Floats<Isa>(1.0F), x); });
+}
+
+// tanh(x) = 2 sigmoid(2x) - 1
+template <class Isa>
+SHEARS_KERNEL void soft_cap(float* values, size_t size, float cap) {
+  activate<Isa>(values, nullptr, size, [=](Floats<Isa> x) {
+    return times_sigmoid<Isa>(Floats<Isa>(2 * cap), x * Floats<Isa>(2 / cap)) - Floats<Isa>(cap);
   });
 }
 

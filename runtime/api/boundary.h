@@ -56,7 +56,7 @@ shears_code as_only_call(shears_conversation* handle, shears_error* error, Work 
   if (handle == nullptr) return report(require(handle, "conversation"), error);
   Conversation& conversation = *from_handle(handle);
   return as_only_call(to_handle(conversation.runtime()), error, [&](Runtime&) -> Status {
-    conversation.prefill().begin_call();
+    conversation.begin_call();
     return work(conversation);
   });
 }
@@ -71,6 +71,7 @@ struct GivenText {
   Controls controls;
 };
 Result<GivenText> given_text(const char* text, size_t length, unsigned flags);
+Result<Speaker> given_role(int role);
 Result<std::span<const Token>> given_tokens(const shears_token* tokens, size_t count);
 
 // A caller's struct starts with its size, and may be of an older or a newer version than ours.

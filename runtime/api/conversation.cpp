@@ -3,6 +3,7 @@
 
 #include "runtime/api/boundary.h"
 #include "runtime/conversation/state.h"
+#include "runtime/text/model_sampling.h"
 
 using namespace shears;
 
@@ -88,12 +89,9 @@ shears_code shears_read_ahead(shears_conversation* conversation, shears_error* e
 }
 
 shears_code shears_begin_turn(shears_conversation* conversation, int role, shears_error* error) {
-  return as_only_call(conversation, error, [&](Conversation& own) {
-    if (role >= SHEARS_SYSTEM && role <= SHEARS_ASSISTANT) {
-      return own.begin_turn(static_cast<Speaker>(role));
-    }
-    return fail(Code::bad_argument,
-                "the role is %d; it must be SHEARS_SYSTEM, SHEARS_USER or SHEARS_ASSISTANT", role);
+  return as_only_call(conversation, error, [&](Conversation& own) -> Status {
+    SHEARS_LET(speaker, given_role(role));
+    return own.begin_turn(speaker);
   });
 }
 
@@ -120,7 +118,7 @@ shears_code shears_add_question_tokens(shears_conversation* conversation,
                                        shears_error* error) {
   return as_only_call(conversation, error, [&](Conversation& own) -> Status {
     SHEARS_LET(given, given_tokens(tokens, count));
-    return own.sequence().questions().add(given);
+    return own.add_question(given);
   });
 }
 
@@ -135,6 +133,25 @@ void shears_sampler_defaults(shears_sampler_options* options, size_t size) {
   options->size = size;
   // A size that is wrong is reported where the options are used.
   static_cast<void>(write_struct(sampler_defaults(), options, "options"));
+}
+
+shears_code shears_model_get_sampler(const shears_model* model, shears_sampler_options* options,
+                                     shears_error* error) {
+  return reporting(error, [&]() -> Status {
+    SHEARS_TRY(require(model, "model"));
+    shears_sampler_options ours = sampler_defaults();
+    SHEARS_TRY(read_struct(options, ours, "options"));
+    return with_sampler(options, [&](const SamplerOptions& given, auto /*stops*/) -> Status {
+      SHEARS_LET(sampler, with_model_sampling(from_handle(model)->gguf(), given));
+      ours.temperature = sampler.temperature;
+      ours.top_k = sampler.top_k;
+      ours.top_p = sampler.top_p;
+      ours.min_p = sampler.min_p;
+      ours.repeat_penalty = sampler.repeat_penalty;
+      ours.repeat_last_n = sampler.repeat_last_n;
+      return write_struct(ours, options, "options");
+    });
+  });
 }
 
 shears_code shears_check_sampler(const shears_sampler_options* options, shears_error* error) {

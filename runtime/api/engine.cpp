@@ -64,13 +64,27 @@ shears_code shears_model_get_info(const shears_model* model, shears_model_info* 
     const Shape& shape = from_handle(model)->shape();
     SHEARS_LET(vocabulary, Vocabulary::read(from_handle(model)->gguf()));
     SHEARS_LET(format, choose_chat_format(vocabulary.chat_template(), {}));
+    const std::string_view jinja = vocabulary.chat_template();
+    const char* const none = "";  // A caller never gets a null pointer.
+    std::string_view bos = none;
+    std::string_view eos = none;
+    vocabulary.for_each([&](const Vocabulary::Entry& entry) {
+      if (entry.token == vocabulary.bos()) bos = entry.text;
+      if (entry.token == vocabulary.eos()) eos = entry.text;
+    });
     const shears_model_info ours{.size = sizeof(ours),
                                  .architecture = from_handle(model)->architecture().gguf_name,
                                  .layers = shape.layers,
                                  .vocabulary = shape.vocabulary,
                                  .trained_context = shape.trained_context,
                                  .bos = vocabulary.adds_bos() ? vocabulary.bos() : kNoToken,
-                                 .chats = format != nullptr};
+                                 .chats = format != nullptr,
+                                 .chat_template = jinja.empty() ? "" : jinja.data(),
+                                 .chat_template_length = jinja.size(),
+                                 .bos_text = bos.data(),
+                                 .bos_length = bos.size(),
+                                 .eos_text = eos.data(),
+                                 .eos_length = eos.size()};
     return write_struct(ours, info, "info");
   });
 }

@@ -10,7 +10,7 @@
 namespace shears {
 namespace {
 
-constexpr const char* kSharings[] = {"auto", "uniform", "late"};
+constexpr const char* kSharings[] = {"auto", "uniform", "late", "none"};
 
 template <class T>
 std::optional<T> unless_zero(T value) {
@@ -41,6 +41,7 @@ Status parse_sharing(const Model& model, const shears_engine_options& given,
   const std::string_view sharing = kSharings[index];
   CacheOptions& cache = options.cache;
   cache.late = sharing == "late";
+  cache.pooled = sharing == "auto" || sharing == "none";
   if (given.profile == nullptr && given.profile_size == 0) {
     options.wants_profile = sharing == "auto" && cache.policy == policies().data();
     if (options.wants_profile) cache.profile = Profile::built_in(model);
@@ -54,13 +55,55 @@ Status parse_sharing(const Model& model, const shears_engine_options& given,
   return {};
 }
 
+const char* or_empty(const char* text) { return text == nullptr ? "" : text; }
+
+Result<std::optional<TurnMarkup>> parse_turn(const shears_turn_markup* given) {
+  if (given == nullptr) return std::optional<TurnMarkup>();
+  if (given->trim > SHEARS_TRIM_BOTH) {
+    return fail(Code::bad_argument, "a turn's trim is %zu; it must be one of SHEARS_TRIM_...",
+                given->trim);
+  }
+  return std::optional(TurnMarkup{or_empty(given->open), or_empty(given->close),
+                                  static_cast<Trim>(given->trim), or_empty(given->lead)});
+}
+
+Result<ChatFormat> parse_chat_format(const shears_chat_format* theirs) {
+  shears_chat_format given{};
+  SHEARS_TRY(read_struct(theirs, given, "chat_format"));
+  SHEARS_TRY(check_flags(given.flags, SHEARS_FORMAT_BOS | SHEARS_FORMAT_ALWAYS_SYSTEM));
+  SHEARS_LET(system, parse_turn(given.system));
+  SHEARS_LET(user, parse_turn(given.user));
+  SHEARS_LET(assistant, parse_turn(given.assistant));
+  SHEARS_LET(user_after_system, parse_turn(given.user_after_system));
+  SHEARS_LET(later_system, parse_turn(given.later_system));
+  if (!system || !user || !assistant) {
+    return fail(Code::bad_argument, "chat_format needs a system, a user and an assistant");
+  }
+  const ChatFormat format{.name = or_empty(given.name),
+                          .system = *system,
+                          .user = *user,
+                          .assistant = *assistant,
+                          .user_after_system = user_after_system,
+                          .reply = or_empty(given.reply),
+                          .needs_bos = (given.flags & SHEARS_FORMAT_BOS) != 0,
+                          .always_has_system = (given.flags & SHEARS_FORMAT_ALWAYS_SYSTEM) != 0,
+                          .is_given = true,
+                          .later_system = later_system,
+                          .own_system = or_empty(given.own_system),
+                          .direct_reply = given.direct_reply};
+  SHEARS_TRY(format.check());
+  return format;
+}
+
 // `known` gets the fields of `given`, which may be null.
 Result<EngineOptions> read_options(const shears_model* model, const shears_engine_options* given,
                                    shears_engine_options& known) {
   SHEARS_TRY(require(model, "model"));
   if (given != nullptr) SHEARS_TRY(read_struct(given, known, "options"));
   SHEARS_TRY(check_flags(known.flags, SHEARS_NO_REPACK | SHEARS_LOCK_MEMORY | SHEARS_NO_REASONING |
-                                          SHEARS_ONEDNN | SHEARS_NO_MEMORY_CHECK));
+                                          SHEARS_ONEDNN | SHEARS_NO_MEMORY_CHECK |
+                                          SHEARS_PIN_WHAT_FITS | SHEARS_NO_RECALL |
+                                          SHEARS_CHECKPOINT));
   SHEARS_LET(options, parse_options(*from_handle(model), known));
   if (const Runtime* lender = from_handle(known.weights_from)) {
     if (&lender->model() != from_handle(model)) {
@@ -83,7 +126,7 @@ Result<EngineOptions> complete_options(const shears_model* model,
 Result<shears_wishes> read_wishes(const shears_wishes* given) {
   shears_wishes wishes{};
   if (given != nullptr) SHEARS_TRY(read_struct(given, wishes, "wishes"));
-  SHEARS_TRY(check_flags(wishes.flags, SHEARS_SPECIAL | SHEARS_ASK_AFTER));
+  SHEARS_TRY(check_flags(wishes.flags, SHEARS_SPECIAL | SHEARS_ASK_AFTER | SHEARS_NO_HISTORY));
   if (wishes.question_count > limits::kQuestions) {
     return fail(Code::bad_argument, "there are %zu questions; the limit is %zu",
                 wishes.question_count, limits::kQuestions);
@@ -98,21 +141,20 @@ Result<shears_wishes> read_wishes(const shears_wishes* given) {
 
 // Writes all that the resolver may have changed.
 void write_resolved(const EngineOptions& resolved, shears_engine_options& options) {
-  const auto name_of = [](std::optional<SlotType> type) {
-    return type ? format_of(*type).name : nullptr;
-  };
   const CacheOptions& cache = resolved.cache;
   options.threads = resolved.threads;
+  if (resolved.pins_what_fits) options.flags |= SHEARS_PIN_WHAT_FITS;
+  if (resolved.checkpoints) options.flags |= SHEARS_CHECKPOINT;
+  options.history_tokens = resolved.history_tokens;
   options.chunk = resolved.chunk;
   options.budget = cache.budget.value_or(0);
   options.kv_bytes = to_size(std::min<uint64_t>(cache.kv_bytes.value_or(0), SIZE_MAX));
-  options.key_type = name_of(cache.key_type);
-  options.value_type = name_of(cache.value_type);
   // Zero would ask for the default, and the smallest head has room for one.
   options.pinned_tokens = std::max<size_t>(cache.max_pinned, 1);
   options.question_tokens = resolved.question_tokens;
-  options.horizon = cache.horizon.value_or(0);
+  if (resolved.chat.given) return;
   options.chat_template = resolved.chat.name.data();
+  options.chat_format = nullptr;
 }
 
 }  // namespace
@@ -135,14 +177,24 @@ Result<EngineOptions> parse_options(const Model& model, const shears_engine_opti
                         .threads = given.threads == 0 ? default_threads() : given.threads,
                         .chunk = given.chunk,
                         .question_tokens = given.question_tokens,
-                        .chat = {given.chat_template == nullptr ? "" : given.chat_template,
-                                 !has(SHEARS_NO_REASONING)},
+                        .chat = {or_empty(given.chat_template), !has(SHEARS_NO_REASONING)},
+                        .history_tokens = given.history_tokens,
+                        .recalls = !has(SHEARS_NO_RECALL),
+                        .checkpoints = has(SHEARS_CHECKPOINT),
                         .kernels = find_kernels(isa),
                         .repack = !has(SHEARS_NO_REPACK),
                         .onednn = has(SHEARS_ONEDNN),
                         .lock = has(SHEARS_LOCK_MEMORY),
-                        .check_memory = !has(SHEARS_NO_MEMORY_CHECK)};
+                        .check_memory = !has(SHEARS_NO_MEMORY_CHECK),
+                        .pins_what_fits = has(SHEARS_PIN_WHAT_FITS)};
   SHEARS_TRY(parse_sharing(model, given, options));
+  if (given.chat_format != nullptr) {
+    if (given.chat_template != nullptr) {
+      return fail(Code::bad_argument, "give only one of chat_template and chat_format");
+    }
+    SHEARS_LET(format, parse_chat_format(given.chat_format));
+    options.chat.given = format;
+  }
   if (given.state_size > 0) {
     if (given.state == nullptr) return fail(Code::bad_argument, "state is NULL");
     const std::span file(static_cast<const std::byte*>(given.state), given.state_size);
@@ -178,7 +230,7 @@ shears_code shears_engine_resolve(const shears_model* model, const shears_wishes
                                   shears_error* error) {
   return reporting(error, [&]() -> Status {
     SHEARS_LET(size, size_of(options, "options"));
-    if (size < offsetof(shears_engine_options, state_size) + sizeof(size_t)) {
+    if (size < offsetof(shears_engine_options, history_tokens) + sizeof(size_t)) {
       return fail(Code::bad_argument, "options->size is %zu; set it to the struct's sizeof", size);
     }
     if (resolution != nullptr) SHEARS_TRY(size_of(resolution, "resolution").status());
@@ -214,7 +266,10 @@ shears_code shears_engine_plan(const shears_model* model, const shears_engine_op
                            .mean_slots = budget.mean_slots(),
                            .lossless_tokens = budget.lossless_tokens(),
                            .pinnable_tokens = budget.pinnable(),
-                           .threads = chosen.threads};
+                           .threads = chosen.threads,
+                           .history_bytes = to_size(needs.bytes(Category::history)),
+                           .checkpoint_bytes = to_size(needs.bytes(Category::checkpoint)),
+                           .recurrent_bytes = to_size(needs.bytes(Category::recurrent))};
     return write_struct(ours, plan, "plan");
   });
 }

@@ -69,8 +69,8 @@ void Arena::charge(Category category, Checked bytes) {
 std::byte* Arena::take_bytes(Checked bytes) {
   const Checked start = used_;
   charge(category_, bytes.rounded_up(kAlignment));
-  // A cache's size decides its slots, which must be the same with gaps as without.
-  charge(category_ == Category::kv ? Category::scratch : category_, kGap);
+  // Other sizes decide things, such as a cache's slots, so they are the same with gaps as without.
+  charge(Category::scratch, kGap);
   if (block_.empty() || !used_.at_most(block_.size())) return nullptr;
   poison(since(start + bytes));
   return block_.data() + start.value();

@@ -28,8 +28,20 @@
 namespace shears {
 
 // What a span is for, as the plan reports it.
-enum class Category : uint8_t { weights, tokenizer, activations, scratch, text, kv, sampling };
-inline constexpr size_t kCategories = 7;
+enum class Category : uint8_t {
+  weights,
+  tokenizer,
+  activations,
+  scratch,
+  text,
+  kv,
+  sampling,
+  profile,
+  history,
+  checkpoint,
+  recurrent
+};
+inline constexpr size_t kCategories = 11;
 
 class Arena {
  public:

@@ -101,13 +101,13 @@ MappedFile::~MappedFile() {
   if (!pages_.empty()) munmap(const_cast<std::byte*>(pages_.data()), pages_.size());
 }
 
-void MappedFile::release(std::span<const std::byte> part) const {
-  if (pages_.empty() || part.empty()) return;
+void MappedPages::release(std::span<const std::byte> part) const {
+  if (all.empty() || part.empty()) return;
   // A fault maps the pages around it too, as far as a huge page, so those go as well.
-  const auto offset = static_cast<size_t>(part.data() - pages_.data());
+  const auto offset = static_cast<size_t>(part.data() - all.data());
   const size_t first = (offset - std::min(offset, kHugePageBytes)) / page_bytes() * page_bytes();
-  const size_t end = std::min(pages_.size(), offset + part.size() + kHugePageBytes);
-  madvise(const_cast<std::byte*>(&pages_[first]), end - first, MADV_DONTNEED);
+  const size_t end = std::min(all.size(), offset + part.size() + kHugePageBytes);
+  madvise(const_cast<std::byte*>(&all[first]), end - first, MADV_DONTNEED);
 }
 
 }  // namespace shears

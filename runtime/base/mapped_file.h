@@ -9,6 +9,14 @@
 
 namespace shears {
 
+// The pages of a MappedFile, wherever that has moved.
+struct MappedPages {
+  // Takes the pages of `part` out of resident memory. They are read again if they are used.
+  void release(std::span<const std::byte> part) const;
+
+  std::span<const std::byte> all;
+};
+
 class MappedFile {
  public:
   // The error does not repeat `path`. An empty file opens, with no bytes.
@@ -27,8 +35,8 @@ class MappedFile {
   // They stay at one address when the object moves.
   std::span<const std::byte> bytes() const { return pages_.subspan(lead_); }
 
-  // Takes the pages of `part` out of resident memory. They are read again if they are used.
-  void release(std::span<const std::byte> part) const;
+  MappedPages pages() const { return {pages_}; }
+  void release(std::span<const std::byte> part) const { pages().release(part); }
 
  private:
   std::span<const std::byte> pages_;

@@ -117,13 +117,14 @@ void StateReader::start_applying() {
   applying_ = true;
 }
 
-void StateReader::pass_optional_sections() {
+void StateReader::pass_optional_sections(std::optional<SectionTag> wanted) {
   require(offset() == section_end_, "sections");
   while (ok() && left_ > 0) {
     const auto tag = get<decltype(SectionTag::letters)>();
     const auto bytes = get<uint64_t>();
     require(bytes <= left_, "length");
-    if (tag[0] < 'a' || tag[0] > 'z') return seek(section_end_);
+    if (tag[0] < 'a' || tag[0] > 'z' || (wanted && tag == wanted->letters))
+      return seek(section_end_);
     seek(section_end_ = offset() + bytes);
   }
 }
@@ -137,6 +138,18 @@ void StateReader::begin_section(SectionTag tag) {
   }
   const auto bytes = get<uint64_t>();
   section_end_ = offset() + bytes;
+}
+
+bool StateReader::begin_section_if(SectionTag tag) {
+  if (version_ == 1) return false;
+  pass_optional_sections(tag);
+  if (left_ == 0 || get<decltype(tag.letters)>() != tag.letters) {
+    seek(section_end_);
+    return false;
+  }
+  const auto bytes = get<uint64_t>();
+  section_end_ = offset() + bytes;
+  return true;
 }
 
 void StateReader::finish() {

@@ -88,6 +88,8 @@ class StateReader {
 
   // Ends a section, and begins the next that is not to be passed over, which must have this tag.
   void begin_section(SectionTag tag);
+  // Ends a section, and says whether the next has this tag. If so, it begins that one.
+  bool begin_section_if(SectionTag tag);
   // Ends the last one.
   void finish();
   // For fields that are read more than once. Offsets count from the start of the file.
@@ -138,7 +140,7 @@ class StateReader {
   Status begin();
   void check_start();
   void check_sum();
-  void pass_optional_sections();
+  void pass_optional_sections(std::optional<SectionTag> wanted = std::nullopt);
 
   int descriptor_ = -1;
   uint64_t size_ = 0;  // Without the checksum.

@@ -28,6 +28,7 @@ enum class Code : uint8_t {
   other_model,       // A saved state is of another model,
   other_options,     // or of a cache with another layout.
   paused,            // The call has reached its read limit.
+  beyond_history,
 };
 
 class [[nodiscard]] Status {

@@ -21,7 +21,7 @@ BlockMask Segment::members_in(SlotBlock block) const {
     const auto below = [&](size_t slot) {
       return (1U << std::min(slot - std::min(slot, start), kTileSlots)) - 1;
     };
-    const unsigned chosen = kind == Kind::far ? *head->far().masks_from(start) : ~0U;
+    const unsigned chosen = kind == Kind::far ? *bank->far().masks_from(start) : ~0U;
     masks[tile] = static_cast<TileMask>(chosen & below(end) & ~below(first));
   }
   return masks;
@@ -41,23 +41,28 @@ Segments::Block Segments::block(size_t index) const {
     if (segment->kind != Segment::Kind::text) continue;
     const size_t first = index * kBlockSlots;
     if (first < segment->end) {
-      return {*segment->head, {first, std::min(kBlockSlots, segment->end - first) / kTileSlots}};
+      return {*segment->bank, {first, std::min(kBlockSlots, segment->end - first) / kTileSlots}};
     }
     index -= divide_up(segment->end, kBlockSlots);
   }
 }
 
-Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget)
-    : policy_(&budget.policy()),
+Cache::Cache(Arena& arena, const Shape& shape, const Budget& budget, std::optional<Category> whole)
+    : pool_(arena.charge_to(whole.value_or(Category::kv)), budget.pool()),
+      policy_(&budget.policy()),
       lossless_(budget.lossless_tokens()),
+      first_counted_(budget.first_counted()),
       pinnable_(budget.pinnable()),
       reach_(key_reach_of(shape)),
       pin_reach_(pin_reach_of(shape, budget)),
       max_positions_(shape.max_positions()),
       has_windows_(shape.window.has_value()),
       holds_all_windows_(budget.holds_all_windows()) {
-  heads_ = arena.take_each<Head>(shape.all_kv_heads(),
-                                 [&](size_t head) { return Head(arena, budget.layout(head)); });
+  heads_ = arena.take_each<Head>(shape.all_kv_heads(), [&](size_t head) {
+    const BankLayout own = budget.layout(head);
+    return Head{budget.pool().has(own) ? Bank(nullptr, own) : Bank(arena, own)};
+  });
+  recurrent_ = RecurrentState(arena.charge_to(whole.value_or(Category::recurrent)), shape);
 }
 
 Segments Cache::segments(const Head& head, uint64_t tokens, uint64_t position, bool votes) const {
@@ -66,24 +71,31 @@ Segments Cache::segments(const Head& head, uint64_t tokens, uint64_t position, b
   const bool stopped = policy_->evicts() && position >= (near ? pin_reach_ : reach_);
   // A late pin that is still being read is like any other text until its keys are in place.
   const size_t placed = stopped && !head.window() ? pinned() - unplaced_pins_ : 0;
-  const size_t used = head.used_slots(tokens);
-  SHEARS_ASSERT(placed <= used);
+  SHEARS_ASSERT(placed <= head.precise.used_slots(tokens));
 
   Segments all;
-  all.add({&head, text, QueryPosition::own, placed, used});
-  if (votes && !head.window() && position > far_age_of(reach_)) {
-    all.add({&head, far, QueryPosition::end_of_reach, placed, used});
-  }
-  if (placed > 0) {
-    all.add({&head, pins, near ? QueryPosition::end_of_pin_reach : QueryPosition::end_of_reach, 0,
-             placed});
-  }
+  Head::for_each_bank(head, [&](const Bank& bank, size_t) {
+    const size_t first = bank.is_coarse() ? 0 : placed;
+    const size_t used = bank.used_slots(tokens);
+    all.add({&bank, text, QueryPosition::own, first, used});
+    if (votes && !head.window() && position > far_age_of(reach_)) {
+      all.add({&bank, far, QueryPosition::end_of_reach, first, used});
+    }
+    if (first == 0) return;
+    all.add({&bank, pins, near ? QueryPosition::end_of_pin_reach : QueryPosition::end_of_reach, 0,
+             first});
+  });
   return all;
 }
 
 bool Cache::is_finite() const {
-  return std::ranges::all_of(
-      heads_, [&](const Head& head) { return head.is_finite(head.used_slots(position_)); });
+  bool finite = recurrent_.is_finite();
+  for (const Head& head : heads_) {
+    Head::for_each_bank(head, [&](const Bank& bank, size_t) {
+      finite = finite && bank.is_finite(bank.used_slots(position_));
+    });
+  }
+  return finite;
 }
 
 uint64_t Cache::evicted() const {
@@ -96,6 +108,11 @@ uint64_t Cache::evicted() const {
   }
   if (heads == 0) return position_ - std::min<uint64_t>(position_, heads_[0].window().value_or(0));
   return position_ - live / heads;
+}
+
+bool Cache::may_evict_by(uint64_t tokens) const {
+  if (holds_all_windows_) return tokens > heads_[0].window().value_or(0);
+  return evicted() > 0 || (policy_->evicts() && tokens > lossless_);
 }
 
 uint64_t Cache::last_position() const {
@@ -124,13 +141,17 @@ Status Cache::check_room_to_pin(size_t tokens) const {
               lossless_, pinnable_);
 }
 
+// A state from a smaller cache may have lost tokens that this one would have kept. A pool that has
+// been shared again may have no room for more first pins before its round ends.
+bool Cache::is_in_order() const {
+  if (late_pins_ > 0 || (pool_.plan().bytes > 0 && position_ > lossless_)) return false;
+  return std::ranges::all_of(
+      heads_, [&](const Head& head) { return head.window() || head.holds_all(position_); });
+}
+
 Status Cache::pin(size_t tokens, bool near) {
   SHEARS_TRY(check_room_to_pin(tokens));
-  // A state from a smaller cache may have lost tokens that this one would have kept.
-  const bool whole = std::ranges::all_of(
-      heads_, [&](const Head& head) { return head.window() || head.holds_all(position_); });
-  const bool in_order = whole && position_ <= std::max(lossless_, pinned()) && late_pins_ == 0;
-  if (tokens > pinned() - late_pins_ && !in_order) {
+  if (tokens > pinned() - late_pins_ && !is_in_order()) {
     return fail(Code::cannot_pin, "the first %zu tokens cannot be pinned once %s", tokens,
                 late_pins_ == 0 ? "eviction has begun" : "a later text is pinned");
   }
@@ -144,59 +165,105 @@ Status Cache::pin(size_t tokens, bool near) {
   return {};
 }
 
+void Cache::expect_pins(size_t tokens) {
+  coming_pins_ = tokens;
+  if (pool_.is_contested_at(position_)) pool_.round_end = position_;
+}
+
 void Cache::pin_newest(size_t tokens) {
   SHEARS_ASSERT(tokens <= kStep && pinned() + tokens <= std::min<uint64_t>(pinnable_, position_));
   for (Head& head : heads_) {
     if (head.window()) continue;
+    Bank& bank = head.precise;
     for (size_t i = 0; i < tokens; ++i) {
       // Positions repeat in a head that never evicts and is very long. There the newest lie last.
-      size_t slot = head.slots() - 1;
-      while (!head.is_live(slot) || head.far().has(slot) ||
-             head.age(slot, position_) != tokens - i) {
+      size_t slot = bank.slots() - 1;
+      while (!bank.is_live(slot) || bank.far().has(slot) ||
+             bank.age(slot, position_) != tokens - i) {
         SHEARS_ASSERT(slot > 0);
         --slot;
       }
-      swap_slots(head, slot, pinned() + i);
+      swap_slots(bank, slot, pinned() + i);
     }
   }
   late_pins_ += tokens;
   unplaced_pins_ += tokens;
+  coming_pins_ -= std::min(coming_pins_, tokens);
+}
+
+void Cache::renew_votes(size_t until_next_asking) {
+  const size_t life = std::max(std::min(reach_, kVoteLife), 2 * until_next_asking);
+  votes_end_ = divide_up<uint64_t>(position_ + life, kStep) * kStep;
 }
 
 void Cache::clear() {
-  for (Head& head : heads_) head.clear();
-  position_ = 0;
-  asked_pins_ = late_pins_ = unplaced_pins_ = 0;
+  truncate(0);
+  unpin();
+}
+
+void Cache::unpin() {
+  asked_pins_ = 0;
   pins_are_near_ = false;
+}
+
+// Later tokens leave their trace in the counts of earlier slots, which pins have no use for.
+uint64_t Cache::untouched_tokens(size_t pins) const {
+  // NaN reaches earlier slots too, if it came in the same step as they did.
+  if (is_recurrent() || !is_finite()) return 0;
+  const auto is_whole = [&](const Head& head) { return head.holds_all(position_); };
+  const bool whole = late_pins_ == 0 && std::ranges::all_of(heads_, is_whole);
+  const uint64_t held = whole          ? position_
+                        : has_windows_ ? 0
+                                       : std::min<uint64_t>(position_, asked_pins_);
+  return std::min<uint64_t>(
+      {held, std::max(first_counted_, has_windows_ ? 0 : pins), max_first_pins_});
+}
+
+void Cache::truncate(uint64_t tokens) {
+  position_ = tokens;
+  late_pins_ = unplaced_pins_ = coming_pins_ = 0;
+  votes_end_ = UINT64_MAX;
   max_first_pins_ = SIZE_MAX;
+  SHEARS_ASSERT(tokens == 0 || !is_recurrent());
+  if (tokens == 0) {
+    std::ranges::fill(recurrent_.all(), 0.0F);
+    pool_.clear(heads_);
+    for (Head& head : heads_) {
+      if (!pool_.has(head)) head.precise.clear();
+    }
+    return;
+  }
+  for (Head& head : heads_) {
+    Head::for_each_bank(head, [&](Bank& bank, size_t first) {
+      bank.live().for_each(bank.slots(), [&](size_t slot) {
+        if (first + slot >= tokens) bank.release(slot);
+      });
+      bank.forget_attention();
+    });
+  }
+  pool_.restart(heads_);
 }
 
 void Cache::reset_to_pinned() {
   if (position_ <= asked_pins_) return;
-  late_pins_ = unplaced_pins_ = 0;
-  max_first_pins_ = SIZE_MAX;
-  // NaN reaches the pins too, if it came in the same step as they did.
-  if (has_windows_ || !is_finite()) {
-    for (Head& head : heads_) head.clear();
-    position_ = 0;
-    return;
-  }
-  position_ = asked_pins_;
-  for (Head& head : heads_) {
-    for (size_t slot = asked_pins_; slot < head.slots(); ++slot) {
-      if (head.is_live(slot)) head.release(slot);
-    }
-  }
+  truncate(keeps_pins_whole() && is_finite() ? asked_pins_ : 0);
 }
 
 void Cache::copy_from(const Cache& other) {
   SHEARS_ASSERT(other.heads_.size() == heads_.size() && other.unplaced_pins_ == 0);
   if (&other == this) return;
-  for (size_t i = 0; i < heads_.size(); ++i) heads_[i].copy_from(other.heads_[i]);
+  pool_.copy_from(other.pool_, other.heads_, heads_);
+  for (size_t i = 0; i < heads_.size(); ++i) {
+    Bank& own = heads_[i].precise;
+    if (!pool_.has(heads_[i])) own.copy_from(other.heads_[i].precise, own.bytes().data());
+  }
+  std::ranges::copy(other.recurrent_.all(), recurrent_.all().begin());
   position_ = other.position_;
   asked_pins_ = other.asked_pins_;
   late_pins_ = other.late_pins_;
+  coming_pins_ = 0;
   pins_are_near_ = other.pins_are_near_;
+  votes_end_ = other.votes_end_;
   max_first_pins_ = other.max_first_pins_;
 }
 

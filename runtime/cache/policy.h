@@ -8,15 +8,15 @@
 #include <string_view>
 
 #include "kernels/kernels.h"
-#include "runtime/cache/head.h"
+#include "runtime/cache/bank.h"
 
 namespace shears {
 
-// What one position's queries made of one block of a head.
+// What one position's queries made of one block of a bank.
 struct Observation {
   uint64_t position;
   size_t live_slots;  // In the whole head, this position's own included.
-  size_t first_slot;
+  float* counts;      // Those of the block's first slot.
   BlockAttention attention;
 };
 
@@ -29,13 +29,16 @@ struct Policy {
   float recent_share = 0;  // and this share of the slots that are not pinned.
   float voted_share = 0;   // The share of those that a question may choose. They go last.
 
+  // Whether each slot also has a guess of its later use, and a short count in place of floats.
+  bool guesses = false;
+
   // Any of these may be null. A policy without `dropped` never evicts.
   size_t (*dropped)(size_t slots) = nullptr;  // A multiple of kStep.
   size_t (*counts)(size_t slots) = nullptr;   // For each slot.
-  void (*observe)(const Kernels& kernels, Head& head, const Observation& seen) = nullptr;
+  void (*observe)(const Kernels& kernels, const Bank& bank, const Observation& seen) = nullptr;
   // Sets the first count just before an eviction. `scratch` has kTileSlots + 1 vectors of a head.
-  void (*score_slots)(const Kernels& kernels, Head& head, std::span<float> scratch) = nullptr;
-  void (*begin_step)(Head& head, bool evicted) = nullptr;
+  void (*score_slots)(const Kernels& kernels, Bank& bank, std::span<float> scratch) = nullptr;
+  void (*begin_step)(Bank& bank, bool evicted) = nullptr;
 
   bool evicts() const { return dropped != nullptr; }
   // The most tokens that a head of `slots` can pin and still go on.
@@ -47,12 +50,18 @@ struct Policy {
 // Models park their spare attention on the first tokens, and fail when those go.
 inline constexpr size_t kSinks = 4;
 
+// The guess for every token of a model that has no learned ones.
+inline constexpr Minifloat kPlainGuess = to_minifloat(3e-5F);
+
 // What most policies drop at once, and keep for a slot.
 constexpr size_t one_step(size_t /*slots*/) { return kStep; }
 constexpr size_t one_count(size_t /*slots*/) { return 1; }
 
 // The first is the default.
 std::span<const Policy> policies();
+
+// The default as the heads of a pool run it, with guesses beside its counts.
+const Policy& pooled_policy();
 
 // Null if there is none of that name.
 const Policy* find_policy(std::string_view name);

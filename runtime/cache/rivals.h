@@ -22,20 +22,20 @@ inline size_t dropped(size_t slots) { return slots / 2 / kStep * kStep; }
 
 inline size_t counts(size_t slots) { return divide_up(kHistory, dropped(slots)); }
 
-inline void observe(const Kernels& kernels, Head& head, const Observation& seen) {
+inline void observe(const Kernels& kernels, const Bank& bank, const Observation& seen) {
   const float threshold = 1 / static_cast<float>(seen.position + 1);
-  size_t first = seen.first_slot;
-  for (size_t wait = head.slots() - seen.live_slots; wait < kHistory;
-       wait += dropped(head.slots()), first += head.slots()) {
-    kernels.count_hits(seen.attention, threshold, 1, &head.counts()[first]);
+  size_t first = 0;
+  for (size_t wait = bank.slots() - seen.live_slots; wait < kHistory;
+       wait += dropped(bank.slots()), first += bank.slots()) {
+    kernels.count_hits(seen.attention, threshold, 1, seen.counts + first);
   }
 }
 
-inline void begin_step(Head& head, bool evicted) {
+inline void begin_step(Bank& bank, bool evicted) {
   if (!evicted) return;
-  const std::span<float> all = head.counts();
-  std::ranges::copy(all.subspan(head.slots()), all.begin());
-  std::ranges::fill(all.last(head.slots()), 0.0F);
+  const std::span<float> all = bank.counts();
+  std::ranges::copy(all.subspan(bank.slots()), all.begin());
+  std::ranges::fill(all.last(bank.slots()), 0.0F);
 }
 
 }  // namespace paper
@@ -43,8 +43,8 @@ inline void begin_step(Head& head, bool evicted) {
 // H2O (arXiv 2306.14048): a slot's count is all the attention that it ever got.
 namespace h2o {
 
-inline void observe(const Kernels& kernels, Head& head, const Observation& seen) {
-  kernels.sum_attention(seen.attention, &head.counts()[seen.first_slot]);
+inline void observe(const Kernels& kernels, const Bank& /*bank*/, const Observation& seen) {
+  kernels.sum_attention(seen.attention, seen.counts);
 }
 
 }  // namespace h2o
@@ -56,9 +56,9 @@ namespace keydiff {
 using Lanes = std::array<float, kTileSlots>;
 
 // Leaves the tile's keys in `keys`, as [channel][slot], each of length one.
-inline void read_directions(const Kernels& kernels, const Head& head, size_t tile,
+inline void read_directions(const Kernels& kernels, const Bank& bank, size_t tile,
                             std::span<float> keys) {
-  kernels.slots_of(head.key_type()).read_keys(head.keys(), tile, keys.data());
+  kernels.slots_of(bank.key_type()).read_keys(bank.keys(), tile, keys.data());
   Lanes factors{};
   for (size_t i = 0; i < keys.size(); i += kTileSlots) {
     for (size_t s = 0; s < kTileSlots; ++s) factors[s] += keys[i + s] * keys[i + s];
@@ -69,25 +69,25 @@ inline void read_directions(const Kernels& kernels, const Head& head, size_t til
   }
 }
 
-inline void score_slots(const Kernels& kernels, Head& head, std::span<float> scratch) {
-  const std::span<float> mean = scratch.first(head.keys().head_size);
+inline void score_slots(const Kernels& kernels, Bank& bank, std::span<float> scratch) {
+  const std::span<float> mean = scratch.first(bank.head_size());
   const std::span<float> keys = scratch.subspan(mean.size());
-  const size_t tiles = head.slots() / kTileSlots;
+  const size_t tiles = bank.slots() / kTileSlots;
   std::ranges::fill(mean, 0.0F);
   for (size_t tile = 0; tile < tiles; ++tile) {
-    read_directions(kernels, head, tile, keys);
+    read_directions(kernels, bank, tile, keys);
     for (size_t i = 0; i < mean.size(); ++i) {
       const auto channel = keys.subspan(i * kTileSlots, kTileSlots);
-      mean[i] += std::reduce(channel.begin(), channel.end()) / static_cast<float>(head.slots());
+      mean[i] += std::reduce(channel.begin(), channel.end()) / static_cast<float>(bank.slots());
     }
   }
   for (size_t tile = 0; tile < tiles; ++tile) {
-    read_directions(kernels, head, tile, keys);
+    read_directions(kernels, bank, tile, keys);
     Lanes dots{};
     for (size_t i = 0; i < mean.size(); ++i) {
       for (size_t s = 0; s < kTileSlots; ++s) dots[s] += mean[i] * keys[i * kTileSlots + s];
     }
-    for (size_t s = 0; s < kTileSlots; ++s) head.counts()[tile * kTileSlots + s] = 1 - dots[s];
+    for (size_t s = 0; s < kTileSlots; ++s) bank.counts()[tile * kTileSlots + s] = 1 - dots[s];
   }
 }
 

@@ -1,29 +1,48 @@
 #include "runtime/conversation/conversation.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
 #include "runtime/base/stopwatch.h"
+#include "runtime/conversation/runtime.h"
 #include "runtime/text/token_filter.h"
 #include "runtime/text/token_list.h"
 
 namespace shears {
 
-Conversation::Conversation(Arena& arena, size_t chunk) : prefill_(arena, chunk), reply_(arena) {}
+Conversation::Conversation(Arena& arena, size_t chunk, const History& history)
+    : prefill_(arena, chunk, history), reply_(arena) {}
 
-void Conversation::build(Runtime& runtime, Engine& engine, Sequence& sequence) {
+void Conversation::build(Runtime& runtime, size_t index, const EngineOptions& options) {
   runtime_ = &runtime;
-  engine_ = &engine;
-  sequence_ = &sequence;
-  prefill_.build(engine, sequence);
+  engine_ = &runtime.engine();
+  sequence_ = &engine_->sequences()[index];
+  // Pins that took all that they can would leave the rest of the conversation a few slots.
+  if (options.pins_what_fits) {
+    max_system_pins_ = std::max(options.cache.max_pinned, cache().pinnable() * 3 / 4);
+  }
+  prefill_.build(*engine_, *sequence_,
+                 options.has_checkpoints() ? &engine_->checkpoints()[index] : nullptr);
   static_cast<void>(reply_.reset());  // Only stop strings can make it fail.
+}
+
+void Conversation::begin_call() {
+  prefill_.begin_call();
+  prefill_.pins_before_overflow = state_.pin_turn == PinTurn::yes ? max_system_pins_ : 0;
+}
+
+uint64_t Conversation::unpinned_tokens() const {
+  if (state_.pin_turn != PinTurn::yes || max_system_pins_ == 0) return state_.unpinned_tokens;
+  const uint64_t pins = std::max(max_system_pins_, prefill_.pinned_tokens());
+  return prefill_.tokens() - std::min(prefill_.tokens(), pins);
 }
 
 shears_statistics Conversation::statistics() const {
   return {.size = sizeof(shears_statistics),
-          .position = cache().position(),
-          .pinned = cache().asked_pins() + cache().late_pins(),
-          .evicted = cache().evicted(),
+          .position = prefill_.position(),
+          .pinned = prefill_.pinned_tokens(),
+          .evicted = prefill_.is_repeating() ? 0 : cache().evicted(),
           .room = cache().room(),
           .waiting_tokens = prefill_.waiting_tokens(),
           .waiting_bytes = prefill_.held_bytes(),
@@ -34,7 +53,11 @@ shears_statistics Conversation::statistics() const {
           .decode_seconds = prefill_.decoding.seconds,
           .load_evicted_slots = load_loss_.evicted,
           .load_coarsened_slots = load_loss_.coarsened,
-          .load_missing_slots = load_loss_.missing};
+          .load_missing_slots = load_loss_.missing,
+          .unpinned_tokens = unpinned_tokens(),
+          .recalled_tokens = prefill_.recalled_tokens(),
+          .history_start = std::min(prefill_.history().start(), prefill_.tokens()),
+          .load_forgotten_tokens = load_loss_.forgotten};
 }
 
 // ---- Input
@@ -47,6 +70,7 @@ Status Conversation::begin_turn(Speaker speaker) {
   }
   SHEARS_TRY(prefill_.check_may_read());
   SHEARS_TRY(make_way_for(speaker));
+  prefill_.begin_turn(speaker);
   return turns().open(speaker);
 }
 
@@ -69,6 +93,8 @@ Status Conversation::feed_tokens(std::span<const Token> tokens) {
 
 Status Conversation::read_ahead() {
   SHEARS_TRY(prefill_.check_may_read());
+  SHEARS_TRY(prefill_.end_repeating(/*to_predict=*/true));
+  SHEARS_TRY(prefill_.read_backlog());
   SHEARS_TRY(prefill_.read_settled());
   return prefill_.check_may_read();
 }
@@ -86,11 +112,37 @@ Status Conversation::make_way_for(Speaker speaker) {
   SHEARS_TRY(start_with(engine_->chat().bos()));
   if (first && speaker != Speaker::system) {
     state_.pin_turn = PinTurn::if_it_fits;
+    prefill_.begin_turn(Speaker::system);
     SHEARS_TRY(turns().open_own_system());
   }
+  if (speaker == Speaker::assistant && state_.turns.speaker == Speaker::user) SHEARS_TRY(recall());
   SHEARS_TRY(close_turn());
+  // So that the history can say where the next turn starts.
+  if (prefill_.history().capacity() > 0) SHEARS_TRY(prefill_.end_text());
   if (first && speaker == Speaker::system) state_.pin_turn = PinTurn::yes;
   return {};
+}
+
+// Whether anything was evicted must not depend on how far the chunks have come, so in doubt all is
+// read first. After a cancel or a pause, a second call does what is left.
+Status Conversation::recall() {
+  if (runtime_->recall() == nullptr) return {};
+  SHEARS_TRY(turns().end_message());
+  SHEARS_TRY(prefill_.end_text());
+  if (prefill_.has_just_recalled() || prefill_.repeats_recall()) return {};
+  SHEARS_TRY(prefill_.end_repeating());
+  if (!cache().may_evict_by(prefill_.tokens())) return {};
+  if (cache().evicted() == 0) SHEARS_TRY(prefill_.read_all());
+  if (cache().evicted() == 0) return {};
+
+  // Where positions end, the reply needs room too.
+  const uint64_t room =
+      cache().room() - std::min<uint64_t>(cache().room(), prefill_.waiting_tokens());
+  const size_t max = to_size(std::min<uint64_t>(limits::kRecalledTokens, room / 2));
+  const std::string_view text =
+      runtime_->recall()->text_for(prefill_.history(), cache(), *engine_, max);
+  SHEARS_TRY(prefill_.add_whole(text, Controls::recalled));
+  return prefill_.end_text();
 }
 
 // After a cancel or a pause, a second call does what is left.
@@ -98,9 +150,9 @@ Status Conversation::close_turn() {
   SHEARS_TRY(turns().close());
   if (state_.turns.previous != Speaker::system) state_.pin_turn = PinTurn::no;
   if (state_.pin_turn == PinTurn::no) return {};
-  // The model's own system prompt holds no facts.
-  const Status status = pin_all_fed(/*near=*/state_.pin_turn == PinTurn::yes);
+  const Status status = pin_system_turn();
   if (stopped_early(status)) return status;
+  prefill_.pins_before_overflow = 0;
   const PinTurn wanted = std::exchange(state_.pin_turn, PinTurn::no);
   if (status.code() != Code::cannot_pin) return status;
   if (wanted == PinTurn::if_it_fits) return {};
@@ -110,7 +162,16 @@ Status Conversation::close_turn() {
 
 // ---- Pins and questions
 
+Status Conversation::pin_system_turn() {
+  SHEARS_TRY(prefill_.end_text());
+  state_.unpinned_tokens = unpinned_tokens();
+  if (state_.unpinned_tokens > 0) return pin_first(max_system_pins_);
+  // The model's own system prompt holds no facts.
+  return pin_all_fed(/*near=*/state_.pin_turn == PinTurn::yes);
+}
+
 Status Conversation::pin_first(size_t count) {
+  SHEARS_TRY(prefill_.end_repeating_unless_pinned(count, /*near=*/true));
   const bool further = count > cache().asked_pins();
   SHEARS_TRY(cache().pin(count));
   if (further) state_.turns_after_pins = {};
@@ -120,6 +181,7 @@ Status Conversation::pin_first(size_t count) {
 Status Conversation::pin_all_fed(bool near) {
   SHEARS_TRY(prefill_.end_text());
   const size_t count = to_size(prefill_.tokens());
+  SHEARS_TRY(prefill_.end_repeating_unless_pinned(count, near));
   SHEARS_TRY(cache().pin(count, near));
   if (count == cache().asked_pins()) state_.turns_after_pins = state_.turns;
   return {};
@@ -128,10 +190,11 @@ Status Conversation::pin_all_fed(bool near) {
 Status Conversation::pin_text(std::string_view text, Controls controls) {
   SHEARS_TRY(prefill_.check_may_read());
   if (text.empty()) return fail(Code::bad_argument, "the text to pin is empty");
+  SHEARS_TRY(prefill_.end_repeating());
   const Chat& chat = engine_->chat();
   TokenList pin(engine_->encoder(), Follows::whole_token, Engine::room_to_pin(*sequence_));
   const TurnState after = pin.add_aside(chat, text, controls);
-  pin.finish();
+  const std::span<const Token> tokens = pin.finish();
   const size_t bos = chat.bos() == kNoToken ? 0 : 1;
   SHEARS_TRY(cache().check_room_to_pin(std::max(cache().pinned(), bos) + pin.count()));
 
@@ -141,6 +204,7 @@ Status Conversation::pin_text(std::string_view text, Controls controls) {
   // A reset must leave the BOS before this text, unless the policy may have evicted it.
   static_cast<void>(cache().pin(bos));
   SHEARS_TRY(engine_->read_and_pin(*sequence_, pin.count()));
+  prefill_.note_pin(tokens, after.previous, [&](size_t i) { return pin.is_in_message(i); });
   state_.turns = state_.turns_after_pins = after;
   return {};
 }
@@ -151,7 +215,14 @@ Status Conversation::add_question(std::string_view text, Controls controls) {
   std::array<Token, limits::kQuestionTokens> tokens{};
   TokenList question(engine_->encoder(), Follows::text, tokens);
   question.add_question(engine_->chat(), state_.turns, text, controls);
-  return sequence_->questions().add(question.finish());
+  return add_question(question.finish());
+}
+
+// How much of the earlier turns still waits depends on the chunk and on the way back, so a question
+// must not steer that.
+Status Conversation::add_question(std::span<const Token> tokens) {
+  if (prefill_.history().capacity() > 0) SHEARS_TRY(prefill_.read_tokens());
+  return sequence_->questions().add(tokens);
 }
 
 Status Conversation::end_questions() {
@@ -246,13 +317,19 @@ void Conversation::copy_from(const Conversation& other) {
 }
 
 Status Conversation::reset_to_pinned() {
+  SHEARS_TRY(prefill_.end_repeating());
+  const History::Range before = prefill_.history().range();
   SHEARS_TRY(prefill_.keep_only_first(cache().asked_pins()));
   state_ = {.turns = state_.turns_after_pins, .turns_after_pins = state_.turns_after_pins};
-  return engine_->reset_to_pinned(*sequence_);
+  const std::span<const Token> late_pins = sequence_->late_pins();
+  SHEARS_TRY(engine_->reset_to_pinned(*sequence_));
+  prefill_.note_pins_again(late_pins, before);
+  return {};
 }
 
 Status Conversation::clear() {
   cache().clear();
+  SHEARS_TRY(prefill_.keep_only_first(0));
   state_ = {};
   return reset_to_pinned();
 }

@@ -17,12 +17,16 @@ class Runtime;
 
 class Conversation {
  public:
-  Conversation(Arena& arena, size_t chunk);
-  void build(Runtime& runtime, Engine& engine, Sequence& sequence);
+  Conversation(Arena& arena, size_t chunk, const History& history);
+  // It takes the engine's sequence of that index.
+  void build(Runtime& runtime, size_t index, const EngineOptions& options);
+  // Each call of the C API starts with this.
+  void begin_call();
 
   Runtime& runtime() const { return *runtime_; }
   Sequence& sequence() const { return *sequence_; }
   Prefill& prefill() { return prefill_; }
+  const Prefill& prefill() const { return prefill_; }
   shears_statistics statistics() const;
 
   // Input.
@@ -36,6 +40,7 @@ class Conversation {
   Status pin_all_fed(bool near = true);
   Status pin_text(std::string_view text, Controls controls);
   Status add_question(std::string_view text, Controls controls);
+  Status add_question(std::span<const Token> tokens);
   Status end_questions();
 
   // The reply. Setting the sampler or the automaton abandons one that is under way.
@@ -46,6 +51,11 @@ class Conversation {
   Result<Token> sample();
   Result<shears_piece> generate();
   shears_piece end_reply(shears_stop stop);
+
+  // The ways back, which are in rewind.cpp.
+  std::optional<uint64_t> find_turn(Speaker speaker, uint64_t before) const;
+  Status rewind(uint64_t position);
+  Status clear_for_reuse();
 
   // The whole of it. save() and load() are in state.cpp.
   void copy_from(const Conversation& other);
@@ -61,13 +71,18 @@ class Conversation {
     TurnState turns_after_pins{};    // Where a reset returns to.
     PinTurn pin_turn = PinTurn::no;  // What is yet to be done for a system turn that came first.
     bool replying = false;
+    uint64_t unpinned_tokens = 0;  // Of a system turn that was pinned in part.
     Automaton::State automaton{};  // Where the reply stands in the automaton.
   };
 
   Cache& cache() const { return sequence_->cache(); }
   Turns turns() { return {engine_->chat(), state_.turns, prefill_}; }
   Status start_with(Token bos);
+  Status recall();
   Status close_turn();
+  Result<TurnState> turns_at(uint64_t position) const;
+  Status pin_system_turn();
+  uint64_t unpinned_tokens() const;
   Status make_way_for(Speaker speaker);
   Result<Token> sample_allowed();
   bool automaton_has_ended() const;
@@ -78,6 +93,7 @@ class Conversation {
   Runtime* runtime_ = nullptr;
   Engine* engine_ = nullptr;
   Sequence* sequence_ = nullptr;
+  size_t max_system_pins_ = 0;  // Under SHEARS_PIN_WHAT_FITS.
   Prefill prefill_;
   OutputText reply_;
   State state_;

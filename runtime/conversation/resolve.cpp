@@ -16,21 +16,20 @@ namespace {
 // What each workload asks for, unless the user chooses otherwise. Indexed by SHEARS_FOR_...
 struct Workload {
   size_t chunk = kDefaultChunk;
-  // Beside the system prompt, this share of the budget is room for pins, up to `max_spare_pins`.
-  size_t budgets_per_spare_pin = 1;
-  size_t max_spare_pins = 0;
   size_t question_tokens = 0;
-  bool short_texts = false;
+  bool pins_what_fits = false;
+  bool goes_back = false;
+  size_t history_tokens = SHEARS_DEFAULT_HISTORY;
 };
 constexpr Workload kWorkloads[] = {
     {},
-    {.budgets_per_spare_pin = 4, .max_spare_pins = 128, .question_tokens = limits::kQuestionTokens},
+    {.question_tokens = limits::kQuestionTokens, .goes_back = true},
     // Replies wait while a chunk of another client's prompt is read.
     {.chunk = 64,
-     .budgets_per_spare_pin = 2,
-     .max_spare_pins = limits::kBudget,
-     .question_tokens = limits::kQuestionTokens},
-    {.short_texts = true},
+     .question_tokens = limits::kQuestionTokens,
+     .pins_what_fits = true,
+     .goes_back = true},
+    {.history_tokens = 0},
 };
 
 // Without wishes, a chat model gets room for a short system prompt.
@@ -89,7 +88,14 @@ struct TokenCounter {
 Result<const ChatFormat*> resolve_format(const Vocabulary& vocabulary, ChatChoice& choice,
                                          shears_resolution& resolution) {
   const std::string_view jinja = vocabulary.chat_template();
-  if (choice.name.empty() && jinja.empty()) choice.name = kRawFormat;
+  if (choice.given) {
+    if (!choice.reasoning) resolution.notes |= SHEARS_NOTE_REASONING_OFF;
+    return &*choice.given;
+  }
+  if (choice.name.empty() && jinja.empty()) {
+    choice.name = kRawFormat;
+    resolution.notes |= SHEARS_NOTE_NO_TEMPLATE;
+  }
   SHEARS_LET(format, choose_chat_format(jinja, choice));
   if (format == nullptr) {
     resolution.notes |= SHEARS_NOTE_UNKNOWN_TEMPLATE;
@@ -97,6 +103,7 @@ Result<const ChatFormat*> resolve_format(const Vocabulary& vocabulary, ChatChoic
   }
   SHEARS_LET(reasoning, choose_chat_format(jinja, {.name = choice.name}));
   if (format != reasoning) resolution.notes |= SHEARS_NOTE_REASONING_OFF;
+  if (choice.name.empty() && !is_checked_template(jinja)) resolution.notes |= SHEARS_NOTE_LOOKALIKE;
   choice.name = format->name;
   return format;
 }
@@ -141,15 +148,6 @@ Status count_texts(const Model& model, const shears_wishes& wishes, EngineOption
 
 // ---- The cache
 
-// Half the usual slots in f16 take the usual memory, and lose nothing of a text that fits.
-void suit_short_texts(const Shape& shape, CacheOptions& cache) {
-  constexpr size_t kSlots = kDefaultBudget / 2;
-  if (!cache.budget && shape.trained_context > kSlots) cache.budget = kSlots;
-  cache.horizon = cache.horizon.value_or(cache.budget.value_or(kSlots));
-  cache.key_type = cache.key_type.value_or(SlotType::f16);
-  cache.value_type = cache.value_type.value_or(SlotType::f16);
-}
-
 // The bound that users are told has room for the reserved threads, so that as a limit it gives the
 // same cache again.
 Result<uint64_t> stated_memory(const Model& model, const shears_wishes& wishes,
@@ -170,19 +168,13 @@ class CacheSolver {
         options_(options),
         resolution_(resolution) {}
 
-  // The user asked neither for spare pins nor for the model's own system prompt, so those two give
-  // way to the limits, in that order.
+  // The user did not ask for the model's own system prompt, so that gives way to the limits.
   Status solve(size_t min_pins = 0) {
-    const Workload& workload = kWorkloads[wishes_.workload];
     const CacheOptions given = options_.cache;
-    const size_t budget =
-        std::min(given.budget.value_or(kDefaultBudget), model_.shape().trained_context);
-    const size_t spare = std::min(workload.max_spare_pins, budget / workload.budgets_per_spare_pin);
-    const size_t system = system_tokens_;
     const size_t chosen = std::max({given.max_pinned, wishes_.keep_tokens, min_pins});
     Status status;
-    for (const size_t pins : {system + (given.max_pinned == 0 ? spare : 0), system,
-                              wishes_.system_prompt == nullptr ? 0 : system}) {
+    for (const size_t pins :
+         {system_tokens_, wishes_.system_prompt == nullptr ? 0 : system_tokens_}) {
       options_.cache = given;
       options_.cache.max_pinned = std::max(chosen, pins);
       status = check_pins_and_bytes();
@@ -274,12 +266,11 @@ class CacheSolver {
 
 // The smallest budget in which the options' state is whole.
 size_t budget_for_state(const Shape& shape, CacheOptions cache) {
-  cache.budget.reset();
-  cache.kv_bytes = Budget::min_bytes(shape, cache);
-  const Result<Budget> least = Budget::split(shape, cache);
-  const uint64_t mean =
-      least.ok() ? divide_up<uint64_t>(least->all_slots(), shape.all_kv_heads()) : 0;
-  return std::max(to_size(mean), min_slots_for(cache));
+  const auto is_too_small = [&](uint64_t budget) {
+    cache.budget = to_size(budget);
+    return !Budget::split(shape, cache).ok();
+  };
+  return to_size(largest_that_fits(kMinBudget, limits::kBudget - 1, is_too_small).value_or(0) + 1);
 }
 
 // Takes the first of these that the limits allow: the usual cache, if it holds the state whole; one
@@ -324,6 +315,41 @@ Status solve_for_state(const Model& model, const shears_wishes& wishes, const St
   return solves(given.cache, pins).ok() ? Status() : solves(given.cache, 0);
 }
 
+// The history that nobody asked for gives way if only that lets a cache fit a limit on memory, or a
+// state stay whole in it.
+Status solve_with_history(const Model& model, const shears_wishes& wishes,
+                          const std::optional<StateNeeds>& state, EngineOptions& options,
+                          shears_resolution& resolution) {
+  const bool limited = wishes.memory_bytes != 0 || wishes.kv_bytes != 0 || options.cache.kv_bytes;
+  const bool budget_may_grow = !limited && !options.cache.budget;
+  const EngineOptions given = options;
+  const shears_resolution known = resolution;
+  const auto solve = [&](size_t history_tokens) {
+    options = given;
+    options.history_tokens = history_tokens;
+    resolution = known;
+    return state
+               ? solve_for_state(model, wishes, *state, budget_may_grow, options, resolution)
+               : CacheSolver(model, wishes, resolution.system_tokens, options, resolution).solve();
+  };
+  const auto is_ample = [&] {
+    const Result<Budget> budget = Budget::split(model.shape(), options.cache);
+    if ((resolution.notes & (SHEARS_NOTE_SMALLEST_CACHE | SHEARS_NOTE_SYSTEM_UNPINNED)) != 0)
+      return false;
+    return budget.ok() && (!state || budget->holds(state->heads, given.cache));
+  };
+
+  const size_t usual = kWorkloads[wishes.workload].history_tokens;
+  const bool is_chosen = given.history_tokens != 0 || (wishes.flags & SHEARS_NO_HISTORY) != 0;
+  if (is_chosen || usual == 0) return solve(given.history_tokens);
+  const Status with = solve(usual);
+  if (wishes.memory_bytes == 0 || (with.ok() && is_ample())) return with;
+  const Status without = solve(0);
+  if (with.ok() && !(without.ok() && is_ample())) return solve(usual);
+  resolution.notes |= without.ok() ? SHEARS_NOTE_NO_HISTORY : 0;
+  return without;
+}
+
 // There is none if the wishes name no state, or one that the load will refuse for what it is.
 std::optional<StateNeeds> wished_state(const Model& model, const shears_wishes& wishes,
                                        const Policy& policy) {
@@ -331,6 +357,13 @@ std::optional<StateNeeds> wished_state(const Model& model, const shears_wishes& 
   const Result<StateNeeds> needs = StateNeeds::of(file, model.shape());
   if (!needs.ok() || needs->cache.policy() != policy.name) return std::nullopt;
   return *needs;
+}
+
+// Whether the model has that format unless one is chosen, as it had before templates were run.
+bool is_models_default(const ChatFormat* format, const Model& model) {
+  const Result<Vocabulary> vocabulary = Vocabulary::read(model.gguf());
+  return format != nullptr && vocabulary.ok() &&
+         format == *choose_chat_format(vocabulary->chat_template(), {});
 }
 
 size_t notes_on_cache(const Shape& shape, const EngineOptions& options, const Budget& budget,
@@ -398,9 +431,14 @@ Status resolve(const Model& model, const shears_wishes& wishes, EngineOptions& o
   }
   const Workload& workload = kWorkloads[wishes.workload];
   if (options.chunk == 0) options.chunk = workload.chunk;
+  options.pins_what_fits |= workload.pins_what_fits;
   const bool chose_question_room = options.question_tokens != 0;
-  SHEARS_TRY(count_texts(model, wishes, options, resolution));
   const std::optional<StateNeeds> state = wished_state(model, wishes, *options.cache.policy);
+  if (options.chat.given && state && is_models_default(state->built_in_format, model)) {
+    options.chat = {state->built_in_format->name, options.chat.reasoning};
+    resolution.notes |= SHEARS_NOTE_SAVED_FORMAT;
+  }
+  SHEARS_TRY(count_texts(model, wishes, options, resolution));
   if (wishes.state != nullptr) options.cache.saved.reset();
   if (state && !chose_question_room) {
     options.question_tokens = std::max(options.question_tokens, state->cache.question_tokens);
@@ -414,12 +452,16 @@ Status resolve(const Model& model, const shears_wishes& wishes, EngineOptions& o
   const Status sound = Runtime::plan(model, unlimited).status();
   if (sound.code() != Code::out_of_memory) SHEARS_TRY(sound);
 
-  const bool limited = wishes.memory_bytes != 0 || wishes.kv_bytes != 0 || options.cache.kv_bytes;
-  const bool budget_may_grow = !limited && !options.cache.budget;
-  if (workload.short_texts && !limited) suit_short_texts(model.shape(), options.cache);
-  SHEARS_TRY(
-      state ? solve_for_state(model, wishes, *state, budget_may_grow, options, resolution)
-            : CacheSolver(model, wishes, resolution.system_tokens, options, resolution).solve());
+  SHEARS_TRY(solve_with_history(model, wishes, state, options, resolution));
+  // A checkpoint only saves time, so it never takes room from the cache.
+  if (workload.goes_back && !options.checkpoints && options.history_tokens > 0) {
+    options.checkpoints = true;
+    const Result<uint64_t> needed = stated_memory(model, wishes, options);
+    shears_resolution ignored{};
+    options.checkpoints = needed.ok() &&
+                          (wishes.memory_bytes == 0 || *needed <= wishes.memory_bytes) &&
+                          check_machine(model, options, wishes.buffer_bytes, ignored).ok();
+  }
 
   SHEARS_LET(budget, Budget::split(model.shape(), options.cache));
   SHEARS_LET(memory_bytes, stated_memory(model, wishes, options));

@@ -13,7 +13,7 @@ namespace shears {
 // the options that both of these take, a chunk or a room for pins that was not chosen is zero.
 Status apply_defaults(const Model& model, EngineOptions& options);
 
-// Completes them as shears_engine_resolve does, but without looking at this machine. `resolution`
+// Completes them as shears_engine_resolve does, but refuses nothing for this machine. `resolution`
 // starts zeroed, and after a failure has what was known by then.
 Status resolve(const Model& model, const shears_wishes& wishes, EngineOptions& options,
                shears_resolution& resolution);

@@ -8,15 +8,23 @@
 namespace shears {
 
 struct Runtime::Layout {
-  Layout(Arena& arena, const EngineOptions& options)
-      : runtime(arena.take<std::byte>(sizeof(Runtime)).data()),
+  Layout(Arena& arena, const Shape& shape, const EngineOptions& options)
+      : runtime(arena.charge_to(Category::text).take<std::byte>(sizeof(Runtime)).data()),
         conversations(arena.take_each<Conversation>(
-            options.conversations, [&](size_t) { return Conversation(arena, options.chunk); })),
-        runs(arena.take<Run>(options.conversations)) {}
+            options.conversations,
+            [&](size_t) {
+              const History history(
+                  arena.charge_to(Category::history),
+                  to_size(std::min<uint64_t>(options.history_tokens, shape.max_positions())));
+              return Conversation(arena.charge_to(Category::text), options.chunk, history);
+            })),
+        runs(arena.take<Run>(options.conversations)),
+        recall(arena.take<Recall>(options.has_recall() ? 1 : 0)) {}
 
   void* runtime;
   std::span<Conversation> conversations;
   std::span<Run> runs;
+  std::span<Recall> recall;
 };
 
 Runtime::Runtime(const Model& model, const EngineOptions& options, const Layout& layout,
@@ -30,13 +38,16 @@ Runtime::Runtime(const Model& model, const EngineOptions& options, const Layout&
       lock_(std::move(lock)),
       engine_(std::move(engine)),
       conversations_(layout.conversations),
-      runs_(layout.runs) {}
+      runs_(layout.runs),
+      recall_(layout.recall.empty() ? nullptr : new (layout.recall.data()) Recall) {}
 
 Result<Plan> Runtime::plan(const Model& model, const EngineOptions& options) {
   SHEARS_LET(plan, Engine::plan(model, options));
   Arena arena;
-  const Layout measured(arena, options);
-  plan.categories[static_cast<size_t>(Category::text)] += arena.used().value();
+  const Layout measured(arena, model.shape(), options);
+  for (size_t i = 0; i < kCategories; ++i) {
+    plan.categories[i] += arena.used(static_cast<Category>(i)).value();
+  }
   plan.block_bytes += arena.used().value();
   SHEARS_TRY(plan.check_addressable());
   return plan;
@@ -53,7 +64,7 @@ Result<Runtime*> Runtime::create(const Model& model, const EngineOptions& option
   SHEARS_TRY(needs.check_block(*block));
 
   Arena arena(*block);
-  const Layout layout(arena, options);
+  const Layout layout(arena, model.shape(), options);
   const std::span<std::byte> taken = arena.since(0);
   GapGuard gaps(taken);
   SHEARS_LET(engine, Engine::create(model, options, block->subspan(taken.size())));
@@ -64,7 +75,7 @@ Result<Runtime*> Runtime::create(const Model& model, const EngineOptions& option
   auto* runtime = new (layout.runtime) Runtime(model, options, layout, std::move(own_block),
                                                std::move(gaps), std::move(lock), std::move(engine));
   for (size_t i = 0; i < options.conversations; ++i) {
-    layout.conversations[i].build(*runtime, runtime->engine(), runtime->engine().sequences()[i]);
+    layout.conversations[i].build(*runtime, i, options);
   }
   return runtime;
 }

@@ -8,6 +8,7 @@
 
 #include "runtime/base/pages.h"
 #include "runtime/conversation/conversation.h"
+#include "runtime/conversation/recall.h"
 
 namespace shears {
 
@@ -25,6 +26,8 @@ class Runtime {
   bool repacked() const { return repacked_; }
   Engine& engine() const { return *engine_; }
   std::span<Conversation> conversations() const { return conversations_; }
+  // Null unless its conversations recall.
+  Recall* recall() const { return recall_; }
   // The block that it took from the system.
   std::span<const std::byte> own_block() const { return own_block_->bytes(); }
 
@@ -58,6 +61,7 @@ class Runtime {
   Engine::Handle engine_;
   std::span<Conversation> conversations_;
   std::span<Run> runs_;  // Room for one of each conversation.
+  Recall* recall_;
   std::atomic<bool> busy_ = false;
 };
 

@@ -44,6 +44,18 @@ uint64_t state_fingerprint(const Engine& engine) {
   }
   const auto divisors = rope.divisors.value_or(std::array<float, limits::kHeadSize / 2>{});
   hash.add(std::as_bytes(std::span(divisors).first(shape.head_size / 2)));
+  // No model of an earlier release has any of these.
+  const Multipliers& by = shape.multipliers;
+  if (rope.yarn || rope.channels || rope.magnitude != 1 || shape.scales_queries() ||
+      by != Multipliers()) {
+    const Yarn yarn = rope.yarn.value_or(Yarn{0, 0});
+    for (const float value : {rope.magnitude, rope.query_slope, yarn.fast_turns, yarn.slow_turns,
+                              by.embedding, by.score.value_or(0), by.branch, by.logit_divisor}) {
+      hash.add(uint64_t{std::bit_cast<uint32_t>(value)});
+    }
+    hash.add(rope.original_context);
+    hash.add(shape.rope_pairs());
+  }
   add_sample(hash, engine.weights().embedding);
   for (const LayerWeights& layer : engine.weights().layers) {
     for (const Matrix* matrix : {&layer.query, &layer.key, &layer.value, &layer.attention_output,
@@ -52,6 +64,13 @@ uint64_t state_fingerprint(const Engine& engine) {
     }
     hash.add(std::as_bytes(layer.feed_forward_norm.gains.values));
     hash.add(std::as_bytes(layer.balance));  // Keys are stored divided by it.
+  }
+  for (const RecurrentWeights& layer : engine.weights().recurrent) {
+    add_sample(hash, layer.input);
+    hash.add(std::as_bytes(layer.taps));
+  }
+  for (const LayerEmbeddingWeights& layer : engine.weights().layer_embeddings) {
+    add_sample(hash, layer.output);
   }
   return hash.value();
 }
@@ -63,7 +82,7 @@ std::string_view format_name(const Engine& engine) {
 // Whether the format leaves the model to think first, and could be told otherwise.
 uint8_t reasons(const Engine& engine) {
   const ChatFormat* format = engine.chat().format();
-  return format != nullptr && format->without_reasoning != nullptr ? 1 : 0;
+  return format != nullptr && format->reply_without_reasoning() != nullptr ? 1 : 0;
 }
 
 std::string_view read_note(StateReader& in, std::span<char> room) {
@@ -132,7 +151,10 @@ Result<StateNeeds> StateNeeds::of(std::span<const std::byte> file, const Shape& 
   SHEARS_TRY(in.status());
   const auto table =
       file.subspan(to_size(cache.layout_offset), shape.all_kv_heads() * SavedHeads::kRowBytes);
-  return StateNeeds{cache, {table, cache.position}};
+  const auto pool_table =
+      file.subspan(to_size(cache.pool_offset.value_or(0)),
+                   cache.pool_offset ? shape.all_kv_heads() * SavedHeads::kPoolRowBytes : 0);
+  return StateNeeds{cache, {table, pool_table, cache.position}, find_chat_format(origin.format)};
 }
 
 Status Conversation::save(const char* path, std::string_view note) {
@@ -182,13 +204,15 @@ void Conversation::write_state(StateWriter& out) const {
     out.put<PinTurn>(state_.pin_turn);
     out.put<uint8_t>(replying ? 1 : 0);
   });
+  prefill_.save_history(out);
 }
 
 Status Conversation::read_state(StateReader& in) {
   in.refuse(check_origin(Origin(in), *engine_));
-  const LoadLoss loss = sequence_->load(in, runtime_->kernels(), engine_->shape().vocabulary);
+  LoadLoss loss;
+  const uint64_t position = sequence_->load(in, runtime_->kernels(), engine_->shape(), loss);
   in.begin_section("INPT");
-  prefill_.load(in);
+  const size_t waiting = prefill_.load(in);
   in.begin_section("RPLY");
   reply_.load(in);
 
@@ -198,6 +222,7 @@ Status Conversation::read_state(StateReader& in) {
   state.turns_after_pins = TurnState::load(in, engine_->chat());
   state.pin_turn = in.get_enum(PinTurn::yes, "turn");
   state.replying = in.get_up_to<uint8_t>(1, "reply") != 0 && !automaton_;
+  loss.forgotten = prefill_.load_history(in, position + waiting, state.turns.speaker);
   in.finish();
   if (in.applies()) {
     state_ = state;

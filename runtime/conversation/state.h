@@ -7,6 +7,7 @@
 
 #include "runtime/base/status.h"
 #include "runtime/cache/cache.h"
+#include "runtime/text/chat_format.h"
 
 namespace shears {
 
@@ -21,6 +22,7 @@ struct StateNeeds {
 
   SavedCache cache;
   SavedHeads heads;
+  const ChatFormat* built_in_format;  // Null if it has another, or none.
 };
 
 }  // namespace shears

@@ -13,9 +13,20 @@ Activate* kernel_of(Activation activation, const Kernels& kernels) {
   return activation == Activation::gelu ? kernels.gelu : kernels.relu;
 }
 
+float embedding_multiplier(const Model& model) {
+  const Shape& shape = model.shape();
+  return model.architecture().scales_embedding ? std::sqrt(static_cast<float>(shape.width))
+                                               : shape.multipliers.embedding;
+}
+
 size_t branch_columns(const Model& model) {
   const bool normed = model.architecture().find(Role::down_norm) != nullptr;
   return std::max(normed ? model.shape().width : 0, model.shape().projected_width.value_or(0));
+}
+
+size_t mixed_columns(const Shape& shape) {
+  const size_t recurrent = shape.delta_net.value_heads > 0 ? shape.delta_net.values() : shape.width;
+  return std::max(shape.heads * shape.head_size, shape.taps > 0 ? recurrent : 0);
 }
 
 }  // namespace
@@ -29,9 +40,11 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
     : kernels_(*options.kernels),
       shape_(model.shape()),
       activate_(kernel_of(model.architecture().activation, kernels_)),
-      embedding_scale_(
-          model.architecture().scales_embedding ? std::sqrt(static_cast<float>(shape_.width)) : 1),
+      embedding_scale_(embedding_multiplier(model) / shape_.multipliers.branch),
+      residual_epsilon_(shape_.norm_epsilon / shape_.multipliers.branch /
+                        shape_.multipliers.branch),
       positions_(model.architecture().positions),
+      normalizes_values_(model.architecture().normalizes_values),
       owns_weights_(options.weights == nullptr),
       weights_(owns_weights_ ? Weights(arena.charge_to(Category::weights), model, options.repack)
                              : *options.weights),
@@ -41,13 +54,21 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
       projected_(arena, shape_.projected_width ? options.rows() : 0,
                  shape_.projected_width.value_or(0), matrices.readers),
       projections_(arena, shape_, options.rows()),
-      mixed_(arena, options.rows(), shape_.heads * shape_.head_size, matrices.readers),
+      gated_queries_(arena, model.architecture().find(Role::gated_query) ? options.rows() : 0,
+                     2 * shape_.heads * shape_.head_size),
+      query_scales_(arena.take<float>(shape_.scales_queries() ? options.rows() : 0)),
+      mixed_(arena, options.rows(), mixed_columns(shape_), matrices.readers),
       hidden_(arena, options.rows(), shape_.feed_forward, matrices.readers),
       logits_(arena, options.logit_rows(), shape_.vocabulary),
       team_(arena.charge_to(Category::scratch), options.threads),
       products_(arena, matrices, options),
       attention_(arena, shape_, budget, options) {
-  scratch_ = arena.take_each<RowScratch>(options.threads, [&](size_t) {
+  recurrence_ = arena.take_each<Recurrence>(
+      shape_.taps > 0 ? 1 : 0, [&](size_t) { return Recurrence(arena, shape_, options); });
+  layer_embedding_ = arena.take_each<LayerEmbedding>(
+      shape_.layer_embedding > 0 ? 1 : 0,
+      [&](size_t) { return LayerEmbedding(arena, model, options, matrices.readers); });
+  scratch_ = arena.charge_to(Category::scratch).take_each<RowScratch>(options.threads, [&](size_t) {
     return RowScratch{
         .bytes = arena.take<std::byte>(matrices.max_row_bytes),
         .values = arena.take<float>(std::max(shape_.width, shape_.size_of(Extent::token_width)))};
@@ -57,15 +78,19 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
 Status Decoder::build(const Model& model) {
   SHEARS_TRY(team_.start());
   if (owns_weights_) weights_.load(model, team_);
-  attention_.build(shape_);
+  attention_.build(weights_.layers);
+  if (!recurrence_.empty()) recurrence_[0].build();
   return {};
 }
 
 void Decoder::forward(std::span<const Run> runs, Probe* probe) {
   Pass pass{runs, nullptr, probe, 0, std::ranges::any_of(runs, &Run::logit_rows)};
   for (const Run& run : runs) {
-    SHEARS_ASSERT(run.tokens.size() <= run.cache->room() && run.logit_rows <= run.tokens.size());
+    SHEARS_ASSERT(run.tokens.size() <= std::min(run.cache->room(), run.cache->tokens_in_round()));
+    SHEARS_ASSERT(run.logit_rows <= run.tokens.size());
+    if (!layer_embedding_.empty()) layer_embedding_[0].look_up(run.tokens, pass.rows);
     pass.rows += run.tokens.size();
+    attention_.prepare(*run.cache, &run - runs.data());
   }
   team_.run([&](Worker& worker) {
     size_t row = 0;
@@ -74,7 +99,15 @@ void Decoder::forward(std::span<const Run> runs, Probe* probe) {
       row += run.tokens.size();
     }
     project_tokens(worker, pass.rows);
-    for (size_t layer = 0; layer < shape_.layers; ++layer) run_layer(worker, pass, layer);
+    for (size_t layer = 0; layer < shape_.unshared_layers(); ++layer)
+      run_layer(worker, pass, layer);
+    if (!pass.predicts) return;
+    if (shape_.shared_layers > 0) {
+      const Pass rest{runs, nullptr, nullptr, keep_predicting_rows(worker, runs), true};
+      for (size_t layer = shape_.unshared_layers(); layer < shape_.layers; ++layer) {
+        run_layer(worker, rest, layer);
+      }
+    }
     predict(worker, runs);
   });
   for (const Run& run : runs) run.cache->advance(run.tokens.size());
@@ -83,13 +116,42 @@ void Decoder::forward(std::span<const Run> runs, Probe* probe) {
 void Decoder::ask(Cache& cache, const Questions& questions) {
   const Run run{&cache, {}, 0};
   const Pass pass{{&run, 1}, &questions, nullptr, questions.tokens(), false};
+  cache.renew_votes(questions.tokens_until_due(cache.position()));
+  attention_.prepare(cache, 0);
+  for (size_t i = 0, row = 0; !layer_embedding_.empty() && i < questions.size();
+       row += questions[i++].size()) {
+    layer_embedding_[0].look_up(questions[i], row);
+  }
   team_.run([&](Worker& worker) {
     for (size_t i = 0, row = 0; i < questions.size(); row += questions[i++].size()) {
       embed(worker, questions[i], cache.position(), row);
     }
     project_tokens(worker, pass.rows);
-    for (size_t layer = 0; layer < shape_.layers; ++layer) run_layer(worker, pass, layer);
+    for (size_t layer = 0; layer < shape_.unshared_layers(); ++layer)
+      run_layer(worker, pass, layer);
   });
+}
+
+// Layers that share keys and values keep nothing, so only logits need them. This moves the rows
+// that need logits to the front, and counts them.
+size_t Decoder::keep_predicting_rows(Worker& worker, std::span<const Run> runs) const {
+  size_t end = 0;
+  size_t kept = 0;
+  for (const Run& run : runs) {
+    end += run.tokens.size();
+    const size_t first = end - run.logit_rows;
+    const uint64_t position = run.cache->position() + run.tokens.size() - run.logit_rows;
+    // Rows may move onto each other, so one thread takes them in order.
+    worker.share(first > kept ? 1 : 0, [&](size_t) {
+      for (size_t i = 0; i < run.logit_rows; ++i) {
+        std::copy_n(residual_[first + i], shape_.width, residual_[kept + i]);
+        layer_embedding_[0].move_row(first + i, kept + i);
+        attention_.rope().set(kept + i, static_cast<int64_t>(position + i));
+      }
+    });
+    kept += run.logit_rows;
+  }
+  return kept;
 }
 
 void Decoder::run_layer(Worker& worker, const Pass& pass, size_t index) const {
@@ -97,12 +159,14 @@ void Decoder::run_layer(Worker& worker, const Pass& pass, size_t index) const {
 
   normalize(worker, pass.rows, weights.attention_norm);
   mix(worker, pass, index);
-  if (index + 1 == shape_.layers && !pass.predicts) return;  // Only logits would need the rest.
+  // Only logits would need the rest.
+  if (index + 1 == shape_.unshared_layers() && !pass.predicts) return;
   add(worker, pass.rows, mixed_, weights.attention_output, weights.attention_output_norm);
 
   normalize(worker, pass.rows, weights.feed_forward_norm);
   feed_forward(worker, pass.rows, weights);
   add(worker, pass.rows, hidden_, weights.down, weights.down_norm);
+  if (!layer_embedding_.empty()) add_layer_embedding(worker, pass.rows, index);
 }
 
 // normed = norm(residual)
@@ -113,9 +177,20 @@ void Decoder::normalize(Worker& worker, size_t rows, const Norm& norm) const {
 // mixed = mixer(normed)
 void Decoder::mix(Worker& worker, const Pass& pass, size_t index) const {
   const LayerShape layer = shape_.layer(index);
-  switch (layer.mixer) {
-    case Mixer::attention:
-      return self_attention(worker, pass, index, layer);
+  if (layer.mixer == Mixer::attention) return self_attention(worker, pass, index, layer);
+  recur(worker, pass, layer);
+}
+
+void Decoder::recur(Worker& worker, const Pass& pass, const LayerShape& layer) const {
+  const RecurrentWeights& weights = weights_.recurrent[layer.recurrent_index];
+  recurrence_[0].project(worker, products_, normed_, pass.rows, weights);
+  const bool asks = pass.questions != nullptr;
+  for (size_t i = 0, row = 0; row < pass.rows; ++i) {
+    const Run& run = pass.runs[asks ? 0 : i];
+    const size_t tokens = asks ? (*pass.questions)[i].size() : run.tokens.size();
+    recurrence_[0].mix(
+        worker, {weights, run.cache->recurrent().of(shape_, layer), row, tokens, asks}, mixed_);
+    row += tokens;
   }
 }
 
@@ -124,14 +199,21 @@ void Decoder::self_attention(Worker& worker, const Pass& pass, size_t index,
   const LayerWeights& weights = weights_.layers[index];
   const Projections& chunk = projections_;
   const LayerInput input{index, pass.rows, residual_, chunk};
+  const bool gated = !gated_queries_.empty();
 
-  products_.multiply(
-      worker, normed_, pass.rows,
-      {{weights.query, chunk.queries}, {weights.key, chunk.keys}, {weights.value, chunk.values}});
+  products_.multiply(worker, normed_, pass.rows,
+                     {{weights.query, gated ? gated_queries_ : chunk.queries},
+                      {weights.key, chunk.keys},
+                      {weights.value, chunk.values}});
   if (const HeadChannels heads(layer, shape_.norm_epsilon, positions_);
-      heads.need_preparing(weights)) {
+      heads.need_preparing(weights) || !query_scales_.empty()) {
     worker.share(pass.rows, [&](size_t row) {
-      heads.prepare(kernels_, weights, chunk.queries[row], chunk.keys[row]);
+      for (size_t at = 0; gated && at < layer.heads * layer.head_size; at += layer.head_size) {
+        std::copy_n(gated_queries_[row] + 2 * at, layer.head_size, chunk.queries[row] + at);
+      }
+      const float scale = query_scales_.empty() ? 1 : query_scales_[row];
+      heads.prepare(kernels_, weights, scale, chunk.queries[row], chunk.keys[row]);
+      if (normalizes_values_) heads.normalize_values(kernels_, chunk.values[row]);
     });
   }
   if (pass.probe != nullptr) pass.probe->look(worker, input);
@@ -139,9 +221,7 @@ void Decoder::self_attention(Worker& worker, const Pass& pass, size_t index,
   attend(worker, pass, layer);  // RoPE, the cache, softmax and the weighted sum: Attention::run.
   if (pass.probe != nullptr) pass.probe->look_after(worker, input);
 
-  worker.share(pass.rows, [&](size_t row) {
-    mixed_.store(kernels_, row, 0, {chunk.attention_output[row], layer.heads * layer.head_size});
-  });
+  worker.share(pass.rows, [&](size_t row) { store_attention(row, layer); });
 }
 
 void Decoder::attend(Worker& worker, const Pass& pass, const LayerShape& layer) const {
@@ -150,9 +230,37 @@ void Decoder::attend(Worker& worker, const Pass& pass, const LayerShape& layer) 
   }
   size_t row = 0;
   for (const Run& run : pass.runs) {
-    attention_.attend(worker, *run.cache, layer, projections_, row, run.tokens.size());
-    row += run.tokens.size();
+    const size_t index = &run - pass.runs.data();
+    if (layer.has_cache) {
+      attention_.attend(worker, *run.cache, index, layer, projections_, row, run.tokens.size());
+    } else {
+      attention_.attend_shared(worker, *run.cache, index, layer, projections_, row, run.logit_rows,
+                               run.cache->position() + run.tokens.size());
+    }
+    row += layer.has_cache ? run.tokens.size() : run.logit_rows;
   }
+}
+
+// mixed = attention * sigmoid(gate)
+void Decoder::store_attention(size_t row, const LayerShape& layer) const {
+  const std::span<float> output(projections_.attention_output[row], layer.heads * layer.head_size);
+  for (size_t at = 0; !gated_queries_.empty() && at < output.size(); at += layer.head_size) {
+    float* gate = gated_queries_[row] + 2 * at + layer.head_size;
+    kernels_.sigmoid(gate, &output[at], layer.head_size);
+    std::copy_n(gate, layer.head_size, &output[at]);
+  }
+  mixed_.store(kernels_, row, 0, output);
+}
+
+// residual = (residual + norm(gate(residual, token) x output)) * scale
+void Decoder::add_layer_embedding(Worker& worker, size_t rows, size_t index) const {
+  const LayerEmbeddingWeights& weights = weights_.layer_embeddings[index];
+  normalize(worker, rows, {});
+  add(worker, rows, layer_embedding_[0].gate(worker, products_, normed_, rows, index, weights),
+      weights.output, weights.output_norm);
+  worker.share(rows, [&, scale = weights.scale](size_t row) {
+    for (float& value : std::span(residual_[row], shape_.width)) value *= scale;
+  });
 }
 
 // hidden = activate(normed x gate) * (normed x up)
@@ -187,12 +295,14 @@ void Decoder::embed(Worker& worker, std::span<const Token> tokens, uint64_t posi
     }
     const std::span<float> token = scratch.values.first(weights_.embedding.columns());
     weights_.embedding.read_row(tokens[i], scratch.bytes, token);
+    if (!layer_embedding_.empty()) layer_embedding_[0].set_token(row + i, token);
     if (weights_.project_in.empty()) {
       kernels_.add_scaled(token.data(), embedding_scale_, token.size(), residual.data());
     } else {
       projected_.store(kernels_, row + i, 0, token);
     }
     attention_.rope().set(row + i, static_cast<int64_t>(position + i));
+    if (!query_scales_.empty()) query_scales_[row + i] = shape_.query_scale(position + i);
   });
 }
 
@@ -204,26 +314,38 @@ void Decoder::predict(Worker& worker, std::span<const Run> runs) const {
   size_t end = 0;
   size_t wanted = 0;
   for (const Run& run : runs) {
-    end += run.tokens.size();
+    end += shape_.shared_layers > 0 ? run.logit_rows : run.tokens.size();
     worker.share(run.logit_rows, [&](size_t i) {
       normalize_row(worker, end - run.logit_rows + i, weights_.output_norm, wanted + i);
     });
     wanted += run.logit_rows;
   }
-  if (wanted == 0) return;
-  if (weights_.project_out.empty()) {
-    return products_.multiply(worker, normed_, wanted, {{weights_.output, logits_}});
+  if (!weights_.project_out.empty()) {
+    products_.multiply(worker, normed_, wanted, {{weights_.project_out, branch_}});
+    worker.share(wanted, [&](size_t row) {
+      projected_.store(kernels_, row, 0, {branch_[row], weights_.output.columns()});
+    });
   }
-  products_.multiply(worker, normed_, wanted, {{weights_.project_out, branch_}});
-  worker.share(wanted, [&](size_t row) {
-    projected_.store(kernels_, row, 0, {branch_[row], weights_.output.columns()});
+  products_.multiply(worker, weights_.project_out.empty() ? normed_ : projected_, wanted,
+                     {{weights_.output, logits_}});
+  if (shape_.logit_cap) cap_logits(worker, wanted);
+}
+
+void Decoder::cap_logits(Worker& worker, size_t rows) const {
+  constexpr size_t kPart = 1 << 14;
+  const size_t size = weights_.output.panels() * kPanelRows;
+  const size_t parts = divide_up(size, kPart);
+  worker.share(rows * parts, [&](size_t item) {
+    const size_t first = item % parts * kPart;
+    kernels_.soft_cap(logits_[item / parts] + first, std::min(kPart, size - first),
+                      *shape_.logit_cap);
   });
-  products_.multiply(worker, projected_, wanted, {{weights_.output, logits_}});
 }
 
 void Decoder::normalize_row(Worker& worker, size_t row, const Norm& norm, size_t to_row) const {
   const std::span<float> normed = scratch_[worker.index()].values.first(shape_.width);
-  norm.apply(kernels_, residual_[row], shape_.norm_epsilon, normed);
+  projections_.residual_powers[to_row] =
+      norm.apply(kernels_, residual_[row], residual_epsilon_, normed);
   if (shape_.norms_after) std::ranges::copy(normed, residual_[row]);
   normed_.store(kernels_, to_row, 0, normed);
 }

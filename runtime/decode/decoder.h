@@ -9,8 +9,10 @@
 #include "runtime/base/status.h"
 #include "runtime/base/team.h"
 #include "runtime/cache/cache.h"
+#include "runtime/decode/layer_embedding.h"
 #include "runtime/decode/options.h"
 #include "runtime/decode/products.h"
+#include "runtime/decode/recurrence.h"
 #include "runtime/decode/rows.h"
 #include "runtime/decode/self_attention.h"
 #include "runtime/decode/weights.h"
@@ -32,7 +34,8 @@ class Decoder {
   Status build(const Model& model);
 
   // The runs have been checked: their caches differ and have room, their tokens are in the
-  // vocabulary, and their tokens and logits fit the options.
+  // vocabulary, and their tokens and logits fit the options. If layers share keys and values, the
+  // tokens of a run that need logits lie in one step.
   void forward(std::span<const Run> runs, Probe* probe);
 
   // Has the questions vote on what the cache keeps, and leaves no other trace of them.
@@ -40,7 +43,7 @@ class Decoder {
 
   // Ends a late pin, and moves its keys by `distance` positions.
   void place_late_pin(Cache& cache, int64_t distance) const {
-    attention_.place_late_pin(cache, shape_, distance);
+    attention_.place_late_pin(cache, distance);
   }
 
   const Shape& shape() const { return shape_; }
@@ -68,23 +71,32 @@ class Decoder {
 
   void embed(Worker& worker, std::span<const Token> tokens, uint64_t position, size_t row) const;
   void project_tokens(Worker& worker, size_t rows) const;
+  size_t keep_predicting_rows(Worker& worker, std::span<const Run> runs) const;
   void run_layer(Worker& worker, const Pass& pass, size_t index) const;
   void normalize(Worker& worker, size_t rows, const Norm& norm) const;
   void normalize_row(Worker& worker, size_t row, const Norm& norm, size_t to_row) const;
   void mix(Worker& worker, const Pass& pass, size_t index) const;
+  void recur(Worker& worker, const Pass& pass, const LayerShape& layer) const;
   void self_attention(Worker& worker, const Pass& pass, size_t index,
                       const LayerShape& layer) const;
   void attend(Worker& worker, const Pass& pass, const LayerShape& layer) const;
+  void store_attention(size_t row, const LayerShape& layer) const;
+  void add_layer_embedding(Worker& worker, size_t rows, size_t index) const;
   void feed_forward(Worker& worker, size_t rows, const LayerWeights& weights) const;
   void add(Worker& worker, size_t rows, const ProductInput& input, const Matrix& matrix,
            const Norm& norm) const;
   void predict(Worker& worker, std::span<const Run> runs) const;
+  void cap_logits(Worker& worker, size_t rows) const;
 
   const Kernels& kernels_;
   Shape shape_;
   Activate* activate_;
+  // The residual stream is held divided by the multiplier of its branches, so that products join
+  // it as they are. These two make up for that.
   float embedding_scale_;
+  float residual_epsilon_;
   Positions positions_;
+  bool normalizes_values_;
   bool owns_weights_;
   Weights weights_;
 
@@ -93,13 +105,17 @@ class Decoder {
   Rows branch_;             // A product that cannot join the residual as it is, if there is any.
   ProductInput projected_;  // [chunk][projected_width]
   Projections projections_;
-  ProductInput mixed_;   // [chunk][heads * head_size]: the mixer's output.
-  ProductInput hidden_;  // [chunk][feed_forward]
+  Rows gated_queries_;             // Each head's query and its gate, if the model has those.
+  std::span<float> query_scales_;  // [chunk], if the model has any.
+  ProductInput mixed_;             // The mixer's output.
+  ProductInput hidden_;            // [chunk][feed_forward]
   Rows logits_;
 
   Team team_;
   Products products_;
   SelfAttention attention_;
+  std::span<Recurrence> recurrence_;  // These two have one element, or none.
+  std::span<LayerEmbedding> layer_embedding_;
   std::span<RowScratch> scratch_;  // One for each thread.
 };
 

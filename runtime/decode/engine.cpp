@@ -67,9 +67,23 @@ struct Engine::Inputs {
   Vocabulary vocabulary;
   const ChatFormat* chat_format;
 
-  // What must stay resident beside the block.
-  std::span<const std::byte> mapped() const {
-    return options.repack ? std::span<const std::byte>() : model.file().bytes();
+  // What must stay resident beside the block. Per-layer embeddings lie between the two parts.
+  std::array<std::span<const std::byte>, 2> mapped() const {
+    const std::span<const std::byte> file = model.file().bytes();
+    const std::span<const std::byte> table = model.tensor(Role::layer_embedding).bytes;
+    if (options.repack) return {};
+    if (file.empty() || table.empty()) return {file};
+    const auto before = static_cast<size_t>(table.data() - file.data());
+    return {file.first(before), file.subspan(before + table.size())};
+  }
+  uint64_t mapped_bytes() const {
+    const auto [first, second] = mapped();
+    const size_t table =
+        std::min(model.tensor(Role::layer_embedding).bytes.size(), model.file().bytes().size());
+    // The parts bring the table's two ends with them.
+    const size_t of_table =
+        LayerEmbedding::kResidentBytes + (options.repack ? 0 : 2 * kHugePageBytes);
+    return first.size() + second.size() + std::min(table, of_table);
   }
 };
 
@@ -84,6 +98,8 @@ Result<Engine::Inputs> Engine::check(const Model& model, const EngineOptions& op
       check_count("the number of conversations", options.conversations, limits::kConversations));
   SHEARS_TRY(check_count("the room for questions", std::max<size_t>(options.question_tokens, 1),
                          limits::kQuestions * limits::kQuestionTokens));
+  SHEARS_TRY(check_count("the history's length", std::max<size_t>(options.history_tokens, 1),
+                         limits::kHistory));
   if (options.kernels == nullptr) return fail(Code::bad_argument, "the engine has no kernels");
   if (options.onednn) SHEARS_TRY(check_built_with_onednn());
   SHEARS_LET(budget, Budget::split(model.shape(), options.cache));
@@ -95,6 +111,7 @@ Result<Engine::Inputs> Engine::check(const Model& model, const EngineOptions& op
 Engine::Engine(Arena& arena, const Inputs& inputs)
     : chunk_(inputs.options.chunk),
       logit_rows_(inputs.options.logit_rows()),
+      goes_by_steps_(inputs.options.all_logits && inputs.model.shape().shared_layers > 0),
       decoder_(arena, inputs.model, inputs.budget, inputs.options),
       runs_(arena.take<Decoder::Run>(inputs.options.conversations)),
       tokenizer_(arena.charge_to(Category::tokenizer), inputs.vocabulary),
@@ -103,6 +120,11 @@ Engine::Engine(Arena& arena, const Inputs& inputs)
       sampler_scratch_(arena.charge_to(Category::sampling), inputs.vocabulary.size()) {
   sequences_ = arena.take_each<Sequence>(inputs.options.conversations, [&](size_t) {
     return Sequence(arena, inputs.model.shape(), inputs.budget, inputs.options.question_tokens);
+  });
+  const size_t copies = inputs.options.has_checkpoints() ? inputs.options.conversations : 0;
+  checkpoints_ = arena.charge_to(Category::checkpoint).take_each<Sequence>(copies, [&](size_t) {
+    return Sequence(arena, inputs.model.shape(), inputs.budget, inputs.options.question_tokens,
+                    Category::checkpoint);
   });
 }
 
@@ -125,7 +147,7 @@ Result<Plan> Engine::plan(const Model& model, const EngineOptions& options) {
   Arena arena;
   take_engine(arena);
   const Engine measured(arena, inputs);
-  Plan plan{.block_bytes = arena.used().value(), .mapped_bytes = inputs.mapped().size()};
+  Plan plan{.block_bytes = arena.used().value(), .mapped_bytes = inputs.mapped_bytes()};
   for (size_t i = 0; i < kCategories; ++i) {
     plan.categories[i] = arena.used(static_cast<Category>(i)).value();
   }
@@ -148,10 +170,11 @@ Result<Engine::Handle> Engine::create(const Model& model, const EngineOptions& o
 
   // From here on, resident memory does not change. Loading has touched the weights.
   touch_for_writing(block.subspan(static_cast<size_t>(weights_end)));
-  touch_for_reading(inputs.mapped());
-  if (options.lock) {
-    SHEARS_TRY(engine->lock_.hold(block));
-    SHEARS_TRY(lock_pages(inputs.mapped()));  // Other engines may share them, so they stay locked.
+  if (options.lock) SHEARS_TRY(engine->lock_.hold(block));
+  for (const std::span<const std::byte> part : inputs.mapped()) {
+    touch_for_reading(part);
+    // Other engines may share them, so they stay locked.
+    if (options.lock) SHEARS_TRY(lock_pages(part));
   }
   return engine;
 }
@@ -160,7 +183,9 @@ Result<Engine::Handle> Engine::create(const Model& model, const EngineOptions& o
 
 size_t Engine::max_tokens(const Sequence& sequence) const {
   const uint64_t position = sequence.cache().position();
-  return std::min(chunk_, sequence.questions_.tokens_until_due(position));
+  return to_size(std::min<uint64_t>({chunk_, sequence.questions_.tokens_until_due(position),
+                                     sequence.cache().tokens_in_round(),
+                                     goes_by_steps_ ? kStep - position % kStep : chunk_}));
 }
 
 Status Engine::forward(std::span<const Run> runs, Probe* probe) {
@@ -198,6 +223,7 @@ Status Engine::read_and_pin(Sequence& sequence, size_t count) {
     SHEARS_TRY(cache.pin(place + count));
     return read(sequence, tokens, Logits::none);
   }
+  cache.expect_pins(count);
   // No eviction comes within a step.
   while (!tokens.empty()) {
     const size_t size = std::min<size_t>(tokens.size(), kStep - cache.position() % kStep);
@@ -264,6 +290,10 @@ Status Engine::check(std::span<const Run> runs) const {
     if (runs[i].tokens.size() > max_tokens(*runs[i].sequence)) {
       return fail(Code::bad_argument, "a run has %zu tokens; its conversation can now take %zu",
                   runs[i].tokens.size(), max_tokens(*runs[i].sequence));
+    }
+    if (shape().shared_layers > 0 &&
+        logit_rows_of(runs[i]) > kStep - runs[i].sequence->cache().position() % kStep) {
+      return fail(Code::bad_argument, "this model gives all logits only within a step");
     }
     tokens += runs[i].tokens.size();
     logit_rows += logit_rows_of(runs[i]);

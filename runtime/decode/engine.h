@@ -63,9 +63,12 @@ class Engine {
   const Weights& weights() const { return decoder_.weights(); }
   Encoder& encoder() { return encoder_; }
   std::span<Sequence> sequences() { return sequences_; }
+  // Room for a copy of each, if the options ask for that.
+  std::span<Sequence> checkpoints() { return checkpoints_; }
   size_t chunk() const { return chunk_; }
 
-  // The most tokens of a sequence's next run: a chunk, or fewer if its questions fall due.
+  // The most tokens of a sequence's next run: a chunk, or fewer if its questions fall due or its
+  // pool's round ends. Layers that share keys and values give all logits only a step at a time.
   size_t max_tokens(const Sequence& sequence) const;
 
   // One forward pass over at most a chunk of tokens, from different sequences. Questions that
@@ -84,7 +87,7 @@ class Engine {
   Status read_and_pin(Sequence& sequence, size_t count);
 
   // Makes it as if it had read only its pinned tokens, and starts its sampler from the seed. It
-  // reads late pins again, and all of them if the model has sliding windows.
+  // reads late pins again, and all of them if the model has windows or recurrent layers.
   Status reset_to_pinned(Sequence& sequence);
 
   // Draws the next token from the sequence's logits. It is not yet fed.
@@ -104,6 +107,7 @@ class Engine {
 
   size_t chunk_;
   size_t logit_rows_;
+  bool goes_by_steps_;
   Decoder decoder_;
   std::span<Decoder::Run> runs_;  // One for each sequence.
   Tokenizer tokenizer_;
@@ -111,6 +115,7 @@ class Engine {
   Encoder encoder_;
   SamplerScratch sampler_scratch_;
   std::span<Sequence> sequences_;
+  std::span<Sequence> checkpoints_;
   PageLock lock_;
 };
 

@@ -22,16 +22,22 @@ struct EngineOptions {
   bool all_logits = false;       // Whether to make room for the logits of a whole chunk.
   size_t question_tokens = 0;    // Room for the questions of a conversation, all together.
   ChatChoice chat{};
+  size_t history_tokens = 0;
+  bool recalls = true;  // These two need a history.
+  bool checkpoints = false;
 
   const Kernels* kernels = find_kernels();
   bool repack = true;        // If not, weights stay in the file and are interleaved at each use.
   bool onednn = false;       // For prompts with float weights. It allocates, and its bits may vary.
   bool lock = false;         // Whether to lock the block, and weights in the file, in memory.
   bool check_memory = true;  // Whether the resolver refuses what this machine has no room for.
-  bool wants_profile = false;  // Whether it was left to the model to bring one.
+  bool pins_what_fits = false;  // Whether a long system turn is pinned in part.
+  bool wants_profile = false;   // Whether it was left to the model to bring one.
   // Those of an engine with the same model and `repack`, to use in place of a copy.
   const Weights* weights = nullptr;
 
+  bool has_recall() const { return recalls && history_tokens > 0; }
+  bool has_checkpoints() const { return checkpoints && history_tokens > 0; }
   // The most tokens that go through the layers at once.
   size_t rows() const { return std::max(chunk, question_tokens); }
   size_t logit_rows() const { return all_logits ? chunk : conversations; }

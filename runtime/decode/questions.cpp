@@ -92,8 +92,8 @@ Votes::Votes(Arena& arena, const Shape& shape, const EngineOptions& options, siz
     : kernels_(*options.kernels) {
   if (options.question_tokens == 0) return;
   const size_t slots = round_up_to_tile(std::min(options.question_tokens, limits::kQuestionTokens));
-  side_heads_ = arena.take_each<Head>(shape.kv_heads, [&](size_t) {
-    return Head(arena, {slots, shape.head_size, SlotType::f32, SlotType::f32, 0});
+  side_banks_ = arena.take_each<Bank>(shape.kv_heads, [&](size_t) {
+    return Bank(arena, {slots, shape.head_size, SlotType::f32, SlotType::f32, 0});
   });
   tallies_ = arena.take<float>(max_blocks * kBlockSlots);
   lines_ = arena.take_each<std::span<float>>(options.threads, [&](size_t) {
@@ -101,66 +101,84 @@ Votes::Votes(Arena& arena, const Shape& shape, const EngineOptions& options, siz
   });
 }
 
-std::span<float> Votes::tallies_of(const Attention::Step& step, size_t head) const {
-  return tallies_.subspan(step.first_block[head] * kBlockSlots,
-                          step.head(head).used_slots(step.cache.position()));
+void Votes::clear_side_bank(size_t head, size_t head_size) const {
+  Bank& bank = side_banks_[head];
+  BankLayout layout = bank.layout();
+  layout.head_size = head_size;
+  bank = Bank(bank.bytes().data(), layout);
+  bank.clear();
+}
+
+// The blocks of a head's coarse bank follow those of its precise one.
+float* Votes::tallies_of(const Attention::Step& step, size_t head, const Bank& bank) const {
+  const size_t precise = step.head(head).precise.used_slots(step.cache.position());
+  const size_t block =
+      step.first_block[head] + (bank.is_coarse() ? divide_up(precise, kBlockSlots) : 0);
+  return &tallies_[block * kBlockSlots];
 }
 
 void Votes::tally(const Attention::Step& step, const Attention::Attended& block) const {
-  float* tallies = &tallies_of(step, block.head)[block.slots.first];
+  float* tallies = tallies_of(step, block.head, block.bank) + block.slots.first;
   if (step.first_row == 0) std::fill_n(tallies, block.slots.tiles * kTileSlots, 0.0F);
   kernels_.peak_attention(block.rows, tallies);
 }
 
 void Votes::select(const Attention::Step& step, size_t head_index, const Ranking& ranking,
                    size_t thread) const {
-  Head& head = step.head(head_index);
+  const Head& head = step.head(head_index);
   const StepStart start = step.cache.step_start(head, step.cache.position());
-  const std::span<const float> tallies = tallies_of(step, head_index);
   const std::span<float> line = lines_[thread];
   ranking.find_ages(head, start);
 
   // Slots lie on the line by age, and far ones beyond them by position.
   const auto for_each_candidate = [&](auto visit) {
-    for (size_t slot = start.pinned; slot < tallies.size(); ++slot) {
-      if (!head.is_live(slot)) continue;
-      const size_t place = head.far().has(slot)
-                               ? start.reach + 2 * kVoteSpread + 1 + head.position(slot)
-                               : kVoteSpread + static_cast<size_t>(ranking.ages[slot]);
-      SHEARS_ASSERT(place + kVoteSpread < line.size());
-      visit(slot, line.subspan(place - kVoteSpread, 2 * kVoteSpread + 1));
-    }
+    Head::for_each_bank(head, [&](const Bank& bank, size_t first) {
+      const float* tallies = tallies_of(step, head_index, bank);
+      bank.live().for_each(bank.slots(), [&](size_t slot) {
+        if (first + slot < start.pinned) return;
+        const size_t place = bank.far().has(slot)
+                                 ? start.reach + 2 * kVoteSpread + 1 + bank.position(slot)
+                                 : kVoteSpread + static_cast<size_t>(ranking.ages[first + slot]);
+        SHEARS_ASSERT(place + kVoteSpread < line.size());
+        visit(first + slot, tallies[slot], line.subspan(place - kVoteSpread, 2 * kVoteSpread + 1));
+      });
+    });
   };
-  for_each_candidate([&](size_t, std::span<float> around) { std::ranges::fill(around, 0.0F); });
-  for_each_candidate([&](size_t slot, std::span<float> around) {
-    around[kVoteSpread] = std::max(around[kVoteSpread], tallies[slot]);
+  for_each_candidate(
+      [&](size_t, float, std::span<float> around) { std::ranges::fill(around, 0.0F); });
+  for_each_candidate([&](size_t, float tally, std::span<float> around) {
+    around[kVoteSpread] = std::max(around[kVoteSpread], tally);
   });
   std::fill_n(ranking.ranks.begin(), head.slots(), Ranking::kLowest);
-  for_each_candidate([&](size_t slot, std::span<float> around) {
+  for_each_candidate([&](size_t slot, float, std::span<float> around) {
     ranking.ranks[slot] = Ranking::rank_of(std::ranges::max(around));
   });
 
   const auto unpinned = static_cast<float>(head.slots() - start.pinned);
   const auto winners = static_cast<size_t>(start.policy.voted_share * unpinned);
   const Cutoff last_loser = ranking.cutoff(kernels_, head, head.slots() - winners);
-  for (size_t slot = 0; slot < head.slots(); ++slot) {
-    const bool stood = ranking.ranks[slot] != Ranking::kLowest;
-    head.voted().set(slot, stood && !ranking.is_within(last_loser, slot));
-  }
+  Head::for_each_bank(head, [&](const Bank& bank, size_t first) {
+    for (size_t slot = 0; slot < bank.slots(); ++slot) {
+      const bool stood = ranking.ranks[first + slot] != Ranking::kLowest;
+      bank.voted().set(slot, stood && !ranking.is_within(last_loser, first + slot));
+    }
+  });
 }
 
-void Votes::keep_in_reach(const LayerShape& layer, Head& head, const StepStart& step,
-                          const KeyRotator& rotator) const {
+void Votes::keep_in_reach(const Shape& shape, const LayerShape& layer, Head& head,
+                          const StepStart& step, const KeyRotator& rotator) const {
   const size_t far_age = far_age_of(step.reach);
-  head.voted().for_each(head.slots(), [&](size_t slot) {
-    // A slot keeps its vote if it is pinned afterwards.
-    if (slot < step.pinned || head.far().has(slot)) return;
-    if (head.age(slot, step.position) <= far_age) return;
-    const uint64_t from = step.position - head.age(slot, step.position);
-    // A modulus keeps neighbours in order.
-    const size_t to = step.reach - 1 - far_age + static_cast<size_t>(from % (far_age / 4));
-    rotator.rotate(kernels_, layer, head, slot, static_cast<int64_t>(to - from));
-    head.make_far(slot, to);
+  Head::for_each_bank(head, [&](Bank& bank, size_t first) {
+    bank.voted().for_each(bank.slots(), [&](size_t slot) {
+      // A slot keeps its vote if it is pinned afterwards.
+      if (first + slot < step.pinned || bank.far().has(slot)) return;
+      if (bank.age(slot, step.position) <= far_age) return;
+      const uint64_t from = bank.key_position(slot, step.position);
+      // A modulus keeps neighbours in order.
+      const size_t to = step.reach - 1 - far_age + static_cast<size_t>(from % (far_age / 4));
+      rotator.rotate(kernels_, shape, layer, bank, slot, from, to);
+      bank.make_far(slot, to);
+    });
   });
 }
 

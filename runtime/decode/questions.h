@@ -66,7 +66,8 @@ class Votes {
   Votes(Arena& arena, const Shape& shape, const EngineOptions& options, size_t max_blocks);
 
   // They hold the tokens of the question that is being asked.
-  std::span<Head> side_heads() const { return side_heads_; }
+  std::span<Bank> side_banks() const { return side_banks_; }
+  void clear_side_bank(size_t head, size_t head_size) const;
 
   // Keeps the most that any token of the questions has given to each slot of a block.
   void tally(const Attention::Step& step, const Attention::Attended& block) const;
@@ -78,14 +79,14 @@ class Votes {
 
   // Rotates each voted key that has grown old, once, to a position not long before the end of the
   // reach. From then on it is far: a query that stands at that end scores it. Pins never move.
-  void keep_in_reach(const LayerShape& layer, Head& head, const StepStart& step,
+  void keep_in_reach(const Shape& shape, const LayerShape& layer, Head& head, const StepStart& step,
                      const KeyRotator& rotator) const;
 
  private:
-  std::span<float> tallies_of(const Attention::Step& step, size_t head) const;
+  float* tallies_of(const Attention::Step& step, size_t head, const Bank& bank) const;
 
   const Kernels& kernels_;
-  std::span<Head> side_heads_;         // One layer's.
+  std::span<Bank> side_banks_;         // One layer's.
   std::span<float> tallies_;           // [block][slot]
   std::span<std::span<float>> lines_;  // For each thread, tallies in the order of the text.
 };

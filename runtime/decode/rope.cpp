@@ -1,9 +1,11 @@
 #include "runtime/decode/rope.h"
 
+#include <array>
 #include <cmath>
 #include <cstring>
 
 #include "runtime/base/assert.h"
+#include "runtime/cache/coder.h"
 
 namespace shears {
 
@@ -12,12 +14,8 @@ RopeTable::Angles::Angles(Arena& arena, size_t pairs, size_t rows)
       cosines(arena, pairs > 0 ? rows : 0, 2 * pairs),
       sines(arena, pairs > 0 ? rows : 0, 2 * pairs) {}
 
-void RopeTable::Angles::build(const Rope& rope) const {
-  for (size_t i = 0; i < frequencies.size(); ++i) {
-    const double exponent = -static_cast<double>(i) / static_cast<double>(frequencies.size());
-    const double divisor = rope.divisors ? (*rope.divisors)[i] : 1;
-    frequencies[i] = std::pow(rope.base, exponent) / (rope.scale * divisor);
-  }
+void RopeTable::Angles::build(const Shape& shape, RopeKind kind) const {
+  for (size_t i = 0; i < frequencies.size(); ++i) frequencies[i] = shape.rope_frequency(kind, i);
 }
 
 void RopeTable::Angles::set(size_t row, int64_t position) const {
@@ -32,11 +30,11 @@ void RopeTable::Angles::set(size_t row, int64_t position) const {
 
 RopeTable::RopeTable(Arena& arena, const Shape& shape, size_t rows)
     : global_(arena, shape.rope ? shape.head_size / 2 : 0, rows),
-      local_(arena, shape.local_rope_base ? shape.head_size / 2 : 0, rows) {}
+      local_(arena, shape.local_rope_base ? shape.head_size_for(RopeKind::local) / 2 : 0, rows) {}
 
 void RopeTable::build(const Shape& shape) const {
-  if (shape.rope) global_.build(*shape.rope);
-  if (shape.local_rope_base) local_.build({.base = *shape.local_rope_base});
+  global_.build(shape, RopeKind::global);
+  local_.build(shape, RopeKind::local);
 }
 
 void RopeTable::set(size_t row, int64_t position) const {
@@ -55,19 +53,24 @@ void RopeTable::rotate(const Kernels& kernels, const LayerShape& layer, size_t r
   kernels.rope(vector, angles.cosines[row], angles.sines[row], layer.head_size, output);
 }
 
-void KeyRotator::rotate(const Kernels& kernels, const LayerShape& layer, const Head& head,
-                        size_t slot, int64_t distance) const {
-  SHEARS_ASSERT(head.is_live(slot));
-  const std::span<float> key = scratch_.first(layer.head_size);
-  const std::span<float> tile = scratch_.subspan(key.size());  // [channel][slot]
-  const SlotKernels& slots = kernels.slots_of(head.key_type());
-  slots.read_keys(head.keys(), slot / kTileSlots, tile.data());
-  for (size_t i = 0; i < layer.head_size; ++i) key[i] = tile[i * kTileSlots + slot % kTileSlots];
-  hadamard_if_quantized(kernels, head.key_type(), key.data(), layer.head_size);
-  rope_.set(0, distance);
+void KeyRotator::rotate(const Kernels& kernels, const Shape& shape, const LayerShape& layer,
+                        const Bank& bank, size_t slot, uint64_t from, uint64_t to) const {
+  SHEARS_ASSERT(bank.is_live(slot));
+  std::array<float, limits::kHeadSize> key;
+  rope_.set(0, static_cast<int64_t>(to - from));
+  if (bank.is_coarse()) {
+    Coder coder(kernels, shape, layer, bank.codebook());
+    bank.coded_keys().read(slot, key.data());
+    coder.decode_key(key.data(), from);
+    rope_.rotate(kernels, layer, 0, key.data(), key.data());
+    coder.encode_key(key.data(), to);
+    return bank.coded_keys().write(slot, key.data());
+  }
+  read_key(bank, slot, key.data());
+  hadamard_if_quantized(kernels, bank.key_type(), key.data(), layer.head_size);
   rope_.rotate(kernels, layer, 0, key.data(), key.data());
-  hadamard_if_quantized(kernels, head.key_type(), key.data(), layer.head_size);
-  slots.write_key(head.keys(), slot, key.data());
+  hadamard_if_quantized(kernels, bank.key_type(), key.data(), layer.head_size);
+  kernels.slots_of(bank.key_type()).write_key(bank.keys(), slot, key.data());
 }
 
 }  // namespace shears

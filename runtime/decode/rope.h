@@ -8,7 +8,7 @@
 
 #include "kernels/kernels.h"
 #include "runtime/base/arena.h"
-#include "runtime/cache/head.h"
+#include "runtime/cache/bank.h"
 #include "runtime/decode/rows.h"
 #include "runtime/model/shape.h"
 
@@ -30,7 +30,7 @@ class RopeTable {
  private:
   struct Angles {
     Angles(Arena& arena, size_t pairs, size_t rows);
-    void build(const Rope& rope) const;
+    void build(const Shape& shape, RopeKind kind) const;
     void set(size_t row, int64_t position) const;
 
     std::span<double> frequencies;  // One for each pair of channels, or none if it is not used.
@@ -42,21 +42,19 @@ class RopeTable {
   Angles local_;
 };
 
-// Moves keys that a head already holds. It holds one thread's scratch, and nothing between calls.
+// Moves keys that a bank already holds. It holds one thread's scratch, and nothing between calls.
 class KeyRotator {
  public:
-  // `scratch` has kTileSlots + 1 vectors of a head.
-  KeyRotator(Arena& arena, const Shape& shape, std::span<float> scratch)
-      : rope_(arena, shape, 1), scratch_(scratch) {}
+  KeyRotator(Arena& arena, const Shape& shape) : rope_(arena, shape, 1) {}
   void build(const Shape& shape) const { rope_.build(shape); }
 
-  // Makes a key as if it had been written `distance` positions later. It is rounded again.
-  void rotate(const Kernels& kernels, const LayerShape& layer, const Head& head, size_t slot,
-              int64_t distance) const;
+  // Makes a key that was rotated to the position `from` as if that had been `to`. It is rounded
+  // again. For a precise bank only the difference matters.
+  void rotate(const Kernels& kernels, const Shape& shape, const LayerShape& layer, const Bank& bank,
+              size_t slot, uint64_t from, uint64_t to) const;
 
  private:
   RopeTable rope_;
-  std::span<float> scratch_;
 };
 
 }  // namespace shears

@@ -5,11 +5,12 @@
 
 namespace shears {
 
-Sequence::Sequence(Arena& arena, const Shape& shape, const Budget& budget, size_t question_tokens)
-    : cache_(arena.charge_to(Category::kv), shape, budget),
-      questions_(arena.charge_to(Category::text), shape, budget, question_tokens),
+Sequence::Sequence(Arena& arena, const Shape& shape, const Budget& budget, size_t question_tokens,
+                   std::optional<Category> whole)
+    : cache_(arena, shape, budget, whole),
+      questions_(arena.charge_to(whole.value_or(Category::text)), shape, budget, question_tokens),
       state_start_(arena.used()),
-      logits_(arena.charge_to(Category::sampling).take<float>(shape.vocabulary)),
+      logits_(arena.charge_to(whole.value_or(Category::sampling)).take<float>(shape.vocabulary)),
       sampler_(arena),
       first_tokens_(arena.take<Token>(budget.pinnable())),
       late_tokens_(arena.take<Token>(budget.pinnable())),
@@ -37,6 +38,20 @@ void Sequence::copy_from(const Sequence& other) {
   logits_position_ = other.logits_position_;
 }
 
+void Sequence::truncate(uint64_t tokens) {
+  cache_.truncate(tokens);
+  questions_.clear();
+  restart_sampler();
+  logits_position_ = kNoLogits;
+}
+
+void Sequence::restore(const Sequence& checkpoint) {
+  const SamplerOptions options = sampler_.options();
+  copy_from(checkpoint);
+  questions_.clear();
+  static_cast<void>(sampler_.set_options(options));  // It had them, so they are valid.
+}
+
 size_t Sequence::known_first_tokens(uint64_t position) const {
   return to_size(std::min<uint64_t>({position, first_tokens_.size(), cache_.max_first_pins()}));
 }
@@ -52,9 +67,10 @@ void Sequence::save(StateWriter& out) const {
   out.put_section("LOGI", [&] { out.put_list<float>(logits()); });
 }
 
-LoadLoss Sequence::load(StateReader& in, const Kernels& kernels, size_t vocabulary) {
-  LoadLoss loss;
-  const SavedCache saved = cache_.load(in, kernels, questions_.has_room(), loss);
+uint64_t Sequence::load(StateReader& in, const Kernels& kernels, const Shape& shape,
+                        LoadLoss& loss) {
+  const size_t vocabulary = shape.vocabulary;
+  const SavedCache saved = cache_.load(in, kernels, shape, questions_.has_room(), loss);
   in.begin_section("PINS");
   load_first_tokens(in, saved, vocabulary);
   in.require(load_tokens(in, late_tokens_, vocabulary, "pins") == saved.late_pins, "pins");
@@ -66,7 +82,7 @@ LoadLoss Sequence::load(StateReader& in, const Kernels& kernels, size_t vocabula
   const size_t logits = in.load_list(logits_, "logits", [](float x) { return std::isfinite(x); });
   in.require(logits == 0 || logits == logits_.size(), "logits");
   if (in.applies()) logits_position_ = logits == 0 ? kNoLogits : saved.position;
-  return loss;
+  return saved.position;
 }
 
 // A state has as many as its own cache could pin, which may be more or fewer than this one can.

@@ -1,6 +1,7 @@
 // One stream of tokens: its cache, its questions, its latest logits, and its sampler.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "runtime/base/arena.h"
@@ -13,7 +14,9 @@ namespace shears {
 // An engine makes its sequences, and feeds them.
 class Sequence {
  public:
-  Sequence(Arena& arena, const Shape& shape, const Budget& budget, size_t question_tokens);
+  // With `whole`, all of its parts are charged to that category.
+  Sequence(Arena& arena, const Shape& shape, const Budget& budget, size_t question_tokens,
+           std::optional<Category> whole = std::nullopt);
 
   Cache& cache() { return cache_; }
   const Cache& cache() const { return cache_; }
@@ -24,6 +27,7 @@ class Sequence {
   std::span<const Token> first_pins() const {
     return first_tokens_.first(to_size(std::min<uint64_t>(cache_.position(), cache_.asked_pins())));
   }
+  std::span<const Token> late_pins() const { return late_tokens_.first(cache_.late_pins()); }
   // The last one read, or kNoToken.
   Token last_token() const { return cache_.position() == 0 ? kNoToken : sampler_.last_token(); }
 
@@ -34,8 +38,16 @@ class Sequence {
 
   // Makes it the same as another sequence of the same engine, random numbers included.
   void copy_from(const Sequence& other);
+  // Cache::untouched_tokens, as far as it knows which tokens those are.
+  uint64_t untouched_tokens(size_t pins) const {
+    return std::min<uint64_t>(cache_.untouched_tokens(pins), first_tokens_.size());
+  }
+  // Both go back to an earlier point. They end the questions, and start the sampler from its seed.
+  void truncate(uint64_t tokens);
+  void restore(const Sequence& checkpoint);
   void save(StateWriter& out) const;
-  LoadLoss load(StateReader& in, const Kernels& kernels, size_t vocabulary);
+  // Gives its position, whether it applies or not.
+  uint64_t load(StateReader& in, const Kernels& kernels, const Shape& shape, LoadLoss& loss);
 
  private:
   friend class Engine;

@@ -34,6 +34,7 @@ extern "C" {
 typedef struct shears_model shears_model;
 typedef struct shears_engine shears_engine;
 typedef struct shears_conversation shears_conversation;
+typedef struct shears_search shears_search;
 typedef int32_t shears_token;
 
 #define SHEARS_NO_TOKEN (-1)
@@ -48,6 +49,7 @@ typedef int32_t shears_token;
 #define SHEARS_MAX_QUESTIONS 32
 #define SHEARS_MAX_STOPS 16
 #define SHEARS_MAX_REPEAT_LAST_N 1024
+#define SHEARS_MAX_HISTORY 67108864
 
 /* That of the library in use, such as "0.1.0". */
 const char* shears_version(void);
@@ -69,7 +71,8 @@ typedef enum shears_code {
   SHEARS_END_OF_POSITIONS = 11, /* A model with learned positions has read its trained_context. */
   SHEARS_OTHER_MODEL = 12,      /* A saved state is of another model, */
   SHEARS_OTHER_OPTIONS = 13,    /* or was saved with another policy or chat format. */
-  SHEARS_PAUSED = 14            /* The call has reached the limit of shears_set_read_limit. */
+  SHEARS_PAUSED = 14,           /* The call has reached the limit of shears_set_read_limit. */
+  SHEARS_BEYOND_HISTORY = 15    /* It needs tokens that the conversation's history lacks. */
 } shears_code;
 
 typedef struct shears_error {
@@ -102,7 +105,16 @@ typedef struct shears_model_info {
   size_t vocabulary;      /* The number of logits. */
   size_t trained_context; /* In tokens. It limits only a model with learned positions. */
   shears_token bos;       /* The token that every text starts with, or SHEARS_NO_TOKEN. */
-  int32_t chats;          /* 1 if it has a chat template that shears_begin_turn knows. */
+  int32_t chats;          /* 1 if its chat template resembles a built-in format. */
+
+  /* Its Jinja chat template, and the spellings of the BOS and the EOS that it takes. They lie in
+   * the model's file, with no terminator. What the model lacks has a length of 0. */
+  const char* chat_template;
+  size_t chat_template_length;
+  const char* bos_text;
+  size_t bos_length;
+  const char* eos_text;
+  size_t eos_length;
 } shears_model_info;
 
 shears_code shears_model_get_info(const shears_model* model, shears_model_info* info,
@@ -123,8 +135,49 @@ enum {
   /* Multiply prompts by float weights with oneDNN, which allocates as it runs. */
   SHEARS_ONEDNN = 8,
   /* Have shears_engine_resolve pass options that this machine seems to have no room for. */
-  SHEARS_NO_MEMORY_CHECK = 16
+  SHEARS_NO_MEMORY_CHECK = 16,
+  /* Never refuse a system turn for its length. Pin its start, up to three quarters of the plan's
+   * pinnable_tokens or to the option pinned_tokens, and read the rest as any other text. */
+  SHEARS_PIN_WHAT_FITS = 32,
+  /* Keep the history of the option history_tokens, but never recall from it. */
+  SHEARS_NO_RECALL = 64,
+  /* With a history, keep a second cache as it stood before the user's last turn, so that going
+   * back there reads nothing again. */
+  SHEARS_CHECKPOINT = 128
 };
+
+enum { SHEARS_TRIM_NONE = 0, SHEARS_TRIM_END = 1, SHEARS_TRIM_BOTH = 2 };
+
+/* Markup is terminated text, in which control tokens are spelled out. NULL is empty. */
+typedef struct shears_turn_markup {
+  const char* open;
+  const char* lead; /* It follows `open` before a message that is fed, and not before a reply. */
+  const char* close;
+  size_t trim; /* The ends at which a message loses its white space. */
+} shears_turn_markup;
+
+enum {
+  SHEARS_FORMAT_BOS = 1,          /* A chat starts with the BOS, even if other texts do not. */
+  SHEARS_FORMAT_ALWAYS_SYSTEM = 2 /* own_system also takes the place of an empty system turn. */
+};
+
+/* A chat format as data, for a model whose template writes none of the built-in ones. All of its
+ * texts together have at most 64 KiB. */
+typedef struct shears_chat_format {
+  size_t size;
+  const char* name; /* Of 1 to 64 bytes, and no built-in one. A state loads only under its own. */
+  size_t flags;     /* Any of SHEARS_FORMAT_... */
+  const shears_turn_markup* system;
+  const shears_turn_markup* user;
+  const shears_turn_markup* assistant;
+  /* Give at most one of these. The first is the rest of a user's turn that the system's has opened.
+   * The second is for a system turn that does not come first, and for shears_pin_text. */
+  const shears_turn_markup* user_after_system;
+  const shears_turn_markup* later_system;
+  const char* own_system;   /* The whole system turn of a chat that brings none. */
+  const char* reply;        /* It follows the assistant's `open` when the model is to write. */
+  const char* direct_reply; /* If it is not NULL, it does so under an automaton. */
+} shears_chat_format;
 
 /* Zero or NULL is the default of every field, and NULL in place of the struct is all of them:
  *
@@ -138,32 +191,34 @@ typedef struct shears_engine_options {
   size_t flags;         /* Any of those above. */
   const char* isa;      /* Such as "neon". Default: the fastest kernels that this CPU runs. */
 
-  /* A conversation's cache. Both sizes are bounds, and limit memory, not length. */
-  size_t budget;        /* Mean slots for a KV head. Default: 1024, unless kv_bytes is given. */
-  size_t kv_bytes;      /* The bytes of the whole cache. */
-  const char* policy;   /* "scissorhands" (default), "paper", "window", "h2o", "keydiff", "none" */
-  const char* key_type; /* "f32", "f16", "q8", "q6" or "q4". Default: "q8", or the best in */
-  const char* value_type; /* kv_bytes if there is no budget. */
+  /* A conversation's cache. Both sizes are bounds, and limit memory, not length. With the default
+   * policy and neither type given, older slots become coarse, and about twice as many then fit. */
+  size_t budget;      /* Mean precise slots for a KV head. Default: 1024, or as kv_bytes allows. */
+  size_t kv_bytes;    /* The bytes of the whole cache. */
+  const char* policy; /* "scissorhands" (default), "paper", "window", "h2o", "keydiff", "none" */
+  const char* key_type;   /* "f32", "f16", "q8", "q6" or "q4". Default: "q8". Fixed heads take */
+  const char* value_type; /* the best in kv_bytes, if there is no budget. */
 
-  /* Room to pin this many in every head, such as a system prompt. A chat model's default is 64, or
-   * an eighth of the budget if that is less. */
+  /* Every head can pin at least this many, such as a system prompt. Only fixed heads set the room
+   * aside. A chat model's default is 64, or an eighth of the budget if that is less. */
   size_t pinned_tokens;
   size_t question_tokens; /* Room for the questions, all together. One takes up to 128. */
 
-  /* How heads share the budget: "auto" (default; by a built-in profile, if the model has one and
-   * the policy is the default), "uniform" or "late". Or give the bytes of a file from `shears
-   * calibrate`, which are needed only during the call. */
+  /* How heads share the budget. Under the default policy they take what they need from a pool:
+   * "auto" (default) with the help of any built-in profile, and "none" without. "uniform" and
+   * "late" give them fixed slots. Or give the bytes of a file from `shears calibrate`, which are
+   * needed only during the call. */
   const char* sharing;
   const void* profile;
   size_t profile_size;
-  size_t horizon; /* The length of text that the shares should suit. Default: a few budgets. */
+  size_t horizon; /* The most slots of one head: the length of text to suit. Default: by budget. */
 
   /* An engine of the same model, whose weights this one uses in place of a copy of its own. It
    * must outlive this one, and may run on another thread meanwhile. */
   const shears_engine* weights_from;
 
-  /* The format of turns, such as "chatml", "llama3" or "gemma", or "raw" for no markup. Default:
-   * the one that the model's own template writes. */
+  /* A built-in format of turns, such as "chatml", "llama3" or "gemma", or "raw" for no markup.
+   * Default: chat_format, or else the one that the model's own template resembles. */
   const char* chat_template;
 
   /* The bytes of a saved state, which are needed only during the call, and of which only the start
@@ -172,7 +227,16 @@ typedef struct shears_engine_options {
    * helps. */
   const void* state;
   size_t state_size;
+
+  /* The token ids that each conversation keeps, at 4 bytes each, to recall from and to go back by.
+   * Default: none, but shears_engine_resolve gives SHEARS_DEFAULT_HISTORY. */
+  size_t history_tokens;
+
+  /* The markup of turns, in place of chat_template. The engine copies it. */
+  const shears_chat_format* chat_format;
 } shears_engine_options;
+
+#define SHEARS_DEFAULT_HISTORY 262144
 
 /* The names that the option "policy", "key_type", "value_type" or "chat_template" takes, and those
  * of "isa" that this CPU runs, one for each index from 0. NULL comes after the last. */
@@ -189,10 +253,13 @@ typedef struct shears_plan {
   size_t mapped_bytes;    /* Of a file that the library mapped, which stay in use beside it. */
   size_t weights_bytes;   /* The part of the block that holds weights, */
   size_t kv_bytes;        /* and the part that holds all conversations' caches. */
-  size_t mean_slots;      /* The budget that resulted. */
-  size_t lossless_tokens; /* Up to this many tokens, nothing is evicted. */
+  size_t mean_slots;      /* The budget that resulted, in precise slots. */
+  size_t lossless_tokens; /* Up to this many tokens, nothing is evicted or made coarse. */
   size_t pinnable_tokens;
   size_t threads;
+  size_t history_bytes;    /* These two are parts of the block, apart from kv_bytes, */
+  size_t checkpoint_bytes; /* and are for all conversations together. */
+  size_t recurrent_bytes;  /* So is this: the state of the layers that are not attention. */
 } shears_plan;
 
 shears_code shears_engine_plan(const shears_model* model, const shears_engine_options* options,
@@ -227,16 +294,16 @@ shears_conversation* shears_engine_conversation(shears_engine* engine, size_t in
 
 enum {
   SHEARS_FOR_PROMPT = 0, /* One prompt or document, as in `shears run`. */
-  SHEARS_FOR_CHAT = 1,   /* With room for a question and for some later pins. */
-  SHEARS_FOR_SERVER = 2, /* With room for a question and for any client's system prompt. */
-  SHEARS_FOR_LINES = 3   /* Many short prompts, in fewer slots of a finer type. */
+  SHEARS_FOR_CHAT = 1,   /* With room for a question, and SHEARS_CHECKPOINT if it fits. */
+  SHEARS_FOR_SERVER = 2, /* The same, with a smaller chunk and SHEARS_PIN_WHAT_FITS. */
+  SHEARS_FOR_LINES = 3   /* Many short prompts, with no history. */
 };
 
 /* Zero or NULL is the default of every field, and NULL in place of the struct is all of them. */
 typedef struct shears_wishes {
   size_t size;
   size_t workload;              /* One of SHEARS_FOR_... */
-  size_t flags;                 /* SHEARS_SPECIAL for the texts below, and SHEARS_ASK_AFTER. */
+  size_t flags;                 /* SHEARS_SPECIAL, SHEARS_ASK_AFTER and SHEARS_NO_HISTORY. */
   const char* system_prompt;    /* It ends with NUL. Default: the model's own. */
   const char* const* questions; /* Those for shears_add_question, each of which ends with NUL. */
   size_t question_count;
@@ -253,16 +320,20 @@ typedef struct shears_wishes {
 
 /* What a user may want to be told of a resolution. */
 enum {
-  SHEARS_NOTE_BUDGET_CUT = 1,        /* The budget is cut to max_budget. */
-  SHEARS_NOTE_BEYOND_TRAINING = 2,   /* It is larger than the model's trained_context. */
-  SHEARS_NOTE_NO_PROFILE = 4,        /* The model has no profile, so its heads share equally. */
-  SHEARS_NOTE_SYSTEM_UNPINNED = 8,   /* The model's own system prompt has no room to be pinned. */
-  SHEARS_NOTE_UNSTEERED = 16,        /* No question chooses what is kept. */
-  SHEARS_NOTE_SLOWED = 32,           /* The chunk or the threads are cut to fit memory_bytes. */
-  SHEARS_NOTE_REASONING_OFF = 64,    /* SHEARS_NO_REASONING changes this model's chat format. */
-  SHEARS_NOTE_SMALLEST_CACHE = 128,  /* memory_bytes has room for no more than that. */
-  SHEARS_NOTE_NO_ROOM = 256,         /* It was refused because this machine lacks the memory, */
-  SHEARS_NOTE_UNKNOWN_TEMPLATE = 512 /* or because Shears does not know the chat template. */
+  SHEARS_NOTE_BUDGET_CUT = 1,         /* The budget is cut to max_budget. */
+  SHEARS_NOTE_BEYOND_TRAINING = 2,    /* It is larger than the model's trained_context. */
+  SHEARS_NOTE_NO_PROFILE = 4,         /* The model has no profile, so a full cache loses more. */
+  SHEARS_NOTE_SYSTEM_UNPINNED = 8,    /* The model's own system prompt has no room to be pinned. */
+  SHEARS_NOTE_UNSTEERED = 16,         /* No question chooses what is kept. */
+  SHEARS_NOTE_SLOWED = 32,            /* The chunk or the threads are cut to fit memory_bytes. */
+  SHEARS_NOTE_REASONING_OFF = 64,     /* SHEARS_NO_REASONING changes this model's chat format. */
+  SHEARS_NOTE_SMALLEST_CACHE = 128,   /* memory_bytes has room for no more than that. */
+  SHEARS_NOTE_NO_ROOM = 256,          /* It was refused because this machine lacks the memory, */
+  SHEARS_NOTE_UNKNOWN_TEMPLATE = 512, /* or because Shears does not know the chat template. */
+  SHEARS_NOTE_NO_HISTORY = 1024,      /* memory_bytes has no room for a history. */
+  SHEARS_NOTE_NO_TEMPLATE = 2048,     /* The model has no chat template, so its format is "raw". */
+  SHEARS_NOTE_LOOKALIKE = 4096,       /* Its template only resembles the built-in format chosen. */
+  SHEARS_NOTE_SAVED_FORMAT = 8192     /* The state's built-in format takes chat_format's place. */
 };
 
 typedef struct shears_resolution {
@@ -299,7 +370,11 @@ enum {
   /* Text such as <|im_end|> stands for a control token. Not for users' text. */
   SHEARS_SPECIAL = 1,
   /* Only in wishes: the questions only follow the document, so they need no room. */
-  SHEARS_ASK_AFTER = 2
+  SHEARS_ASK_AFTER = 2,
+  /* Only in wishes: the option history_tokens stays zero. */
+  SHEARS_NO_HISTORY = 4,
+  /* Text that a program adds to a user's message, such as a schema. Recall passes over it. */
+  SHEARS_UNSEARCHED = 8
 };
 
 /* Sets `count` to the number of the text's tokens, and writes as many of them as `capacity`
@@ -341,11 +416,19 @@ enum { SHEARS_SYSTEM = 1, SHEARS_USER = 2, SHEARS_ASSISTANT = 3 };
 /* Closes any open turn of a chat, and opens one for `role`. Feed its message next, or for the
  * assistant generate one.
  *
- * A system turn that comes first is pinned when it is closed. If it is too long for that, this
- * gives SHEARS_CANNOT_PIN, and a second call goes on without the pin. A chat that starts with
- * another role gets the model's own system prompt, which is pinned if it fits. An empty system
- * turn leaves that out. Messages are trimmed of white space where the template does so. */
+ * A system turn that comes first is pinned when it is closed. If it is too long for that, and the
+ * engine lacks SHEARS_PIN_WHAT_FITS, this gives SHEARS_CANNOT_PIN, and a second call goes on
+ * without the pin. A chat that starts with another role gets the model's own system prompt, which
+ * is pinned if it fits. An empty system turn leaves that out. Messages are trimmed of white space
+ * where the template does so.
+ *
+ * With a history, a user's turn that is closed for the assistant *recalls*. If tokens have been
+ * evicted, the history is searched for the end of the message, and the best passages and that end
+ * are added to the turn: at most 512 tokens, and none if nothing matches. */
 shears_code shears_begin_turn(shears_conversation* conversation, int role, shears_error* error);
+
+/* Words that tell a model that a document has ended. Recall takes what follows for the question. */
+#define SHEARS_QUESTION_LEAD "Answer this question about the text above: "
 
 #define SHEARS_ALL_FED SIZE_MAX
 
@@ -397,6 +480,11 @@ typedef struct shears_sampler_options {
 
 /* Fills in the defaults, and `size`, which is the struct's sizeof. */
 void shears_sampler_defaults(shears_sampler_options* options, size_t size);
+
+/* Replaces those of the options for which the model's file recommends a value, in its
+ * general.sampling.* keys. If one of those values is unusable, it fails and changes none. */
+shears_code shears_model_get_sampler(const shears_model* model, shears_sampler_options* options,
+                                     shears_error* error);
 
 /* Refuses what shears_set_sampler would, and needs no model. */
 shears_code shears_check_sampler(const shears_sampler_options* options, shears_error* error);
@@ -459,14 +547,16 @@ shears_code shears_end_reply(shears_conversation* conversation, shears_piece* pi
 
 /* ---- Conversations --------------------------------------------------------------------------- */
 
-/* Makes `to` the same as `from`, of the same engine, random numbers and waiting input included.
- * Its counts of work, its progress callback, its read limit and any cancel stay its own. */
+/* Makes `to` the same as `from`, of the same engine, with its random numbers, its waiting input
+ * and its checkpoint. Its counts of work, its progress callback, its read limit and any cancel stay
+ * its own. */
 shears_code shears_copy(shears_conversation* to, const shears_conversation* from,
                         shears_error* error);
 
-/* Forgets all but the pinned tokens, and starts the sampler again from its seed. Eviction cannot be
- * undone, so this and a copy are the only ways back. Feed something before the next prediction.
- * It reads again what shears_pin_text pinned, and all pins after NaN or under sliding windows. */
+/* Forgets all but the pinned tokens, in the history too, and starts the sampler again from its
+ * seed. Feed something before the next prediction.
+ * It reads again what shears_pin_text pinned, and all pins after NaN, or if the model has sliding
+ * windows or recurrent layers. */
 shears_code shears_reset(shears_conversation* conversation, shears_error* error);
 
 /* The same, and forgets the pins too. */
@@ -502,6 +592,12 @@ typedef struct shears_statistics {
   uint64_t load_coarsened_slots; /* Those whose key or value now has fewer bits. */
   uint64_t
       load_missing_slots; /* Those that this cache would hold, had a smaller one not lost them. */
+  /* The tokens of a system turn that SHEARS_PIN_WHAT_FITS left unpinned. A state lacks this. */
+  uint64_t unpinned_tokens;
+  /* Those of position and waiting_tokens that recall added. They never count as prompt_tokens. */
+  uint64_t recalled_tokens;
+  uint64_t history_start;         /* The first position that the history still holds. */
+  uint64_t load_forgotten_tokens; /* Those of the last state's history that had no room. */
 } shears_statistics;
 
 shears_code shears_get_statistics(const shears_conversation* conversation,
@@ -512,10 +608,83 @@ shears_code shears_get_statistics(const shears_conversation* conversation,
 shears_code shears_set_progress(shears_conversation* conversation, void (*callback)(void* context),
                                 void* context, shears_error* error);
 
+/* ---- The history -----------------------------------------------------------------------------
+ *
+ * It has the tokens from the statistics' history_start up to position plus waiting_tokens. */
+
+enum {
+  SHEARS_PART_MESSAGE = 0,
+  SHEARS_PART_MARKUP = 1,     /* What the chat format puts around a message. */
+  SHEARS_PART_UNSEARCHED = 2, /* It was fed with SHEARS_UNSEARCHED. */
+  SHEARS_PART_RECALLED = 3
+};
+
+typedef struct shears_history_token {
+  shears_token token;
+  uint8_t role; /* That of its turn, or 0 outside one. */
+  uint8_t part; /* One of SHEARS_PART_... */
+  uint8_t starts_turn;
+  uint8_t is_late_pin; /* 1 if it came from shears_pin_text. */
+} shears_history_token;
+
+/* Gives the `count` tokens from the position `first`. */
+shears_code shears_get_history(const shears_conversation* conversation, uint64_t first,
+                               shears_history_token* tokens, size_t count, shears_error* error);
+
+/* Gives the position at which the last turn of `role` starts, of those that start before `before`,
+ * which may be UINT64_MAX. It fails with SHEARS_BEYOND_HISTORY if there is none. */
+shears_code shears_find_turn(const shears_conversation* conversation, int role, uint64_t before,
+                             uint64_t* position, shears_error* error);
+
+/* Makes it as if only its first `position` tokens had been fed. That is the start of a turn, which
+ * is then not yet open, or a point within a message. It ends any questions and any reply, and
+ * starts the sampler again from its seed. Late pins from there on go. The number of first pins
+ * stays.
+ *
+ * It goes back to the checkpoint, or else to the first tokens that eviction has not touched, and
+ * the history from there waits to be read again. No question steers that reading, and all up to
+ * the last late pin is read within this call. If the history no
+ * longer reaches so far, it fails with SHEARS_BEYOND_HISTORY and changes nothing. */
+shears_code shears_rewind(shears_conversation* conversation, uint64_t position,
+                          shears_error* error);
+
+/* Like shears_clear, for a conversation that will be fed much the same again. What repeats its old
+ * start is not read, as far as shears_rewind could go back to the first difference. The results are
+ * those after shears_clear, unless a question steered the old tokens. */
+shears_code shears_clear_for_reuse(shears_conversation* conversation, shears_error* error);
+
+/* ---- Searches --------------------------------------------------------------------------------
+ *
+ * The search that recall uses, for texts of any length that no model needs to read whole. */
+
+/* It takes about 50 KiB of heap, and nothing later. */
+shears_code shears_search_create(const char* question, size_t length, shears_search** search,
+                                 shears_error* error);
+
+/* It takes NULL. */
+void shears_search_destroy(shears_search* search);
+
+/* Pieces that follow each other with the same `source`, a number of the caller's, are one text. */
+shears_code shears_search_feed(shears_search* search, uint64_t source, const char* text,
+                               size_t length, shears_error* error);
+
+typedef struct shears_passage {
+  size_t size;
+  const char* text; /* A few sentences, with no NUL after them. They last until the next call. */
+  size_t length;    /* 0 after the last passage. */
+  uint64_t source;
+  uint64_t line; /* That on which it starts, from 1. */
+} shears_passage;
+
+/* Ends the text, and gives one of up to three passages, of which the best is the last. Together
+ * they have about 1 KiB at most. There are none if no text has a word of the question. */
+shears_code shears_search_passage(shears_search* search, size_t index, shears_passage* passage,
+                                  shears_error* error);
+
 /* ---- Saved states ----------------------------------------------------------------------------
  *
- * A state is all that shears_copy copies, but for the automaton and a reply under one. It goes on
- * under any threads, chunk or CPU. No error repeats the path. */
+ * A state is all that shears_copy copies, the history's whole text included, but for the automaton
+ * and a reply under one. It goes on under any threads, chunk or CPU. No error repeats the path. */
 
 #define SHEARS_NOTE_BYTES 1024
 
@@ -527,7 +696,7 @@ shears_code shears_save_state(shears_conversation* conversation, const char* pat
                               size_t note_size, shears_error* error);
 
 /* It needs the same model, policy, chat format and reasoning, and fits the state to the cache. With
- * equal slots and types it goes on bit for bit. A head with fewer slots evicts what the policy
+ * an equal cache it goes on bit for bit. A head with fewer slots evicts what the policy
  * ranks lowest, and other types round it again; the statistics say what that cost. Pins that do not
  * fit are refused with SHEARS_CANNOT_PIN, and questions with SHEARS_OTHER_OPTIONS. A file that is
  * refused changes nothing. One that fails only at its second reading leaves the conversation empty.

@@ -26,10 +26,9 @@ constexpr ValueFormat kValueFormats[] = {
 // Tensor types that the kernels lack. They are listed so that errors can name them, and so that
 // files that hold them can be checked and shown.
 constexpr WeightFormat kForeignFormats[] = {
-    {"q8_1", 9, 32, 36},      {"q2_K", 10, 256, 84},    {"q3_K", 11, 256, 110},
-    {"q8_K", 15, 256, 292},   {"iq2_xxs", 16, 256, 66}, {"iq2_xs", 17, 256, 74},
-    {"iq3_xxs", 18, 256, 98}, {"iq1_s", 19, 256, 50},   {"iq3_s", 21, 256, 110},
-    {"iq2_s", 22, 256, 82},   {"iq4_xs", 23, 256, 136}, {"i8", 24, 1, 1},
+    {"q8_1", 9, 32, 36},      {"q8_K", 15, 256, 292},   {"iq2_xxs", 16, 256, 66},
+    {"iq2_xs", 17, 256, 74},  {"iq3_xxs", 18, 256, 98}, {"iq1_s", 19, 256, 50},
+    {"iq3_s", 21, 256, 110},  {"iq2_s", 22, 256, 82},   {"i8", 24, 1, 1},
     {"i16", 25, 1, 2},        {"i32", 26, 1, 4},        {"i64", 27, 1, 8},
     {"f64", 28, 1, 8},        {"iq1_m", 29, 256, 56},   {"tq1_0", 34, 256, 54},
     {"tq2_0", 35, 256, 66},   {"mxfp4", 39, 32, 17},    {"q4_0_4_4", 31, 32, 18},

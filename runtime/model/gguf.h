@@ -166,6 +166,7 @@ class GgufNumbers {
   GgufNumbers() = default;
   explicit GgufNumbers(std::span<const std::byte> bytes) : bytes_(bytes) {}
 
+  std::span<const std::byte> bytes() const { return bytes_; }
   size_t size() const { return bytes_.size() / sizeof(T); }
   T operator[](size_t index) const { return Cursor(bytes_.subspan(index * sizeof(T))).read<T>(); }
 

@@ -1,6 +1,7 @@
 #include "runtime/model/model.h"
 
 #include <bitset>
+#include <charconv>
 #include <cinttypes>
 #include <cmath>
 #include <utility>
@@ -30,21 +31,47 @@ Status check_blocks_version(const Gguf& gguf) {
               version, kGgufBlocksVersion);
 }
 
+// The files of ollama give LFM2's output norm the usual name, and DeltaNet's biases no ending.
+Result<Tensor> find_in_file(const Gguf& gguf, const Architecture& family,
+                            const TensorPlace& place) {
+  const GgufName own(place, &family);
+  const GgufName usual(place);
+  std::string_view other = usual;
+  if (place.role == Role::delta_decay_biases) other = other.substr(0, other.rfind('.'));
+  return gguf.tensor(gguf.find_tensor(own) || !gguf.find_tensor(other) ? own : other);
+}
+
 // Returns the tensor's index in the file.
 Result<size_t> check_tensor(const Model& model, const TensorPlace& place) {
-  const GgufName name(place);
-  SHEARS_LET(tensor, model.gguf().tensor(name));
-  if (place.spec().is_vector() && tensor.type != WeightType::f32) {
-    return fail(Code::unsupported, "%s has the type %s; a norm or a bias must be f32", name.c_str(),
-                format_of(tensor.type).name);
+  SHEARS_LET(tensor, find_in_file(model.gguf(), model.architecture(), place));
+  if (!place.spec().is_matrix() && tensor.type != WeightType::f32) {
+    return fail(Code::unsupported, "%s has the type %s; %s must be f32",
+                Printable(tensor.name).c_str(), format_of(tensor.type).name,
+                place.spec().is_vector() ? "a norm or a bias" : "a convolution");
   }
   if (is_quantized(tensor.type)) SHEARS_TRY(check_blocks_version(model.gguf()));
-  const size_t index = *model.gguf().find_tensor(name);
+  const size_t index = *model.gguf().find_tensor(tensor.name);
   SHEARS_TRY(check_dimensions(model.gguf().tensor_record(index), place, model.shape()));
   return index;
 }
 
-// The file must hold every tensor of the architecture, and no other.
+// The parts that see images or hear, the layers that are passed over, and what a layer that shares
+// keys and values once had to compute its own.
+bool is_idle(std::string_view name, const Shape& shape) {
+  for (const char* part : {"v.", "a.", "mm.", "model.vision_tower.", "mtp."}) {
+    if (name.starts_with(part)) return true;
+  }
+  size_t layer = 0;
+  if (!name.starts_with("blk.")) return false;
+  std::from_chars(name.data() + 4, name.data() + name.size(), layer);
+  if (layer >= shape.layers) return layer < shape.layers + shape.passed_layers;
+  return layer >= shape.unshared_layers() &&
+         std::ranges::any_of(std::array{Role::key, Role::value, Role::key_norm}, [&](Role role) {
+           return name == std::string_view(GgufName({role, layer}));
+         });
+}
+
+// The file must hold every tensor of the architecture, and no other that is not idle.
 Status check_tensors(const Model& model) {
   std::bitset<limits::kTensors> used;
   Status status;
@@ -56,8 +83,8 @@ Status check_tensors(const Model& model) {
   });
   SHEARS_TRY(status);
   for (size_t i = 0; i < model.gguf().tensor_count(); ++i) {
-    if (used[i]) continue;
     const std::string_view name = model.gguf().tensor_record(i).name;
+    if (used[i] || is_idle(name, model.shape())) continue;
     return fail(Code::unsupported, "the model has the tensor %s, and Shears lacks %s in %s models",
                 Printable(name).c_str(), name.ends_with(".bias") ? "such biases" : "a use for it",
                 model.architecture().gguf_name);
@@ -71,17 +98,38 @@ Status in_part(const Status& status, const PartName& name, size_t index) {
               status.message());
 }
 
-// One of the three matrices, or biases, that `joined` holds.
-Tensor slice_of(Tensor joined, const TensorPlace& place, const Shape& shape) {
-  const size_t kv_size = shape.size_of(Extent::all_kv_heads, place.layer);
-  const size_t size = shape.size_of(spec_of(place.role).rows, place.layer);
-  const size_t first = place.role == Role::query ? 0
-                                                 : shape.size_of(Extent::all_heads, place.layer) +
-                                                       (place.role == Role::key ? 0 : kv_size);
-  const size_t unit = joined.bytes.size() / shape.size_of(Extent::all_three, place.layer);
-  joined.bytes = joined.bytes.subspan(first * unit, size * unit);
-  (place.is_bias ? joined.columns : joined.rows) = size;
-  return joined;
+// The tensor of a file that holds a role's rows, and where they start in it.
+struct Holder {
+  Role role;
+  size_t first_row;
+};
+
+Holder holder_of(const TensorPlace& place, const Architecture& architecture, const Shape& shape) {
+  if (has_tensor(architecture, shape, place.role, place.layer)) return {place.role, 0};
+  const auto size = [&](Extent extent) { return shape.size_of(extent, place.layer); };
+  // clang-format off
+  switch (place.role) {
+    case Role::query:          return {Role::query_key_value, 0};
+    case Role::key:            return {Role::query_key_value, size(Extent::all_heads)};
+    case Role::value:          return {Role::query_key_value, size(Extent::all_heads) + size(Extent::all_kv_heads)};
+    case Role::gate:           return {Role::gate_up, 0};
+    case Role::up:             return {Role::gate_up, size(Extent::feed_forward)};
+    case Role::delta_input:    return {Role::delta_input_gate, 0};
+    case Role::delta_gate:     return {Role::delta_input_gate, size(Extent::delta_inputs)};
+    case Role::delta_strength: return {Role::delta_strength_decay, 0};
+    case Role::delta_decay:    return {Role::delta_strength_decay, size(Extent::delta_heads)};
+    default:                   return {place.role, 0};
+  }
+  // clang-format on
+}
+
+// One of the matrices, or biases, that `fused` holds.
+Tensor slice_of(Tensor fused, size_t first_row, const TensorPlace& place, const Shape& shape) {
+  size_t& outputs = place.is_bias ? fused.columns : fused.rows;
+  const size_t unit = fused.bytes.size() / outputs;
+  outputs = shape.size_of(spec_of(place.role).rows, place.layer);
+  fused.bytes = fused.bytes.subspan(first_row * unit, outputs * unit);
+  return fused;
 }
 
 // Above this product of a query's and a key's root mean squares, 8 bits move a score by over 0.1.
@@ -100,13 +148,17 @@ float longest_head(GgufFloats vector, size_t head_size) {
 
 // Rounding a key moves a score in proportion to the lengths of both the key and the query. In a few
 // layers, such as Qwen's first, biases or gains make both so long that even f16 has too few bits.
-bool has_outlier_keys(const Model& model, size_t layer) {
+bool has_outlier_keys(const Model& model, size_t index) {
+  const LayerShape layer = model.shape().layer(index);
   const auto length = [&](Role matrix, Role norm) {
-    const GgufFloats gains = model.vector(norm, layer);
-    const GgufFloats vector = gains.size() > 0 ? gains : model.bias(matrix, layer);
-    return std::max(1.0F, longest_head(vector, model.shape().layer(layer).head_size));
+    const GgufFloats gains = model.vector(norm, index);
+    return longest_head(gains.size() > 0 ? gains : model.bias(matrix, index), layer.head_size);
   };
-  return length(Role::query, Role::query_norm) * length(Role::key, Role::key_norm) > kMaxProduct;
+  const float query = length(Role::query, Role::query_norm);
+  const float key = length(Role::key, Role::key_norm);
+  const float beyond_usual = layer.score_scale * std::sqrt(static_cast<float>(layer.head_size));
+  return std::max(std::max(1.0F, query) * std::max(1.0F, key), query * key * beyond_usual) >
+         kMaxProduct;
 }
 
 }  // namespace
@@ -181,14 +233,13 @@ bool Model::tied() const { return !gguf_.find_tensor(GgufName({Role::output})); 
 
 Tensor Model::find(TensorPlace place) const {
   if (place.role == Role::output && tied()) place.role = Role::embedding;
-  const bool joined = place.role >= Role::query && place.role <= Role::value &&
-                      architecture_->find(Role::query_key_value) != nullptr;
-  const Role role = joined ? Role::query_key_value : place.role;
-  const FamilyTensor* known = architecture_->find(role);
-  if (known == nullptr || (place.is_bias && !known->has_bias)) return {};
-  const Result<Tensor> found = gguf_.tensor(GgufName({role, place.layer, place.is_bias}));
+  const auto [role, first_row] = holder_of(place, *architecture_, shape_);
+  if (!has_tensor(*architecture_, shape_, role, place.layer)) return {};
+  if (place.is_bias && !architecture_->find(role)->has_bias) return {};
+  const Result<Tensor> found =
+      find_in_file(gguf_, *architecture_, {role, place.layer, place.is_bias});
   if (!found.ok()) return {};
-  return joined ? slice_of(*found, place, shape_) : *found;
+  return role == place.role ? *found : slice_of(*found, first_row, place, shape_);
 }
 
 }  // namespace shears

@@ -29,8 +29,8 @@ class Model {
   // Whether the embedding also serves as the output matrix.
   bool tied() const;
   // It has the shape that the sizes imply, or no bytes if the model has none. Vectors are f32. Its
-  // data may lie at any address. The output of a tied model is the embedding, and queries, keys and
-  // values come apart even if the file joins them. This searches by name, so keep the result.
+  // data may lie at any address. The output of a tied model is the embedding, and matrices that the
+  // file fuses come apart. This searches by name, so keep the result.
   Tensor tensor(Role role, size_t layer = 0) const { return find({role, layer}); }
   GgufFloats vector(Role role, size_t layer = 0) const {
     return GgufFloats(tensor(role, layer).bytes);

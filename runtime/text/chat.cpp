@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "runtime/text/chat_format.h"
 
@@ -75,23 +77,48 @@ constexpr const char* kMonths[] = {"January",   "February", "March",    "April",
                                    "May",       "June",     "July",     "August",
                                    "September", "October",  "November", "December"};
 
-std::string_view prompt_source(const Vocabulary& vocabulary, const ChatFormat* format) {
-  return format == nullptr ? "" : find_own_prompt(vocabulary.chat_template(), format->own_prompt);
+size_t bytes_to_keep(std::string_view jinja, const ChatFormat* format) {
+  if (format == nullptr) return 0;
+  return format->is_given ? format->text_bytes()
+                          : find_own_prompt(jinja, format->own_prompt).size();
+}
+
+Token bos_of(const Vocabulary& vocabulary, const ChatFormat* format) {
+  const bool has_bos = vocabulary.adds_bos() || (format != nullptr && format->needs_bos);
+  return has_bos ? vocabulary.bos() : kNoToken;
 }
 
 }  // namespace
 
 Chat::Chat(Arena& arena, const Vocabulary& vocabulary, const ChatFormat* format)
-    : format_(format),
-      bos_(vocabulary.adds_bos() || (format != nullptr && format->needs_bos) ? vocabulary.bos()
-                                                                             : kNoToken),
-      prompt_bytes_(arena.take<char>(prompt_source(vocabulary, format).size())) {}
+    : Chat(arena, vocabulary.chat_template(), format, bos_of(vocabulary, format)) {}
 
-void Chat::build(const Vocabulary& vocabulary, const Tokenizer& tokenizer,
-                 std::chrono::system_clock::time_point now) {
-  own_prompt_ = unescape_jinja(prompt_source(vocabulary, format_), prompt_bytes_);
-  if (vocabulary.bos() != kNoToken) bos_text_ = tokenizer.tokens().text(vocabulary.bos());
-  if (vocabulary.eos() != kNoToken) eos_text_ = tokenizer.tokens().text(vocabulary.eos());
+Chat::Chat(Arena& arena, std::string_view jinja, const ChatFormat* format, Token bos)
+    : bos_(bos), bytes_(arena.take<char>(bytes_to_keep(jinja, format))) {
+  if (format != nullptr) format_ = *format;
+}
+
+void Chat::build(const Vocabulary& vocabulary, const Tokenizer& tokenizer) {
+  const auto text = [&](Token token) {
+    return token == kNoToken ? "" : tokenizer.tokens().text(token);
+  };
+  build(vocabulary.chat_template(), text(vocabulary.bos()), text(vocabulary.eos()),
+        std::chrono::system_clock::now());
+}
+
+void Chat::build(std::string_view jinja, std::string_view bos_text, std::string_view eos_text,
+                 Time now) {
+  if (!format_) return;
+  if (format_->is_given) {
+    char* next = bytes_.data();
+    return format_->for_each_text([&](const char*& text) {
+      const char* given = std::exchange(text, next);
+      next = std::copy_n(given, std::strlen(given) + 1, next);
+    });
+  }
+  own_prompt_ = unescape_jinja(find_own_prompt(jinja, format_->own_prompt), bytes_);
+  bos_text_ = bos_text;
+  eos_text_ = eos_text;
 
   const std::chrono::year_month_day today(std::chrono::floor<std::chrono::days>(now));
   const auto write = [&](Date& date, int letters) {
@@ -104,6 +131,7 @@ void Chat::build(const Vocabulary& vocabulary, const Tokenizer& tokenizer,
 }
 
 std::string_view Chat::pop_markup(std::string_view& markup) const {
+  if (format_->is_given) return std::exchange(markup, {});
   const size_t size = markup.starts_with('{') ? markup.find('}') + 1 : markup.find('{');
   const std::string_view piece = markup.substr(0, size);
   markup.remove_prefix(piece.size());

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <chrono>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -14,13 +15,18 @@ namespace shears {
 
 class Chat {
  public:
-  // `format` is null if the model has none.
-  Chat(Arena& arena, const Vocabulary& vocabulary, const ChatFormat* format);
-  // The date is that of UTC, since the local one would need the system's tables.
-  void build(const Vocabulary& vocabulary, const Tokenizer& tokenizer,
-             std::chrono::system_clock::time_point now = std::chrono::system_clock::now());
+  using Time = std::chrono::system_clock::time_point;
 
-  const ChatFormat* format() const { return format_; }
+  // `format` is null if the model has none. It must last until build(), which copies it.
+  Chat(Arena& arena, const Vocabulary& vocabulary, const ChatFormat* format);
+  void build(const Vocabulary& vocabulary, const Tokenizer& tokenizer);
+  // The same without a model. The date is that of UTC, since the local one needs the system's
+  // tables.
+  Chat(Arena& arena, std::string_view jinja, const ChatFormat* format, Token bos);
+  void build(std::string_view jinja, std::string_view bos_text, std::string_view eos_text,
+             Time now);
+
+  const ChatFormat* format() const { return format_ ? &*format_ : nullptr; }
   // The token that a chat starts with, or kNoToken.
   Token bos() const { return bos_; }
   // What the model's template supplies when a chat has no system prompt, or empty.
@@ -32,9 +38,9 @@ class Chat {
  private:
   using Date = std::array<char, 32>;
 
-  const ChatFormat* format_;
+  std::optional<ChatFormat> format_;
   Token bos_;
-  std::span<char> prompt_bytes_;
+  std::span<char> bytes_;  // Of the own prompt, or of a given format's texts.
   std::string_view own_prompt_;
   std::string_view bos_text_;
   std::string_view eos_text_;

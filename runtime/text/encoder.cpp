@@ -71,6 +71,14 @@ size_t compose_end(std::span<char> buffer, size_t size) {
   return size;
 }
 
+// Unicode's White_Space, which lacks the four separators that Jinja also trims.
+bool is_strippable(char32_t code) { return is_white_space(code) && (code < 0x1c || code > 0x1f); }
+
+bool is_capital(char32_t code) {
+  const utf8proc_category_t category = utf8proc_category(static_cast<utf8proc_int32_t>(code));
+  return category == UTF8PROC_CATEGORY_LU || category == UTF8PROC_CATEGORY_LT;
+}
+
 // Cuts an overlong word at the start of a character.
 size_t within_limit(std::string_view word, size_t max) {
   if (word.size() <= max) return word.size();
@@ -90,6 +98,12 @@ size_t first_unbroken_size(std::string_view text, const TokenTable& tokens) {
 }
 
 }  // namespace
+
+Follows follows_token(Token token, const TokenTable& tokens) {
+  if (!is_within(token, tokens.size()) || !is_matched_whole(tokens.kind(token)))
+    return Follows::text;
+  return tokens.strips(token, kStripsRight) ? Follows::stripping_token : Follows::whole_token;
+}
 
 void HeldText::take(std::string_view& text, Controls how, bool nfc) {
   constexpr size_t kRoom = kCapacity - kNfcBytes;
@@ -125,9 +139,9 @@ void HeldText::save(StateWriter& out) const {
 void HeldText::load(StateReader& in) {
   constexpr const char* kWhat = "waiting text";
   const size_t count = in.load_list<char>(bytes, kWhat, [](char) { return true; });
-  const auto known = [](Controls how) { return how <= Controls::parse; };
+  const auto known = [](Controls how) { return how <= Controls::recalled; };
   in.require(in.load_list<Controls>(controls, kWhat, known) == count, kWhat);
-  const Follows after = in.get_enum(Follows::text, kWhat);
+  const Follows after = in.get_enum(Follows::stripping_token, kWhat);
   const size_t word = in.get_count(std::min(count, limits::kWordBytes), kWhat);
   const size_t given = in.get_count(word, kWhat);
   if (!in.applies()) return;
@@ -185,7 +199,7 @@ std::optional<Token> Encoder::flush() {
 }
 
 // Later text may complete a whole token, join the last character, or lengthen white space, which a
-// pattern looks through to its end.
+// pattern looks through to its end. One that goes by case looks through capitals too.
 size_t Encoder::unsettled_bytes() const {
   const TokenTable& tokens = tokenizer_->tokens();
   const std::string_view text = held_->from(held_->begin);
@@ -196,7 +210,8 @@ size_t Encoder::unsettled_bytes() const {
     if (text.size() - at < longest && tokens.may_start_whole_token(text[at])) break;
     const Utf8Char character = read_utf8(text.substr(at));
     at += character.size;
-    if (character.whole() && !is_white_space(character.code)) solid_end = at;
+    if (!character.whole() || is_white_space(character.code)) continue;
+    if (!tokenizer_->pre_tokenizer().by_case || !is_capital(character.code)) solid_end = at;
   }
   return text.size() - solid_end + kDecidingBytes;
 }
@@ -212,7 +227,8 @@ std::optional<Token> Encoder::next_settled(size_t unsettled) {
 size_t Encoder::front_size() {
   if (held_->tokens_given > 0) return held_->word_bytes;
   extend_plain_text();
-  if (held_->plain_end > held_->begin) return first_word_size(held_->plain());
+  if (const size_t stripped = stripped_size(); stripped > 0) return stripped;
+  if (held_->plain_end > held_->begin) return first_word_size(unstripped_text());
   const Token whole = whole_token_at(held_->begin);
   return whole == kNoToken ? 1 : tokenizer_->tokens().text(whole).size();
 }
@@ -223,8 +239,21 @@ Token Encoder::pop_ready() {
   return token;
 }
 
-// The held text starts with a word, a whole token or a byte that is not UTF-8.
+// A word may reach from one part into the next.
 void Encoder::encode_front() {
+  const size_t begin = held_->begin;
+  encode_front_tokens();
+  const auto word = std::span(held_->controls).subspan(begin, held_->begin - begin);
+  const auto [min, max] = std::ranges::minmax(word);
+  part_ = max == Controls::recalled ? TextPart::recalled
+          : min <= Controls::parse  ? TextPart::message
+          : max == Controls::markup ? TextPart::markup
+                                    : TextPart::unsearched;
+}
+
+// The held text starts with stripped white space, a word, a whole token or a byte that is not
+// UTF-8.
+void Encoder::encode_front_tokens() {
   if (held_->tokens_given > 0) {
     encode_word(std::min(held_->word_bytes, max_word_bytes()));
     ready_ = ready_.subspan(std::min(std::exchange(held_->tokens_given, 0), ready_.size()));
@@ -232,17 +261,47 @@ void Encoder::encode_front() {
     return;
   }
   extend_plain_text();
-  if (held_->plain_end > held_->begin) {
-    encode_word(first_word_size(held_->plain()));
+  if (const size_t stripped = stripped_size(); stripped > 0) {
+    held_->begin += stripped;
+  } else if (held_->plain_end > held_->begin) {
+    encode_word(first_word_size(unstripped_text()));
   } else if (const Token whole = whole_token_at(held_->begin); whole != kNoToken) {
     whole_token_[0] = whole;
     ready_ = whole_token_;
     held_->begin += tokenizer_->tokens().text(whole).size();
-    held_->follows = Follows::whole_token;
+    held_->follows = follows_token(whole, tokenizer_->tokens());
   } else {
     encode_word(1);
   }
   held_->plain_end = std::max(held_->plain_end, held_->begin);
+}
+
+// The plain text, without the white space that a token after it takes.
+std::string_view Encoder::unstripped_text() const {
+  const TokenTable& tokens = tokenizer_->tokens();
+  const std::string_view plain = held_->plain();
+  if (!tokens.any_strips() || held_->plain_end == held_->end) return plain;
+  const Token next = whole_token_at(held_->plain_end);
+  if (next == kNoToken || !tokens.strips(next, kStripsLeft)) return plain;
+  std::string_view kept = plain;
+  for (std::string_view rest = plain; is_strippable(pop_character(rest)); kept = rest) {
+    if (plain.size() - rest.size() > limits::kStrippedBytes) break;
+  }
+  return kept;
+}
+
+// The white space at the front that the token before it or the one after it takes.
+size_t Encoder::stripped_size() const {
+  if (!tokenizer_->tokens().any_strips()) return 0;
+  const std::string_view plain = held_->plain();
+  if (unstripped_text().empty()) return plain.size();
+  size_t size = 0;
+  while (held_->follows == Follows::stripping_token && size < plain.size()) {
+    const Utf8Char character = read_utf8(plain.substr(size));
+    if (!is_strippable(character.code)) break;
+    size += character.size;
+  }
+  return size;
 }
 
 size_t Encoder::first_word_size(std::string_view plain) {
@@ -281,7 +340,10 @@ Token Encoder::whole_token_at(size_t at) const {
   if (!tokens.may_start_whole_token(held_->bytes[at])) return kNoToken;
   const std::string_view text = held_->from(at).substr(0, limits::kTokenBytes);
   const std::span<const Controls> controls = std::span(held_->controls).subspan(at, text.size());
-  const auto parsed = std::ranges::find(controls, Controls::as_text) - controls.begin();
+  const auto is_parsed = [](Controls how) {
+    return how == Controls::parse || how == Controls::markup;
+  };
+  const auto parsed = std::ranges::find_if_not(controls, is_parsed) - controls.begin();
   return tokens.whole_token_at(text, static_cast<size_t>(parsed));
 }
 

@@ -26,12 +26,20 @@
 
 namespace shears {
 
-// What the spelling of a control token, such as <|im_end|>, stands for.
-enum class Controls : uint8_t { as_text, parse };
+// What the spelling of a control token, such as <|im_end|>, stands for. The first two are for a
+// message. The others also say what else a text is, and only markup is parsed.
+enum class Controls : uint8_t { as_text, parse, markup, unsearched, recalled };
+
+// What a token is part of.
+enum class TextPart : uint8_t { message, markup, unsearched, recalled };
 
 // What a text follows. Some SentencePiece models start a text with a space, and what follows a
-// control or added token with one unless it has its own.
-enum class Follows : uint8_t { nothing, whole_token, text };
+// control or added token with one unless it has its own. A stripping token is such a token that
+// takes the white space after it.
+enum class Follows : uint8_t { nothing, whole_token, text, stripping_token };
+
+// What a text follows if `token` comes before it. That may be any id.
+Follows follows_token(Token token, const TokenTable& tokens);
 
 // Bytes that an encoder has taken, but not yet encoded. Call clear() before any other use.
 struct HeldText {
@@ -76,7 +84,7 @@ class Encoder {
   Status build(const Tokenizer& tokenizer);
 
   // Takes bytes off the front of `text`, and gives the next token, or none once it needs more
-  // text. A control token is matched only if all of its bytes came with Controls::parse.
+  // text. A control token is matched only if all of its bytes are to be parsed.
   std::optional<Token> next(std::string_view& text, Controls controls = Controls::as_text);
   // Ends the text: gives each token that is still held, and then none. A new text may follow.
   std::optional<Token> flush();
@@ -104,10 +112,15 @@ class Encoder {
   HeldText& switch_to(HeldText& text);
 
   size_t held_bytes() const { return held_->size(); }
+  // That of the token which was last given.
+  TextPart part() const { return part_; }
 
  private:
   void encode_front();
+  void encode_front_tokens();
   size_t front_size();
+  std::string_view unstripped_text() const;
+  size_t stripped_size() const;
   size_t first_word_size(std::string_view plain);
   size_t max_word_bytes() const;
   bool gets_a_space() const;
@@ -123,9 +136,10 @@ class Encoder {
 
   std::span<Token> whole_token_;  // [1]
   std::span<const Token> ready_;  // Encoded, and not yet given out.
-  size_t word_bytes_ = 0;         // Of the word that they are from,
-  size_t word_tokens_ = 0;        // all its tokens,
-  Follows word_follows_{};        // and what it followed.
+  TextPart part_{};
+  size_t word_bytes_ = 0;   // Of the word that they are from,
+  size_t word_tokens_ = 0;  // all its tokens,
+  Follows word_follows_{};  // and what it followed.
 };
 
 }  // namespace shears

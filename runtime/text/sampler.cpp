@@ -214,6 +214,8 @@ Status Sampler::set_options(const SamplerOptions& options) {
   return {};
 }
 
+const SamplerOptions& Sampler::options() const { return state_->options; }
+
 void Sampler::remember(Token token) {
   state_->history[state_->remembered++ % limits::kPenaltyWindow] = token;
 }

@@ -77,6 +77,8 @@ class Sampler {
   // Starts again from the seed, and remembers the tokens.
   Status set_options(const SamplerOptions& options);
 
+  const SamplerOptions& options() const;
+
   // Adds a token, of the prompt or of the reply, to those that penalties look at.
   void remember(Token token);
   // The last that was added, of which there must be one.

@@ -41,7 +41,9 @@ TurnState TokenList::add_aside(const Chat& chat, std::string_view text, Controls
   Turns turns(chat, state, *this);
   if (const ChatFormat* format = chat.format()) {
     // Such a system turn is half of the first user's, or has a heading that comes only once.
-    const bool only_first = format->user_after_system != nullptr || format->always_has_system;
+    const bool only_first =
+        !format->later_system && (format->user_after_system || format->always_has_system);
+    state.previous = Speaker::assistant;
     static_cast<void>(turns.open(only_first ? Speaker::user : Speaker::system));
   }
   static_cast<void>(turns.write(text, controls));
@@ -58,6 +60,10 @@ std::span<const Token> TokenList::finish() {
 
 void TokenList::keep(Token token) {
   if (!ring_.empty()) ring_[count_ % ring_.size()] = token;
+  if (encoder_.part() == TextPart::message) {
+    message_start_ = std::min(message_start_, count_);
+    message_end_ = count_ + 1;
+  }
   ++count_;
 }
 

@@ -33,6 +33,8 @@ class TokenList final : public TextSink {
   // Ends the text, and gives the tokens that it kept.
   std::span<const Token> finish();
   size_t count() const { return count_; }
+  // Whether the token with that index lies within a message, and not in the markup around one.
+  bool is_in_message(size_t index) const { return index >= message_start_ && index < message_end_; }
 
  private:
   void keep(Token token);
@@ -40,6 +42,8 @@ class TokenList final : public TextSink {
   Encoder& encoder_;
   std::span<Token> ring_;
   size_t count_ = 0;
+  size_t message_start_ = SIZE_MAX;
+  size_t message_end_ = 0;
 };
 
 }  // namespace shears

@@ -26,10 +26,6 @@ size_t decode_entry(Spelling spelling, const Vocabulary::Entry& entry, char* out
                  : entry.text.copy(out, entry.text.size());
 }
 
-uint64_t hash(Token left, Token right) {
-  return static_cast<uint64_t>(left) * limits::kVocabulary + static_cast<uint64_t>(right);
-}
-
 // The higher score has the lower rank, and equal ones the same.
 uint32_t rank_of_score(float score) {
   const auto bits = std::bit_cast<uint32_t>(score + 0.0F);
@@ -51,6 +47,7 @@ TokenTable::TokenTable(Arena& arena, const Vocabulary& vocabulary)
     : bytes_(arena.take<char>(vocabulary.totals().text_bytes)),
       starts_(arena.take<uint32_t>(vocabulary.size() + 1)),
       kinds_(arena.take<TokenKind>(vocabulary.size())),
+      strips_(arena.take<uint8_t>(vocabulary.totals().any_strips ? vocabulary.size() : 0)),
       by_text_(arena, vocabulary.size()),
       of_byte_(arena.take<Token>(kByteValues)),
       whole_tokens_(arena.take<Token>(vocabulary.totals().whole_tokens)),
@@ -73,6 +70,7 @@ void TokenTable::copy_texts(const Vocabulary& vocabulary) {
     used += decode_entry(vocabulary.spelling(), entry, bytes_.data() + used);
     starts_[entry.token + 1] = static_cast<uint32_t>(used);
     kinds_[entry.token] = entry.kind;
+    if (any_strips()) strips_[entry.token] = entry.strips;
   });
 }
 
@@ -173,9 +171,9 @@ Status MergeTable::build(const Vocabulary& vocabulary, const TokenTable& tokens)
                   rank, Printable(line).c_str());
     }
     // Ordinary text must never come out as a control token.
-    if (tokens.kind(merge->result) == TokenKind::control) continue;
+    if (tokens.kind(merge->result()) == TokenKind::control) continue;
     merges_[rank] = *merge;
-    by_pair_.insert(hash(merge->left, merge->right), rank, joins(merge->left, merge->right));
+    by_pair_.insert(merge->pair(), rank, joins(merge->pair()));
   }
   return {};
 }
@@ -189,20 +187,21 @@ std::optional<MergeTable::Merge> MergeTable::parse(std::string_view line, Spelli
   const size_t right = decode_spelling(spelling, line.substr(space + 1), bytes.data() + left);
 
   const std::string_view joined(bytes.data(), left + right);
-  const Merge merge{tokens.find(joined.substr(0, left)), tokens.find(joined.substr(left)),
-                    tokens.find(joined)};
-  const bool known = merge.left != kNoToken && merge.right != kNoToken && merge.result != kNoToken;
-  return known ? std::optional(merge) : std::nullopt;
+  const std::array parts{tokens.find(joined.substr(0, left)), tokens.find(joined.substr(left)),
+                         tokens.find(joined)};
+  if (std::ranges::count(parts, kNoToken) > 0) return std::nullopt;
+  return Merge(parts[0], parts[1], parts[2]);
 }
 
 uint32_t MergeTable::rank(Token left, Token right, const TokenTable& tokens) const {
-  if (token_ranks_.empty()) return by_pair_.find(hash(left, right), joins(left, right));
+  const uint64_t pair = Merge::pair_of(left, right);
+  if (token_ranks_.empty()) return by_pair_.find(pair, joins(pair));
   const Token token = spelled_by(left, right, tokens);
   return token == kNoToken ? kNoMerge : token_ranks_[token];
 }
 
 Token MergeTable::result(uint32_t rank, Token left, Token right, const TokenTable& tokens) const {
-  return token_ranks_.empty() ? merges_[rank].result : spelled_by(left, right, tokens);
+  return token_ranks_.empty() ? merges_[rank].result() : spelled_by(left, right, tokens);
 }
 
 Tokenizer::Tokenizer(Arena& arena, const Vocabulary& vocabulary)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -10,6 +9,7 @@
 #include <string_view>
 
 #include "runtime/base/arena.h"
+#include "runtime/base/limits.h"
 #include "runtime/base/status.h"
 #include "runtime/model/gguf.h"
 #include "runtime/text/vocabulary.h"
@@ -21,9 +21,8 @@ class HashIndex {
  public:
   static constexpr uint32_t kAbsent = UINT32_MAX;
 
-  // At most half full, so that every search ends soon.
-  HashIndex(Arena& arena, size_t entries)
-      : buckets_(arena.take<uint32_t>(std::bit_ceil(2 * entries + 1))) {}
+  // At most five eighths full, so that every search ends soon.
+  HashIndex(Arena& arena, size_t entries) : buckets_(arena.take<uint32_t>(entries * 8 / 5 + 1)) {}
 
   void clear() { std::ranges::fill(buckets_, kAbsent); }
 
@@ -44,9 +43,10 @@ class HashIndex {
   template <class Matches>
   size_t probe(uint64_t hash, Matches matches) const {
     constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-    const size_t mask = buckets_.size() - 1;
-    size_t at = static_cast<size_t>((hash * kGoldenRatio) >> 40) & mask;
-    while (buckets_[at] != kAbsent && !matches(buckets_[at])) at = (at + 1) & mask;
+    auto at = static_cast<size_t>(((hash * kGoldenRatio) >> 32) * buckets_.size() >> 32);
+    while (buckets_[at] != kAbsent && !matches(buckets_[at])) {
+      if (++at == buckets_.size()) at = 0;
+    }
     return at;
   }
 
@@ -61,6 +61,11 @@ class TokenTable {
 
   size_t size() const { return kinds_.size(); }
   TokenKind kind(Token token) const { return kinds_[token]; }
+  // `side` is kStripsLeft or kStripsRight.
+  bool strips(Token token, uint8_t side) const {
+    return any_strips() && (strips_[token] & side) != 0;
+  }
+  bool any_strips() const { return !strips_.empty(); }
   std::string_view text(Token token) const {
     return {bytes_.data() + starts_[token], starts_[token + 1] - starts_[token]};
   }
@@ -96,6 +101,7 @@ class TokenTable {
   std::span<char> bytes_;
   std::span<uint32_t> starts_;  // [tokens + 1] into bytes_
   std::span<TokenKind> kinds_;  // [tokens]
+  std::span<uint8_t> strips_;   // [tokens], or empty.
   HashIndex by_text_;
   std::span<Token> of_byte_;       // [256]
   std::span<Token> whole_tokens_;  // Sorted by text.
@@ -120,18 +126,28 @@ class MergeTable {
   Token result(uint32_t rank, Token left, Token right, const TokenTable& tokens) const;
 
  private:
-  struct Merge {
-    Token left;
-    Token right;
-    Token result;
+  // Three tokens in eight bytes, since this is the largest table.
+  class Merge {
+   public:
+    Merge(Token left, Token right, Token result)
+        : bits_(pair_of(left, right) << kTokenBits | static_cast<uint64_t>(result)) {}
+
+    static uint64_t pair_of(Token left, Token right) {
+      return static_cast<uint64_t>(left) << kTokenBits | static_cast<uint64_t>(right);
+    }
+    uint64_t pair() const { return bits_ >> kTokenBits; }
+    Token result() const { return static_cast<Token>(bits_ % limits::kVocabulary); }
+
+   private:
+    static constexpr int kTokenBits = 20;
+    static_assert(limits::kVocabulary == 1 << kTokenBits);
+    uint64_t bits_;
   };
 
   static std::optional<Merge> parse(std::string_view line, Spelling spelling,
                                     const TokenTable& tokens);
-  auto joins(Token left, Token right) const {
-    return [this, left, right](uint32_t rank) {
-      return merges_[rank].left == left && merges_[rank].right == right;
-    };
+  auto joins(uint64_t pair) const {
+    return [this, pair](uint32_t rank) { return merges_[rank].pair() == pair; };
   }
 
   std::span<Merge> merges_;  // By rank.

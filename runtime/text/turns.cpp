@@ -37,7 +37,7 @@ TurnState TurnState::load(StateReader& in, const Chat& chat) {
       in.get_enum(chat.format() == nullptr ? Speaker::nobody : Speaker::assistant, kWhat);
   state.previous = in.get_enum(Speaker::assistant, kWhat);
   state.stage = in.get_enum(Stage::generated, kWhat);
-  state.held_controls = in.get_enum(Controls::parse, kWhat);
+  state.held_controls = in.get_enum(Controls::unsearched, kWhat);
   const std::string_view held = in.get_text(state.held, kWhat);
   const size_t spaces = in.get_count(std::min(held.size(), limits::kTrimmedBytes), kWhat);
   in.require(held.size() < spaces + kUtf8Bytes, kWhat);
@@ -50,14 +50,17 @@ TurnState TurnState::load(StateReader& in, const Chat& chat) {
 
 const TurnMarkup& Turns::markup() const {
   const ChatFormat& format = *chat_.format();
-  if (state_.speaker == Speaker::system) return format.system;
+  if (state_.speaker == Speaker::system) {
+    return format.later_system && state_.previous != Speaker::nobody ? *format.later_system
+                                                                     : format.system;
+  }
   if (state_.speaker == Speaker::assistant) return format.assistant;
-  const bool joined = state_.previous == Speaker::system && format.user_after_system != nullptr;
+  const bool joined = state_.previous == Speaker::system && format.user_after_system;
   return joined ? *format.user_after_system : format.user;
 }
 
 Status Turns::put(std::string_view markup) {
-  while (!markup.empty()) SHEARS_TRY(sink_.add_whole(chat_.pop_markup(markup), Controls::parse));
+  while (!markup.empty()) SHEARS_TRY(sink_.add_whole(chat_.pop_markup(markup), Controls::markup));
   return {};
 }
 
@@ -68,6 +71,11 @@ Status Turns::open(Speaker speaker) {
 }
 
 Status Turns::open_own_system() {
+  if (const std::string_view whole = chat_.format()->own_system; !whole.empty()) {
+    state_.speaker = Speaker::nobody;
+    state_.previous = Speaker::system;
+    return put(whole);
+  }
   SHEARS_TRY(open(Speaker::system));
   if (chat_.own_prompt().empty() && !chat_.format()->always_has_system) return {};
   SHEARS_TRY(start_message());
@@ -125,15 +133,21 @@ Status Turns::start_reply(bool may_reason) {
   if (state_.held_size > 0) return settle();
   if (state_.speaker != Speaker::assistant || state_.stage != Stage::opened) return {};
   state_.stage = Stage::generated;
-  const ChatFormat* direct = may_reason ? nullptr : chat_.format()->without_reasoning;
-  return put((direct == nullptr ? chat_.format() : direct)->reply);
+  const char* direct = may_reason ? nullptr : chat_.format()->reply_without_reasoning();
+  return put(direct == nullptr ? chat_.format()->reply : direct);
+}
+
+Status Turns::end_message() {
+  if (state_.held_size > state_.held_spaces) SHEARS_TRY(settle());
+  state_.held_size = state_.held_spaces = 0;
+  return {};
 }
 
 Status Turns::close() {
   if (state_.speaker == Speaker::nobody) return {};
-  if (state_.held_size > state_.held_spaces) SHEARS_TRY(settle());
-  state_.held_size = state_.held_spaces = 0;
-  if (state_.stage == Stage::unopened && chat_.format()->always_has_system) {
+  SHEARS_TRY(end_message());
+  const bool is_later = chat_.format()->later_system && state_.previous != Speaker::nobody;
+  if (state_.stage == Stage::unopened && chat_.format()->always_has_system && !is_later) {
     SHEARS_TRY(open_own_system());
   }
   if (state_.stage != Stage::unopened) {

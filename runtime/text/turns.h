@@ -59,6 +59,8 @@ class Turns {
   // The same, before a prediction. In the assistant's empty turn, that starts the model's reply.
   // Unless it `may_reason`, a model that can is kept from it, where the reply's start does that.
   Status start_reply(bool may_reason = true);
+  // Writes what waits of a message, but for the white space that is trimmed from its end.
+  Status end_message();
   // Does nothing if no turn is open.
   Status close();
 

@@ -72,19 +72,42 @@ constexpr const char* kGpt2WordsAndSingleDigits =
     "|[" SPACE "]+(?![^" SPACE R"(\p{N}]))"
     "|[" SPACE "]+";
 
-// Llama 3 and Qwen differ only in how many digits make a word.
-#define WORDS_WITH_NUMBERS(digits)                  \
-  "(?i:'(?:[stmd]|re|ve|ll))"                       \
-  R"(|[^\r\n\p{L}\p{N}]?\p{L}+)"                    \
-  "|" digits "| ?[^" SPACE R"(\p{L}\p{N}]+[\r\n]*)" \
-  "|[" SPACE R"(]*[\r\n]+)"                         \
-  "|[" SPACE "]+(?![^" SPACE                        \
-  "])"                                              \
+// Llama 3 and Qwen differ only in how many digits make a word. Qwen3.5 counts marks as letters.
+// clang-format off
+#define WORDS_WITH_NUMBERS(letters, digits)   \
+  "(?i:'(?:[stmd]|re|ve|ll))"                 \
+  R"(|[^\r\n\p{L}\p{N}]?[)" letters "]+"      \
+  "|" digits                                  \
+  "| ?[^" SPACE letters R"(\p{N}]+[\r\n]*)"   \
+  "|[" SPACE R"(]*[\r\n]+)"                   \
+  "|[" SPACE "]+(?![^" SPACE "])"             \
   "|[" SPACE "]+"
+// clang-format on
 
-constexpr const char* kLlama3Words = WORDS_WITH_NUMBERS(R"(\p{N}{1,3})");
-constexpr const char* kQwenWords = WORDS_WITH_NUMBERS(R"(\p{N})");
+constexpr const char* kLlama3Words = WORDS_WITH_NUMBERS(R"(\p{L})", R"(\p{N}{1,3})");
+constexpr const char* kQwenWords = WORDS_WITH_NUMBERS(R"(\p{L})", R"(\p{N})");
+constexpr const char* kQwen35Words = WORDS_WITH_NUMBERS(R"(\p{L}\p{M})", R"(\p{N})");
 
+// GPT-4o and Tekken start a word at a capital, and count marks as letters.
+#define CAPITAL R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])"
+#define SMALL R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])"
+// clang-format off
+#define WORDS_BY_CASE(ending, digits)                  \
+  R"([^\r\n\p{L}\p{N}]?)" CAPITAL "*" SMALL "+" ending  \
+  R"(|[^\r\n\p{L}\p{N}]?)" CAPITAL "+" SMALL "*" ending \
+  "|" digits                                           \
+  "| ?[^" SPACE R"(\p{L}\p{N}]+[\r\n/]*)"              \
+  "|[" SPACE R"(]*[\r\n]+)"                            \
+  "|[" SPACE "]+(?![^" SPACE "])"                      \
+  "|[" SPACE "]+"
+// clang-format on
+
+constexpr const char* kGpt4oWords = WORDS_BY_CASE("(?i:'(?:[stmd]|re|ve|ll))?", R"(\p{N}{1,3})");
+constexpr const char* kTekkenWords = WORDS_BY_CASE("", R"(\p{N})");
+
+#undef WORDS_BY_CASE
+#undef SMALL
+#undef CAPITAL
 #undef WORDS_WITH_NUMBERS
 #undef SPACE
 
@@ -98,6 +121,16 @@ constexpr PreTokenizer kPreTokenizers[] = {
     {.name = "smaug-bpe", .pattern = kLlama3Words, .whole_words = true},  // SmolLM3's.
     {.name = "qwen2", .pattern = kQwenWords, .nfc = true},
     {.name = "deepseek-r1-qwen", .pattern = kQwenWords, .nfc = true},
+    {.name = "qwen35", .pattern = kQwen35Words, .nfc = true},
+    {.name = "lfm2", .pattern = kLlama3Words, .adds_bos = true},
+    {.name = "refact", .pattern = kGpt2WordsAndSingleDigits},  // Granite 3's.
+    {.name = "dbrx", .pattern = kLlama3Words},                 // Granite 4's and Phi-4's.
+    {.name = "gpt-4o", .pattern = kGpt4oWords, .by_case = true},
+    {.name = "tekken",
+     .pattern = kTekkenWords,
+     .adds_bos = true,
+     .whole_words = true,
+     .by_case = true},
 };
 
 using namespace std::string_view_literals;
@@ -121,10 +154,14 @@ constexpr std::array kKindOfType = {
 
 // Published files give these the wrong type, or leave them out of the end tokens, so they are
 // known by their text.
-constexpr std::array kOpeningMarkers = {"<|im_start|>"sv, "<start_of_turn>"sv};
+constexpr std::array kOpeningMarkers = {"<|im_start|>"sv, "<start_of_turn>"sv, "<|turn>"sv};
 constexpr std::array kEndMarkers = {
-    "<|endoftext|>"sv, "<|end_of_text|>"sv, "<|im_end|>"sv,    "<|eot_id|>"sv,
-    "<|eom_id|>"sv,    "<|end|>"sv,         "<end_of_turn>"sv, "<eos>"sv};
+    "<|endoftext|>"sv, "<|end_of_text|>"sv, "<|im_end|>"sv, "<|eot_id|>"sv, "<|eom_id|>"sv,
+    "<|end|>"sv,       "<end_of_turn>"sv,   "<eos>"sv,      "<turn|>"sv,    "<|tool_response>"sv};
+
+// Every other added or control token of Phi-3 takes the white space after it. The files of
+// llama.cpp do not say so.
+constexpr std::array kPlainMarkersOfPhi3 = {"<unk>"sv, "<s>"sv, "<|endoftext|>"sv};
 
 bool is_among(std::string_view text, std::span<const std::string_view> markers) {
   return text.starts_with('<') && std::ranges::find(markers, text) != markers.end();
@@ -140,14 +177,6 @@ Result<Token> read_id(const Gguf& gguf, const char* key, size_t tokens) {
   SHEARS_LET(id, gguf.integer(key));
   if (id < tokens) return static_cast<Token>(id);
   return fail(Code::bad_file, "%s is %" PRIu64 "; the last token is %zu", key, id, tokens - 1);
-}
-
-// A vocabulary-only file has no embedding.
-Status check_embedding(const Gguf& gguf, size_t tokens) {
-  const Result<Tensor> embedding = gguf.tensor("token_embd.weight");
-  if (!embedding.ok() || embedding->rows >= tokens) return {};
-  return fail(Code::bad_file, "%s has %zu tokens; token_embd.weight has rows for only %zu",
-              kTokensKey, tokens, embedding->rows);
 }
 
 bool all_equal(GgufFloats scores) {
@@ -180,12 +209,14 @@ Result<PreTokenizer> find_pre_tokenizer(std::string_view name) {
 }
 
 Result<Vocabulary> Vocabulary::read(const Gguf& gguf) {
+  SHEARS_LET(architecture, gguf.string("general.architecture", ""));
   Vocabulary vocabulary;
-  SHEARS_TRY(vocabulary.read_kind(gguf));
+  SHEARS_TRY(vocabulary.read_kind(gguf, architecture));
   SHEARS_TRY(vocabulary.read_arrays(gguf));
   SHEARS_TRY(vocabulary.read_merging(gguf));
   SHEARS_TRY(vocabulary.check_tokens());
-  SHEARS_TRY(check_embedding(gguf, vocabulary.size()));
+  SHEARS_TRY(vocabulary.read_strips(gguf, architecture));
+  SHEARS_TRY(vocabulary.fit_embedding(gguf, architecture));
   SHEARS_TRY(vocabulary.read_special_ids(gguf));
   SHEARS_LET(chat_template, gguf.string("tokenizer.chat_template", ""));
   vocabulary.chat_template_ = chat_template;
@@ -193,12 +224,14 @@ Result<Vocabulary> Vocabulary::read(const Gguf& gguf) {
   return vocabulary;
 }
 
-Status Vocabulary::read_kind(const Gguf& gguf) {
+Status Vocabulary::read_kind(const Gguf& gguf, std::string_view architecture) {
   SHEARS_LET(model, gguf.string("tokenizer.ggml.model"));
   if (model == "llama" || model == "gemma4") {
     spelling_ = Spelling::sentence_piece;
-    has_scores_ = model == "llama";
-    SHEARS_LET(adds_space, gguf.boolean("tokenizer.ggml.add_space_prefix", has_scores_));
+    is_gemma4_ = model == "gemma4" || architecture == "gemma4";
+    has_scores_ = !is_gemma4_;
+    const bool usually = has_scores_ && architecture != "gemma3";
+    SHEARS_LET(adds_space, gguf.boolean("tokenizer.ggml.add_space_prefix", usually));
     adds_space_ = adds_space;
     return {};
   }
@@ -210,11 +243,12 @@ Status Vocabulary::read_kind(const Gguf& gguf) {
         Printable(model).c_str());
   }
   // Files from before this key do not say how to cut words, and only of GPT-2 is that sure.
-  SHEARS_LET(architecture, gguf.string("general.architecture", ""));
   const auto fallback = architecture == "gpt2" ? std::optional("gpt-2"sv) : std::nullopt;
   SHEARS_LET(name, gguf.string("tokenizer.ggml.pre", fallback));
   SHEARS_LET(pre_tokenizer, find_pre_tokenizer(name));
+  SHEARS_LET(whole_words, gguf.boolean(vocabulary_keys::kWholeWords, pre_tokenizer.whole_words));
   pre_tokenizer_ = pre_tokenizer;
+  pre_tokenizer_.whole_words = whole_words;
   return {};
 }
 
@@ -225,6 +259,7 @@ Status Vocabulary::read_arrays(const Gguf& gguf) {
                 texts.size(), limits::kVocabulary);
   }
   texts_ = texts;
+  size_ = texts.size();
 
   if (!gguf.has(kTypesKey)) return {};
   SHEARS_LET(types, gguf.integers(kTypesKey));
@@ -266,6 +301,34 @@ Status Vocabulary::check_tokens() const {
   return {};
 }
 
+Status Vocabulary::read_strips(const Gguf& gguf, std::string_view architecture) {
+  if (!gguf.has(vocabulary_keys::kStrips)) {
+    strips_as_phi3_ = architecture == "phi3" && spelling_ == Spelling::sentence_piece;
+    return {};
+  }
+  SHEARS_LET(strips, gguf.integers(vocabulary_keys::kStrips));
+  strips_ = strips;
+  for (size_t i = 0; i < strips.size(); ++i) {
+    if (static_cast<uint32_t>(strips[i]) <= (kStripsLeft | kStripsRight)) continue;
+    return fail(Code::bad_file, "%s is %" PRId32 " for token %zu; expected 0 to 3",
+                vocabulary_keys::kStrips, strips[i], i);
+  }
+  return check_one_for_each(vocabulary_keys::kStrips, strips.size(), size());
+}
+
+// A vocabulary-only file has no embedding. In ollama's files of Gemma 3 the last token stands for
+// an image, and has no row.
+Status Vocabulary::fit_embedding(const Gguf& gguf, std::string_view architecture) {
+  const Result<Tensor> embedding = gguf.tensor("token_embd.weight");
+  if (!embedding.ok() || embedding->rows >= size_) return {};
+  if (architecture == "gemma3" && size_ > 1 && embedding->rows == size_ - 1) {
+    --size_;
+    return {};
+  }
+  return fail(Code::bad_file, "%s has %zu tokens; token_embd.weight has rows for only %zu",
+              kTokensKey, size_, embedding->rows);
+}
+
 Status Vocabulary::read_special_ids(const Gguf& gguf) {
   SHEARS_LET(bos, read_id(gguf, kBosKey, size()));
   SHEARS_LET(eos, read_id(gguf, "tokenizer.ggml.eos_token_id", size()));
@@ -279,8 +342,14 @@ Status Vocabulary::read_special_ids(const Gguf& gguf) {
   eos_ = eos;
   eot_ = eot;
   eom_ = eom;
-  adds_bos_ = adds_bos;
-  return {};
+  adds_bos_ = adds_bos || (is_gemma4_ && bos != kNoToken);
+
+  if (!gguf.has(vocabulary_keys::kEndTokens)) return {};
+  SHEARS_LET(end_tokens, gguf.integers(vocabulary_keys::kEndTokens));
+  end_tokens_ = end_tokens;
+  if (end_tokens.size() <= limits::kEndTokens) return {};
+  return fail(Code::bad_file, "%s has %zu tokens; the limit is %zu", vocabulary_keys::kEndTokens,
+              end_tokens.size(), limits::kEndTokens);
 }
 
 void Vocabulary::add_up() {
@@ -288,6 +357,7 @@ void Vocabulary::add_up() {
     totals_.text_bytes += token.text.size();
     if (is_matched_whole(token.kind)) ++totals_.whole_tokens;
     if (token.ends_generation) ++totals_.end_tokens;
+    totals_.any_strips |= token.strips != 0;
   });
 }
 
@@ -298,9 +368,28 @@ Vocabulary::Entry Vocabulary::entry(Token token, std::string_view text) const {
       (spelling_ != Spelling::sentence_piece || !decode_byte_name(text))) {
     kind = TokenKind::normal;
   }
+  if (is_gemma4_ && decode_byte_name(text)) kind = TokenKind::byte;
+  if (is_gemma4_ && is_among(text, kShownMarkersOfGemma4)) kind = TokenKind::added;
   if (end_marker || is_among(text, kOpeningMarkers)) kind = TokenKind::control;
+  // DeepSeek's turn markers, which its tokenizers do not flag.
+  if (kind == TokenKind::added && text.starts_with("<\uff5c") && text.ends_with("\uff5c>")) {
+    kind = TokenKind::control;
+  }
   if (text.empty()) kind = TokenKind::unused;
-  return {token, text, kind, end_marker || token == eos_ || token == eot_ || token == eom_};
+  return {token, text, kind, end_marker || is_listed_as_end(token),
+          is_matched_whole(kind) ? strips_of(token, text) : uint8_t{0}};
+}
+
+bool Vocabulary::is_listed_as_end(Token token) const {
+  for (size_t i = 0; i < end_tokens_.size(); ++i) {
+    if (end_tokens_[i] == token) return true;
+  }
+  return token == eos_ || token == eot_ || token == eom_;
+}
+
+uint8_t Vocabulary::strips_of(Token token, std::string_view text) const {
+  if (strips_.size() > 0) return static_cast<uint8_t>(strips_[token]);
+  return strips_as_phi3_ && !is_among(text, kPlainMarkersOfPhi3) ? kStripsRight : 0;
 }
 
 }  // namespace shears

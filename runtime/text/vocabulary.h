@@ -35,11 +35,18 @@ struct PreTokenizer {
   bool adds_bos = false;     // For files that do not say.
   bool whole_words = false;  // Whether a word that is a token skips merging.
   bool nfc = false;          // Whether the text is normalized first.
+  bool by_case = false;  // Whether a run of capitals joins the word before it only if more follows.
 };
 
 // SentencePiece has no words: it merges a whole text, from its characters.
 inline constexpr PreTokenizer kNoPreTokenizer{
     .name = "default", .pattern = nullptr, .adds_bos = true};
+
+// Gemma 4 flags these as special, but a reply without them would not show where a thought or a
+// tool call ends.
+inline constexpr std::string_view kShownMarkersOfGemma4[] = {
+    "<|channel>",       "<channel|>",       "<|tool_call>", "<tool_call|>",
+    "<|tool_response>", "<tool_response|>", "<|\"|>"};
 
 // The error names the pre-tokenizers that there are.
 Result<PreTokenizer> find_pre_tokenizer(std::string_view name);
@@ -56,6 +63,18 @@ inline bool is_matched_whole(TokenKind kind) {
   return kind == TokenKind::added || kind == TokenKind::control;
 }
 
+// An added or control token may take the white space beside it, which then makes no token.
+inline constexpr uint8_t kStripsLeft = 1;
+inline constexpr uint8_t kStripsRight = 2;
+
+namespace vocabulary_keys {
+// All tokens that end generation, as ollama lists them.
+inline constexpr const char* kEndTokens = "tokenizer.ggml.eos_token_ids";
+// GGUF has no keys for these two, so they are our own.
+inline constexpr const char* kStrips = "tokenizer.shears.token_strips";  // For each token.
+inline constexpr const char* kWholeWords = "tokenizer.shears.ignore_merges";
+}  // namespace vocabulary_keys
+
 class Vocabulary {
  public:
   struct Entry {
@@ -63,6 +82,7 @@ class Vocabulary {
     std::string_view text;  // As the file spells it.
     TokenKind kind;
     bool ends_generation;
+    uint8_t strips;
   };
 
   // The sizes that a Tokenizer is laid out from.
@@ -70,13 +90,14 @@ class Vocabulary {
     size_t text_bytes = 0;
     size_t whole_tokens = 0;  // Added and control tokens.
     size_t end_tokens = 0;
+    bool any_strips = false;
   };
 
   // Checks all but what the merges refer to, which Tokenizer::build does.
   static Result<Vocabulary> read(const Gguf& gguf);
 
   // At least 1. The embedding may have more rows than this, but not fewer.
-  size_t size() const { return texts_.size(); }
+  size_t size() const { return size_; }
   // kNoToken if the model has none.
   Token bos() const { return bos_; }
   Token eos() const { return eos_; }
@@ -103,19 +124,29 @@ class Vocabulary {
   }
 
  private:
-  Status read_kind(const Gguf& gguf);
+  Status read_kind(const Gguf& gguf, std::string_view architecture);
   Status read_arrays(const Gguf& gguf);
   Status read_merging(const Gguf& gguf);
+  Status read_strips(const Gguf& gguf, std::string_view architecture);
+  Status fit_embedding(const Gguf& gguf, std::string_view architecture);
   Status read_special_ids(const Gguf& gguf);
   Status check_tokens() const;
   void add_up();
   Entry entry(Token token, std::string_view text) const;
+  bool is_listed_as_end(Token token) const;
+  uint8_t strips_of(Token token, std::string_view text) const;
 
   PreTokenizer pre_tokenizer_ = kNoPreTokenizer;
   Spelling spelling_ = Spelling::byte_alphabet;
   bool has_scores_ = false;
   bool scores_are_lost_ = false;
+  bool strips_as_phi3_ = false;
+  // Its files may misstate its kind, its tokens' types, and that it needs a BOS.
+  bool is_gemma4_ = false;
+  size_t size_ = 0;
   GgufStrings texts_;
+  GgufIntegers strips_;  // Empty if the file states none.
+  GgufIntegers end_tokens_;
   GgufIntegers types_;  // Empty if all are normal.
   GgufStrings merges_;
   GgufFloats scores_;

@@ -10,8 +10,6 @@ cd "$work"
 cp "$build/shears" "$build/examples/generate" "$build/tests/tiny.gguf" .
 bare() { env -i "$qemu" -cpu "$QEMU_CPU" "$@"; }
 
-(($(stat -c %s shears) <= 6000000))
-(($(stat -c %s generate) <= 2500000))
 (($("$readelf" --program-headers shears generate | grep -c INTERP) == 0))
 # Every segment can be mapped by a kernel with pages of up to 64 KiB.
 alignments=$("$readelf" --program-headers --wide shears generate | awk '$1 == "LOAD" { print $NF }')
@@ -32,3 +30,6 @@ for command in pull "run -p hi"; do
   message=$(bare ./shears $command 2>&1) || status=$?
   [[ $status == 1 && $message == *"leaves out downloads"*"shears pull"* ]]
 done
+
+(($(stat -c %s shears) <= 6000000))
+(($(stat -c %s generate) <= 2500000))

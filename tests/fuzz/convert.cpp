@@ -42,7 +42,9 @@ constexpr std::string_view kConfigWords =
     "opt bos_token_id eos_token_id bos_token eos_token unk_token pad_token add_bos_token content "
     "chat_template name template added_tokens id special normalizer post_processor Sequence NFC "
     "ByteLevel Metaspace Digits ignore_merges byte_fallback <0x41> <|im_end|> weight_map "
-    "model-2.safetensors __metadata__ lm_head.weight h.0.attn.bias dtype F32 F16 BF16 I64";
+    "model-2.safetensors __metadata__ lm_head.weight h.0.attn.bias dtype F32 F16 BF16 I64 "
+    "granite granitemoehybrid phi3 ministral3 mistral3 attention mamba yarn longrope su mscale "
+    "attention_factor short_factor long_factor llama_4_scaling_beta lstrip rstrip";
 
 Files split_files(std::string_view input) {
   Files files;

@@ -10,7 +10,8 @@ std::vector<std::string> gguf_seeds() {
   std::vector<std::string> files;
   const std::array types = {WeightType::q4_0, WeightType::q8_0, WeightType::f16};
   for (TinyOptions options : tiny_families()) {
-    options.type = types[files.size() % types.size()];
+    const bool is_large = options.shape.layer_embedding > 0 || options.shape.taps > 0;
+    options.type = is_large ? WeightType::q4_0 : types[files.size() % types.size()];
     options.tied = files.size() % 2 == 0;
     TinyModel model = minimal_model(options);
     model.metadata["general.alignment"] = uint32_t{32};
@@ -34,6 +35,6 @@ void run_gguf(std::string_view file) {
 
 }  // namespace
 
-const Target kGguf = {"gguf", gguf_seeds, run_gguf, mutate_gguf, 1 << 15};
+const Target kGguf = {"gguf", gguf_seeds, run_gguf, mutate_gguf, 1 << 16};
 
 }  // namespace shears::fuzz

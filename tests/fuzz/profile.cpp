@@ -17,7 +17,8 @@ std::vector<std::string> profile_seeds() {
   ProfileData rounded = made_errors({1, 1, 9, 0}, {64, 4096, 65520});
   rounded.rounding = {{0, 1}, {5, 0.5F}, {1e-3F, 1e3F}, {2, 2}};
   return {text_of(profile_file(model, made_errors({1, 2, 3, 4}, {256}))),
-          text_of(profile_file(model, rounded))};
+          text_of(profile_file(model, rounded)),
+          text_of(profile_file(model, with_retention(rounded, kTinyShape.head_size)))};
 }
 
 // The tables, at the end, are what most of the code reads.
@@ -38,11 +39,16 @@ void run_profile(std::string_view file) {
   shears_engine_options options = trial_options();
   options.profile = file.data();
   options.profile_size = file.size();
-  options.budget = one_of(std::array<size_t, 5>{0, 0, 32, 48, 1000}, random);
+  options.budget = one_of(std::array<size_t, 6>{0, 0, 32, 48, 64, 1000}, random);
   options.kv_bytes = options.budget == 0 || below(2, random) == 0 ? 4000 + below(20000, random) : 0;
   options.horizon = one_of(std::array<size_t, 4>{0, 1, 300, 1 << 20}, random);
   if (const EngineHandle engine = try_creating(model.get(), options)) {
-    expect(try_generating(shears_engine_conversation(engine.get(), 0), 1), "a sound model runs");
+    shears_conversation* conversation = shears_engine_conversation(engine.get(), 0);
+    // Enough for the smallest pool to be shared by the profile.
+    const std::vector<shears_token> tokens(options.budget == 64 ? 70 : 0, 5);
+    expect(try_calling(shears_feed_tokens, conversation, tokens.data(), tokens.size()) &&
+               try_generating(conversation, 1),
+           "a sound model runs");
   }
 }
 

@@ -16,13 +16,15 @@ namespace {
 struct Setting {
   const Architecture* architecture;
   const char* policy;
-  const char* slot_type;
+  const char* slot_type;  // Without one, a pool has coarse slots.
 };
 
-constexpr std::array<Setting, 4> kSettings = {{{&kQwen2, "scissorhands", "q4"},
+constexpr std::array<Setting, 6> kSettings = {{{&kQwen2, "scissorhands", "q4"},
+                                               {&kQwen2, "scissorhands", nullptr},
                                                {&kGemma3, "h2o", "q8"},
                                                {&kSmolLm3, "paper", "f16"},
-                                               {&kGpt2, "none", "q6"}}};
+                                               {&kGpt2, "none", "q6"},
+                                               {&kLfm2, "scissorhands", "q8"}}};
 
 constexpr std::array<size_t, 3> kBudgets = {64, 48, 96};
 constexpr size_t kEngines = kSettings.size() * kBudgets.size();
@@ -36,9 +38,12 @@ struct Bench {
     shears_engine_options options = trial_options();
     options.budget = budget;
     options.policy = setting.policy;
-    options.key_type = options.value_type = budget == kBudgets[0] ? setting.slot_type : "f32";
+    options.key_type = options.value_type =
+        budget == kBudgets[0] || setting.slot_type == nullptr ? setting.slot_type : "f32";
     options.pinned_tokens = 16;
-    options.question_tokens = &setting == kSettings.data() && budget != kBudgets[1] ? 16 : 0;
+    options.question_tokens = &setting < &kSettings[2] && budget != kBudgets[1] ? 16 : 0;
+    options.history_tokens = budget == kBudgets[1] ? 40 : 400;
+    options.flags |= SHEARS_CHECKPOINT;
     engine = try_creating(model.get(), options);
     expect(engine != nullptr, "a sound model runs", setting.policy);
     conversation = shears_engine_conversation(engine.get(), 0);
@@ -149,6 +154,16 @@ void go_on(shears_conversation* conversation) {
   try_calling(shears_pin_text, conversation, "t", SHEARS_TERMINATED, 0U);
   const std::string state = saved(conversation);
   expect(state.empty() || load(conversation, state), "a state that was saved can be loaded");
+  for (const int role : {SHEARS_ASSISTANT, SHEARS_USER}) {
+    uint64_t position = 0;
+    try_calling(shears_find_turn, conversation, role, UINT64_MAX, &position);
+    try_calling(shears_rewind, conversation, position);
+    try_generating(conversation, 1);
+  }
+  try_calling(shears_clear_for_reuse, conversation);
+  try_calling(shears_begin_turn, conversation, SHEARS_SYSTEM);
+  feed(conversation, "he ");
+  try_calling(shears_begin_turn, conversation, SHEARS_USER);
   try_calling(shears_reset, conversation);
   try_generating(conversation, 1);
 }

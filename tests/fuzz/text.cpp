@@ -54,11 +54,12 @@ struct Coder {
   TextCoder coder;
 };
 
-// The first two keep every byte. The others normalize, or mark spaces.
-constexpr size_t kCoders = 5, kExactCoders = 2;
+// The first two keep every byte. Of the others, some normalize, strip or mark spaces.
+constexpr size_t kCoders = 8, kExactCoders = 2;
 Coder& coder_at(size_t index) {
-  static std::array<Coder, kCoders> coders = {Coder("gpt2"), Coder("llama3"), Coder("qwen2"),
-                                              Coder("llama2"), Coder("gemma3")};
+  static std::array<Coder, kCoders> coders = {
+      Coder("gpt2"),   Coder("llama3"), Coder("qwen2"),     Coder("llama2"),
+      Coder("gemma3"), Coder("phi3"),   Coder("phi4-mini"), Coder("ministral3")};
   return coders[index];
 }
 
@@ -129,7 +130,7 @@ struct Transcript final : TextSink {
 void check_chat(std::string_view input, size_t max) {
   Coder& coder = coder_at(0);
   LaidOut<Chat> chat(coder.vocabulary, chat_formats()[pop_choice(input, chat_formats().size())]);
-  chat->build(coder.vocabulary, coder.coder.tokenizer(), {});
+  chat->build(coder.vocabulary.chat_template(), "<s>", "</s>", {});
   const auto write = [&](size_t piece_bytes) {
     Transcript transcript;
     TurnState state;

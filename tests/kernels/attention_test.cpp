@@ -1,6 +1,9 @@
 #include <doctest/doctest.h>
 
 #include <array>
+#include <cstring>
+#include <numeric>
+#include <random>
 
 #include "kernels/tables.h"
 #include "tests/support/numbers.h"
@@ -172,6 +175,151 @@ TEST_CASE("scores far above the largest half stay near those of exact floats") {
   for (const SlotType type : kTestedSlotTypes) {
     CHECK(relative_error(Written(tested_kernels(), type, vectors, 64).score(query, 1), exact) <
           2 * half_step_of(type));
+  }
+}
+
+// Coarse keys or values, which end where their storage does.
+struct Coded {
+  Coded(const std::vector<float>& vectors, size_t size, size_t bits, CodeMatrix::Holds holds)
+      : slots(vectors.size() / size),
+        tiles(slots / kTileSlots * code_tile_bytes(size, bits)),
+        scales(slots),
+        matrix{tiles.data(), scales.data(), size, bits, holds} {
+    // Each slot is written twice, so that old bits must be cleared and neighbours' kept.
+    for (size_t slot = 0; slot < slots; ++slot)
+      matrix.write(slot, &vectors[(slots - 1 - slot) * size]);
+    for (size_t slot = 0; slot < slots; ++slot) matrix.write(slot, &vectors[slot * size]);
+  }
+
+  std::vector<float> read() const {
+    std::vector<float> all(slots * matrix.head_size);
+    for (size_t slot = 0; slot < slots; ++slot) matrix.read(slot, &all[slot * matrix.head_size]);
+    return all;
+  }
+
+  size_t slots;
+  Guarded<std::byte> tiles;
+  Guarded<Minifloat> scales;
+  CodeMatrix matrix;
+};
+
+constexpr CodeMatrix::Holds kBothHolds[] = {CodeMatrix::Holds::keys, CodeMatrix::Holds::values};
+
+TEST_CASE("codes lose what the best levels for a normal distribution do, and shrink nothing") {
+  // The least squared error of a quantizer without bias, as a share of the variance.
+  const double best[] = {0.0357, 0.0096, 0.0025, 0.00063};
+  std::mt19937 random(1);
+  std::vector<float> vectors(320 * 64);
+  for (float& channel : vectors) {
+    for (int i = 0; i < 12; ++i) channel += static_cast<float>(random() % 2001) / 100 - 10;
+  }
+  for (size_t bits = kMinCodeBits; bits <= kMaxCodeBits; ++bits) {
+    for (const CodeMatrix::Holds holds : kBothHolds) {
+      CAPTURE(bits);
+      const std::vector<float> read = Coded(vectors, 64, bits, holds).read();
+      const auto dot = [](const auto& a, const auto& b) {
+        return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+      };
+      const double power = dot(vectors, vectors);
+      CHECK((dot(read, read) - 2 * dot(read, vectors) + power) / power <
+            1.1 * best[bits - kMinCodeBits]);
+      CHECK(std::abs(dot(read, vectors) / power - 1) < 0.015);
+    }
+  }
+}
+
+TEST_CASE("a vector of zeros, of huge numbers or of NaN gives finite codes") {
+  for (const float channel : {0.0F, 1e30F, INFINITY, NAN}) {
+    const Coded coded(std::vector<float>(16 * 16, channel), 16, 4, CodeMatrix::Holds::keys);
+    for (const float read : coded.read()) CHECK(std::abs(read) < (channel == 0 ? 1e-6F : 1e5F));
+  }
+}
+
+TEST_CASE("products with codes are those with what they stand for, to the bit in every table") {
+  constexpr size_t kSizes[][3] = {{16, 1, 1},  {48, 3, 2},  {64, 8, 3}, {64, 8, 8},
+                                  {80, 7, 11}, {256, 8, 7}, {512, 2, 5}};
+  for (size_t bits = kMinCodeBits; bits <= kMaxCodeBits; ++bits) {
+    for (const auto& sizes : kSizes) {
+      const size_t size = sizes[0];
+      const size_t tiles = sizes[1];
+      const size_t rows = sizes[2];
+      for (const CodeMatrix::Holds holds : kBothHolds) {
+        // Equal signs and the greatest magnitudes would overflow a sum that is too narrow.
+        for (const bool extreme : {false, true}) {
+          INFO(bits, " bits, head ", size, ", ", tiles, " tiles, ", rows, " rows");
+          Numbers numbers(size + bits);
+          const bool keys = holds == CodeMatrix::Holds::keys;
+          const size_t slots = tiles * kTileSlots;
+          const size_t depth = keys ? size : slots;
+          const size_t columns = keys ? slots : size;
+          const Coded coded(numbers.reals((kFirst + slots) * size), size, bits, holds);
+          if (extreme) std::memset(coded.tiles.data(), 0xff, coded.tiles.copy().size());
+          const Guarded<float> input(extreme ? std::vector<float>(rows * depth, 1)
+                                             : numbers.reals(rows * depth));
+          const Minifloat* factors = keys ? nullptr : &coded.scales[kFirst];
+          const auto product = [&](const Kernels& kernels) {
+            const Guarded<int8_t> bytes(rows * depth);
+            const Guarded<RowScale> scales(rows);
+            const Guarded<float> output(rows * columns);
+            const ByteRows rounded{bytes.data(), scales.data()};
+            kernels.round_rows({input.data(), rows, depth, depth, factors, rounded});
+            kernels.multiply_codes[bits - kMinCodeBits](
+                {coded.matrix, {kFirst, tiles}, rounded, depth, rows, output.data(), columns});
+            return output.copy();
+          };
+          CHECK(product(tested_kernels()) == product(kScalarKernels));
+
+          const std::vector<float> read = coded.read();
+          std::vector<double> exact(rows * columns);
+          for (size_t i = 0; i < rows * slots * size; ++i) {
+            const size_t row = i / (slots * size);
+            const size_t slot = i / size % slots;
+            const double unit = keys ? to_float(coded.scales[kFirst + slot]) : 1;
+            exact[row * columns + (keys ? slot : i % size)] +=
+                input[row * depth + (keys ? i % size : slot)] *
+                read[(kFirst + slot) * size + i % size] / unit;
+          }
+          CHECK(relative_error(product(tested_kernels()), exact) < 0.015);
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("a row with NaN has a product of NaN with codes") {
+  const Coded coded(Numbers(1).reals(16 * 16), 16, 4, CodeMatrix::Holds::keys);
+  std::vector<float> row(16, 1);
+  row[5] = NAN;
+  alignas(4) std::array<int8_t, 16> bytes{};
+  RowScale scale{};
+  tested_kernels().round_rows({row.data(), 1, 16, 16, nullptr, {bytes.data(), &scale}});
+  tested_kernels().multiply_codes[4 - kMinCodeBits](
+      {coded.matrix, {0, 1}, {bytes.data(), &scale}, 16, 1, row.data(), 16});
+  CHECK(std::ranges::all_of(row, [](float score) { return std::isnan(score); }));
+}
+
+TEST_CASE("offsets of scores, and moments of weights, match the reference") {
+  for (const size_t rows : {1, 2, 3, 7}) {
+    Numbers numbers(rows);
+    const size_t tiles = 9 - rows;
+    const Coded coded(numbers.reals(tiles * kTileSlots * 16), 16, 4, CodeMatrix::Holds::keys);
+    const Guarded<float> offsets(numbers.reals(rows * 48));
+    const Guarded<uint16_t> epochs(tiles * kTileSlots);
+    for (size_t i = 0; i < tiles * kTileSlots; ++i)
+      epochs[i] = static_cast<uint16_t>(numbers.below(48));
+    const Guarded<TileMask> among(random_masks(numbers, tiles));
+    const std::vector<float> given = numbers.reals(rows * kBlockSlots);
+    const auto results = [&](const Kernels& kernels) {
+      const Guarded<float> scores(given);
+      kernels.offset_scores(
+          {scores.data(), rows, tiles, coded.scales.data(), 3, offsets.data(), 48, epochs.data()});
+      std::vector<Moments> moments(rows);
+      kernels.moments(given.data(), rows, among.data(), tiles, moments.data());
+      std::vector<float> all = scores.copy();
+      for (const Moments& row : moments) all.insert(all.end(), {row.sum, row.squares});
+      return all;
+    };
+    CHECK(relative_error(results(tested_kernels()), results(kScalarKernels)) < 1e-6);
   }
 }
 

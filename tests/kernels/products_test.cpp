@@ -100,11 +100,12 @@ TEST_CASE("a block stands for the values that GGUF gives it") {
     uint32_t gguf_id;
     double moment;  // The sum of (i + 1) * value[i], by the gguf package for Python.
   };
-  constexpr Known kKnown[] = {{WeightType::q8_0, 8, -3792},    {WeightType::q4_0, 2, -350},
-                              {WeightType::q4_1, 3, 5173},     {WeightType::q5_0, 6, -531},
-                              {WeightType::q5_1, 7, 10448},    {WeightType::iq4_nl, 20, -5571},
-                              {WeightType::q4_k, 12, 5728321}, {WeightType::q5_k, 13, 13767401},
-                              {WeightType::q6_k, 14, -2976084}};
+  constexpr Known kKnown[] = {{WeightType::q8_0, 8, -3792},       {WeightType::q4_0, 2, -350},
+                              {WeightType::q4_1, 3, 5173},        {WeightType::q5_0, 6, -531},
+                              {WeightType::q5_1, 7, 10448},       {WeightType::iq4_nl, 20, -5571},
+                              {WeightType::iq4_xs, 23, -6209282}, {WeightType::q2_k, 10, -129434},
+                              {WeightType::q3_k, 11, 142862},     {WeightType::q4_k, 12, 5728321},
+                              {WeightType::q5_k, 13, 13767401},   {WeightType::q6_k, 14, -2976084}};
   for (const Known& known : kKnown) {
     const WeightType type = known.type;
     INFO(std::string(format_of(type).name));

@@ -55,6 +55,17 @@ TEST_CASE("each activation matches the reference, gated or not, and far from zer
   }
 }
 
+TEST_CASE("sigmoid and the soft cap match the reference") {
+  for (const float scale : {1.0F, 10.0F, 200.0F}) {
+    check_against_reference(scale, [](const Kernels& k, float* a, float* b, float*, size_t size) {
+      k.sigmoid(a, b, size);
+    });
+    check_against_reference(scale, [&](const Kernels& k, float* a, float*, float*, size_t size) {
+      k.soft_cap(a, size, scale / 2);
+    });
+  }
+}
+
 TEST_CASE("center matches the reference") {
   check_against_reference(1, [](const Kernels& k, float* a, float*, float*, size_t size) {
     for (size_t i = 0; i < size; ++i) a[i] = 1 - a[i];

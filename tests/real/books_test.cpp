@@ -49,18 +49,21 @@ TEST_CASE("with a fifth of the slots, counts lose far less than a window does") 
   CHECK(counts <= 0.55 * mean_kl("window"));
 }
 
-TEST_CASE(
-    "the built-in profile keeps the model's quality in a fifth and a twentieth of the cache") {
-  std::array<double, 3> kl{};
+TEST_CASE("a fifth and a twentieth of the cache keep the model's quality, with no profile too") {
+  const std::pair<const char*, double> limits[] = {
+      {"-c 410 -ctk f16 -ctv f16", 0.012},
+      {"--kv-memory 9437184", 0.004},
+      {"--kv-memory 2359296", 0.020},
+      {"-c 410 -ctk f16 -ctv f16 --profile none", 0.025},
+      {"--kv-memory 2359296 --profile none", 0.045}};
+  std::vector<std::string> arguments = {"--tokens", "2048", "--kl"};
+  for (const auto& [flags, limit] : limits) arguments.insert(arguments.end(), {"--case", flags});
+  std::array<double, std::size(limits)> kl{};
   for (const char* book : {"4047", "9931", "3754", "5962"}) {
-    const auto json =
-        perplexity_of(book, {"--tokens", "2048", "--kl", "--case", "-c 410 -ctk f16 -ctv f16",
-                             "--case", "--kv-memory 9437184", "--case", "--kv-memory 2359296"});
+    const auto json = perplexity_of(book, arguments);
     for (size_t i = 0; i < kl.size(); ++i) kl[i] += json["cases"][i]["kl"].get<double>() / 4;
   }
-  CHECK(kl[0] <= 0.015);
-  CHECK(kl[1] <= 0.004);
-  CHECK(kl[2] <= 0.040);
+  for (size_t i = 0; i < kl.size(); ++i) CHECK(kl[i] <= limits[i].second);
 }
 
 TEST_CASE("at twice the trained context, perplexity holds") {

@@ -38,7 +38,8 @@ TEST_CASE("it still knows its system prompt after ten times its budget") {
       json_from({"run", "-c", "128", "--temp", "0", "-n", "30", "-sys",
                  "The password is Marmalade.", "-f", "-", "-p", "What is the password?"},
                 model(), document);
-  CHECK(json["evicted"] > 1200);
+  CHECK(json["prompt_tokens"] > 1280);
+  CHECK(json["evicted"] > 1280 - 2 * 128);
   check_mentions(json["text"], "Marmalade");
 }
 
@@ -51,6 +52,8 @@ TEST_CASE(
       "run", "-c", "416", "--temp", "0", "-n", "24", "-f", "-", "-p", "What is the pass key?"};
   check_mentions(json_from(arguments, model(), document)["text"], "58214");
   arguments.insert(arguments.end(), {"--ask-after", "--profile", "uniform"});
+  check_mentions(json_from(arguments, model(), document)["text"], "58214");
+  arguments.insert(arguments.end(), {"--recall", "off"});
   CHECK(json_from(arguments, model(), document)["text"].get<std::string>().find("58214") ==
         std::string::npos);
 }

@@ -34,10 +34,9 @@ inline std::vector<PlainHead> plain_heads(const Shape& shape, const CacheOptions
   // With learned positions no key is ever out of reach.
   const size_t reach = shape.trained_context * (shape.has_learned_positions() ? 2 : 1);
   std::vector<PlainHead> heads;
-  for (size_t i = 0; i < shape.layers * shape.kv_heads; ++i) {
-    const size_t window = shape.traits[i / shape.kv_heads].windowed ? *shape.window : 0;
-    heads.push_back({policy, budget.slots(i / shape.kv_heads, i % shape.kv_heads),
-                     window > 0 ? 0 : pins, reach, window});
+  for (size_t i = 0; i < shape.all_kv_heads(); ++i) {
+    const size_t window = shape.traits[shape.layer_of(i)].windowed ? *shape.window : 0;
+    heads.push_back({policy, budget.layout(i).slots, window > 0 ? 0 : pins, reach, window});
   }
   return heads;
 }

@@ -46,11 +46,11 @@ inline std::string state_from(const std::vector<StateSection>& sections) {
   return with_checksum(state);
 }
 
-// As the first release would have written it.
+// As the first release would have written it. Its heads are fixed.
 inline std::string as_version_1(const std::string& state) {
   std::string old = "SHRSTATE" + bytes_of_number(uint32_t{1});
   for (const auto& [tag, fields] : sections_of(state))
-    old += tag == "SIZE" || tag == "NEAR" ? "" : fields;
+    old += tag == "SIZE" || tag == "NEAR" || tag == "vote" || tag == "hist" ? "" : fields;
   return with_checksum(old);
 }
 

@@ -6,6 +6,7 @@
 #include <random>
 #include <stdexcept>
 
+#include "runtime/text/vocabulary.h"
 #include "tests/support/numbers.h"
 #include "tests/support/temp_folder.h"
 #include "tools/support/convert/describe.h"
@@ -68,6 +69,12 @@ float gain(Role role) {
   return role == Role::embedding || role == Role::output ? 2 : 1;
 }
 
+// That of a vector which is no bias. DeltaNet then remembers some twenty tokens.
+float usual_value(Role role) {
+  if (role == Role::delta_decay_rates) return -0.05F;
+  return role == Role::layer_scale ? 0.7F : 1;
+}
+
 // Mean 0 and deviation 1. The standard distributions differ between libraries.
 float noise(std::mt19937& random) {
   return (static_cast<float>(random() >> 8) * 0x1p-23F - 1) * std::sqrt(3.0F);
@@ -75,9 +82,9 @@ float noise(std::mt19937& random) {
 
 TinyTensor make_tensor(const TensorPlace& place, const TinyOptions& options) {
   const TensorSpec spec = place.spec();
-  const WeightType usual = spec.is_vector() ? WeightType::f32 : options.type;
+  const WeightType usual = spec.is_matrix() ? options.type : WeightType::f32;
   TinyTensor tensor;
-  tensor.name = GgufName(place).c_str();
+  tensor.name = GgufName(place, options.architecture).c_str();
   tensor.type = options.role_types.contains(spec.role) && !place.is_bias
                     ? options.role_types.at(spec.role)
                     : usual;
@@ -88,12 +95,20 @@ TinyTensor make_tensor(const TensorPlace& place, const TinyOptions& options) {
   std::seed_seq seed{place.is_bias ? ~options.seed : options.seed, static_cast<uint32_t>(spec.role),
                      static_cast<uint32_t>(place.layer)};
   std::mt19937 random(seed);
-  const float mean = spec.is_vector() && !place.is_bias ? 1 : 0;
-  const float deviation =
-      spec.is_vector() ? 0.25F : gain(spec.role) / std::sqrt(static_cast<float>(tensor.columns));
+  const float mean = spec.is_vector() && !place.is_bias ? usual_value(spec.role) : 0;
+  const float deviation = spec.is_vector()
+                              ? 0.25F * (place.is_bias ? 1 : std::abs(mean))
+                              : gain(spec.role) / std::sqrt(static_cast<float>(tensor.columns));
   for (float& value : tensor.values) value = mean + deviation * noise(random);
-  if (spec.role == Role::rope_divisors) {
-    std::copy_n(options.shape.rope->divisors->begin(), tensor.columns, tensor.values.begin());
+  // Scores that have no scale would be too peaked.
+  if (spec.role == Role::key_norm && options.architecture->normalizes_values) {
+    for (float& value : tensor.values) value *= 2 / std::sqrt(static_cast<float>(tensor.columns));
+  }
+  if (spec.columns == Extent::rope_pairs) {
+    const Rope& rope = *options.shape.rope;
+    const bool is_long = spec.role == Role::long_rope_divisors;
+    std::copy_n((is_long ? rope.long_rope->divisors : *rope.divisors).begin(), tensor.columns,
+                tensor.values.begin());
   }
   return tensor;
 }
@@ -133,6 +148,58 @@ std::vector<TinyOptions> tiny_families() {
            [](Shape& shape) {
              shape.projected_width = 32;
              shape.norms_after = true;
+           }),
+      with(kGranite,
+           [](Shape& shape) {
+             shape.norm_epsilon = 0.02F;
+             shape.multipliers = {
+                 .embedding = 3, .score = 0.2F, .branch = 0.6F, .logit_divisor = 1.5F};
+           }),
+      with(kPhi3,
+           [](Shape& shape) {
+             shape.rope->channels = 12;
+             shape.rope->magnitude = 1.2F;
+             shape.rope->divisors.emplace() = {1, 1, 1.25F, 1.5F, 2, 3};
+             shape.rope->long_rope = LongRope{4096, {1, 2, 4, 8, 16, 32}};
+           }),
+      with(kMinistral3,
+           [](Shape& shape) {
+             shape.rope = Rope{.base = 500,
+                               .scale = 4,
+                               .magnitude = 0.9F,
+                               .yarn = Yarn{2, 0.25F},
+                               .query_slope = 0.1F,
+                               .original_context = 40};
+           }),
+      with(kLfm2,
+           [](Shape& shape) {
+             shape.layers = 3;
+             shape.taps = 3;
+             shape.traits[0].mixer = shape.traits[2].mixer = Mixer::convolution;
+           }),
+      with(kQwen35,
+           [](Shape& shape) {
+             shape.layers = 3;
+             shape.taps = 4;
+             shape.delta_net = {.key_heads = 2, .value_heads = 4, .head_size = 32};
+             shape.traits[1].mixer = Mixer::delta_net;
+             shape.rope->channels = 8;
+           }),
+      with(kGemma4,
+           [](Shape& shape) {
+             shape.layers = 4;
+             shape.shared_layers = 2;
+             shape.unshared_feed_forward = 32;
+             shape.head_size = 32;
+             shape.window_head_size = 16;
+             shape.layer_embedding = 32;
+             shape.logit_cap = 5;
+             shape.multipliers.score = 1;
+             shape.window = 12;
+             shape.traits[0].windowed = shape.traits[2].windowed = true;
+             shape.local_rope_base = 100;
+             RopeDivisors& divisors = shape.rope->divisors.emplace();
+             for (size_t i = 0; i < 16; ++i) divisors[i] = i < 4 ? 1 : kNoTurn;
            }),
   };
 }
@@ -191,7 +258,8 @@ TinyModel minimal_model(TinyOptions options) {
       "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<tool>", "<0x0A>", "t", "h", "e",
       space,           "he",           space + "t",  "[PAD]"};
   Shape& shape = options.shape;
-  shape.layers = shape.window ? 2 : 1;
+  shape.shared_layers = std::min<size_t>(shape.shared_layers, 1);
+  shape.layers = (shape.window || shape.taps > 0 ? 2 : 1) + shape.shared_layers;
   shape.width = shape.feed_forward = 32;
   shape.kv_heads = shape.kv_heads * 2 / shape.heads;
   shape.heads = 2;
@@ -213,7 +281,32 @@ TinyModel minimal_model(TinyOptions options) {
     metadata["tokenizer.ggml.scores"] =
         std::vector<float>{0, 0, 0, 0, 0, -3, -4, -5, -6, -1, -2, 0};
   }
+  if (options.architecture == &kGranite) {
+    metadata["granite.attention.head_count_kv"] = std::vector{static_cast<int32_t>(shape.kv_heads)};
+    metadata["tokenizer.ggml.pre"] = std::string("dbrx");
+  }
+  if (options.architecture == &kPhi3) {
+    metadata["tokenizer.ggml.pre"] = std::string("gpt-4o");
+    metadata[vocabulary_keys::kStrips] = std::vector<int32_t>{0, 1, 2, 3, 0, 0, 0, 0, 0, 0, 0, 0};
+  }
+  if (options.architecture == &kMinistral3) {
+    metadata["tokenizer.ggml.pre"] = std::string("tekken");
+    metadata[vocabulary_keys::kEndTokens] = std::vector<int32_t>{2, 0};
+  }
   return model;
+}
+
+ProfileData with_retention(ProfileData data, size_t head_size) {
+  Numbers numbers(1);
+  for (size_t head = 0; head < data.rounding.size(); ++head) {
+    data.sensitivity.push_back({1});
+    data.summary.push_back({static_cast<float>(head % 3)});
+    std::vector<float>& row =
+        data.retention.emplace_back(numbers.reals(RetentionOf<float>::size_for(head_size), 0.05F));
+    RetentionOf<float>(row).bias[0] = -9;
+    for (float& weight : row) weight = to_float(to_bfloat(weight));
+  }
+  return data;
 }
 
 }  // namespace shears

@@ -116,6 +116,9 @@ inline ProfileData made_errors(const std::vector<float>& needs,
   return data;
 }
 
+// The same with all that version 2 adds. The guesses span a few orders of magnitude.
+ProfileData with_retention(ProfileData data, size_t head_size);
+
 struct MadeProfile {
   MadeProfile(const Model& model, const ProfileData& data)
       : file(profile_file(model, data)), profile(unwrap(Profile::parse(file, model))) {}

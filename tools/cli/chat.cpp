@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include "tools/cli/commands.h"
@@ -32,14 +33,18 @@ struct ChatFlags {
 // ---- Commands within a chat
 
 constexpr const char* kHelp =
-    R"(/read FILE [QUESTION]  Read a file of any length. A question steers what is kept of it
-/pin TEXT              Add a fact that is never evicted
-/clear                 Forget all but the system prompt and the pins
-/save [FILE]           Save the conversation. The default is the file of --prompt-cache
-/load [FILE]           Go on from a saved one
-/stats                 Show tokens, speed and memory
-/help                  Show this
-/exit                  Leave, as Ctrl-D does. Ctrl-C stops a reply
+    R"(/read FILE... [QUESTION]  Read files of any length. A question steers what is kept of them
+/retry                    Reply again to the last message
+/undo                     Take back the last message or /read, and its reply
+/history [N]              Show the chat, or its last N messages with their replies
+/recalled                 Show what was read again for the last message
+/pin TEXT                 Add a fact that is never evicted
+/clear                    Forget all but the system prompt and the pins
+/save [FILE]              Save the conversation. The default is the file of --prompt-cache
+/load [FILE]              Go on from a saved one
+/stats                    Show tokens, speed and memory
+/help                     Show this
+/exit                     Leave, as Ctrl-D does. Ctrl-C stops a reply
 A message of several lines can be pasted, or put between """ and """.
 )";
 
@@ -70,13 +75,36 @@ std::string only_path(std::string_view text, const std::string& fallback) {
   return path;
 }
 
-void read_file(std::string_view text, Dialogue& dialogue) {
-  const std::string path = take_path(text);
-  if (path.empty() || path == "-") throw Failure("give a file: /read FILE [QUESTION]");
-  if (!text.empty() && access(path.c_str(), F_OK) != 0) {
-    throw Failure("there is no file " + path + "; put a name that has spaces in quotes");
+// With a folder, or with an ending such as .txt.
+bool looks_like_path(std::string_view word) {
+  const std::string_view ending = word.substr(std::min(word.rfind('.'), word.size()));
+  const auto is_plain = [](char c) { return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9'); };
+  const bool has_ending = ending.size() >= 2 && ending.size() < word.size() && ending[1] > '9' &&
+                          std::ranges::all_of(ending.substr(1), is_plain);
+  return has_ending || word.starts_with('/') || word.starts_with("./") || word.starts_with("../");
+}
+
+// The question starts with the first word that names no file.
+void read_files(std::string_view text, Dialogue& dialogue) {
+  std::vector<std::string> paths = {take_path(text)};
+  if (paths[0].empty() || paths[0] == "-") throw Failure("give a file: /read FILE... [QUESTION]");
+  if (!text.empty() && access(paths[0].c_str(), F_OK) != 0) {
+    throw Failure("there is no file " + paths[0] + "; put a name that has spaces in quotes");
   }
-  dialogue.read(path, text);
+  for (std::string_view rest = text; !text.empty(); text = rest) {
+    std::string word = take_path(rest);
+    std::error_code missing;
+    if (word != "-" && std::filesystem::is_regular_file(word, missing)) {
+      paths.push_back(std::move(word));
+      continue;
+    }
+    const bool is_quoted =
+        text.size() > 1 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
+    if (is_quoted && rest.empty()) return dialogue.read(paths, word);
+    if (!looks_like_path(word)) break;
+    throw Failure("there is no file " + word + "; put a question that starts so in quotes");
+  }
+  dialogue.read(paths, text);
 }
 
 // No file but a saved chat is replaced.
@@ -87,6 +115,14 @@ void save_as(const std::string& path, Dialogue& dialogue) {
     throw Failure(failure.what() + std::string(". The file is not replaced"));
   }
   dialogue.save(path);
+}
+
+size_t count_in(std::string_view text) {
+  try {
+    return static_cast<size_t>(parse_integer(std::string(text), 1, INT32_MAX));
+  } catch (const UsageError&) {
+    throw Failure("give a number of messages, or nothing: /history [N]");
+  }
 }
 
 // A slash and a word. A path such as /etc/hosts is none.
@@ -104,7 +140,8 @@ bool run_slash_command(std::string_view command, Dialogue& dialogue,
   const std::string_view name = command.substr(0, command.find_first_of(kAsciiSpaces));
   std::string_view rest = trimmed(command.substr(name.size()));
   const bool leaves = name == "/exit" || name == "/quit" || name == "/bye";
-  if ((leaves || name == "/clear") && !rest.empty()) {
+  if ((leaves || name == "/clear" || name == "/retry" || name == "/undo" || name == "/recalled") &&
+      !rest.empty()) {
     throw Failure(std::string(name) + " takes nothing after it");
   }
   if (leaves) return false;
@@ -120,7 +157,16 @@ bool run_slash_command(std::string_view command, Dialogue& dialogue,
     dialogue.pin(rest);
     note("pinned");
   } else if (name == "/read") {
-    read_file(rest, dialogue);
+    read_files(rest, dialogue);
+  } else if (name == "/retry") {
+    dialogue.retry();
+  } else if (name == "/undo") {
+    dialogue.undo();
+    note("the last message is taken back");
+  } else if (name == "/history") {
+    dialogue.print_history(rest.empty() ? SIZE_MAX : count_in(rest));
+  } else if (name == "/recalled") {
+    dialogue.print_recalled();
   } else if (name == "/save") {
     save_as(only_path(rest, cache.saves() ? cache.path() : ""), dialogue);
     note("saved");
@@ -228,6 +274,7 @@ void chat(ChatFlags& given) {
   const TurnStyle& turns = given.request.turns;
   const std::optional<StateNote> saved = given.cache.open(StateNote::Kind::chat);
   const ModelHandle model = given.engine.open_model();
+  given.request.adopt_sampling_of(model.get());
   const Needs needs{.workload = SHEARS_FOR_CHAT,
                     .buffer_bytes = kBufferBytes,
                     .turns = turns,
@@ -271,7 +318,9 @@ Action declare_chat(Flags& flags) {
 const Command kChatCommand{
     "chat", "Converse in the terminal, without end",
     "Converses in fixed memory, for any number of turns. The system prompt and what /pin adds are\n"
-    "never evicted. /help lists the commands. From a pipe, each line is a message or a command.\n\n"
+    "never evicted, and the rest is recalled when a message has its words. /help lists the "
+    "commands.\n"
+    "From a pipe, each line is a message or a command.\n\n"
     "  shears chat -sys \"You look after a greenhouse.\"\n"
     "  shears chat --prompt-cache assistant.state",
     declare_chat};

@@ -3,7 +3,10 @@
 #include <cinttypes>
 
 #include "tools/cli/progress_sink.h"
+#include "tools/support/engine/transcript.h"
+#include "tools/support/files/characters.h"
 #include "tools/support/program/interrupt.h"
+#include "tools/support/program/limits.h"
 #include "tools/support/program/output.h"
 
 namespace shears {
@@ -11,20 +14,26 @@ namespace {
 
 uint64_t tokens_of(const shears_statistics& now) { return now.position + now.waiting_tokens; }
 
-// What was read cannot be taken back, so the user is told if it is only the start of a file.
 class ChatSink final : public ProgressSink {
  public:
-  ChatSink(const shears_conversation* conversation, const Document& document)
-      : ProgressSink(conversation, &document), document_(document) {}
+  // `document` may be null.
+  ChatSink(const Slot& slot, const Document* document)
+      : ProgressSink(slot.conversation(), document), slot_(slot), document_(document) {}
 
+  void on_prompt_read() override {
+    erase_progress();
+    if (slot_.recalled_tokens() == 0) return;
+    note("recalled %" PRIu64 " tokens from the history; /recalled shows them",
+         slot_.recalled_tokens());
+  }
   bool on_text(std::string_view text) override {
     out.put_text(text);
     out.flush();
     return !out.closed();
   }
   void on_failure() override {
-    if (document_.input() != nullptr && !document_.has_ended()) {
-      note("only the start of the file was read, which stays in the chat until /clear");
+    if (document_ != nullptr && document_->has_files() && !document_->has_ended()) {
+      note("only the start of the file was read, which stays in the chat until /undo or /clear");
     }
     try {
       throw;
@@ -37,7 +46,8 @@ class ChatSink final : public ProgressSink {
   Output out;
 
  private:
-  const Document& document_;
+  const Slot& slot_;
+  const Document* document_;
 };
 
 }  // namespace
@@ -79,7 +89,13 @@ Request Dialogue::next_request() {
   Request request = flags_.defaults();
   if (now.position == 0) request.messages = flags_.opening();
   request.keeps_up = true;
-  request.sampling.options.seed += now.position - std::min(now.position, now.pinned);
+  // After /undo the last turn is closed, which must not change the seed.
+  uint64_t end = now.position;
+  for (shears_history_token last{}; end > std::max(now.history_start, now.pinned); --end) {
+    call(shears_get_history, conversation_, end - 1, &last, size_t{1});
+    if (last.part != SHEARS_PART_MARKUP || last.is_late_pin != 0) break;
+  }
+  request.sampling.options.seed += end - std::min(end, now.pinned);
   return request;
 }
 
@@ -87,40 +103,51 @@ void Dialogue::say(std::string_view message) {
   Document document(message);
   Request request = next_request();
   request.messages.push_back({.role = SHEARS_USER, .document = &document});
-  reply(request, document);
+  reply(request, &document);
 }
 
-void Dialogue::read(const std::string& path, std::string_view question) {
-  Document document(path, {});
+void Dialogue::read(std::span<const std::string> paths, std::string_view question) {
+  Document document(paths, {});
   document.require_text();
   Request request = next_request();
   request.messages.push_back({.role = SHEARS_USER, .document = &document});
+  const uint64_t start = tokens_of(statistics_of(conversation_));
   if (!question.empty()) {
     request.question = lead_to_question(question, is_raw_);
     request.steering = {request.question};
-    return reply(request, document);
+    reply(request, &document);
+    warn_if_overflowed(start);
+    return;
   }
   request.goal = Request::Goal::read_ahead;
-  const uint64_t start = tokens_of(statistics_of(conversation_));
-  ChatSink sink(conversation_, document);
+  ChatSink sink(scheduler_.slots()[0], &document);
   scheduler_.run(request, sink);
   sink.erase_progress();
-  report_unasked_file(start);
+  if (!warn_if_overflowed(start)) {
+    note(paths.size() == 1 ? "the file is read; now ask about it"
+                           : "the files are read; now ask about them");
+  }
 }
 
-void Dialogue::report_unasked_file(uint64_t start) const {
+bool Dialogue::warn_if_overflowed(uint64_t start) const {
   const shears_statistics now = statistics_of(conversation_);
   const uint64_t held = now.position - now.evicted;
-  if (now.evicted == 0 || now.position - start + now.pinned <= held) {
-    return note("the file is read; now ask about it");
-  }
+  if (now.evicted == 0 || now.position - start + now.pinned <= held) return false;
+  const bool recalls =
+      engine_.plan.history_bytes > 0 && (engine_.options.flags & SHEARS_NO_RECALL) == 0;
+  const char* advice = !recalls ? "/read FILE QUESTION keeps what a question needs"
+                       : now.history_start > start
+                           ? "A question recalls the passages that have its words, but only from "
+                             "the file's end; shears run --skim searches all of it"
+                           : "A question recalls the passages that have its words, from all of it";
   warn("the file overflows the cache, which holds %" PRIu64 " of its %" PRIu64
-       " tokens, so a summary will be partial. /read FILE QUESTION keeps what a question needs",
-       held - std::min(held, now.pinned), now.position - start);
+       " tokens, so a summary will be partial, unlike that of shears run --summarize. %s",
+       held - std::min(held, now.pinned), now.position - start, advice);
+  return true;
 }
 
-void Dialogue::reply(const Request& request, const Document& document) {
-  ChatSink sink(conversation_, document);
+void Dialogue::reply(const Request& request, const Document* document) {
+  ChatSink sink(scheduler_.slots()[0], document);
   const Slot& slot = scheduler_.run(request, sink);
   output_closed_ = !sink.on_text("\n") && !interrupted();
   prompt_speed_ = sink.prompt_speed();
@@ -136,12 +163,63 @@ void Dialogue::pin(std::string_view text) {
   Request request = next_request();
   request.goal = Request::Goal::feed;
   feed(request);
+  pin_now(text);
+}
+
+void Dialogue::pin_now(std::string_view text) {
   const shears_error error =
-      attempt(shears_pin_text, conversation_, text.data(), text.size(), request.text_flags);
+      attempt(shears_pin_text, conversation_, text.data(), text.size(), flags_.turns.text_flags);
   if (error.code == SHEARS_CANNOT_PIN) {
-    throw Failure(std::string(error.message) + "; a new chat with --max-pinned N has more room");
+    throw Failure(std::string(error.message) + "; a chat with a larger -c has more room");
   }
   check(error);
+}
+
+void Dialogue::require_history() const {
+  if (engine_.plan.history_bytes == 0) throw Failure("this chat keeps no history; see --history");
+}
+
+std::optional<uint64_t> Dialogue::last_turn(int role, uint64_t before) const {
+  require_history();
+  uint64_t position = 0;
+  const shears_error error = attempt(shears_find_turn, conversation_, role, before, &position);
+  return error.code == SHEARS_OK ? std::optional(position) : std::nullopt;
+}
+
+void Dialogue::rewind(uint64_t position, const std::function<void()>& go_on) {
+  std::vector<std::string> pins;
+  for_each_past_turn(engine_, position, limits::kLineBytes, [&](const PastTurn& turn) {
+    if (turn.is_late_pin) pins.push_back(turn.text);
+  });
+  check(attempt(shears_rewind, conversation_, position), "the chat cannot go back so far");
+  ++version_;
+  const auto pin_again = [&] {
+    for (const std::string& text : std::exchange(pins, {})) pin_now(text);
+  };
+  try {
+    go_on();
+  } catch (...) {
+    pin_again();
+    throw;
+  }
+  pin_again();
+}
+
+void Dialogue::retry() {
+  const std::optional<uint64_t> start = last_turn(SHEARS_ASSISTANT);
+  if (!start || start < last_turn(SHEARS_USER)) throw Failure("the chat does not end with a reply");
+  rewind(*start, [&] {
+    Request request = next_request();
+    request.instruction.clear();
+    request.sampling.options.seed += ++retries_;
+    reply(request, nullptr);
+  });
+}
+
+void Dialogue::undo() {
+  const std::optional<uint64_t> start = last_turn(SHEARS_USER);
+  if (!start) throw Failure("the history has no message to take back");
+  rewind(*start, [&] { feed({.goal = Request::Goal::read_ahead}); });
 }
 
 void Dialogue::clear() {
@@ -159,6 +237,11 @@ void Dialogue::load(const std::string& path) {
                   "; it needs a larger cache, which --prompt-cache FILE makes unless -c or a limit "
                   "forbids it");
   }
+  if (error.code == SHEARS_OTHER_OPTIONS) {
+    throw Failure(path + ": " + error.message +
+                  ". Start the chat with the flags that it had; a built-in format needs "
+                  "--chat-template NAME");
+  }
   check(error, path);
   files_.loaded(conversation_, path);
   note_.script = theirs.script;
@@ -173,6 +256,34 @@ void Dialogue::print_statistics() const {
             tokens_of(now), now.evicted, now.pinned, prompt_speed_, decode_speed_,
             SizeText(engine_.resolution.memory_bytes).c_str(),
             SizeText(engine_.plan.kv_bytes).c_str());
+  out.flush();
+}
+
+void Dialogue::print_history(size_t turns) const {
+  constexpr size_t kShownBytes = 2000;
+  constexpr const char* kRoles[] = {"text", "system", "user", "assistant"};
+  std::optional<uint64_t> first = UINT64_MAX;
+  for (size_t i = 0; i < turns && first; ++i) first = last_turn(SHEARS_USER, *first);
+  const uint64_t start = statistics_of(conversation_).history_start;
+  if (!first && start > 0) note("the first %" PRIu64 " tokens are no longer in the history", start);
+  Output out;
+  for_each_past_turn(engine_, first.value_or(0), kShownBytes, [&](const PastTurn& turn) {
+    if (trimmed(turn.text).empty()) return;
+    out.print("%s: ", turn.is_late_pin ? "pinned" : kRoles[turn.role]);
+    out.put_text(trimmed(turn.text));
+    if (turn.left_out_tokens > 0) out.print(" [and %" PRIu64 " more tokens]", turn.left_out_tokens);
+    out.put("\n");
+  });
+  out.flush();
+}
+
+void Dialogue::print_recalled() const {
+  std::string recalled;
+  for_each_past_turn(engine_, last_turn(SHEARS_USER).value_or(UINT64_MAX), 0,
+                     [&](const PastTurn& turn) { recalled += turn.recalled; });
+  if (recalled.empty()) return note("nothing was recalled for the last message");
+  Output out;
+  out.put_text(recalled + "\n");
   out.flush();
 }
 

@@ -161,12 +161,13 @@ std::string prefix_of(const std::string& prompt, const std::string& instruction)
 }  // namespace
 
 void run_on_lines(RunFlags& given) {
-  LineInput input(given.prompt.path());
+  LineInput input(given.prompt.paths()[0]);
   Opening opening(given);
   const ModelHandle model = given.engine.open_model();
+  given.prompt.request.adopt_sampling_of(model.get());
   const Needs needs = given.prompt.needs(model.get(), given.parallel);
   const Request& defaults = given.prompt.request.defaults();
-  const std::string prefix = prefix_of(given.prompt.lines_prompt(), defaults.instruction);
+  const std::string prefix = prefix_of(given.prompt.instruction(), defaults.instruction);
   Document document(prefix);
   const EngineHandle engine = opening.create_engine(model.get(), needs, document);
   Scheduler scheduler(engine.get());

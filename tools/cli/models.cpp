@@ -1,6 +1,4 @@
 // shears pull and shears convert: the commands that make a model's file.
-#include <strings.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <memory>
@@ -17,7 +15,9 @@
 #include "tools/support/convert/quantize.h"
 #include "tools/support/files/input_file.h"
 #include "tools/support/files/output_file.h"
+#include "tools/support/hub/name.h"
 #include "tools/support/hub/resolve.h"
+#include "tools/support/hub/stored.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/flags.h"
@@ -29,11 +29,8 @@ namespace {
 void add_type_flag(Flags& flags, std::optional<WeightType>& type) {
   const std::string names = NameList(kEncodableFormats, &WeightFormat::name).c_str();
   const auto set = [&type, names](const std::string& name) {
-    for (size_t i = 0; i < kEncodableFormats.size(); ++i) {
-      if (strcasecmp(name.c_str(), kEncodableFormats[i].name) != 0) continue;
-      type = static_cast<WeightType>(i);
-      return;
-    }
+    type = encodable_type(name);
+    if (type) return;
     throw UsageError(std::string("'") + Printable(name).c_str() + "' is not one of " + names);
   };
   flags.custom("--type,--outtype", "TYPE",
@@ -47,6 +44,7 @@ struct PullOptions {
   std::string model_flag;
   std::optional<WeightType> type;
   std::string output;
+  bool no_check = false;
 };
 
 void copy(const InputFile& from, OutputFile& to) {
@@ -75,7 +73,13 @@ void pull(const PullOptions& options) {
   }
 
   const std::filesystem::path model =
-      resolve_model(options.name.empty() ? options.model_flag : options.name, options.type);
+      resolve_model(options.name.empty() ? options.model_flag : options.name, options.type,
+                    options.no_check ? HeaderCheck::off : HeaderCheck::on);
+  // A file in Hugging Face's cache was not checked when it was downloaded.
+  const std::optional<std::filesystem::path> theirs = hf_cache_folder();
+  if (!options.no_check && theirs && model.string().starts_with((*theirs / "models--").string())) {
+    check(check_runnable(model.c_str()), model.string());
+  }
   if (output && PartName::parse(model.native())) {
     throw Failure("-o takes one file, and this model is split; copy " + model.string() +
                   " and the other parts beside it");
@@ -90,6 +94,7 @@ Action declare_pull(Flags& flags) {
   add_model_flag(flags, options->model_flag);
   add_type_flag(flags, options->type);
   flags.text("-o,--output", "FILE", options->output, "Also copy the model to FILE, and print that");
+  flags.toggle("--no-check", options->no_check, "Get a GGUF file even if it would not run");
   return [options] { pull(*options); };
 }
 
@@ -125,12 +130,16 @@ const Command kPullCommand = {
     "pull",
     "Download a model and print its path",
     "Gets a model from huggingface.co into the cache, as GGUF, and prints its path. A download\n"
-    "that was cut goes on where it stopped, and a cached model needs no network.\n"
+    "that was cut goes on where it stopped, and a cached model needs no network. What is already\n"
+    "in Hugging Face's cache ($HF_HUB_CACHE or $HF_HOME) is not downloaded again. A file that\n"
+    "would not run is refused from its header, before its weights are downloaded.\n"
     "\n"
     "The cache is $SHEARS_CACHE, by default ~/.cache/shears. Set HF_TOKEN for a private or gated\n"
     "model, and HF_ENDPOINT for a mirror.\n"
     "\n"
     "  shears pull HuggingFaceTB/SmolLM2-135M-Instruct\n"
+    "  shears pull owner/name:Q4_K_M\n"
+    "  shears pull https://huggingface.co/owner/name/resolve/main/FILE.gguf\n"
     "  shears pull owner/name:FILE.gguf -o model.gguf\n"
     "  shears run -m \"$(shears pull --type q4_0)\" -p \"Hello\"",
     declare_pull,

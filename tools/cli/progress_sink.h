@@ -18,10 +18,9 @@ class ProgressSink : public Sink {
 
   void on_chunk_read() override {
     const shears_statistics now = statistics_of(conversation_);
-    const TextInput* input = document_ == nullptr ? nullptr : document_->input();
-    const uint64_t taken = input == nullptr ? 0 : input->bytes_read();
+    const uint64_t taken = document_ == nullptr ? 0 : document_->bytes_read();
     progress_.show(taken - std::min(taken, now.waiting_bytes),
-                   input == nullptr ? 0 : input->total_bytes(),
+                   document_ == nullptr ? 0 : document_->total_bytes(),
                    "%" PRIu64 " tokens read, %" PRIu64 " evicted, %.0f a second", prompt_tokens(),
                    now.evicted, prompt_speed());
   }

@@ -17,13 +17,21 @@ void PromptFlags::declare(Flags& flags) {
       "The prompt. With -f it is a question about that document, which steers what is kept of it, "
       "and may be given several times",
       [this](const std::string& value) { texts_.push_back(value); }, /*repeats=*/true);
-  flags.text("-f,--file", "FILE", file_,
-             "Read the prompt from a file of any length. - is standard input, which is also the "
-             "default without -p");
+  flags.custom(
+      "-f,--file", "FILE",
+      "Read the prompt from a file of any length. It may be given several times. - is standard "
+      "input, which is also the default without -p",
+      [this](const std::string& value) { paths_.push_back(value); }, /*repeats=*/true);
   flags.text("-bf,--binary-file", "FILE", binary_file_,
              "Read the prompt from a file, keeping every byte as it is");
-  flags.toggle("--ask-after", ask_after_,
-               "Read the document without the questions: faster, but it may lose their answers");
+  flags.toggle(
+      "--ask-after", ask_after_,
+      "Read the document without the questions: faster, but only recall then finds their answers");
+  flags.toggle(
+      "--skim", skims_,
+      "Search the files for each question, and read only the passages found: seconds for a book");
+  flags.toggle("--summarize", summarizes_,
+               "Summarize the files part by part, whatever their length. -p may say how");
   flags.toggle(
       "--lines", lines_,
       "Apply -p to each line of -f or of standard input, and print a line of JSON for each");
@@ -34,15 +42,33 @@ void PromptFlags::declare(Flags& flags) {
                [](const std::string&) {});
 }
 
+void PromptFlags::check_way() const {
+  if (int{lines_} + int{skims_} + int{summarizes_} > 1) {
+    throw UsageError("give only one of --lines, --skim and --summarize");
+  }
+  if (lines_ && (binary_file_ || texts_.size() > 1 || paths_.size() > 1)) {
+    throw UsageError("--lines takes one -p and one -f, and no --binary-file");
+  }
+  if (summarizes_ && (binary_file_ || texts_.size() > 1 || request.defaults().schema)) {
+    throw UsageError("--summarize takes one -p, and no --binary-file or schema");
+  }
+  if (skims_ && (binary_file_ || texts_.empty())) {
+    throw UsageError("--skim needs a question in -p, and takes no --binary-file");
+  }
+  if (std::ranges::count(paths_, "-") > 1) throw UsageError("standard input can be read only once");
+}
+
 void PromptFlags::settle() {
-  if (file_ && binary_file_) throw UsageError("give only one of -f and --binary-file");
-  if (raw_ && !request.turns.chat_template.empty()) {
+  if (!paths_.empty() && binary_file_) throw UsageError("give only one of -f and --binary-file");
+  has_file_ = !paths_.empty() || binary_file_ || skims_ || summarizes_;
+  if ((skims_ || summarizes_) && paths_.empty() && isatty(STDIN_FILENO) != 0) {
+    throw UsageError("give the text with -f or a pipe");
+  }
+  if (paths_.empty()) paths_ = {binary_file_.value_or("-")};
+  if (raw_ && !(request.turns.chat_template.empty() && request.turns.template_path.empty())) {
     throw UsageError("give only one of -no-cnv and --chat-template");
   }
-  if (lines_ && (binary_file_ || texts_.size() > 1)) {
-    throw UsageError("--lines takes one -p, and no --binary-file");
-  }
-  if (texts_.size() > 1 && !has_file()) {
+  if (texts_.size() > 1 && !has_file_ && !lines_) {
     throw UsageError("-p may be given several times only beside -f, as questions about it");
   }
   if (texts_.size() > SHEARS_MAX_QUESTIONS) {
@@ -53,14 +79,15 @@ void PromptFlags::settle() {
     require_utf8(text, "-p");
   }
   if (texts_.size() > 1 && std::ranges::count(texts_, "") > 0) throw UsageError("a -p is empty");
-  if (has_file()) std::erase(texts_, "");
+  if (has_file_) std::erase(texts_, "");
 
   request.settle();
+  check_way();
   if (raw_) request.turns.chat_template = "raw";
 }
 
 std::span<const std::string> PromptFlags::questions() const {
-  return has_file() && !lines_ ? texts_ : std::span<const std::string>();
+  return has_file_ && !lines_ && !summarizes_ ? texts_ : std::span<const std::string>();
 }
 
 Needs PromptFlags::needs(const shears_model* model, std::optional<size_t> parallel) const {
@@ -71,9 +98,10 @@ Needs PromptFlags::needs(const shears_model* model, std::optional<size_t> parall
             .buffer_bytes = limits::kLineBytes + 2 * limits::kLineReplyBytes * lines,
             .turns = request.turns};
   }
-  Needs needs{.conversations = questions().size() > 1 ? 2U : 1U,
+  Needs needs{.conversations = questions().size() > 1 && !skims_ ? 2U : 1U,
               .turns = request.turns,
-              .ask_after = ask_after_};
+              .ask_after = ask_after_ || skims_,
+              .recalls = !summarizes_};
   for (const std::string& question : questions()) {
     needs.questions.push_back(lead_to_question(question, request.turns.is_raw(model)));
   }
@@ -81,18 +109,18 @@ Needs PromptFlags::needs(const shears_model* model, std::optional<size_t> parall
 }
 
 Document& PromptFlags::open() {
-  if (!has_file() && !texts_.empty()) {
+  if (!has_file_ && !texts_.empty()) {
     if (texts_[0].empty()) throw Failure("the prompt is empty");
     return document_.emplace(texts_[0]);
   }
-  if (!has_file() && isatty(STDIN_FILENO) != 0) {
+  if (!has_file_ && isatty(STDIN_FILENO) != 0) {
     throw UsageError("give a prompt with -p, -f or a pipe");
   }
-  return document_.emplace(path(), TextInputOptions{.binary = binary_file_.has_value()});
+  return document_.emplace(paths_, TextInputOptions{.binary = binary_file_.has_value()});
 }
 
 void PromptFlags::warn_if_input_is_ignored() {
-  if (warned_ || document_->input() != nullptr || isatty(STDIN_FILENO) != 0) return;
+  if (warned_ || document_->has_files() || isatty(STDIN_FILENO) != 0) return;
   int waiting_bytes = 0;
   warned_ = ioctl(STDIN_FILENO, FIONREAD, &waiting_bytes) == 0 && waiting_bytes != 0;
   if (warned_) warn("standard input is not read beside -p; add -f - to ask about it");

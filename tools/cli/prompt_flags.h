@@ -23,11 +23,13 @@ class PromptFlags {
   // With several questions there is a further conversation, to keep the document in.
   Needs needs(const shears_model* model, std::optional<size_t> parallel) const;
 
-  // With --lines, -p stands before each line of the file.
   bool by_lines() const { return lines_; }
-  std::string lines_prompt() const { return texts_.empty() ? "" : texts_[0]; }
-  // The path of the input, where "-" is standard input.
-  std::string path() const { return binary_file_.value_or(file_.value_or("-")); }
+  bool skims() const { return skims_; }
+  bool summarizes() const { return summarizes_; }
+  // The -p that stands before each line, or that says how to summarize.
+  std::string instruction() const { return texts_.empty() ? "" : texts_[0]; }
+  // Those of the input, where "-" is standard input. There is at least one.
+  const std::vector<std::string>& paths() const { return paths_; }
 
   // Opens the input, so that a mistake shows before a model is loaded.
   Document& open();
@@ -37,13 +39,16 @@ class PromptFlags {
   RequestFlags request;
 
  private:
-  bool has_file() const { return file_ || binary_file_; }
+  void check_way() const;
 
   std::vector<std::string> texts_;
-  std::optional<std::string> file_;
+  std::vector<std::string> paths_;
+  bool has_file_ = false;
   std::optional<std::string> binary_file_;
   bool raw_ = false;
   bool lines_ = false;
+  bool skims_ = false;
+  bool summarizes_ = false;
   bool ask_after_ = false;
   bool warned_ = false;
   std::optional<Document> document_;

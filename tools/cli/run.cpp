@@ -1,130 +1,14 @@
 // shears run: reads a prompt of any length, and streams the reply.
 #include "tools/cli/run.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <array>
-#include <cinttypes>
 #include <memory>
 
 #include "tools/cli/commands.h"
-#include "tools/support/files/characters.h"
+#include "tools/cli/reply_writer.h"
 #include "tools/support/program/interrupt.h"
-#include "tools/support/program/output.h"
 
 namespace shears {
 namespace {
-
-bool output_and_errors_meet() {
-  struct stat out {};
-  struct stat err {};
-  return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
-         out.st_dev == err.st_dev && out.st_ino == err.st_ino;
-}
-
-// Streams replies to standard output, as text or within one JSON object, without allocating.
-class ReplyWriter final : public ProgressSink {
- public:
-  ReplyWriter(const EngineHandle& engine, const Document& document, bool json)
-      : ProgressSink(engine.conversation(), &document), engine_(engine), json_(json) {
-    // It waits in the buffer, so that a run that fails before its reply prints nothing.
-    if (json_) out_.put(R"({"text":")");
-  }
-
-  // Replies are divided by empty lines.
-  void on_prompt_read() override {
-    erase_progress();
-    if (answer_count_ == 0) warn_if_mostly_evicted();
-    if (answer_count_ > 0) on_text("\n\n");
-    answers_.at(answer_count_).start = characters_;
-  }
-
-  bool on_text(std::string_view text) override {
-    if (text.empty()) return !closed();
-    characters_ += count_characters(text);
-    json_ ? out_.put_in_json_string(text) : out_.put_text(text);
-    mid_line_ = !json_ && text.back() != '\n';
-    out_.flush();
-    return !closed();
-  }
-
-  void end_answer(const Slot& slot) {
-    Answer& answer = answers_.at(answer_count_++);
-    answer = {answer.start, characters_, slot.stop_reason(), slot.generated_tokens()};
-  }
-
-  // Whether the reader has left, as head does.
-  bool closed() const { return out_.closed(); }
-
-  // Ends a line of text that shares a terminal or a file with standard error.
-  void make_way_for_errors() {
-    if (std::exchange(mid_line_, false) && output_and_errors_meet()) std::fputc('\n', stderr);
-  }
-
-  // Completes the JSON object, if any, and prints one line on standard error.
-  void finish(const char* stop_reason, uint64_t cached_tokens) {
-    const uint64_t evicted = statistics_of(engine_.conversation()).evicted;
-    const uint64_t kv_bytes = engine_.plan.kv_bytes;
-    const uint64_t total_bytes = engine_.resolution.memory_bytes;
-    const char* kernels = shears_engine_kernels(engine_.get());
-    uint64_t generated = 0;
-    for (const Answer& answer : answers_) generated += answer.tokens;
-    if (json_) {
-      put_answers();
-      out_.print(R"(,"stop_reason":"%s","prompt_tokens":%)" PRIu64 R"(,"cached_tokens":%)" PRIu64
-                 R"(,"generated_tokens":%)" PRIu64 R"(,"evicted":%)" PRIu64
-                 R"(,"isa":"%s","kernels":"%s","prompt_tps":%.2f,)"
-                 R"("decode_tps":%.2f,"kv_bytes":%)" PRIu64 R"(,"total_bytes":%)" PRIu64 "}\n",
-                 stop_reason, prompt_tokens(), cached_tokens, generated, evicted,
-                 shears_engine_isa(engine_.get()), kernels, prompt_speed(), decode_speed(),
-                 kv_bytes, total_bytes);
-      out_.flush();
-    }
-    std::fprintf(stderr,
-                 "[read %" PRIu64 " tokens at %.0f/s, generated %" PRIu64
-                 " at %.1f/s, stop: %s | memory %s, KV %s | %" PRIu64 " evicted | %s]\n",
-                 prompt_tokens(), prompt_speed(), generated, decode_speed(), stop_reason,
-                 SizeText(total_bytes).c_str(), SizeText(kv_bytes).c_str(), evicted, kernels);
-  }
-
- private:
-  struct Answer {
-    uint64_t start;  // In characters of the whole text.
-    uint64_t end;
-    const char* stop_reason;
-    uint64_t tokens;
-  };
-
-  void warn_if_mostly_evicted() const {
-    const shears_statistics now = statistics_of(engine_.conversation());
-    if (now.evicted <= now.position / 2) return;
-    warn("most of the prompt was dropped: the cache holds %" PRIu64 " of its %" PRIu64
-         " tokens, so a summary of it %s will be partial. A larger -c keeps more",
-         now.position - now.evicted, now.position,
-         engine_.has_note(SHEARS_NOTE_UNSTEERED) ? "or an answer about it"
-                                                 : "(unlike a fact that the question names)");
-  }
-
-  void put_answers() {
-    out_.put(R"(","answers":[)");
-    for (size_t i = 0; i < answer_count_; ++i) {
-      const auto [start, end, stop_reason, tokens] = answers_[i];
-      out_.print(R"(%s{"start":%)" PRIu64 R"(,"end":%)" PRIu64
-                 R"(,"stop_reason":"%s","generated_tokens":%)" PRIu64 "}",
-                 i == 0 ? "" : ",", start, end, stop_reason, tokens);
-    }
-    out_.put("]");
-  }
-
-  const EngineHandle& engine_;
-  Output out_;
-  bool json_;
-  bool mid_line_ = false;
-  uint64_t characters_ = 0;
-  std::array<Answer, SHEARS_MAX_QUESTIONS> answers_{};
-  size_t answer_count_ = 0;
-};
 
 // It is checked before any reply, so that a failure leaves no output.
 void require_room_for_questions(const EngineHandle& engine, size_t trained_context) {
@@ -143,7 +27,7 @@ const char* reply_to_each(std::span<const Request> asks, const EngineHandle& eng
   for (size_t i = 0; i < asks.size() && !writer.closed(); ++i) {
     if (i > 0) call(shears_copy, engine.conversation(), engine.conversation(1));
     const Slot& slot = scheduler.run(asks[i], writer);
-    writer.end_answer(slot);
+    writer.end_answer(ReplyWriter::answer_of(slot));
     if (asks[i].schema) writer.make_way_for_errors();
     warn_if_json_is_cut_off(asks[i], slot);
     stop_reason = slot.stop_reason();
@@ -155,11 +39,12 @@ void run_once(RunFlags& given) {
   Document& document = given.prompt.open();
   Opening opening(given);
   const ModelHandle model = given.engine.open_model();
+  given.prompt.request.adopt_sampling_of(model.get());
   const size_t trained_context = info_of(model.get()).trained_context;
   const Needs needs = given.prompt.needs(model.get(), {});
   const EngineHandle engine = opening.create_engine(model.get(), needs, document);
   Scheduler scheduler(engine.get());
-  ReplyWriter writer(engine, document, given.json);
+  ReplyWriter writer(engine, &document, given.json);
   opening.prepare(needs, Request::Goal::feed);
   // One for each question, or one for the document itself.
   std::vector<Request> asks(std::max<size_t>(needs.questions.size(), 1),
@@ -204,12 +89,27 @@ Action declare_run(Flags& flags) {
   return [given] {
     if (given->parallel && !given->prompt.by_lines()) throw UsageError("--parallel needs --lines");
     given->prompt.settle();
+    const PromptFlags& prompt = given->prompt;
+    if (given->cache.given() && (prompt.skims() || prompt.summarizes())) {
+      throw UsageError("--skim and --summarize read no prompt that --prompt-cache could keep");
+    }
     given->engine.choose_kernels();
-    given->prompt.by_lines() ? run_on_lines(*given) : run_once(*given);
+    if (prompt.skims()) return run_skimming(*given);
+    if (prompt.summarizes()) return run_summarizing(*given);
+    prompt.by_lines() ? run_on_lines(*given) : run_once(*given);
   };
 }
 
 }  // namespace
+
+Request request_about(const RunFlags& given, const EngineHandle& engine, std::string_view text) {
+  call(shears_clear_for_reuse, engine.conversation());
+  check(attempt(shears_pin, engine.conversation(), given.engine.keep()), "--keep");
+  Request request = given.prompt.request.defaults();
+  request.messages = given.prompt.request.opening();
+  request.messages.push_back({SHEARS_USER, std::string(text)});
+  return request;
+}
 
 uint64_t Opening::script(bool reasoning_off) const {
   const PromptFlags& prompt = given_.prompt;
@@ -295,6 +195,8 @@ const Command kRunCommand{
     "template answers the prompt; any other continues it.\n\n"
     "  shears run -p \"Why is the sky blue?\"\n"
     "  shears run -f notes.txt -p \"What was decided?\" -p \"Who objected?\"\n"
+    "  shears run --skim -f book.txt -f letters.txt -p \"Where was the ring hidden?\"\n"
+    "  shears run --summarize -f report.txt\n"
     "  shears run -no-cnv -p \"Once upon a time\" -n 200\n"
     "  shears run --lines -f app.log -p \"Is this an error?\" --json-schema verdict.json",
     declare_run};

@@ -1,4 +1,5 @@
-// What the two ways of `shears run` share: one prompt (run.cpp), and one for each line (lines.cpp).
+// What the ways of `shears run` share: one prompt (run.cpp), one for each line (lines.cpp), --skim
+// and --summarize.
 #pragma once
 
 #include "tools/cli/progress_sink.h"
@@ -47,6 +48,11 @@ class Opening {
   bool unsaved_ = false;
 };
 
+// Clears the first conversation, and gives a request whose user's turn starts with `text`.
+Request request_about(const RunFlags& given, const EngineHandle& engine, std::string_view text);
+
 void run_on_lines(RunFlags& given);
+void run_skimming(RunFlags& given);
+void run_summarizing(RunFlags& given);
 
 }  // namespace shears

@@ -9,6 +9,7 @@
 
 #include "tools/cli/commands.h"
 #include "tools/support/files/output_file.h"
+#include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {
@@ -26,6 +27,7 @@ void compile(const SchemaFlags& options) {
     throw UsageError("-o would replace the schema itself");
   }
   const Schema schema = read_schema(*options.file);
+  for (const std::string& warning : schema.warnings) warn("%s", warning.c_str());
   if (!options.output) {
     std::printf("The schema is supported. Its automaton has %zu bytes.\n", schema.automaton.size());
     return;

@@ -80,11 +80,14 @@ std::vector<Test> list_tests(const BenchFlags& given) {
   return tests;
 }
 
-// Those of a token with the layers' quantized weights. Attention and the output are left out.
+// Those of a prompt's token with the layers' quantized weights. Attention and the output are left
+// out.
 double integer_multiply_adds(const Model& model) {
   uint64_t sum = 0;
   for_each_tensor(model.architecture(), model.shape(), model.tied(), [&](const TensorPlace& place) {
-    if (place.is_bias || !place.spec().per_layer) return;
+    if (place.is_bias || !place.spec().per_layer() ||
+        place.layer >= model.shape().unshared_layers())
+      return;
     const Tensor tensor = model.tensor(place.role, place.layer);
     if (is_quantized(tensor.type)) sum += uint64_t{tensor.rows} * tensor.columns;
   });
@@ -174,7 +177,8 @@ class Bench {
   // Reads random tokens, and predicts the one after the last.
   void read(Sequence& conversation, size_t count) {
     while (count > 0) {
-      const std::span<Token> chunk = std::span(tokens_).first(std::min(count, tokens_.size()));
+      const std::span<Token> chunk = std::span(tokens_).first(
+          std::min({count, tokens_.size(), engine_->max_tokens(conversation)}));
       for (Token& token : chunk) token = static_cast<Token>(random_() % model_.shape().vocabulary);
       count -= chunk.size();
       const Run run{&conversation, chunk, count == 0 ? Logits::last : Logits::none};
@@ -192,17 +196,17 @@ class Bench {
     engine_.sequence().copy_from(saved);
   }
 
-  // Every weight but an embedding that is only looked up, and every slot in use.
+  // Every weight but the embeddings that are only looked up, all recurrent state, and every slot in
+  // use.
   double bytes_read_at(size_t position) const {
     const Plan& plan = engine_.footprint().plan;
-    uint64_t bytes = plan.bytes(Category::weights) + plan.mapped_bytes;
+    uint64_t bytes = plan.bytes(Category::weights) + (options_.repack ? 0 : plan.mapped_bytes) +
+                     engine_.sequence().cache().recurrent().all().size_bytes();
     if (!model_.tied()) bytes -= model_.tensor(Role::embedding).bytes.size();
-    const Budget budget = unwrap(Budget::split(model_.shape(), options_.cache));
-    for (size_t layer = 0; layer < model_.shape().layers; ++layer) {
-      for (size_t head = 0; head < model_.shape().kv_heads; ++head) {
-        const HeadLayout layout = budget.layout(layer, head);
-        bytes += layout.bytes() / layout.slots * std::min(position, layout.slots);
-      }
+    for (const Head& head : engine_.sequence().cache().heads()) {
+      Head::for_each_bank(head, [&](const Bank& bank, size_t) {
+        bytes += bank.bytes().size() / bank.slots() * std::min(position, bank.slots());
+      });
     }
     return static_cast<double>(bytes);
   }

@@ -142,7 +142,8 @@ void print_json(const Contents& contents) {
 void inspect(const InspectFlags& options) {
   if (!options.file.empty() && !options.model.empty())
     throw UsageError("give FILE or -m, not both");
-  const std::string path = resolve_model(options.file.empty() ? options.model : options.file);
+  const std::string path =
+      resolve_model(options.file.empty() ? options.model : options.file, {}, HeaderCheck::off);
   const MappedFile file = unwrap(MappedFile::open(path.c_str()), path);
   const Contents contents = read_contents(path, file.bytes());
   options.json ? print_json(contents) : print_text(contents);

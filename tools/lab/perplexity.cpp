@@ -99,10 +99,12 @@ void score_row(Readings& readings, size_t row, Token next) {
 // Scores the predictions of tokens[first..].
 void score(std::span<const Token> tokens, size_t first, Readings& readings) {
   Progress progress;
-  const size_t chunk = readings.cases.front().engine->chunk();
   for (size_t read = 0; read + 1 < tokens.size();) {
     const bool scoring = read + 1 >= first;
-    const size_t count = std::min(chunk, (scoring ? tokens.size() : first) - 1 - read);
+    size_t count = (scoring ? tokens.size() : first) - 1 - read;
+    for (const Reading& reading : readings.cases) {
+      count = std::min(count, reading.engine->max_tokens(reading.engine.sequence()));
+    }
     const Logits logits = scoring ? Logits::all : Logits::none;
     for (const Reading& reading : readings.cases) reading.read(tokens.subspan(read, count), logits);
     if (readings.full) readings.full->read(tokens.subspan(read, count), logits);

@@ -27,7 +27,11 @@ constexpr CategoryText kCategoryTexts[kCategories] = {{"weights", "Weights"},
                                                       {"scratch", "Scratch"},
                                                       {"text", "Text buffers"},
                                                       {"kv", "KV cache"},
-                                                      {"sampling", "Logits and sampler"}};
+                                                      {"sampling", "Logits and sampler"},
+                                                      {"profile", "The profile's tables"},
+                                                      {"history", "History"},
+                                                      {"checkpoint", "Checkpoint"},
+                                                      {"recurrent", "Recurrent state"}};
 
 struct PlanReport {
   const Shape& shape;
@@ -39,6 +43,7 @@ struct PlanReport {
 };
 
 const char* sharing_of(const Budget& budget) {
+  if (budget.is_pool()) return budget.profile() ? "calibrated" : "none";
   const CacheOptions& options = budget.shares().options();
   return options.profile ? "calibrated" : options.late ? "late" : "uniform";
 }
@@ -48,21 +53,29 @@ void print_plan_json(const PlanReport& report) {
   nlohmann::ordered_json json = {
       {"weights_bytes", plan.bytes(Category::weights) + plan.mapped_bytes},
       {"kv_bytes", plan.bytes(Category::kv)},
+      {"history_bytes", plan.bytes(Category::history)},
+      {"checkpoint_bytes", plan.bytes(Category::checkpoint)},
+      {"recurrent_bytes", plan.bytes(Category::recurrent)},
       {"block_bytes", plan.block_bytes},
       {"mapped_bytes", plan.mapped_bytes},
       {"program_bytes", report.needs.program_bytes},
       {"total_bytes", report.needs.total_bytes()},
       {"full_kv_bytes", report.full_bytes()},
       {"mean_slots", report.budget.mean_slots()},
+      {"held_tokens", report.budget.mean_coarse_slots()},
+      {"pool", report.budget.is_pool()},
       {"profile", sharing_of(report.budget)},
-      {"horizon", report.budget.shares().horizon()},
+      {"horizon", std::max(report.budget.pool().max_slots, report.budget.shares().horizon())},
       {"lossless_tokens", report.budget.lossless_tokens()},
       {"pinnable_tokens", report.budget.pinnable()}};
   for (size_t i = 0; i < kCategories; ++i)
     json["block"][kCategoryTexts[i].key] = plan.categories[i];
   for (size_t layer = 0; layer < report.shape.layers; ++layer) {
-    for (size_t head = 0; head < report.shape.kv_heads; ++head) {
-      const HeadLayout layout = report.budget.layout(layer, head);
+    for (const char* table : {"slots", "key_types", "value_types"}) {
+      json[table][layer] = nlohmann::ordered_json::array();
+    }
+    for (size_t head = 0; head < report.shape.layer(layer).own_kv_heads(); ++head) {
+      const BankLayout layout = report.budget.layout(layer, head);
       json["slots"][layer][head] = layout.slots;
       json["key_types"][layer][head] = format_of(layout.key_type).name;
       json["value_types"][layer][head] = format_of(layout.value_type).name;
@@ -77,8 +90,13 @@ void print_plan_row(int indent, const char* label, uint64_t bytes) {
 
 void print_heads(const PlanReport& report) {
   const Budget& budget = report.budget;
-  std::printf("\nThe %zu x %zu KV heads have ", report.shape.layers, report.shape.kv_heads);
-  if (budget.min_slots() == budget.max_slots()) {
+  std::printf("\nThe %zu x %zu KV heads have ", report.shape.cached_layers(),
+              report.shape.kv_heads);
+  if (budget.is_pool()) {
+    std::printf("a pool of %zu precise slots %s, shared as they need it (%s).\n",
+                budget.mean_slots(), report.shape.window ? "on average" : "each",
+                budget.profile() ? "calibrated" : "with no profile");
+  } else if (budget.min_slots() == budget.max_slots()) {
     std::printf("%zu slots each.\n", budget.max_slots());
   } else {
     std::printf("from %zu to %zu slots, %zu on average (%s", budget.min_slots(), budget.max_slots(),
@@ -87,11 +105,9 @@ void print_heads(const PlanReport& report) {
     std::puts(").");
   }
   std::map<std::pair<SlotType, SlotType>, size_t> heads_by_types;
-  for (size_t layer = 0; layer < report.shape.layers; ++layer) {
-    for (size_t head = 0; head < report.shape.kv_heads; ++head) {
-      const HeadLayout layout = budget.layout(layer, head);
-      ++heads_by_types[{layout.key_type, layout.value_type}];
-    }
+  for (size_t head = 0; head < report.shape.all_kv_heads(); ++head) {
+    const BankLayout layout = budget.layout(head);
+    ++heads_by_types[{layout.key_type, layout.value_type}];
   }
   for (const auto& [types, heads] : heads_by_types) {
     std::printf("%6zu with %s keys and %s values\n", heads, format_of(types.first).name,
@@ -102,8 +118,10 @@ void print_heads(const PlanReport& report) {
 void print_plan_table(const PlanReport& report) {
   const Plan& plan = report.needs.plan;
   print_plan_row(0, "The block, taken once", plan.block_bytes);
-  for (size_t i = 0; i < kCategories; ++i)
+  for (size_t i = 0; i < kCategories; ++i) {
+    if (static_cast<Category>(i) == Category::recurrent && plan.categories[i] == 0) continue;
     print_plan_row(2, kCategoryTexts[i].label, plan.categories[i]);
+  }
   print_plan_row(0, "Weights left in the file", plan.mapped_bytes);
   print_plan_row(0, "Code, stacks and buffers", report.needs.program_bytes);
   print_plan_row(0, "Peak memory, at most", report.needs.total_bytes());
@@ -111,6 +129,11 @@ void print_plan_table(const PlanReport& report) {
   print_heads(report);
   const Budget& budget = report.budget;
   const Shape& shape = report.shape;
+  if (shape.cached_layers() < shape.layers) {
+    std::printf("The other %zu layers %s.\n", shape.layers - shape.cached_layers(),
+                shape.shared_layers > 0 ? "read the same keys and values"
+                                        : "are recurrent, with a state of one size");
+  }
   if (shape.window) {
     std::printf("In %zu layers the model itself sees only the last %zu tokens.\n",
                 shape.windowed_layers(), *shape.window);
@@ -121,9 +144,13 @@ void print_plan_table(const PlanReport& report) {
   } else if (budget.holds_all_windows()) {
     std::puts("Every head holds its whole window, so no policy is needed.");
   } else if (budget.policy().evicts()) {
+    std::printf("Nothing is lost up to %zu tokens. ", budget.lossless_tokens());
+    if (budget.pool().has_codes) {
+      std::printf("Older ones then become coarse, so that about %zu fit.\n",
+                  budget.mean_coarse_slots());
+    }
     std::printf(
-        "Nothing is lost up to %zu tokens. Then the policy %s evicts, %s.\n",
-        budget.lossless_tokens(), std::string(budget.policy().name).c_str(),
+        "Then the policy %s evicts, %s.\n", std::string(budget.policy().name).c_str(),
         shape.has_learned_positions() ? "until the model's learned positions end" : "without end");
   } else {
     std::printf("Nothing is evicted, so a text stops at %zu tokens.\n", budget.lossless_tokens());

@@ -81,7 +81,7 @@ void tokenize(const TokenizeFlags& options) {
   }
 
   // The weights are not looked at, so a vocabulary-only file or an unknown architecture will do.
-  const std::string given = resolve_model(options.model);
+  const std::string given = resolve_model(options.model, {}, HeaderCheck::off);
   const std::optional<PartName> split = PartName::parse(given);
   const std::string path = split ? split->path_of(0).data() : given;
   const MappedFile file = unwrap(MappedFile::open(path.c_str()), path);

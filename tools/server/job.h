@@ -18,9 +18,12 @@ namespace shears {
 
 struct Usage {
   uint64_t prompt_tokens = 0;
-  uint64_t cached_tokens = 0;  // Those of the prompt that were not read again.
+  uint64_t cached_tokens = 0;    // Those of the prompt that were not read again.
+  uint64_t recalled_tokens = 0;  // For the last message. They are not among those of the prompt.
   uint64_t completion_tokens = 0;
   uint64_t evicted = 0;  // Of the whole conversation.
+  uint64_t pinned = 0;
+  uint64_t unpinned = 0;  // The end of a system prompt that was too long to pin.
 };
 
 // A reply on its way to a connection. The engine never waits for it to be taken.

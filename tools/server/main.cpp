@@ -25,6 +25,7 @@ void serve(ServeFlags& given) {
   given.settle();
   const Listener listener(given.host, given.port);
   const ModelHandle model = given.engine.open_model();
+  given.request.adopt_sampling_of(model.get());
   const Capacity& capacity = given.capacity;
   const Needs needs = capacity.needs(given.request.turns);
   const EngineHandle engine = given.engine.create_engine(model.get(), needs);

@@ -1,6 +1,5 @@
 // Reads the requests of OpenAI's API.
 #include <algorithm>
-#include <cctype>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -8,7 +7,9 @@
 #include "tools/server/http_error.h"
 #include "tools/server/openai.h"
 #include "tools/support/files/json.h"
+#include "tools/support/program/console.h"
 #include "tools/support/program/limits.h"
+#include "tools/support/template/chat_template.h"
 
 namespace shears {
 namespace {
@@ -132,6 +133,7 @@ void read_response_format(Fields& body, Request& request) {
   if (type == "text") return;
   try {
     request.schema = std::make_shared<Schema>(compile_schema(schema, "response_format"));
+    for (const std::string& warning : request.schema->warnings) warn("%s", warning.c_str());
     request.instruction = description + instruction_for(*request.schema);
   } catch (const Failure& failure) {
     throw HttpError(400, "invalid_json_schema", failure.what(), "response_format");
@@ -147,11 +149,9 @@ int read_role(Fields& message) {
                              "; only system, developer, user and assistant are supported");
 }
 
-// Parts whose words would run together get a line each.
 std::string read_content(Fields& message) {
   const Json& content = message.require("content");
   if (!content.is_array()) return message.text("content");
-  const auto is_space = [](char byte) { return std::isspace(byte & 0xff) != 0; };
   std::string text;
   for (size_t i = 0; i < content.size(); ++i) {
     Fields part = message.element("content", i);
@@ -159,10 +159,7 @@ std::string read_content(Fields& message) {
       part.refuse("type",
                   std::string("is ") + Printable(type).c_str() + "; only text is supported");
     }
-    const std::string& more = part.text("text");
-    if (!text.empty() && !more.empty() && !is_space(text.back()) && !is_space(more[0]))
-      text += '\n';
-    text += more;
+    append_content_part(text, part.text("text"));
   }
   return text;
 }

@@ -78,7 +78,17 @@ std::string Completion::wrap(Json choice, const Usage& usage) const {
             {"created", created_},
             {"model", model_.name},
             {"choices", Json::array()},
-            {"evicted", usage.evicted}};
+            {"evicted", usage.evicted},
+            {"recalled_tokens", usage.recalled_tokens},
+            {"pinned", usage.pinned}};
+  if (usage.unpinned > 0) {
+    body["unpinned"] = usage.unpinned;
+    body["warning"] =
+        "only the first " + std::to_string(usage.pinned) + " of the system prompt's " +
+        std::to_string(usage.pinned + usage.unpinned) +
+        " tokens are pinned, so the rest may be evicted; a server with a larger -c or "
+        "--memory pins more";
+  }
   if (!choice.is_null()) body["choices"].push_back(std::move(choice));
   if (has_usage || form_.streams_usage) body["usage"] = has_usage ? to_json(usage) : Json();
   return dump_json(body);

@@ -25,15 +25,7 @@ std::optional<Digest> pins_of(const Request& request) {
   return digester_after(std::span(request.messages).first(system_messages(request))).finish();
 }
 
-HttpError system_prompt_too_long(const std::string& sizes) {
-  return {400, "context_length_exceeded",
-          "the system prompt is too long to pin (" + sizes +
-              "); shorten it, or raise the server's --max-pinned and -c",
-          "messages"};
-}
-
 HttpError as_http_error(const ApiError& error, const Request& request) {
-  if (error.code == SHEARS_CANNOT_PIN) return system_prompt_too_long(error.what());
   const char* field = request.is_chat ? "messages" : "prompt";
   if (error.is_too_long()) return {400, "context_length_exceeded", error.what(), field};
   if (error.code == SHEARS_BAD_ARGUMENT) return {400, "invalid_value", error.what(), field};
@@ -41,6 +33,37 @@ HttpError as_http_error(const ApiError& error, const Request& request) {
 }
 
 }  // namespace
+
+Outline::Outline(const Request& request) {
+  constexpr size_t kMessages = 1024;
+  constexpr size_t kStartBytes = 4096;
+  for (const Message& message : request.messages) {
+    if (messages_.size() == kMessages) break;
+    messages_.push_back(std::hash<std::string>()(message.text) + static_cast<size_t>(message.role));
+    if (start_.size() >= kStartBytes) continue;
+    start_ += static_cast<char>(message.role);
+    start_.append(message.text, 0, kStartBytes - start_.size());
+  }
+}
+
+Outline::Shared Outline::shared_with(const Outline& other) const {
+  const auto shared = [](const auto& ours, const auto& theirs) {
+    return static_cast<size_t>(std::ranges::mismatch(ours, theirs).in1 - ours.begin());
+  };
+  return {shared(messages_, other.messages_), shared(start_, other.start_)};
+}
+
+std::optional<Outline::Shared> ServerSlot::shared_with(const Outline& outline) const {
+  if (!outline_ || statistics_of(slot_.conversation()).history_start > 0) return std::nullopt;
+  return outline_->shared_with(outline);
+}
+
+// A first message that differs is more likely that of another chat.
+bool ServerSlot::is_revised_by(const Request& request, const Outline& outline) const {
+  const size_t shared = shared_with(outline).value_or(Outline::Shared{}).messages;
+  return request.steering.empty() && shared > system_messages(request) &&
+         shared + 1 >= outline_->messages();
+}
 
 // A question must steer the whole chat, so with one that is read again.
 bool ServerSlot::is_extended_by(const Request& request) const {
@@ -59,10 +82,15 @@ void ServerSlot::start(Job job, uint64_t turn, const ServerSlot* donor) {
   at_start_ = statistics_of(slot_.conversation());
   ++metrics_.busy_slots;
   try {
-    const size_t held = is_extended_by(job_->request) ? held_->messages : start_anew(donor);
+    const Request& request = job_->request;
+    reuses_ = false;
+    const size_t held = is_extended_by(request) ? held_->messages : start_anew(donor);
     held_.reset();
+    // What --keep pins may be a user's text, and a question has chosen what is left of the rest.
+    outline_.reset();
+    if (keep_ == 0 && request.steering.empty()) outline_.emplace(request);
     const shears_statistics now = statistics_of(slot_.conversation());
-    usage_.cached_tokens = now.position + now.waiting_tokens;
+    usage_.cached_tokens = now.position + now.waiting_tokens - now.recalled_tokens;
     at_start_.evicted = now.evicted;
     slot_.start(job_->request, *this, held);
   } catch (const std::exception&) {
@@ -74,46 +102,43 @@ void ServerSlot::start(Job job, uint64_t turn, const ServerSlot* donor) {
 size_t ServerSlot::start_anew(const ServerSlot* donor) {
   const Request& request = job_->request;
   shears_conversation* conversation = slot_.conversation();
-  if (donor == nullptr) check_system_prompt();
   held_.reset();
   pinned_.reset();
-  if (donor != nullptr) {
-    call(shears_copy, conversation, donor->slot_.conversation());
+  reuses_ = donor != nullptr && donor->shared_with(Outline(request));
+  outline_.reset();
+  if (donor != nullptr) call(shears_copy, conversation, donor->slot_.conversation());
+  if (donor != nullptr && !reuses_) {
     call(shears_reset, conversation);
     pinned_ = pins_of(request);
     return system_messages(request);
   }
-  call(shears_clear, conversation);
+  call(reuses_ ? shears_clear_for_reuse : shears_clear, conversation);
   call(shears_pin, conversation, keep_);
   // What --keep pins may be a user's text, which no other may start from.
   if (keep_ == 0) to_pin_ = pins_of(request);
   return 0;
 }
 
-// The library would refuse it too, but only once all of it was read.
-void ServerSlot::check_system_prompt() const {
-  const Request& request = job_->request;
-  if (system_messages(request) == 0) return;
-  const std::string& text = request.messages[0].text;
-  size_t tokens = 0;
-  call(shears_tokenize, engine_.get(), text.data(), text.size(), request.text_flags, nullptr, 0,
-       &tokens);
-  if (tokens <= engine_.plan.pinnable_tokens) return;
-  throw system_prompt_too_long("it has " + std::to_string(tokens) + " tokens, and the room is " +
-                               std::to_string(engine_.plan.pinnable_tokens));
-}
-
-// A blank system prompt leaves at most a BOS, and a chat that starts so gets the model's own.
+// A blank system prompt leaves at most a BOS, and a chat that starts so gets the model's own. One
+// that is pinned in part is no start for another chat either.
 void ServerSlot::on_chunk_read() {
   const shears_statistics now = statistics_of(slot_.conversation());
-  if (to_pin_ && now.pinned > 1 && now.position >= now.pinned) {
+  if (to_pin_ && now.pinned > 1 && now.unpinned_tokens == 0 && now.position >= now.pinned) {
     pinned_ = std::exchange(to_pin_, std::nullopt);
   }
 }
 
 void ServerSlot::on_prompt_read() {
   on_chunk_read();
-  usage_.prompt_tokens = statistics_of(slot_.conversation()).position;
+  const shears_statistics now = statistics_of(slot_.conversation());
+  usage_.prompt_tokens = now.position - now.recalled_tokens;
+  usage_.recalled_tokens = slot_.recalled_tokens();
+  if (reuses_) {
+    const uint64_t read = now.prompt_tokens - at_start_.prompt_tokens;
+    usage_.cached_tokens = usage_.prompt_tokens - std::min(usage_.prompt_tokens, read);
+  }
+  usage_.pinned = now.pinned;
+  usage_.unpinned = now.unpinned_tokens;
 }
 
 bool ServerSlot::on_text(std::string_view text) {
@@ -178,7 +203,8 @@ std::shared_ptr<Outbox> ServerSlot::vacate() {
 
 ServerSlots::ServerSlots(const EngineHandle& engine, size_t keep, Metrics& metrics, JobQueue& queue)
     : scheduler_(engine.get()), queue_(queue) {
-  for (Slot& slot : scheduler_.slots()) slots_.emplace_back(slot, engine, keep, metrics);
+  for (Slot& slot : scheduler_.slots())
+    slots_.emplace_back(slot, keep, engine.plan.history_bytes > 0, metrics);
 }
 
 ServerSlots::~ServerSlots() {
@@ -211,12 +237,18 @@ void ServerSlots::start(Job job) {
     if (slot.is_extended_by(job.request)) return slot.start(std::move(job), ++turn_, nullptr);
     if (slot.worth() < chosen->worth()) chosen = &slot;
   }
-  const ServerSlot* donor = nullptr;
-  if (const std::optional<Digest> pins = pins_of(job.request)) {
-    for (const ServerSlot& slot : slots_) {
-      if (donor != chosen && slot.has_pinned(*pins)) donor = &slot;
-    }
-  }
+  const Outline outline(job.request);
+  const std::optional<Digest> pins = pins_of(job.request);
+  const auto worth_as_donor = [&](const ServerSlot& slot) {
+    const std::optional<Outline::Shared> shared = slot.shared_with(outline);
+    const bool has_pins = pins && slot.has_pinned(*pins);
+    const size_t messages = shared ? shared->messages : 0;
+    return std::tuple(messages > system_messages(job.request) ? messages : 0, has_pins, shared,
+                      &slot == chosen);
+  };
+  ServerSlot* donor = &*std::ranges::max_element(slots_, {}, worth_as_donor);
+  if (donor->is_free() && donor->is_revised_by(job.request, outline)) chosen = donor;
+  if (!donor->shared_with(outline) && !(pins && donor->has_pinned(*pins))) donor = nullptr;
   chosen->start(std::move(job), ++turn_, donor);
 }
 

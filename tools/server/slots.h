@@ -12,22 +12,52 @@
 
 namespace shears {
 
+// Enough of a request to guess how much of it another shares. Only the library's comparison of the
+// tokens decides what is reused.
+class Outline {
+ public:
+  struct Shared {
+    // NOLINTNEXTLINE(modernize-use-nullptr): version 14 objects to what the compiler generates
+    auto operator<=>(const Shared&) const = default;
+
+    size_t messages = 0;
+    size_t bytes = 0;
+  };
+
+  explicit Outline(const Request& request);
+  Shared shared_with(const Outline& other) const;
+  size_t messages() const { return messages_.size(); }
+
+ private:
+  std::vector<size_t> messages_;  // A hash of each of the first.
+  std::string start_;
+};
+
 // A slot, the job that it serves, and what it still holds from the last. A failure ends the job,
 // and nothing else.
 class ServerSlot final : Sink {
  public:
   // `keep` is --keep.
-  ServerSlot(Slot& slot, const EngineHandle& engine, size_t keep, Metrics& metrics)
-      : slot_(slot), engine_(engine), keep_(keep), metrics_(metrics) {}
+  ServerSlot(Slot& slot, size_t keep, bool has_history, Metrics& metrics)
+      : slot_(slot), keep_(keep), has_history_(has_history), metrics_(metrics) {}
 
   bool is_free() const { return !job_; }
   bool is_extended_by(const Request& request) const;
-  bool has_pinned(const Digest& pins) const { return pinned_ == pins; }
+  // A chat that started from pins which the history has lost could never be reused.
+  bool has_pinned(const Digest& pins) const {
+    return pinned_ == pins &&
+           (!has_history_ || statistics_of(slot_.conversation()).history_start == 0);
+  }
+  // What a request could reuse of its conversation, if any can.
+  std::optional<Outline::Shared> shared_with(const Outline& outline) const;
+  // Whether a request only repeats or changes the last message that it was given.
+  bool is_revised_by(const Request& request, const Outline& outline) const;
   // The free slot with the least is the one to give up.
   uint64_t worth() const { return held_ ? turn_ : 0; }
 
   // Starts a job, at that `turn` of the server. It goes on from the last if it extends that. If
-  // not, its pins come from `donor`, which has the same system prompt, unless that is null.
+  // not, it takes what it can from `donor`, unless that is null: all that the two share, or if the
+  // donor cannot give that, the pins of their equal system prompt.
   void start(Job job, uint64_t turn, const ServerSlot* donor);
   void drop_if_abandoned();
   void fail(const HttpError& error);
@@ -40,7 +70,6 @@ class ServerSlot final : Sink {
   };
 
   size_t start_anew(const ServerSlot* donor);
-  void check_system_prompt() const;
   bool can_be_extended() const;
   std::shared_ptr<Outbox> vacate();
 
@@ -51,16 +80,18 @@ class ServerSlot final : Sink {
   void on_failure() override;
 
   Slot& slot_;
-  const EngineHandle& engine_;
   size_t keep_;
+  bool has_history_;
   Metrics& metrics_;
   std::optional<HeldChat> held_;
-  std::optional<Digest> pinned_;  // Of the pins that a reset returns to.
+  std::optional<Digest> pinned_;    // Of the pins that a reset returns to.
+  std::optional<Outline> outline_;  // Unless the conversation cannot be reused.
   uint64_t turn_ = 0;
 
   std::optional<Job> job_;
   std::optional<Digest> to_pin_;
   std::string text_;
+  bool reuses_ = false;
   Usage usage_;
   shears_statistics at_start_{};
 };

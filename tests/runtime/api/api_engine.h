@@ -43,6 +43,11 @@ inline shears_engine_options small_options() {
   return options;
 }
 
+inline shears_engine_options fixed_heads(shears_engine_options options = small_options()) {
+  options.sharing = "uniform";
+  return options;
+}
+
 struct ApiModel {
   explicit ApiModel(const TinyModel& tiny = TinyModel()) : file(tiny.bytes()) {
     succeeds(shears_model_open_memory, file.data(), file.size(), &model);

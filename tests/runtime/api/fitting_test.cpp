@@ -27,18 +27,22 @@ struct HeldToken {
 // The tokens that a head holds and can see, by age, but for its pins and its far keys.
 std::map<size_t, HeldToken> held_by(const Cache& cache, const Head& head) {
   std::map<size_t, HeldToken> held;
-  head.live().for_each(head.slots(), [&](size_t slot) {
-    const size_t age = head.age(slot, cache.position());
-    if (slot < cache.pinned_in(head) || head.far().has(slot)) return;
-    if (age >= head.window().value_or(SIZE_MAX)) return;
-    held[age] = {head.counts().empty() ? 0 : head.counts()[slot], head.voted().has(slot)};
+  Head::for_each_bank(head, [&](const Bank& bank, size_t first) {
+    bank.live().for_each(bank.slots(), [&](size_t slot) {
+      const size_t age = bank.age(slot, cache.position());
+      if (first + slot < cache.pinned_in(head) || bank.far().has(slot)) return;
+      if (age >= head.window().value_or(SIZE_MAX)) return;
+      held[age] = {bank.counts().empty() ? 0 : bank.counts()[slot], bank.voted().has(slot)};
+    });
   });
   return held;
 }
 
 size_t far_slots_of(const Head& head) {
   size_t count = 0;
-  head.far().for_each(head.slots(), [&](size_t) { ++count; });
+  Head::for_each_bank(head, [&](const Bank& bank, size_t) {
+    bank.far().for_each(bank.slots(), [&](size_t) { ++count; });
+  });
   return count;
 }
 
@@ -55,13 +59,14 @@ size_t check_fitted(const Cache& before, const Cache& after, bool takes_votes) {
     lost += had.size() - has.size() + lost_far;
     for (size_t slot = 0; slot < std::min<uint64_t>(after.pinned_in(to), after.position());
          ++slot) {
-      CHECK((to.is_live(slot) && to.position(slot) == from.position(slot)));
+      CHECK((to.precise.is_live(slot) && to.precise.position(slot) == from.precise.position(slot)));
     }
     if (had.size() == has.size() && (lost_far == 0 || !takes_votes)) continue;
 
     // Only a full head loses anything, and it keeps its newest token.
-    CHECK(to.free_slots() < kStep);
     CHECK(has.contains(1) == had.contains(1));
+    if (from.precise.has_guesses() || to.precise.has_guesses()) continue;
+    CHECK(to.free_slots() < kStep);
     // Of two tokens that are neither recent nor about to expire, the one with fewer hits goes.
     const auto by_hits = [&](size_t age) {
       return age > to.slots() * 3 / 4 && age <= kTinyShape.trained_context / 2 &&
@@ -97,8 +102,9 @@ void check_goes_on(const ApiEngine& api, Numbers& numbers) {
     CHECK((state_of(api.second) == state));
   }
   CHECK(max_age <= kTinyShape.trained_context);
-  for (size_t i = 0; i < max_live.size(); ++i)
-    CHECK(max_live[i] + kStep >= cache.heads()[i].slots());
+  for (size_t i = 0; i < max_live.size(); ++i) {
+    if (!cache.pool().has(cache.heads()[i])) CHECK(max_live[i] + kStep >= cache.heads()[i].slots());
+  }
   succeeds(shears_reset, api.first);
   read_random(api.first, numbers, 3);
 }
@@ -111,18 +117,22 @@ TEST_CASE("between any two settings, a state keeps all that fits, by rank, and g
   const char* policies[] = {"scissorhands", "paper",        "scissorhands", "window",
                             "h2o",          "scissorhands", "keydiff"};
   std::map<std::string, size_t> outcomes;
-  for (size_t seed = 0; seed < 63; ++seed) {
+  for (size_t seed = 0; seed < 98; ++seed) {
     CAPTURE(seed);
     Numbers numbers(seed);
     const auto any_options = [&](size_t min_budget) {
       shears_engine_options options = small_options();
       options.chat_template = "raw";
-      options.policy = policies[seed % std::size(policies)];
+      // From that seed on, one cache or both are pools.
+      const bool pooled = seed >= 63 && (seed % 5 != 0 || numbers.below(2) == 0);
+      options.policy = seed >= 63 ? nullptr : policies[seed % std::size(policies)];
       options.budget = min_budget + kStep * numbers.below(12);
       options.chunk = 1 + numbers.below(40);
       options.sharing = numbers.below(3) == 0 ? "late" : "uniform";
       options.key_type = kSlotFormats[numbers.below(kSlotTypes)].name;
       options.value_type = kSlotFormats[numbers.below(kSlotTypes)].name;
+      if (pooled) options.sharing = nullptr;
+      if (pooled && numbers.below(4) > 0) options.key_type = options.value_type = nullptr;
       options.pinned_tokens = min_budget > kMinBudget ? 20 : 1;
       options.question_tokens = min_budget > kMinBudget || numbers.below(4) > 0 ? 8 : 0;
       return options;
@@ -144,7 +154,7 @@ TEST_CASE("between any two settings, a state keeps all that fits, by rank, and g
     auto plan = sized<shears_plan>();
     succeeds(shears_engine_plan, model, &options, &plan);
     const TempFolder folder;
-    write_file(folder / "state", seed % 2 == 0 ? state : as_version_1(state));
+    write_file(folder / "state", seed % 2 == 0 || seed >= 63 ? state : as_version_1(state));
     if (cache_in(from.first).pinned() > plan.pinnable_tokens) {
       fails(SHEARS_CANNOT_PIN, "pinned tokens", shears_load_state, to.first,
             (folder / "state").c_str());
@@ -189,8 +199,8 @@ TEST_CASE_FIXTURE(ApiModel,
 TEST_CASE_FIXTURE(
     ApiModel, "a state comes back the same from a larger cache, which cannot pin what it lacks") {
   Numbers numbers(1);
-  const ApiEngine small(model, raw_options(64));
-  const ApiEngine large(model, raw_options(208));
+  const ApiEngine small(model, fixed_heads(raw_options(64)));
+  const ApiEngine large(model, fixed_heads(raw_options(208)));
   // It knows only the 38 tokens that it could pin itself.
   read_random(small.first, numbers, 60);
   load(large.first, state_of(small.first));
@@ -233,6 +243,68 @@ TEST_CASE_FIXTURE(ApiModel,
       CHECK(relative_error(logits_of(to.first), logits_of(from.first)) <
             std::exp2(3.0 - static_cast<double>(bits)));
     }
+  }
+}
+
+TEST_CASE_FIXTURE(ApiModel, "a pool goes on to the bit from a state that was saved at any point") {
+  const ApiEngine api(model, raw_options(80));
+  Numbers numbers(1);
+  for (const size_t tokens : {79, 1, 1, 47, 37, 91, 150}) {
+    read_random(api.first, numbers, tokens);
+    load(api.second, state_of(api.first));
+    const ApiEngine copy(model, raw_options(80));
+    load(copy.first, state_of(api.first));
+    succeeds(shears_copy, api.second, api.first);
+    for (shears_conversation* conversation : {copy.first, api.second})
+      feed(conversation, prose(200));
+    CHECK(logits_of(copy.first) == logits_of(api.second));
+    CHECK((state_of(copy.first) == state_of(api.second)));
+  }
+}
+
+TEST_CASE_FIXTURE(ApiModel, "coarse slots are restored for a cache that has none") {
+  const ApiEngine from(model, raw_options(160));
+  Numbers numbers(1);
+  read_random(from.first, numbers, 180);
+  REQUIRE(cache_in(from.first).heads()[0].coarse.live_slots() > 0);
+  const std::string state = state_of(from.first);
+  feed(from.first, "x");
+  for (const char* type : {"f32", "q8"}) {
+    shears_engine_options options = fixed_heads(raw_options(208));
+    options.key_type = options.value_type = type;
+    const ApiEngine to(model, options);
+    load(to.first, state);
+    CHECK(statistics_of(to.first).load_evicted_slots == 0);
+    // The first slots are no longer those of the first tokens.
+    CHECK(shears_pin(to.first, 20, nullptr) == SHEARS_CANNOT_PIN);
+    feed(to.first, "x");
+    CHECK(relative_error(logits_of(to.first), logits_of(from.first)) < 0.05);
+  }
+}
+
+TEST_CASE_FIXTURE(ApiModel,
+                  "the resolver holds the state of a pool whole in no more than its bytes") {
+  const shears_engine_options saved = raw_options(96);
+  const ApiEngine from(model, saved);
+  Numbers numbers(1);
+  read_random(from.first, numbers, 400);
+  const std::string state = state_of(from.first);
+  auto plan = sized<shears_plan>();
+  succeeds(shears_engine_plan, model, &saved, &plan);
+  const size_t bytes = plan.kv_bytes / saved.conversations;
+  for (const size_t limit : {bytes, bytes * 3 / 2, bytes * 3 / 4}) {
+    auto wishes = sized<shears_wishes>();
+    wishes.kv_bytes = limit;
+    wishes.state = state.data();
+    wishes.state_size = state.size();
+    auto options = sized<shears_engine_options>();
+    options.threads = 1;
+    options.chat_template = "raw";
+    succeeds(shears_engine_resolve, model, &wishes, &options, nullptr);
+    const ApiEngine to(model, options);
+    load(to.first, state);
+    CHECK((statistics_of(to.first).load_evicted_slots == 0) == (limit >= bytes));
+    CHECK(statistics_of(to.first).load_coarsened_slots == 0);
   }
 }
 

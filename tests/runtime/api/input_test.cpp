@@ -36,7 +36,7 @@ TEST_CASE_FIXTURE(Input, "text in any pieces, between another's, gives the engin
     feed(first, text.substr(i, 3));
     feed(second, "other");
   }
-  const TestEngine plain(TinyModel(), {.cache = {.budget = 64}});
+  const TestEngine plain(TinyModel(), {.cache = {.budget = 64, .pooled = true}});
   const std::vector<float> all = plain.logits_of(tokens_of(text));
   CHECK(logits_of(first) == std::vector(all.end() - kTinyShape.vocabulary, all.end()));
 
@@ -115,6 +115,74 @@ TEST_CASE_FIXTURE(Input, "a system prompt too long to pin is refused once") {
   fails(SHEARS_CANNOT_PIN, "pinned_tokens", shears_begin_turn, first, SHEARS_USER);
   succeeds(shears_begin_turn, first, SHEARS_USER);
   CHECK(has_read("<|im_start|>system\n" + prose(100) + "<|im_end|>\n<|im_start|>user\n"));
+}
+
+TEST_CASE("DeepSeek's turn markers are control tokens, though its files do not flag them") {
+  TinyModel tiny;
+  const std::string marker = "<\uff5cUser\uff5c>";
+  std::get<std::vector<std::string>>(tiny.metadata.at("tokenizer.ggml.tokens"))[kTinyTurnStart] =
+      marker;
+  std::get<std::vector<int32_t>>(tiny.metadata.at("tokenizer.ggml.token_type"))[kTinyTurnStart] = 4;
+  const Input input(tiny);
+  CHECK(input.tokens_of(marker, SHEARS_SPECIAL) == std::vector<Token>{kTinyTurnStart});
+  CHECK(input.tokens_of(marker).size() > 4);
+}
+
+TEST_CASE("a chat format can be given as data, which the engine copies") {
+  std::string user_open = "{user}<|im_start|>";
+  const shears_turn_markup system{"S:", nullptr, "\n", SHEARS_TRIM_NONE};
+  const shears_turn_markup later_system{"Note:", nullptr, "\n", SHEARS_TRIM_NONE};
+  shears_turn_markup user{user_open.c_str(), nullptr, "<|im_end|>", SHEARS_TRIM_BOTH};
+  const shears_turn_markup assistant{"A:", " ", "\n", SHEARS_TRIM_NONE};
+  shears_chat_format format{
+      sizeof(format),       "mine",  0,      &system, &user, &assistant, nullptr, &later_system,
+      "<|im_start|>Help\n", "Well,", nullptr};
+  shears_engine_options options = small_options();
+  options.chat_format = &format;
+  const Input input(TinyModel(), options);
+  user_open.assign(user_open.size(), '?');
+  for (const int role : {SHEARS_USER, SHEARS_ASSISTANT, SHEARS_SYSTEM}) {
+    succeeds(shears_begin_turn, input.first, role);
+    feed(input.first, " a ");
+  }
+  succeeds(shears_begin_turn, input.first, SHEARS_ASSISTANT);
+  CHECK(input.has_read("<|im_start|>Help\n{user}<|im_start|>a<|im_end|>A:  a \nNote: a \nA:Well,"));
+  CHECK(statistics_of(input.first).pinned ==
+        input.tokens_of(format.own_system, SHEARS_SPECIAL).size());
+
+  const auto check_refused = [&](const char* words) {
+    shears_plan plan{};
+    plan.size = sizeof(plan);
+    fails(SHEARS_BAD_ARGUMENT, words, shears_engine_plan, input.model, &options, &plan);
+  };
+  const std::string huge(1 << 16, 'x');
+  format.reply = huge.c_str();
+  check_refused("bytes of markup; the limit is 65536");
+  format.user_after_system = &user;
+  check_refused("only one of user_after_system and later_system");
+  format.name = "chatml";
+  check_refused("no built-in one's name");
+  format.system = nullptr;
+  check_refused("needs a system, a user and an assistant");
+  user.trim = 3;
+  check_refused("trim is 3");
+  options.chat_template = "gemma";
+  check_refused("only one of chat_template and chat_format");
+}
+
+TEST_CASE("the resolver says if a template is missing, or only resembles a built-in format") {
+  const auto notes_for = [](const TinyModel& tiny, const char* name) {
+    shears_engine_options options = small_options();
+    options.chat_template = name;
+    shears_resolution resolution{};
+    resolution.size = sizeof(resolution);
+    succeeds(shears_engine_resolve, ApiModel(tiny).model, nullptr, &options, &resolution);
+    return resolution.notes & (SHEARS_NOTE_NO_TEMPLATE | SHEARS_NOTE_LOOKALIKE);
+  };
+  CHECK(notes_for(TinyModel(), nullptr) == SHEARS_NOTE_LOOKALIKE);
+  CHECK(notes_for(TinyModel(), "chatml") == 0);
+  CHECK(notes_for(TinyModel({.chat_template = false}), nullptr) == SHEARS_NOTE_NO_TEMPLATE);
+  CHECK(notes_for(TinyModel({.chat_template = false}), "raw") == 0);
 }
 
 TEST_CASE("a chat starts with the model's own system prompt, and needs a template") {

@@ -8,15 +8,18 @@ namespace shears {
 namespace {
 
 // The keys and values of the pinned slots, in every head that has pins.
-std::vector<std::byte> pinned_vectors(const shears_conversation* conversation) {
+std::vector<float> pinned_vectors(const shears_conversation* conversation) {
   const Cache& cache = from_handle(conversation)->sequence().cache();
-  std::vector<std::byte> all;
+  std::vector<float> all;
   for (const Head& head : cache.heads()) {
-    SlotRecord record(head);
+    const Bank& bank = head.precise;
+    SlotRecord record(bank);
+    std::vector<float> vectors(2 * bank.head_size());
     for (size_t slot = 0; slot < cache.pinned_in(head); ++slot) {
-      REQUIRE(head.is_live(slot));
-      record.take_from(head, slot);
-      const auto vectors = record.bytes().subspan(head.counts().size_bytes() / head.slots());
+      REQUIRE(bank.is_live(slot));
+      record.take_from(bank, slot);
+      record.decode_key(vectors.data());
+      record.decode_value(&vectors[bank.head_size()]);
       all.insert(all.end(), vectors.begin(), vectors.end());
     }
   }
@@ -41,7 +44,7 @@ void check_pins_last(const shears_model* model, const shears_engine_options& opt
     say(api.first, SHEARS_USER, prose(210));
     pin(api.first, fact);
   }
-  const std::vector<std::byte> pinned = pinned_vectors(api.first);
+  const std::vector<float> pinned = pinned_vectors(api.first);
   say(api.first, SHEARS_USER, prose(900));
   logits_of(api.first);
   CHECK(statistics_of(api.first).evicted > 700);
@@ -73,11 +76,46 @@ TEST_CASE_FIXTURE(ApiModel, "no policy touches a late pin, and a reset keeps it"
   }
 }
 
+TEST_CASE_FIXTURE(ApiModel, "a pool gives pins their room when they come, and sets none aside") {
+  shears_engine_options options = options_to_pin();
+  check_pins_last(model, options);
+  const ApiEngine roomy(model, options);
+  options.pinned_tokens = 1;
+  check_pins_last(model, options);
+  const ApiEngine plain(model, options);
+  for (shears_conversation* conversation : {roomy.first, plain.first})
+    feed(conversation, prose(700));
+  CHECK(logits_of(roomy.first) == logits_of(plain.first));
+}
+
+TEST_CASE_FIXTURE(ApiModel, "an engine that pins what fits takes a system turn of any length") {
+  shears_engine_options options = small_options();
+  options.budget = 128;
+  options.flags = SHEARS_PIN_WHAT_FITS;
+  constexpr size_t kRoom = (128 - 26) * 3 / 4;
+  for (const size_t length : {40, 80, 900}) {
+    std::vector<float> expected;
+    for (const size_t chunk : {5, 300}) {
+      options.chunk = chunk;
+      const ApiEngine api(model, options);
+      say(api.first, SHEARS_SYSTEM, std::string(length, 'x'));
+      say(api.first, SHEARS_USER, prose(300));
+      const std::vector<float> logits = logits_of(api.first);
+      const shears_statistics now = statistics_of(api.first);
+      CHECK(now.pinned == std::min<uint64_t>(now.pinned + now.unpinned_tokens, kRoom));
+      CHECK(now.pinned + now.unpinned_tokens - length < 16);
+      CHECK((now.unpinned_tokens == 0) == (length == 40));
+      CHECK((expected.empty() || logits == expected));
+      expected = logits;
+    }
+  }
+}
+
 TEST_CASE("a caller's system prompt is kept near, and the model's own is not, in a state too") {
   Shape shape = kTinyShape;
   shape.trained_context = 1024;
   const ApiModel tiny(TinyModel({.shape = shape}));
-  shears_engine_options options = small_options();
+  shears_engine_options options = fixed_heads();
   options.chat_template = "llama3.1";  // It writes a system turn without being given one.
   options.budget = 256;
   options.pinned_tokens = 200;
@@ -111,6 +149,7 @@ TEST_CASE("nor is one lost where a head with a window has fewer slots than there
   const MadeProfile made(*from_handle(tiny.model), made_errors({0.01F, 0.01F, 9, 9}, {256}));
   shears_engine_options options = options_to_pin();
   options.budget = 96;
+  options.policy = "h2o";  // Its heads are fixed, and share by the profile.
   options.profile = made.file.data();
   options.profile_size = made.file.size();
   auto plan = sized<shears_plan>();
@@ -148,7 +187,7 @@ TEST_CASE_FIXTURE(ApiModel, "pins fill the plan's room exactly, and a refusal ch
   fails(SHEARS_CANNOT_PIN, "a later text is pinned", shears_pin, api.first, 5);
   CHECK((state_of(api.first) == full));
 
-  const std::vector<std::byte> pinned = pinned_vectors(api.first);
+  const std::vector<float> pinned = pinned_vectors(api.first);
   succeeds(shears_copy, api.second, api.first);
   feed(api.second, prose(400));
   logits_of(api.second);

@@ -37,7 +37,7 @@ std::string awkward_text(Numbers& numbers, size_t bytes) {
 }
 
 TEST_CASE("reading ahead changes no result, wherever the text is cut, and cancelled or not") {
-  for (const char* family : {"llama2", "llama3", "qwen2", "gemma3"}) {
+  for (const char* family : {"llama2", "llama3", "qwen2", "gemma3", "phi3", "ministral3"}) {
     CAPTURE(std::string(family));
     shears_model* model = nullptr;
     const std::string path = SHEARS_FIXTURES "/families/" + std::string(family) + "/llama-cpp.gguf";

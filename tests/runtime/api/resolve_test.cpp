@@ -124,13 +124,14 @@ TEST_CASE("a limit that has no room for four threads gives fewer the smallest ca
   CHECK(alone.resolution.memory_bytes <= wishes.memory_bytes);
 }
 
-TEST_CASE("spare room for pins gives way to a small budget, and a system prompt does not") {
+TEST_CASE("a server sets no room aside for pins, but its own system prompt must fit") {
   const ApiModel tiny;
   auto wishes = sized<shears_wishes>();
   wishes.workload = SHEARS_FOR_SERVER;
   wishes.system_prompt = "Be brief.";
   const Resolved roomy(tiny.model, wishes, options_with(1, 0, 128));
-  CHECK(roomy.options.pinned_tokens == roomy.resolution.system_tokens + 64);
+  CHECK(roomy.options.pinned_tokens == roomy.resolution.system_tokens);
+  CHECK((roomy.options.flags & SHEARS_PIN_WHAT_FITS) != 0);
   const Resolved tight(tiny.model, wishes, options_with(1, 0, 48));
   CHECK(tight.options.pinned_tokens == tight.resolution.system_tokens);
 
@@ -161,7 +162,7 @@ TEST_CASE("wishes that make no sense are refused by name") {
           nullptr);
   };
   refuses("workload", [](auto& wishes, auto&) { wishes.workload = 4; });
-  refuses("flags", [](auto& wishes, auto&) { wishes.flags = 4; });
+  refuses("flags", [](auto& wishes, auto&) { wishes.flags = 1024; });
   refuses("questions is NULL", [](auto& wishes, auto&) { wishes.question_count = 1; });
   refuses("33 questions", [](auto& wishes, auto&) { wishes.question_count = 33; });
   refuses("budget", [](auto&, auto& options) { options.budget = 31; });

@@ -174,9 +174,11 @@ TEST_CASE("each option reaches the plan") {
   shears_engine_options options = small_options();
   options.profile = made.file.data();
   options.profile_size = made.file.size();
+  CHECK(plan_of(tiny.model, options).pinnable_tokens == 64 - 26);
+  options.policy = "h2o";  // Its heads are fixed.
   CHECK(plan_of(tiny.model, options).pinnable_tokens >= 8);
   options.pinned_tokens = 1;
-  CHECK(plan_of(tiny.model, options).pinnable_tokens < 8);
+  CHECK(plan_of(tiny.model, options).pinnable_tokens == 16);
   options.pinned_tokens = 30;
   CHECK(plan_of(tiny.model, options).pinnable_tokens >= 30);
 }
@@ -224,7 +226,7 @@ TEST_CASE("a bad option is named, beside what it may be") {
   refuses(&Options::key_type, "q3", SHEARS_BAD_ARGUMENT, "key_type is 'q3'");
   refuses(&Options::sharing, "", SHEARS_BAD_ARGUMENT, "auto, uniform, late");
   refuses(&Options::isa, "z80", SHEARS_UNSUPPORTED, "'z80'");
-  refuses(&Options::flags, 32U, SHEARS_BAD_ARGUMENT, "flags are 0x20");
+  refuses(&Options::flags, 1024U, SHEARS_BAD_ARGUMENT, "flags are 0x400");
   refuses(&Options::profile_size, 4U, SHEARS_BAD_ARGUMENT, "profile is NULL");
   refuses(&Options::profile, "", SHEARS_BAD_FILE, "not a profile");
   refuses(&Options::kv_bytes, 1U, SHEARS_OUT_OF_MEMORY, "the least is");
@@ -274,7 +276,9 @@ TEST_CASE("engines share a model, and its repacked weights, from different threa
   shears_engine_options borrowing = own;
   borrowing.weights_from = lender.engine;
   const shears_plan plan = plan_of(tiny.model, own);
-  CHECK(plan_of(tiny.model, borrowing).block_bytes == plan.block_bytes - plan.weights_bytes);
+  const size_t saved = plan.block_bytes - plan_of(tiny.model, borrowing).block_bytes;
+  CHECK(saved >= plan.weights_bytes);
+  CHECK(saved <= plan.weights_bytes + 128 * Arena::kGap);  // A sanitizer's gaps are scratch.
 
   std::vector<std::future<std::vector<float>>> others;
   for (const shears_engine_options& options : {own, borrowing, borrowing}) {
@@ -303,6 +307,7 @@ TEST_CASE("null is refused or harmless wherever a pointer is taken") {
   refuses(shears_engine_create, tiny.model, nullptr, nullptr, SIZE_MAX, &engine);
   refuses(shears_tokenize, made.engine, "a", 1, 0, nullptr, 0, nullptr);
   refuses(shears_copy, made.first, nullptr);
+  refuses(shears_model_get_sampler, tiny.model, nullptr);
   for (shears_conversation* conversation : {made.first, shears_engine_conversation(nullptr, 0)}) {
     refuses(shears_feed_text, conversation, nullptr, SHEARS_TERMINATED, 0);
     refuses(shears_feed_tokens, conversation, nullptr, 1);

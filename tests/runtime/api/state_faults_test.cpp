@@ -179,14 +179,14 @@ TEST_CASE_FIXTURE(Saved, "an unknown section is passed over if it is optional, a
     CAPTURE(at);
     std::vector<StateSection> more = sections;
     more.insert(more.begin() + static_cast<ptrdiff_t>(at),
-                {{"hist", std::string(20'000, 'h')}, {"zero", ""}});
+                {{"more", std::string(20'000, 'h')}, {"zero", ""}});
     succeeds(shears_clear, second);
     load(second, state_from(more));
     CHECK((state_of(second) == expected));
 
-    more[at].tag = "POOL";
+    more[at].tag = "RING";
     write_file(path, state_from(more));
-    fails(SHEARS_UNSUPPORTED, "the section 'POOL'", shears_load_state, second, path.c_str());
+    fails(SHEARS_UNSUPPORTED, "the section 'RING'", shears_load_state, second, path.c_str());
     if (at == sections.size()) continue;
     more = sections;
     more[at].fields += '\0';

@@ -280,7 +280,7 @@ TEST_CASE("a slot's record has its channels in order, and shows no tiles") {
   for (size_t index = 0; index < kSlotTypes; ++index) {
     const auto type = static_cast<SlotType>(index);
     CAPTURE(std::string(format_of(type).name));
-    LaidOut<Head> head(HeadLayout{32, kSize, type, type, 0});
+    LaidOut<Bank> head(BankLayout{32, kSize, type, type, 0});
     head->clear();
     const std::vector<float> vectors = numbers.reals((head->slots() + 1) * kSize);
     const auto vector = [&](size_t i) { return std::span(vectors).subspan(i * kSize, kSize); };

@@ -63,7 +63,7 @@ struct Heads {
     return budget.bytes();
   }
   std::string types(const CacheOptions& options, size_t head = 0) const {
-    const HeadLayout layout = unwrap(Budget::split(shape, options)).layout(head / 2, head % 2);
+    const BankLayout layout = unwrap(Budget::split(shape, options)).layout(head / 2, head % 2);
     return std::string(format_of(layout.key_type).name) + "/" + format_of(layout.value_type).name;
   }
 

@@ -63,8 +63,8 @@ TEST_CASE_FIXTURE(Profiled, "what is not this model's profile is refused by name
   const auto name =
       std::as_bytes(std::span<const char>(std::string_view(profile_format::kVersionKey)));
   const auto found = std::search(newer.begin(), newer.end(), name.begin(), name.end());
-  std::span(found, newer.end())[name.size() + sizeof(uint32_t)] = std::byte{2};
-  check_refuses(newer, "version 2");
+  std::span(found, newer.end())[name.size() + sizeof(uint32_t)] = std::byte{3};
+  check_refuses(newer, "version 3");
 
   for (const float bad : {-1.0F, NAN, INFINITY}) {
     ProfileData damaged = data;
@@ -96,6 +96,42 @@ TEST_CASE_FIXTURE(Profiled,
   CHECK(accepted > 0);
 }
 
+TEST_CASE_FIXTURE(Profiled,
+                  "version 2 has the learned tables, and no byte of any can change unseen") {
+  data = with_retention(data, kTinyShape.head_size);
+  CHECK(MadeProfile(model, data).profile.extra_value_bits(1) == 0);
+  data.value_bits = {{0}, {2}, {0}, {0}};
+  const MadeProfile made(model, data);
+  REQUIRE(made.profile.has_retention());
+  CHECK(made.profile.extra_value_bits(1) == 2);
+  CHECK(made.profile.summary_weight(2) == 2);
+  CHECK(made.profile.retention().at(3, 7) == data.retention[3][7]);
+  CHECK_FALSE(MadeProfile(model, made_errors({1, 2, 4, 8}, {64})).profile.has_retention());
+
+  const Gguf gguf = unwrap(Gguf::parse(made.file));
+  for (const char* name :
+       {"eviction.64", "rounding", "sensitivity", "summary", "retention", "value_bits"}) {
+    const std::span<const std::byte> table = unwrap(gguf.tensor(name)).bytes;
+    for (size_t i = 0; i < table.size(); i += 2) {
+      std::vector<std::byte> damaged = made.file;
+      damaged[&table[i] - made.file.data()] ^= std::byte{1};
+      check_refuses(damaged, "the profile is damaged");
+    }
+  }
+  data.retention[1][5] = NAN;
+  check_refuses(profile_file(model, data), "retention holds nan");
+}
+
+TEST_CASE_FIXTURE(Profiled, "a curve is followed between its points, and ends at its horizon") {
+  const MadeProfile made(model, data);
+  const Profile::Curves& curves = made.profile.curves_for(256);
+  for (const float slots : {20.0F, 32.0F, 50.0F, 100.0F, 128.0F}) {
+    CHECK(curves.at(3, slots) == doctest::Approx(64 / slots));
+  }
+  CHECK(curves.at(3, 192) == doctest::Approx(0.125));
+  CHECK(curves.at(3, 300) == 0);
+}
+
 TEST_CASE("the built-in profiles are of this version, and of different models") {
   std::vector<uint64_t> fingerprints;
   for (const std::span<const unsigned char> bytes : built_in_profiles()) {
@@ -104,7 +140,7 @@ TEST_CASE("the built-in profiles are of this version, and of different models") 
     CHECK(std::ranges::count(fingerprints, *gguf.integer(profile_format::kFingerprintKey)) == 0);
     fingerprints.push_back(*gguf.integer(profile_format::kFingerprintKey));
   }
-  CHECK(fingerprints.size() == 4);
+  CHECK(fingerprints.size() == 5);
 }
 
 }  // namespace

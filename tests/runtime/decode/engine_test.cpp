@@ -97,7 +97,7 @@ TEST_CASE("a call with bad arguments changes nothing") {
 bool holds_first(Cache& cache, size_t tokens) {
   for (const Head& head : cache.heads()) {
     for (size_t slot = 0; slot < tokens; ++slot) {
-      if (!head.is_live(slot) || head.age(slot, slot) != 0) return false;
+      if (!head.precise.is_live(slot) || head.precise.age(slot, slot) != 0) return false;
     }
   }
   return true;

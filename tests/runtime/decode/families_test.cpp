@@ -24,7 +24,8 @@ double error_of_keys(const TinyModel& tiny, SlotType type) {
 
 TEST_CASE("files from llama.cpp's converter give the ids and the logits of transformers") {
   for (const char* family :
-       {"llama2", "mistral", "llama3", "smollm3", "qwen2", "qwen3", "gemma3", "gpt2"}) {
+       {"llama2", "mistral", "llama3", "smollm3", "qwen2", "qwen3", "gemma3", "gpt2", "qwen3-yarn",
+        "ministral3", "granite3", "granite4", "phi3", "phi4-mini", "lfm2", "qwen35", "gemma4"}) {
     check_against_transformers(family, kFamilies / family / "llama-cpp.gguf");
   }
 }
@@ -66,6 +67,25 @@ TEST_CASE("in each family, late pins stay for ever and seem to stand behind the 
     const std::vector<double> expected =
         naive_logits(engine.model(), tokens, plain_heads(family.shape, options.cache, 7), {}, pins);
     CHECK(relative_error(logits, std::span(expected).last(logits.size())) < kRounding);
+  }
+}
+
+TEST_CASE("far keys and votes match under partial RoPE, YaRN and growing queries" * kSlow) {
+  for (const Architecture* architecture : {&kPhi3, &kMinistral3}) {
+    CAPTURE(std::string(architecture->gguf_name));
+    TinyOptions family = tiny_family(*architecture);
+    family.shape.trained_context = 128;
+    EngineOptions options = exact_cache("scissorhands", 48);
+    options.question_tokens = 4;
+    const TestEngine engine(TinyModel(family), options);
+    PlainQuestions plain{{Numbers(5).tokens(4, kTinyShape.vocabulary)}};
+    REQUIRE(engine.conversation().questions().add(plain.questions[0]).ok());
+    const std::vector<Token> tokens = some_tokens(170);
+    for (size_t at = 48; at < tokens.size(); at += kStep) plain.positions.insert(at);
+    CHECK(relative_error(engine.logits_of(tokens, 37),
+                         naive_logits(engine.model(), tokens,
+                                      plain_heads(family.shape, options.cache), plain)) <
+          kRounding);
   }
 }
 
@@ -185,6 +205,22 @@ TEST_CASE("a key channel of 100 times the others costs no slot type much" * kSlo
   check_outlier(kQwen2, Role::key, Role::query, false, 0.01F);
   check_outlier(kQwen2, Role::key, Role::query, true, 30);
   check_outlier(kQwen3, Role::key_norm, Role::query_norm, false, 0.01F);
+}
+
+TEST_CASE("an outlying key channel is balanced, whether partial RoPE rotates it or not" * kSlow) {
+  const TinyModel usual(tiny_family(kPhi3));
+  for (const std::array<size_t, 2> pair : {std::array<size_t, 2>{1, 7}, {12, 13}}) {
+    TinyModel tiny = usual;
+    TinyTensor& fused = tiny.tensor(Role::query_key_value);
+    for (size_t head = 0; head < kTinyShape.heads + kTinyShape.kv_heads; ++head) {
+      for (size_t i = 0; i < 2 * fused.columns; ++i) {
+        fused.at(head * kTinyShape.head_size + pair[i % 2], i / 2) *=
+            head < kTinyShape.heads ? 0.01F : 100.0F;
+      }
+    }
+    CHECK(error_against_naive(tiny, exact_cache("none", 32), 32) < kRounding);
+    CHECK(error_of_keys(tiny, SlotType::q8) < 2 * error_of_keys(usual, SlotType::q8));
+  }
 }
 
 }  // namespace

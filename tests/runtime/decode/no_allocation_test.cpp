@@ -68,15 +68,32 @@ TEST_CASE("nothing allocates after set-up, on any thread") {
   }
 }
 
-TEST_CASE("nor does a model with windows and norms on its heads, whose text is normalized") {
-  TinyModel tiny(tiny_family(kGemma3));
-  tiny.metadata["tokenizer.ggml.pre"] = std::string("qwen2");
-  const TestEngine engine(
-      tiny, {.cache = {.budget = 48}, .conversations = 2, .threads = 2, .question_tokens = 5});
-  const std::string text = prose(400) + "e\u0323\u0302  \n\n";
+TEST_CASE("nor does a pool, as it coarsens, evicts and is shared again") {
+  const TinyModel tiny;
+  const std::vector<std::byte> file = tiny.bytes();
+  const MadeProfile made(unwrap(Model::view(file)),
+                         with_retention(made_errors({1, 2, 4, 8}, {256}), 16));
+  const TestEngine engine(tiny, {.cache = {.budget = 64, .pooled = true, .profile = made.profile},
+                                 .conversations = 2,
+                                 .threads = 2,
+                                 .question_tokens = 5});
+  const std::string text = prose(900);
   bool ok = false;
   CHECK(allocations_in([&] { ok = converse(engine, text); }) == 0);
   CHECK(ok);
+}
+
+TEST_CASE("nor does a model with windows, recurrent or sharing layers, whose text is normalized") {
+  for (const Architecture* architecture : {&kGemma3, &kQwen35, &kGemma4}) {
+    TinyModel tiny(tiny_family(*architecture));
+    tiny.metadata["tokenizer.ggml.pre"] = std::string("qwen2");
+    const TestEngine engine(
+        tiny, {.cache = {.budget = 48}, .conversations = 2, .threads = 2, .question_tokens = 5});
+    const std::string text = prose(400) + "e\u0323\u0302  \n\n";
+    bool ok = false;
+    CHECK(allocations_in([&] { ok = converse(engine, text); }) == 0);
+    CHECK(ok);
+  }
 }
 
 TEST_CASE("nor does any call of the C API, once the engine is made") {
@@ -121,6 +138,32 @@ TEST_CASE("nor does any call of the C API, once the engine is made") {
           failures += shears_begin_turn(made.first, 0, &error) == SHEARS_OK;
         }) == 0);
   CHECK(failures == 0);
+}
+
+TEST_CASE("nor do recall and going back") {
+  const ApiModel tiny;
+  shears_engine_options options = small_options();
+  options.history_tokens = 1000;
+  options.flags = SHEARS_CHECKPOINT;
+  const ApiEngine made(tiny.model, options);
+  const std::string text =
+      "My naïve ünçle breeds pigeons.\n\n" + prose(300) + "\nWhat does my ünçle breed?";
+  const float* logits = nullptr;
+  uint64_t turn = 0;
+  int failures = 0;
+  CHECK(allocations_in([&] {
+          for (int i = 0; i < 2; ++i) {
+            failures += shears_clear_for_reuse(made.first, nullptr);
+            failures += shears_begin_turn(made.first, SHEARS_USER, nullptr);
+            failures += shears_feed_text(made.first, text.data(), text.size(), 0, nullptr);
+            failures += shears_begin_turn(made.first, SHEARS_ASSISTANT, nullptr);
+            failures += shears_logits(made.first, &logits, nullptr);
+            failures += shears_find_turn(made.first, SHEARS_ASSISTANT, UINT64_MAX, &turn, nullptr);
+            failures += shears_rewind(made.first, turn, nullptr);
+          }
+        }) == 0);
+  CHECK(failures == 0);
+  CHECK(statistics_of(made.first).recalled_tokens > 0);
 }
 
 TEST_CASE("nor do saved states, late pins, reading early or an automaton") {

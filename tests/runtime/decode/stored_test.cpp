@@ -30,7 +30,7 @@ TEST_CASE("stored states of version 1 load whole, and go on as their chats did")
     size_t size = 0;
     succeeds(shears_read_state_note, path.c_str(), note, &size);
 
-    shears_engine_options options = small_options();
+    shears_engine_options options = fixed_heads();
     options.budget = 96;
     options.key_type = keys;
     options.value_type = values;
@@ -39,12 +39,20 @@ TEST_CASE("stored states of version 1 load whole, and go on as their chats did")
     succeeds(shears_load_state, api.first, path.c_str());
     CHECK(statistics_of(api.first).evicted > 0);
     const std::string again = state_of(api.first, {note, size});
-    CHECK(((version == 1 ? as_version_1(again) : again) == read_file(path)));
+    CHECK(
+        (as_version_1(again) == (version == 1 ? read_file(path) : as_version_1(read_file(path)))));
     feed(api.first, "ate?");
     say(api.first, SHEARS_ASSISTANT);
     std::vector<float> logits = logits_of(api.first);
     logits.resize(expected.size());
     CHECK(relative_error(logits, expected) < 0.01);
+
+    // A pool is what these options give now.
+    options.sharing = nullptr;
+    const ApiEngine pool(model, options);
+    succeeds(shears_load_state, pool.first, path.c_str());
+    CHECK(statistics_of(pool.first).load_evicted_slots == 0);
+    CHECK(statistics_of(pool.first).load_coarsened_slots == 0);
   }
   shears_model_close(model);
 }

@@ -219,12 +219,12 @@ TEST_CASE("tensors are found in any order, after padding to the file's own align
 }
 
 TEST_CASE("a type that the kernels lack parses, and is named when it is asked for") {
-  const std::string file = file_of({}, {record("k", {256}, 11), record("new", {7}, 1000, 160)});
+  const std::string file = file_of({}, {record("k", {256}, 21), record("new", {7}, 1000, 160)});
   const Result<Gguf> gguf = parse(file);
   REQUIRE(gguf.ok());
   CHECK(gguf->tensor("k").status().code() == Code::unsupported);
-  check_mentions(gguf->tensor("k").status().message(), "q3_K");
-  check_mentions(gguf->tensor("k").status().message(), "q4_K, q5_K, q6_K. Get");
+  check_mentions(gguf->tensor("k").status().message(), "has the type iq3_s");
+  check_mentions(gguf->tensor("k").status().message(), "iq4_xs, q2_K, q3_K, q4_K, q5_K, q6_K. Get");
   check_mentions(gguf->tensor("new").status().message(), "number 1000");
   check_mentions(parse(file_of({}, {record("arm", {32}, 31)}))->tensor("arm").status().message(),
                  "q4_0_4_4");

@@ -45,7 +45,7 @@ bool is_usable(const Model& model, std::span<const std::byte> file) {
   const Shape& shape = model.shape();
   bool usable = check_shape(shape, model.architecture()).ok();
   for_each_tensor(model.architecture(), shape, model.tied(), [&](const TensorPlace& place) {
-    const Result<Tensor> tensor = model.gguf().tensor(GgufName(place));
+    const Result<Tensor> tensor = model.gguf().tensor(GgufName(place, &model.architecture()));
     const std::byte* start = tensor->bytes.data();
     usable &= tensor->columns == shape.size_of(place.spec().columns) &&
               tensor->rows == shape.size_of(place.spec().rows) &&
@@ -102,7 +102,7 @@ TEST_CASE("each family's shape survives its file, and each of its tensors is nee
     CHECK(&model->architecture() == family.architecture);
     CHECK(model->shape() == family.shape);
     for (const TinyTensor& tensor : tiny.tensors) {
-      if (tensor.name == "rope_freqs.weight") continue;
+      if (tensor.name == "rope_freqs.weight" && family.architecture != &kGemma4) continue;
       TinyModel without = tiny;
       std::erase_if(without.tensors, [&](const TinyTensor& t) { return t.name == tensor.name; });
       check_mentions(error_of(without), tensor.name + " is missing");
@@ -192,7 +192,7 @@ TEST_CASE("a size is checked before it is used") {
   check_mentions(error_with("llama.attention.head_count_kv", 0U), "KV heads is 0");
   check_mentions(error_with("llama.attention.head_count_kv", 3U), "multiple of its 3 KV heads");
   check_mentions(error_with("llama.attention.key_length", 24U), "head size is 24");
-  check_mentions(error_with("llama.attention.key_length", 512U), "head size is 512");
+  check_mentions(error_with("llama.attention.key_length", 528U), "head size is 528");
   check_mentions(error_with("llama.vocab_size", 0U), "vocabulary size is 0");
   check_mentions(error_with("llama.context_length", 31U), "trained context is 31");
 
@@ -210,7 +210,12 @@ TEST_CASE("a size is checked before it is used") {
 }
 
 TEST_CASE("a feature that the forward pass lacks is refused, never ignored") {
-  check_mentions(error_with("llama.rope.scaling.type", "yarn"s), "'yarn'; Shears has linear");
+  check_mentions(error_with("llama.rope.scaling.type", "longrope"s),
+                 "'longrope'; Shears has linear");
+  check_mentions(error_with("llama.rope.scaling.yarn_truncate", false), "without truncation");
+  check_mentions(error_with("llama.rope.scaling.yarn_attn_factor", 0.9F), "yarn_attn_factor");
+  check_mentions(error_with("llama.attention.temperature_scale", 0.1F), "temperature_scale");
+  check_mentions(error_with("llama.attention.head_dim", 32U), "head_dim is 32");
   check_mentions(error_with("llama.rope.scale_linear", -4.0F), "scaling factor is -4");
   check_mentions(error_with("llama.final_logit_softcapping", 30.0F), "a cap on logits");
   check_mentions(error_with("llama.norms_after", true), "norms after a branch");
@@ -218,7 +223,10 @@ TEST_CASE("a feature that the forward pass lacks is refused, never ignored") {
   check_mentions(error_with("llama.rope.dimension_count", 8U), "partial RoPE");
   check_mentions(error_with("llama.attention.value_length", 32U), "value_length is 32");
   check_mentions(error_with("llama.expert_count", 8U), "experts");
-  check_mentions(error_with("llama.attention.sliding_window", 65'536U), "sliding window is 65536");
+  TinyModel long_window;
+  long_window.metadata["llama.context_length"] = 131'072U;
+  long_window.metadata["llama.attention.sliding_window"] = 65'536U;
+  check_mentions(error_of(long_window), "sliding window is 65536");
   check_mentions(error_with("llama.attention.causal", false), "later tokens");
   check_mentions(error_with("llama.tensor_data_layout", "tiled"s), "the layout 'tiled'");
   check_mentions(error_with("llama.logit_scale", 0.5F), "llama.logit_scale");
@@ -246,6 +254,137 @@ TEST_CASE("a feature that is switched off is no obstacle") {
   CHECK(error_with("llama.tensor_data_layout", "Meta AI original pth"s).empty());
   CHECK(error_with("split.count", 0U).empty());
   CHECK(error_with("general.license", "mit"s).empty());
+  CHECK(error_with("llama.attention.head_dim", 16U).empty());
+  CHECK(error_with("llama.attention.sliding_window", 262'144U).empty());
+}
+
+std::string error(const Architecture& architecture, const char* key, MetadataValue value) {
+  TinyModel tiny(tiny_family(architecture));
+  tiny.metadata[GgufName(architecture, key).c_str()] = std::move(value);
+  return error_of(tiny);
+}
+
+TEST_CASE("what only Granite, Phi and Ministral state is checked") {
+  constexpr const char* kKvHeads = "attention.head_count_kv";
+  CHECK(error(kGranite, kKvHeads, std::vector{2, 2}).empty());
+  CHECK(error(kGranite, "ssm.conv_kernel", 4U).empty());
+  check_mentions(error(kGranite, kKvHeads, std::vector{0, 2}), "lacks Mamba layers");
+  check_mentions(error(kGranite, kKvHeads, std::vector{2, 4}), "differ in their KV heads");
+  check_mentions(error(kGranite, kKvHeads, std::vector{2}), "each of 2 layers");
+  check_mentions(error(kGranite, "expert_count", 8U), "experts");
+  check_mentions(error(kGranite, "rope.scaling.finetuned", false), "without RoPE");
+  for (const char* key : {"embedding_scale", "attention.scale", "residual_scale", "logit_scale"}) {
+    check_mentions(error(kGranite, key, 0.0F), "is 0; expected a finite number");
+  }
+  check_mentions(error(kPhi3, "rope.dimension_count", 18U), "rotated channels is 18");
+  check_mentions(error(kPhi3, "rope.dimension_count", 11U), "a multiple of 2");
+  check_mentions(error(kPhi3, "rope.dimension_count", 8U), "[6]; this model needs [4]");
+  check_mentions(error(kPhi3, "rope.scaling.original_context_length", 0U), "context is 0");
+  check_mentions(error(kMinistral3, "rope.scaling.original_context_length", 0U), "context is 0");
+  check_mentions(error(kMinistral3, "rope.freq_base", 1.0F), "RoPE base");
+  check_mentions(error(kMinistral3, "attention.temperature_scale", -1.0F), "scale is -1");
+}
+
+TEST_CASE("what only LFM2, Qwen3.5 and Gemma 4 state is checked") {
+  check_mentions(error(kLfm2, "shortconv.l_cache", 5U), "convolution is 5; Shears runs 1 to 4");
+  check_mentions(error(kLfm2, "attention.head_count_kv", std::vector{0, 0, 0}), "KV heads is 0");
+  check_mentions(error(kLlama, "shortconv.l_cache", 3U), "a feature that Shears lacks");
+  check_mentions(error(kQwen35, "attention.recurrent_layers", std::vector(3, true)),
+                 "no layer of attention");
+  check_mentions(error(kQwen35, "ssm.time_step_rank", 3U), "a multiple of 2");
+  check_mentions(error(kQwen35, "ssm.state_size", 48U), "a multiple of 32");
+  check_mentions(error(kQwen35, "nextn_predict_layers", 3U), "layers is 0");
+  check_mentions(error(kGemma4, "attention.shared_kv_layers", 4U), "lacks layers that differ so");
+  check_mentions(
+      error(kGemma4, "attention.sliding_window_pattern", std::vector{true, true, true, false}),
+      "layer 3 shares keys and values, and no earlier one is like it");
+  check_mentions(error(kGemma4, "embedding_length_per_layer_input", 0U), "runs E2B and E4B");
+  check_mentions(error(kGemma4, "attention.value_length_swa", 32U), "differ in size from keys");
+  check_mentions(error(kGemma4, "final_logit_softcapping", -1.0F), "cap on logits is -1");
+  check_mentions(error(kGemma4, "expert_count", 128U), "experts");
+}
+
+TEST_CASE(
+    "a layer that predicts further tokens is passed over, and so are a sharing layer's keys") {
+  const auto add = [](TinyModel& tiny, const char* name) {
+    tiny.tensors.push_back({name, WeightType::f32, 8, 1, std::vector<float>(8)});
+  };
+  TinyModel qwen(tiny_family(kQwen35));
+  qwen.metadata["qwen35.block_count"] = 4U;
+  qwen.metadata["qwen35.nextn_predict_layers"] = 1U;
+  qwen.metadata["qwen35.attention.recurrent_layers"] = std::vector{false, true, false, false};
+  add(qwen, "blk.3.nextn.eh_proj.weight");
+  const std::vector<std::byte> file = qwen.bytes();
+  CHECK(unwrap(Model::view(file)).shape().layers == 3);
+  add(qwen, "blk.4.attn_norm.weight");
+  check_mentions(error_of(qwen), "has the tensor blk.4.attn_norm.weight");
+
+  TinyModel gemma(tiny_family(kGemma4));
+  for (const char* name : {"blk.2.attn_k.weight", "blk.3.attn_k_norm.weight", "a.conv1d.0.weight"})
+    add(gemma, name);
+  const std::vector<std::byte> with_keys = gemma.bytes();
+  CHECK(unwrap(Model::view(with_keys)).tensor(Role::key, 2).bytes.empty());
+  add(gemma, "blk.3.attn_k.bias");
+  check_mentions(error_of(gemma), "has the tensor blk.3.attn_k.bias");
+}
+
+TEST_CASE("LFM2 and Qwen3.5 open with the names and keys that ollama gives them") {
+  TinyModel lfm2(tiny_family(kLfm2));
+  std::ranges::find(lfm2.tensors, "token_embd_norm.weight", &TinyTensor::name)->name =
+      "output_norm.weight";
+  const std::vector<std::byte> lfm2_file = lfm2.bytes();
+  CHECK(unwrap(Model::view(lfm2_file)).vector(Role::output_norm).size() == 64);
+
+  TinyModel qwen(tiny_family(kQwen35));
+  qwen.tensor(Role::delta_decay_biases, 1).name = "blk.1.ssm_dt";
+  qwen.tensors.push_back({"mtp.fc.weight", WeightType::f32, 8, 1, std::vector<float>(8)});
+  qwen.metadata["qwen35.attention.head_count_kv"] = std::vector{2, 0, 2};
+  qwen.metadata.insert({{"qwen35.image_token_id", 5U}, {"qwen35.rope.mrope_interleaved", true}});
+  const std::vector<std::byte> qwen_file = qwen.bytes();
+  CHECK(unwrap(Model::view(qwen_file)).vector(Role::delta_decay_biases, 1).size() == 4);
+  check_mentions(error(kQwen35, "ssm.v_head_reordered", false), "this order of value heads");
+}
+
+TEST_CASE("Gemma 3 is the same model as Google and ollama publish it") {
+  for (const size_t layers : {26, 34}) {
+    CAPTURE(layers);
+    Shape shape = kTinyShape;
+    shape.layers = layers;
+    shape.width = shape.feed_forward = 32;
+    shape.norm_epsilon = 1e-6F;
+    shape.rope = Rope{.base = 1e6, .scale = layers == 34 ? 8.0 : 1.0};
+    shape.window = 32;
+    shape.local_rope_base = 10000;
+    for (size_t i = 0; i < layers; ++i) shape.traits[i].windowed = i % 6 < 5;
+    TinyModel tiny({.architecture = &kGemma3, .shape = shape});
+    const auto is_the_model = [&] {
+      const std::vector<std::byte> file = tiny.bytes();
+      const Result<Model> model = Model::view(file);
+      REQUIRE_MESSAGE(model.ok(), model.status().message());
+      return model->shape() == shape;
+    };
+
+    tiny.metadata.insert(
+        {{"gemma3.mm.tokens_per_image", 256U}, {"gemma3.vision.block_count", 27U}});
+    CHECK(is_the_model());
+    tiny.metadata["gemma3.final_logit_softcapping"] = 30.0F;
+    check_mentions(error_of(tiny), "a cap on logits");
+
+    for (const char* key : {"attention.layer_norm_rms_epsilon", "rope.freq_base",
+                            "rope.freq_base_swa", "rope.scaling.type", "rope.scaling.factor"}) {
+      tiny.metadata.erase("gemma3."s + key);
+    }
+    tiny.metadata.insert(
+        {{"gemma3.rope.global.freq_base", 1e6F}, {"gemma3.rope.local.freq_base", 1e4F}});
+    CHECK(is_the_model());
+
+    for (const char* key :
+         {"rope.global.freq_base", "rope.local.freq_base", "final_logit_softcapping"})
+      tiny.metadata.erase("gemma3."s + key);
+    for (const char* name : {"v.blk.0.attn_q.bias", "mm.mm_soft_emb_norm.weight"})
+      tiny.tensors.push_back({name, WeightType::f32, 8, 1, std::vector<float>(8)});
+    CHECK(is_the_model());
+  }
 }
 
 TEST_CASE("blocks of a later version are refused, and floats are read whatever it is") {

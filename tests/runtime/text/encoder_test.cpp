@@ -46,13 +46,74 @@ void check_words(const char* pre_tokenizer, const Strings& words) {
 }
 
 TEST_CASE("text is cut into words as Hugging Face cuts it") {
-  for (const char* name : {"gpt-2", "smollm", "starcoder"}) {
+  for (const char* name : {"gpt-2", "smollm", "starcoder", "refact"}) {
     check_words(name, {"It", "'s", " Việt", ",", " ", " we", "'ll", " '", "S", "?!", " \n "});
     check_words(name, {"a", "\n", "\n", "b", "\t", "\u3000", "日本", " 😀\u180e", "c"});
     check_words(name, {std::string(limits::kWordBytes, ' '), " a"});
   }
   check_words("gpt-2", {"in", " ", " 1984", "th", " ½²"});
   check_words("smollm", {"in", "  ", "1", "9", "8", "4", "th", " ", "½", "²"});
+  check_words("dbrx", {"IT", "'S", " camelCase", " ", "198", "4", "!\n", "/a"});
+  check_words("lfm2", {"IT", "'S", " camelCase", " ", "198", "4", "!\n", "/a"});
+  check_words("qwen2", {"\u0915", "\u093f\u0924", "\u093e\u092c", " ", "1", "9", "!!\u0301"});
+  check_words("qwen35", {"\u0915\u093f\u0924\u093e\u092c", " ", "1", "9", "!!", "\u0301"});
+  check_words("gpt-4o",
+              {"IT'S", " camel", "Case", "HTTPServer", " ", "198", "4", "!\n/", "e\u0301"});
+  check_words("tekken",
+              {"IT", "'S", " camel", "Case", " ", "1", "9", "!\n/", "日", "AB", " 日ABc"});
+}
+
+TEST_CASE("a word that is a token skips merging if the pre-tokenizer or the file says so") {
+  TinyVocabulary file;
+  const Tokens whole = {file.add("xy")};
+  for (const std::string name : {"llama-bpe", "dbrx", "lfm2", "gpt-4o", "tekken"}) {
+    const bool usual = name == "llama-bpe" || name == "tekken";
+    file.metadata["tokenizer.ggml.pre"] = name;
+    file.metadata.erase("tokenizer.shears.ignore_merges");
+    CHECK(TextModel(file).encode("xy") == (usual ? whole : byte_tokens("xy")));
+    file.metadata["tokenizer.shears.ignore_merges"] = !usual;
+    CHECK(TextModel(file).encode("xy") == (usual ? byte_tokens("xy") : whole));
+  }
+}
+
+TEST_CASE("a word before capitals is not settled until they end") {
+  TinyVocabulary file;
+  file.metadata["tokenizer.ggml.pre"] = "tekken"s;
+  TextModel model(file);
+  Encoder& encoder = model.encoder();
+  model.feed("日" + std::string(40, 'A'));
+  CHECK_FALSE(encoder.next_settled(encoder.unsettled_bytes()));
+  model.feed(std::string(40, '1'));
+  CHECK(encoder.next_settled(encoder.unsettled_bytes()));
+}
+
+TEST_CASE("a token takes the white space on the sides that it strips, wherever the text is cut") {
+  TinyVocabulary file;
+  file.metadata["tokenizer.ggml.pre"] = "dbrx"s;
+  file.add_merge("!", "Ċ");
+  file.add("<l>", kUserDefinedType);
+  file.add("<r>", kUserDefinedType);
+  file.add("<b>", kControlType);
+  TextModel plain(file);
+  std::vector<int32_t> strips(file.texts().size() - 3);
+  strips.insert(strips.end(), {1, 2, 3});
+  file.metadata["tokenizer.shears.token_strips"] = strips;
+  TextModel model(file);
+
+  const std::string longest(limits::kStrippedBytes, ' ');
+  for (const auto& [text, left] : std::vector<std::pair<std::string, std::string>>{
+           {" a!\n\u3000<l> b", " a!<l> b"},
+           {"a <r>\t\u00a0\nb ", "a <r>b "},
+           {" <b> \n <b>  ", "<b><b>"},
+           {"\x1c<b>\x1c \xff <b>", "\x1c<b>\x1c \xff<b>"},
+           {"a\n" + longest + "<l>", "a\n<l>"},
+           {"<r>" + std::string(40'000, ' ') + "a", "<r>a"}}) {
+    const Tokens expected = plain.encode(left, Controls::parse);
+    CHECK(model.encode(text, Controls::parse) == expected);
+    for (const char& byte : text) model.feed({&byte, 1}, Controls::parse);
+    CHECK(model.finish() == expected);
+  }
+  CHECK(model.decode(model.encode("a <b> c")) == "a <b> c");
 }
 
 // Merges the leftmost pair of the best rank, until none is left.

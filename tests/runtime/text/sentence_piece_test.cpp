@@ -61,6 +61,20 @@ TEST_CASE("a text starts with a space, and what follows a control token has just
   CHECK(pieces_of(without, "a<|im_end|>a", Controls::parse) == "a||a|");
 }
 
+TEST_CASE("unless their files say otherwise, Gemma 3 adds no space and Phi-3's markers strip") {
+  TinyVocabulary file = sentence_piece();
+  file.metadata["general.architecture"] = std::string("gemma3");
+  TextModel gemma(file);
+  CHECK(pieces_of(gemma, "a") == "a|");
+
+  file.metadata["general.architecture"] = std::string("phi3");
+  TextModel phi(file);
+  CHECK(pieces_of(phi, "<|im_end|>\n  a<|endoftext|>\na", Controls::parse) == "| a|| |\n|a|");
+  file.metadata["tokenizer.shears.token_strips"] = std::vector<int32_t>(file.texts().size());
+  TextModel plain(file);
+  CHECK(pieces_of(plain, "<|im_end|>\na", Controls::parse) == "| |\n|a|");
+}
+
 TEST_CASE("a long SentencePiece text keeps its bytes, and its ids wherever it was cut") {
   TextModel model(sentence_piece());
   Numbers numbers(1);
@@ -86,6 +100,29 @@ TEST_CASE("where all scores are equal, the file's merges decide, or else the ids
   file.metadata.erase("tokenizer.ggml.merges");
   TextModel by_ids(file);
   CHECK(pieces_of(by_ids, "cabc") == " |c|a|bc|");
+}
+
+TEST_CASE("Gemma 4 merges by its list, adds no space, and always starts with BOS") {
+  TinyVocabulary file = sentence_piece();
+  file.metadata["tokenizer.ggml.model"] = std::string("gemma4");
+  file.metadata["tokenizer.ggml.add_bos_token"] = false;
+  file.merges() = {"a b", "b c", "\u2581 a"};
+  TextModel model(file);
+  CHECK(pieces_of(model, "abc aa\u00e8") == "ab|c| a|a|\xc3|\xa8|");
+  CHECK(model.tokenizer().leading_bos() == kTinyTurnStart);
+
+  // As ollama writes it: with the name and the scores of another kind, and bytes as normal tokens.
+  file.metadata["general.architecture"] = std::string("gemma4");
+  file.metadata["tokenizer.ggml.model"] = std::string("llama");
+  std::ranges::replace(std::get<std::vector<int32_t>>(file.metadata["tokenizer.ggml.token_type"]),
+                       6, 1);
+  TextModel ollama(file);
+  CHECK(pieces_of(ollama, "abc aa\u00e8") == "ab|c| a|a|\xc3|\xa8|");
+  CHECK(ollama.tokenizer().leading_bos() == kTinyTurnStart);
+
+  file.metadata.erase("tokenizer.ggml.merges");
+  const std::vector<std::byte> bytes = file.bytes();
+  check_mentions(Vocabulary::read(*Gguf::parse(bytes)).status().message(), "tokenizer.ggml.merges");
 }
 
 TEST_CASE("there must be a score for each token") {

@@ -72,6 +72,16 @@ TEST_CASE("a bad vocabulary is refused with its fault") {
     file.add("extra");
     check_refused(file, "has 302 tokens; token_embd.weight has rows for only 301");
   }
+  SUBCASE("too many end tokens") {
+    file.metadata["tokenizer.ggml.eos_token_ids"] = std::vector<int32_t>(limits::kEndTokens + 1);
+    check_refused(file, "has 65 tokens; the limit is 64");
+  }
+  SUBCASE("strips that are not one for each token") {
+    file.metadata["tokenizer.shears.token_strips"] = std::vector{0, 3};
+    check_refused(file, "token_strips has 2 entries");
+    file.metadata["tokenizer.shears.token_strips"] = std::vector<int32_t>(301, 4);
+    check_refused(file, "is 4 for token 0");
+  }
   SUBCASE("a merge that is not of tokens") {
     file.merges().emplace_back();
     for (const char* line : {"q z", "qq z", "he", "he ", " he", ""}) {
@@ -114,6 +124,40 @@ TEST_CASE("an end of turn stops generation and prints nothing, whatever the meta
   CHECK(model.decode(ends).empty());
   CHECK_FALSE(tokenizer.ends_generation(kTinyTurnStart));
   CHECK_FALSE(tokenizer.ends_generation(byte_token('\n')));
+}
+
+TEST_CASE("Gemma 4 stops at the end of its turn and where it waits for a tool") {
+  TinyVocabulary file;
+  const Token turn = file.add("<|turn>");
+  const Token end = file.add("<turn|>", kControlType);
+  const Token wait = file.add("<|tool_response>", kUserDefinedType);
+  const Token thought = file.add("<|channel>", kUserDefinedType);
+  TextModel model(file);
+  CHECK(std::ranges::equal(model.tokenizer().end_tokens(),
+                           Tokens{kTinyEndOfText, kTinyTurnEnd, end, wait}));
+  CHECK(model.decode({turn, thought, wait, end}) == "<|channel>");
+  const std::string markers = "<|turn><turn|><|tool_response>";
+  CHECK(model.encode(markers, Controls::parse) == Tokens{turn, end, wait});
+  CHECK(model.decode(model.encode(markers)) == markers);
+}
+
+TEST_CASE("a file may list any tokens as ending generation") {
+  TinyVocabulary file;
+  file.metadata["tokenizer.ggml.eos_token_ids"] = std::vector{9, 7, 8, 7};
+  CHECK(std::ranges::equal(TextModel(file).tokenizer().end_tokens(),
+                           Tokens{kTinyEndOfText, kTinyTurnEnd, 7, 8, 9}));
+}
+
+TEST_CASE("Gemma 3's token for an image may lack a row of the embedding") {
+  TinyVocabulary file;
+  file.tensors = TinyModel().tensors;
+  file.metadata["general.architecture"] = std::string("gemma3");
+  file.add("<image_soft_token>", kUserDefinedType);
+  TextModel model(file);
+  CHECK(model.tokenizer().size() == 301);
+  CHECK(model.decode(model.encode("<image_soft_token>")) == "<image_soft_token>");
+  file.add("another");
+  check_refused(file, "has rows for only 301");
 }
 
 TEST_CASE("a text starts with BOS only if the file asks for it") {

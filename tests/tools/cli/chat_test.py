@@ -30,7 +30,7 @@ class ChatTest(ProgramTest):
 class PipeTest(ChatTest):
     def test_a_first_message_is_answered_as_run_answers_it_in_every_format(self):
         self.write("text", text_of(3000))
-        greedy = ["-n", 15, "--temp", 0, "--ignore-eos", "--max-pinned", 100]
+        greedy = ["-n", 15, "--temp", 0, "--ignore-eos"]
         for name in ("chatml", "llama2", "gemma", "raw"):
             for system in ([], ["-sys", "Be brief."], ["-sys", ""]):
                 with self.subTest(name=name, system=system):
@@ -63,6 +63,72 @@ class PipeTest(ChatTest):
         self.assertEqual("".join(self.replies(line, flags, CACHE) for line in script), unbroken)
         self.assertIn("resumed after", self.err)
 
+    def test_a_chat_says_that_it_recalled_and_shows_what(self):
+        given = f"My uncle breeds pigeons.\n/recalled\n{''.join(TURNS)}What does my uncle breed?\n"
+        out = self.replies(given + "/recalled\n", "-c", 128)
+        self.assertRegex(self.err, r"nothing was recalled(?s:.*)recalled \d+ tokens")
+        self.assertRegex(out, r"My uncle breeds pigeons.\n\n.*What does my uncle breed\?\n$")
+        self.replies(given, "-c", 128, "--recall", "off")
+        self.assertNotIn("recalled 1", self.err)
+
+    def test_a_file_that_overflows_is_told_of_once_with_what_can_be_recalled(self):
+        self.write("text", text_of(3000))
+        for flags, advice in ([], "recalls the passages"), (["--history", 0], "QUESTION keeps"):
+            self.replies("/read text why?\nand then?\n", "-c", 128, flags)
+            self.assertEqual(self.err.count("overflows the cache"), 1)
+            self.assertIn(advice, self.err)
+
+    def test_undo_leaves_a_chat_as_it_was_and_keeps_its_pins(self):
+        self.write("text", text_of(500))
+        start, pin = "".join(TURNS), "/pin A fact.\n"
+        for taken_back, kept in (
+            ("oops\n/undo\n", ""),
+            ("/read text\n/undo\n", ""),
+            ("/read text why?\noops\n/undo\n/undo\n", ""),
+            (f"oops\n{pin}/undo\n", pin),
+            ("oops\n/save a\n/load a\n/undo\n", ""),
+        ):
+            with self.subTest(taken_back=taken_back):
+                last = [
+                    self.replies(f"{start}{middle}/stats\nand so?\n", "-c", 128).split(" pinned |")
+                    for middle in (taken_back, kept)
+                ]
+                self.assertEqual(*(after.partition("\n")[2] for _, after in last))
+        self.replies(f"{pin}/undo\n", "--chat-template", "gemma", status=1)
+        self.assertIn("pinned: A fact.", self.replies(f"hi\n{pin}/retry\n/clear\n/history\n"))
+        self.replies("hi\n/undo\n/undo\n", status=1)
+        self.assertIn("no message to take back", self.err)
+        self.replies(f"{start}/undo\n/undo\n", "-c", 128, "--history", 400, status=1)
+        self.assertIn("cannot go back so far", self.err)
+        self.replies("hi\n/undo\n", "--history", 0, status=1)
+        self.assertIn("keeps no history", self.err)
+
+    def test_retry_replaces_the_last_reply(self):
+        start = "".join(TURNS)
+        greedy = ["chat", "-n", 15, "--temp", 0, "--ignore-eos", "-c", 128]
+        before = self.shears(greedy, given="".join(TURNS[:-1]))[0]
+        once = self.shears(greedy, given=start)[0]
+        more = self.shears(greedy, given=start + "more\n")[0].removeprefix(once)
+        again = self.shears(greedy, given=start + "/retry\nmore\n")[0]
+        self.assertEqual(again, once + once.removeprefix(before) + more)
+        first = self.replies("hi\n")
+        second = self.replies("hi\n/retry\n").removeprefix(first)
+        self.assertNotIn(
+            second, (first, self.replies("hi\n/retry\n/retry\n").removeprefix(first + second))
+        )
+        self.replies("/retry\n", status=1)
+        self.assertIn("does not end with a reply", self.err)
+
+    def test_history_shows_the_messages_and_a_state_holds_them_unless_told_not_to(self):
+        flags = ["chat", "-n", 0, "-sys", "Be brief.", *CACHE]
+        self.shears(flags, given="one\n/pin A fact.\ntwo \x1b\n")
+        shown = self.shears(flags, given="/history\n/history 1\n")[0]
+        self.assertEqual(
+            shown, "system: Be brief.\nuser: one\npinned: A fact.\n" + 2 * "user: two \x1b\n"
+        )
+        self.assertIn("no room for", self.shears(flags, "--history", 0, given="three\n")[1])
+        self.assertEqual(self.shears(flags, given="four\n/history\n")[0], "\nuser: four\n")
+
     def test_load_returns_to_what_save_kept(self):
         first, second = self.replies("one\n"), self.replies("one\ntwo\n")
         given = "one\n/save 'a b'\nother\n/load a\\ b\ntwo\n"
@@ -79,12 +145,12 @@ class PipeTest(ChatTest):
         self.replies("/load state", "-c", 48, status=1)
         self.assertRegex(self.err, r"state: .*\d+ pinned tokens; this cache can pin 22")
 
-    def test_read_warns_only_of_a_file_that_overflows_with_no_question(self):
+    def test_read_warns_only_of_a_file_that_overflows(self):
         self.write("short", "one\n")
         self.write("long", text_of(3000))
         for given, warns in (
             ("/read long", True),
-            ("/read long why?", False),
+            ("/read long why?", True),
             ("".join(TURNS) + "/read short", False),
         ):
             self.replies(given)
@@ -104,7 +170,7 @@ class PipeTest(ChatTest):
             ("/walk", "no command /walk"),
             ("/clear the table", "takes nothing"),
             ("/pin", "give the text"),
-            ("/pin " + "x" * 300, "--max-pinned"),
+            ("/pin " + "x" * 300, "a larger -c"),
             ("/read", "give a file"),
             ("/read absent", "absent"),
             ("/read my notes why?", "in quotes"),
@@ -132,7 +198,7 @@ class PipeTest(ChatTest):
 
     def test_what_is_a_message_and_what_a_command(self):
         def check(given, message):
-            greedy = ["--temp", 0, "-n", 15, "--ignore-eos", "--max-pinned", 8]
+            greedy = ["--temp", 0, "-n", 15, "--ignore-eos"]
             expected = self.shears("run", greedy, "-p", message)[0] + "\n"
             self.assertEqual(self.shears("chat", greedy, given=given)[0], expected)
 

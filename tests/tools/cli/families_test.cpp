@@ -31,6 +31,15 @@ TEST_CASE("each family is calibrated, planned, measured and run while it evicts"
   }
 }
 
+TEST_CASE("a plan names recurrent state, and does not count windows against the tokens held") {
+  const TinyProgram qwen{TinyModel(tiny_family(kQwen35))};
+  check_mentions(qwen.run({"plan"}).out, "Recurrent state");
+  CHECK(qwen.json({"plan"})["recurrent_bytes"] > 0);
+  CHECK(qwen.json({"plan"})["slots"][1].empty());
+  CHECK(TinyProgram{TinyModel(tiny_family(kGemma4))}.json({"plan", "-c", "96"})["held_tokens"] >
+        96);
+}
+
 TEST_CASE("the end of learned positions is explained, in a reply and in a prompt") {
   const TinyProgram tiny{TinyModel(tiny_family(kOpt))};
   check_mentions(tiny.run({"run", "-p", "hi", "--ignore-eos"}).err, "learned only 256 positions");
@@ -42,7 +51,18 @@ TEST_CASE("the end of learned positions is explained, in a reply and in a prompt
   CHECK(tiny.json({"perplexity", "-f", "text"})["scored"] == 128);
 }
 
-TEST_CASE("an unknown chat template is an error that offers a name or raw text") {
+TEST_CASE("a template that cannot run gives way to the format that it resembles, with a warning") {
+  TinyModel model;
+  model.metadata["tokenizer.chat_template"] = std::string("<|im_start|>{% include 'more' %}");
+  const Words words = {"run", "-p", "hi", "-n", "9", "-s", "7"};
+  const Outcome outcome = TinyProgram(model).run(words);
+  CHECK(outcome.out == TinyProgram().run(words).out);
+  check_mentions(outcome.err, "the tag 'include' is not supported. It resembles chatml");
+  check_mentions(TinyProgram(TinyModel({.chat_template = false})).run(words).err,
+                 "has no chat template");
+}
+
+TEST_CASE("a chat template that cannot be used is an error that offers a name or raw text") {
   TinyModel model;
   model.metadata["tokenizer.chat_template"] = std::string("### Human: {{ text }}");
   const TinyProgram tiny(model);

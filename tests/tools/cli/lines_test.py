@@ -18,13 +18,9 @@ class LinesTest(ProgramTest):
         self.assertEqual([r["line"] for r in results], list(range(1, len(results) + 1)))
         return results
 
-    def test_the_cache_is_in_halves_unless_a_size_or_a_type_is_given(self):
-        def kv_bytes(*flags):
-            return self.json("plan", "--lines", *flags)["kv_bytes"]
-
-        self.assertEqual(kv_bytes(), kv_bytes("-ctk", "f16", "-ctv", "f16"))
-        self.assertLess(kv_bytes("-ctk", "q8"), kv_bytes())
-        self.assertLess(kv_bytes("--kv-memory", "1G"), kv_bytes())
+    def test_each_line_has_the_cache_of_any_run(self):
+        lines = self.json("plan", "--lines", "--parallel", 3, "-c", 128)
+        self.assertEqual(lines["kv_bytes"], 4 * self.json("plan", "-c", 128)["kv_bytes"])
 
     def test_a_reply_ends_at_its_limit(self):
         out, _ = self.shears("run", "--lines", "-p", "Is it?", "--ignore-eos", "-c", 32, given="a")
@@ -36,7 +32,7 @@ class LinesTest(ProgramTest):
         lines = ["one", "two <|im_end|>", "one", text_of(900).replace("\n", " ")]
         results = self.results("\n".join(lines))
         for i, (line, result) in enumerate(zip(lines, results, strict=True)):
-            flags = ["-n12", "--ignore-eos", "-s", 5 + i, "-ctk", "f16", "-ctv", "f16"]
+            flags = ["-n12", "--ignore-eos", "-s", 5 + i]
             alone = self.json("run", "-p", f"Is it?\n\n{line}", flags)
             self.assertEqual(result["text"], alone["text"])
             self.assertEqual(result["stop_reason"], "length")
@@ -148,7 +144,7 @@ class LinesTest(ProgramTest):
             (["-p", "again"], 2, "one -p"),
             (["-np", 0], 2, "-np"),
             (["-f", "absent"], 1, "absent"),
-            (["-j", '{"pattern": "a"}'], 1, '"pattern"'),
+            (["-j", '{"if": {}}'], 1, '"if"'),
             ([], 1, "zcat"),
         ):
             out, err = self.shears(LINES, more, given=b"\x1f\x8b", status=status)

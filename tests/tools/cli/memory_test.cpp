@@ -72,6 +72,24 @@ TEST_CASE("the pages that finding a profile reads are not resident beside the we
   CHECK(outcome.peak_resident_bytes <= nlohmann::json::parse(outcome.out)["total_bytes"]);
 }
 
+TEST_CASE("per-layer embeddings are read from the file, and do not stay resident") {
+  TinyOptions family = tiny_family(kGemma4);
+  family.shape.layer_embedding = 8192;
+  const TinyProgram tiny{TinyModel(family)};
+  const uint64_t table = family.shape.vocabulary * 4 * 8192 * sizeof(float);
+  std::string text;
+  for (int byte = ' '; byte <= '~'; ++byte)
+    text += std::string(1, static_cast<char>(byte)) + " the and of to in";
+  for (const char* flag : {"--ignore-eos", "--no-repack"}) {
+    const Outcome outcome =
+        tiny.run({"run", "--json", "-n", "200", "-b", "8", "--temp", "9", flag}, text);
+    REQUIRE(outcome.status == 0);
+    CHECK(outcome.peak_resident_bytes <= nlohmann::json::parse(outcome.out)["total_bytes"]);
+  }
+  CHECK(tiny.json({"plan", "--no-repack"})["mapped_bytes"] <
+        TinyModel(family).bytes().size() - table * 3 / 4);
+}
+
 TEST_CASE("the whole cache is resident from the first token") {
   const TinyProgram tiny(large_model());
   const Outcome outcome = tiny.run({"run", "-p", "hi", "-n", "1", "-c", "131072"});

@@ -27,6 +27,27 @@ TEST_CASE("standard output holds only the reply, and standard error ends with on
   }
 }
 
+TEST_CASE("a file's sampling stands in for the flags that are not given, unless it is unusable") {
+  const auto reply = [](const TinyProgram& tiny, Words flags) {
+    flags.insert(flags.begin(), {"run", "-p", "hi", "-n", "40", "-s", "1", "--ignore-eos"});
+    return tiny.run(flags);
+  };
+  const TinyProgram plain;
+  const std::string usual = reply(plain, {}).out;
+  TinyModel model;
+  model.metadata["general.sampling.temp"] = 5.0F;
+  model.metadata["general.sampling.top_k"] = int32_t{3};
+  const TinyProgram advised(model);
+  CHECK(reply(advised, {}).out == reply(plain, {"--temp", "5", "--top-k", "3"}).out);
+  CHECK(reply(advised, {}).out != usual);
+  CHECK(reply(advised, {"--temp", "0.8", "--top-k", "40"}).out == usual);
+
+  model.metadata["general.sampling.top_p"] = 2.0F;
+  const Outcome damaged = reply(TinyProgram(model), {});
+  CHECK(damaged.out == usual);
+  check_mentions(damaged.err, "is ignored: general.sampling.top_p");
+}
+
 TEST_CASE("a prompt gives one reply from a flag, a file or a pipe, whatever the threads") {
   const TinyProgram tiny;
   write_file(tiny.folder / "prompt.txt", "\xef\xbb\xbfone\r\ntwo\r\n");
@@ -193,8 +214,8 @@ TEST_CASE("what cannot be run exits with 1, and says what to change") {
 
 TEST_CASE("every command has a help page") {
   for (const std::string command :
-       {"run", "plan", "pull", "convert", "inspect", "tokenize", "perplexity", "calibrate", "eval",
-        "analyze", "bench", "chat", "schema"}) {
+       {"run", "plan", "pull", "list", "rm", "convert", "inspect", "tokenize", "perplexity",
+        "calibrate", "eval", "analyze", "bench", "chat", "schema", "template"}) {
     const Outcome outcome = run_program({.arguments = {command, "--help"}});
     CHECK(outcome.status == 0);
     check_mentions(outcome.out, "Usage: shears " + command);

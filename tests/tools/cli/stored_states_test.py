@@ -37,7 +37,8 @@ class StoredStatesTest(ProgramTest):
         asked = ["-f", STATES / "text.txt", "-p", "How far?"]
         for threads in (1, 3):
             result = self.json("run", SAVED_WITH, run, CACHE, asked, threads=threads)
-            self.assertEqual((result["cached_tokens"], result["evicted"]), (216, evicted[0]))
+            self.assertEqual(result["cached_tokens"], 216)
+            self.assertLessEqual(result["evicted"], evicted[0])
 
         self.write("state", (STATES / f"chat-{name}-v1.state").read_bytes())
         # From the second time on, it is the state as this release saved it again.
@@ -91,7 +92,7 @@ class OtherSettingsTest(ProgramTest):
             self.write("state", saved)
             self.assertEqual(self.chat("more\n", limit, more, threads=threads), expected)
 
-        for more in ([*PROFILE, "-c", 64], ["--profile", "late", "-c", 64], ["-c", 128], []):
+        for more in ([*PROFILE, "-c", 64], ["--profile", "late", "-c", 112], ["-c", 128], []):
             with self.subTest(more):
                 self.write("state", saved)
                 self.assertEqual(self.evicted("", more), evicted)

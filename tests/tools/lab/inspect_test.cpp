@@ -46,8 +46,8 @@ TEST_CASE("inspect lists metadata and tensors, as text and as JSON") {
 
 TEST_CASE("inspect shows a file that cannot run, and says why") {
   TinyModel model;
-  model.metadata["tokenizer.ggml.pre"] = "tekken"s;
-  check_mentions(inspect(model), "cannot run it: the pre-tokenizer 'tekken'");
+  model.metadata["tokenizer.ggml.pre"] = "falcon"s;
+  check_mentions(inspect(model), "cannot run it: the pre-tokenizer 'falcon'");
   model.metadata["general.architecture"] = "mamba"s;
   check_mentions(inspect(model), "blk.1.ffn_down.weight");
   check_mentions(JsonValue::parse(inspect(model, true), "the output")["problem"].string(),

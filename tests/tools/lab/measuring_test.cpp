@@ -30,7 +30,7 @@ TEST_CASE("the plan adds up, has a count for each head, and is the same for anot
 
 TEST_CASE("a size gives the largest budget that fits it, up to -c") {
   const TinyProgram tiny;
-  const auto plan = tiny.json({"plan", "-c", "128"});
+  const auto plan = tiny.json({"plan", "-c", "128", "-ctk", "q8"});
   for (const auto& [flag, field] :
        {std::pair{"--kv-memory", "kv_bytes"}, std::pair{"--memory", "total_bytes"}}) {
     const uint64_t bytes = plan[field];
@@ -39,13 +39,17 @@ TEST_CASE("a size gives the largest budget that fits it, up to -c") {
     };
     CHECK(plan_for(bytes) == plan);
     CHECK(plan_for(bytes - 1)["lossless_tokens"] == 112);
-    CHECK(tiny.json({"plan", flag, "1.5G", "-c", "128"}) == plan);
+    CHECK(tiny.json({"plan", flag, "1.5G", "-c", "128", "-ctk", "q8"}) == plan);
     CHECK(tiny.json({"plan", flag, "1.5G", "-c", "100", "--policy", "none"})["mean_slots"] == 112);
 
-    const auto chosen = tiny.json({"plan", flag, std::to_string(bytes)});
+    const auto pool = tiny.json({"plan", flag, std::to_string(bytes + (1 << 14))});
+    CHECK(pool[field] <= bytes + (1 << 14));
+    CHECK(pool["held_tokens"] > pool["lossless_tokens"]);
+    const auto chosen = tiny.json({"plan", flag, std::to_string(bytes), "--profile", "uniform"});
     CHECK(chosen[field] <= bytes);
     CHECK(chosen["value_types"][1][1] == "q4");
-    const uint64_t min = tiny.json({"plan", "-c", "32", "-ctk", "q6", "-ctv", "q4_0"})[field];
+    const uint64_t min =
+        tiny.json({"plan", "-c", "32", "-ctk", "q6", "-ctv", "q4_0", "--history", "0"})[field];
     tiny.check_refuses({"plan", flag, "1K"}, 1, "needs " + std::to_string(min) + " bytes");
   }
 }

@@ -187,15 +187,19 @@ class RepliesTest(ServerTest):
         self.assertEqual(filled["choices"][0]["finish_reason"], "length")
         self.assertLess(filled["usage"]["completion_tokens"], 64)
 
-    def test_a_system_prompt_that_cannot_be_pinned_is_refused_before_all_is_read(self):
-        server = self.serve("-c", 64)
-        for size in 150, 500_000:
-            refused = server.post(asking([turn("system", text_of(size)), turn("user", "a")]))
-            self.assertIn(
-                "--max-pinned",
-                self.check_error(refused, 400, "context_length_exceeded", "messages"),
-            )
-        self.assertLess(server.metric("shears_prompt_tokens_total"), 1000)
+    def test_a_long_system_prompt_is_pinned_in_part_and_the_response_says_so(self):
+        server = self.serve("-c", 128, "-np", 2)
+        whole = server.complete(asking([turn("system", text_of(40)), turn("user", "a")]))
+        self.assertGreater(whole["pinned"], 20)
+        self.assertNotIn("warning", whole)
+
+        body = asking([turn("system", text_of(3000)), turn("user", "a")])
+        first, second = server.complete(body), server.complete(body)
+        self.assertEqual(first["pinned"], (128 - 26) * 3 // 4)
+        self.assertLess(first["usage"]["prompt_tokens"] - first["pinned"] - first["unpinned"], 30)
+        self.assertIn(f"only the first {first['pinned']} ", first["warning"])
+        self.assertEqual(text_in(second), text_in(first))
+        self.assertEqual(cached_in(second), first["pinned"] + first["unpinned"])
 
 
 class ReuseTest(ServerTest):
@@ -276,7 +280,8 @@ class ReuseTest(ServerTest):
             self.assertEqual(text_in(shared), text_in(alone))
             self.assertGreater(cached_in(shared), 10)
             self.assertEqual(cached_in(alone), 0)
-            self.assertEqual(cached_in(used.complete(body("Be very brief!", "b"))), 0)
+            other = used.complete(body("Be very brief!", "b"))
+            self.assertLess(cached_in(other), cached_in(shared))
 
     def test_what_keep_pins_reaches_no_other_client(self):
         used, fresh = (self.serve("--keep", 30, "-np", 1) for _ in range(2))

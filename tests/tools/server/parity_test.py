@@ -14,8 +14,8 @@ from server import ServerTest, asking, text_in, turn
 REAL_MODEL = os.environ.get("SHEARS_REAL_MODEL")
 MODEL = pull(os.environ["SHEARS_PROGRAM"], REAL_MODEL) if REAL_MODEL else os.environ["SHEARS_MODEL"]
 # The tiny model's trained context is smaller than the default budget.
-BUDGET, PINS, TOKENS, SEED = (0 if REAL_MODEL else 128), 64, 40, 3
-FLAGS = ["-m", MODEL, "--max-pinned", PINS, *(["-c", BUDGET] if BUDGET else [])]
+BUDGET, TOKENS, SEED = (0 if REAL_MODEL else 128), 40, 3
+FLAGS = ["-m", MODEL, *(["-c", BUDGET] if BUDGET else [])]
 SAMPLING = ["-n", TOKENS, "-s", SEED]
 
 
@@ -25,7 +25,7 @@ def make_prompt():
     things = ["ladder", "kettle", "bicycle", "lantern", "violin", "map"]
     facts = (
         f"Day {day}: {draw.choice(names)} lent the {draw.choice(things)} to {draw.choice(names)}."
-        for day in range(240 if REAL_MODEL else 40)
+        for day in range(340 if REAL_MODEL else 40)
     )
     return " ".join(facts) + " Write a story about these people."
 
@@ -44,7 +44,15 @@ def structure(*fields):
 Options = structure(
     *["conversations", "threads", "chunk", "flags", "isa", "budget", "kv_bytes", "policy"],
     *["key_type", "value_type", "pinned_tokens", "question_tokens", "sharing", "profile"],
-    *["profile_size", "horizon", "weights_from", "chat_template", "state", "state_size"],
+    *[
+        "profile_size",
+        "horizon",
+        "weights_from",
+        "chat_template",
+        "state",
+        "state_size",
+        "history_tokens",
+    ],
 )
 Sampler = structure("stops", "count", ("rest", ctypes.c_int32 * 9), ("seed", ctypes.c_uint64))
 Piece = structure("text", "length", ("token", ctypes.c_int32), ("stop", ctypes.c_int))
@@ -55,7 +63,7 @@ def reply_of_the_library(library, resolves):
         assert library[f"shears_{name}"](*arguments, None) == 0, name
 
     model, engine, byref = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.byref
-    options, sampler, piece = Options(budget=BUDGET, pinned_tokens=PINS), Sampler(), Piece()
+    options, sampler, piece = Options(budget=BUDGET), Sampler(), Piece()
     call("model_open", os.fsencode(MODEL), byref(model))
     if resolves:
         call("engine_resolve", model, None, byref(options), None)
@@ -106,8 +114,8 @@ class ParityTest(ServerTest):
         if not os.environ["SHEARS_UNSANITIZED"]:
             self.skipTest("Python cannot load a library that needs a sanitizer")
         library = ctypes.CDLL(Path(os.environ["SHEARS_PROGRAM"]).with_name("libshears.so"))
-        expected = self.reply_of_run()["text"]
         for resolves in True, False:
+            expected = self.reply_of_run([] if resolves else ["--history", 0])["text"]
             self.assertEqual(reply_of_the_library(library, resolves), expected)
 
     def test_threads_and_chunks_change_no_token_under_a_limit_on_memory(self):
@@ -115,7 +123,7 @@ class ParityTest(ServerTest):
         limit = unlimited["total_bytes"] - unlimited["kv_bytes"] // 4
         results = set()
         for threads, chunk in (1, 128), (2, 128), (2, 24), (1, 1024):
-            ran = self.reply_of_run("--memory", limit, "-b", chunk, threads=threads)
+            ran = self.reply_of_run("--memory", limit, "-b", chunk, "--ignore-eos", threads=threads)
             self.assertLessEqual(ran["total_bytes"], limit)
             self.assertLess(ran["kv_bytes"], unlimited["kv_bytes"])
             results.add((ran["text"], ran["evicted"], ran["kv_bytes"]))

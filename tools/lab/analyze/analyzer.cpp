@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "tools/lab/analyze/exact_attention.h"
+#include "tools/lab/measure/exact_attention.h"
 #include "tools/lab/measure/shadow.h"
 #include "tools/support/program/failure.h"
 
@@ -31,7 +31,9 @@ class PivotalTokens {
   PivotalTokens(const Shape& shape, const Kernels& kernels, size_t tokens)
       : kernels_(kernels), tokens_(tokens), half_(tokens / 2) {
     const std::vector<float> zeros(tokens + kTileSlots);  // The kernel covers whole tiles.
-    tallies_.assign(shape.layers, std::vector<Tallies>(shape.heads, {zeros, zeros}));
+    for (size_t layer = 0; layer < shape.layers; ++layer) {
+      tallies_.emplace_back(shape.layer(layer).has_cache ? shape.heads : 0, Tallies{zeros, zeros});
+    }
   }
 
   // Threads may add the queries of different heads at once.
@@ -46,7 +48,7 @@ class PivotalTokens {
     });
   }
 
-  // One for each layer, once every query is added.
+  // One for each layer, once every query is added. That of a layer without a cache is all NaN.
   std::vector<Persistence> persistence() const {
     std::vector<Persistence> layers;
     for (const std::vector<Tallies>& layer : tallies_) {
@@ -190,7 +192,8 @@ class ErrorCurve {
   // the whole team calls compare().
   void see(size_t thread, ExactAttention& exact, const Query& query) {
     if (!is_sampled(query.position)) return;
-    const size_t place = (query.row * shape_.heads + query.head) * shape_.head_size;
+    const size_t size = shape_.layer(query.layer).head_size;
+    const size_t place = (query.row * shape_.heads + query.head) * size;
     exact.weighted_sum(query, query.attention, &exact_outputs_[place]);
     Oracle& oracle = oracles_[thread];
     oracle.start(query);
@@ -200,7 +203,7 @@ class ErrorCurve {
   }
 
   void compare(Worker& worker, const LayerInput& input, size_t position) {
-    const size_t width = shape_.heads * shape_.head_size;
+    const size_t width = shape_.heads * shape_.layer(input.layer).head_size;
     for (Point& point : points_) {
       const Rows& outputs = point.shadow->attend(worker, input);
       // It is too little work to divide.
@@ -216,6 +219,12 @@ class ErrorCurve {
     }
   }
 
+  size_t prepare() {
+    size_t max = SIZE_MAX;
+    for (Point& point : points_) max = std::min(max, point.shadow->prepare());
+    return max;
+  }
+
   // Ends a pass.
   void advance(size_t tokens) {
     for (Point& point : points_) point.shadow->cache().advance(tokens);
@@ -224,7 +233,7 @@ class ErrorCurve {
   std::vector<OutputError> errors() const {
     double samples = 0;
     for (size_t position = 0; position < tokens_; ++position) {
-      if (is_sampled(position)) samples += static_cast<double>(shape_.layers);
+      if (is_sampled(position)) samples += static_cast<double>(shape_.cached_layers());
     }
     const auto mean = [&](const std::vector<double>& sums) {
       return std::accumulate(sums.begin(), sums.end(), 0.0) / samples;
@@ -313,6 +322,8 @@ void Analyzer::look(Worker& worker, const LayerInput& input) {
   meters_->curve.compare(worker, input, position_);
 }
 
+size_t Analyzer::prepare() { return meters_->curve.prepare(); }
+
 void Analyzer::advance(size_t tokens) {
   position_ += tokens;
   meters_->curve.advance(tokens);
@@ -322,9 +333,12 @@ std::vector<size_t> Analyzer::count_holders() const {
   const Cache& cache = meters_->curve.chosen_cache();
   std::vector<size_t> holders(position_);
   for (const Head& head : cache.heads()) {
-    head.live().for_each(head.slots(), [&](size_t slot) {
-      // Pinned tokens lie in order in the first slots, and have no reliable age.
-      ++holders.at(slot < cache.pinned_in(head) ? slot : position_ - head.age(slot, position_));
+    Head::for_each_bank(head, [&](const Bank& bank, size_t first) {
+      bank.live().for_each(bank.slots(), [&](size_t slot) {
+        // Pinned tokens lie in order in the first slots, and have no reliable age.
+        const bool pinned = first + slot < cache.pinned_in(head);
+        ++holders.at(pinned ? slot : position_ - bank.age(slot, position_));
+      });
     });
   }
   return holders;
@@ -334,7 +348,7 @@ Findings Analyzer::findings() const {
   return {.tokens = study_.tokens,
           .policy = policy_.name,
           .budget = meters_->curve.chosen_budget(),
-          .kv_heads = shape_.layers * shape_.kv_heads,
+          .kv_heads = shape_.all_kv_heads(),
           .maps = study_.maps,
           .layers = meters_->pivotal.persistence(),
           .errors = meters_->curve.errors(),

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -44,6 +45,9 @@ struct Persistence {
   double ratio;
   double pivotal_share;  // Of the first half's tokens, those that are pivotal in it.
   double query_share;    // Of the tokens that a query of the second half sees, the pivotal.
+
+  // A layer without a cache of its own is not.
+  bool is_measured() const { return !std::isnan(query_share); }
 };
 
 // The error of a layer's attention output, relative to its norm, averaged over layers and
@@ -76,7 +80,8 @@ struct AnalysisOptions {
 
 class Analyzer final : public Probe {
  public:
-  // `options` are the engine's, but for the cache, which is the one to study and must evict.
+  // `options` are the engine's with its `weights`, but for the cache, which is the one to study and
+  // must evict.
   Analyzer(const Shape& shape, const EngineOptions& options, AnalysisOptions study);
   ~Analyzer();
 
@@ -84,6 +89,8 @@ class Analyzer final : public Probe {
   static uint64_t bytes(const Shape& shape, const CacheOptions& cache, size_t tokens);
 
   void look(Worker& worker, const LayerInput& input) override;
+  // Call it before each pass. It gives the most tokens that the pass may have.
+  size_t prepare();
   // Call it after each pass, which is one run.
   void advance(size_t tokens);
 

@@ -48,7 +48,7 @@ class MapFlags {
 
   // Empty maps, by head and then position. It throws if the model or the text has no such place.
   std::vector<AttentionMap> maps_for(const Shape& shape, size_t tokens) const {
-    const size_t layer = layer_.value_or(shape.layers / 2);
+    const size_t layer = layer_.value_or(shape.layer_of(shape.all_kv_heads() / 2));
     std::set<size_t> heads(heads_.begin(), heads_.end());
     for (size_t head = 0; heads_.empty() && head < std::min(shape.heads, kDefaultHeads); ++head) {
       heads.insert(head);
@@ -57,6 +57,12 @@ class MapFlags {
                                            ? std::set{tokens / 2, 3 * tokens / 4, tokens - 1}
                                            : std::set(positions_.begin(), positions_.end());
     require_below(shape.layers, "model's layers", "--layer", layer);
+    if (!shape.layer(layer).has_cache) {
+      throw UsageError(
+          formatted("--layer is %zu, which has no keys and values of its own; the first "
+                    "layer that has is %zu",
+                    layer, shape.layer_of(0)));
+    }
     require_below(shape.heads, "model's query heads", "--head", *heads.rbegin());
     require_below(tokens, "text's positions", "--positions", *positions.rbegin());
 
@@ -140,9 +146,10 @@ void read_through(std::span<const Token> tokens, const LoadedEngine& engine, Ana
   Progress progress;
   for (size_t read = 0; read < tokens.size();) {
     // It is in the logits that the engine finds numbers that are not finite.
-    const Run run{&engine.sequence(),
-                  tokens.subspan(read, std::min(engine->chunk(), tokens.size() - read)),
-                  Logits::last};
+    const Run run{
+        &engine.sequence(),
+        tokens.subspan(read, std::min({engine->chunk(), tokens.size() - read, analyzer.prepare()})),
+        Logits::last};
     check(engine->forward({&run, 1}, &analyzer));
     analyzer.advance(run.tokens.size());
     read += run.tokens.size();
@@ -175,6 +182,7 @@ void analyze(AnalyzeFlags& given) {
   // Slots that a head could never fill would count toward B, and keep nothing.
   options.cache.horizon = options.cache.horizon.value_or(std::max(tokens.size(), kMinBudget));
 
+  options.weights = &engine->weights();
   require_further_room(options, Analyzer::bytes(shape, options.cache, tokens.size()),
                        "the analysis");
   Analyzer analyzer(shape, options,

@@ -262,6 +262,7 @@ std::string persistence_plot(const Findings& findings) {
   Series for_one{"Pivotal for one query", colors::kMuted};
   for (size_t layer = 0; layer < findings.layers.size(); ++layer) {
     const Persistence& found = findings.layers[layer];
+    if (!found.is_measured()) continue;
     const auto x = static_cast<double>(layer);
     ratio.points.push_back({x, 100 * found.ratio});
     pivotal.points.push_back({x, 100 * found.pivotal_share});

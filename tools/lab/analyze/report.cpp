@@ -139,6 +139,7 @@ Table persistence_table(const Findings& findings) {
   Table table{{"Layer", "Persistence", "Pivotal in the first half", "Pivotal for one query"}};
   for (size_t layer = 0; layer < findings.layers.size(); ++layer) {
     const Persistence& found = findings.layers[layer];
+    if (!found.is_measured()) continue;
     table.push_back({std::to_string(layer), percent(found.ratio), percent(found.pivotal_share),
                      percent(found.query_share)});
   }

@@ -1,8 +1,11 @@
 #include "tools/lab/calibrate/calibration.h"
 
 #include <algorithm>
+#include <deque>
 #include <random>
 
+#include "tools/lab/calibrate/retention.h"
+#include "tools/lab/calibrate/value_bits.h"
 #include "tools/lab/measure/loaded_engine.h"
 #include "tools/lab/measure/prediction.h"
 #include "tools/lab/measure/sample.h"
@@ -49,12 +52,13 @@ class ActivationPatcher final : public Probe {
 
  private:
   void look(Worker& worker, const LayerInput& input) override {
-    if (input.layer == 0 || input.layer == heads_.layer) shadow_.attend(worker, input);
+    if (input.layer == bench_.shape.layer_of(0) || input.layer == heads_.layer)
+      shadow_.attend(worker, input);
   }
 
   void look_after(Worker& worker, const LayerInput& input) override {
     if (input.layer != heads_.layer) return;
-    const size_t size = bench_.shape.group() * bench_.shape.head_size;
+    const size_t size = bench_.shape.group() * bench_.shape.layer(input.layer).head_size;
     worker.share(input.rows, [&](size_t row) {
       std::copy_n(shadow_.output()[row] + heads_.first * size, heads_.count * size,
                   input.projections.attention_output[row] + heads_.first * size);
@@ -67,10 +71,11 @@ class ActivationPatcher final : public Probe {
 };
 
 std::vector<HeadTrial> list_trials(const Shape& shape, size_t max) {
-  const size_t together = divide_up(shape.kv_heads, std::max<size_t>(max / shape.layers, 1));
+  const size_t together =
+      divide_up(shape.kv_heads, std::max<size_t>(max / shape.cached_layers(), 1));
   std::vector<HeadTrial> trials;
   for (size_t layer = 0; layer < shape.layers; ++layer) {
-    for (size_t first = 0; first < shape.kv_heads; first += together) {
+    for (size_t first = 0; first < shape.layer(layer).own_kv_heads(); first += together) {
       trials.push_back({{layer, first, std::min(together, shape.kv_heads - first)}});
     }
   }
@@ -88,7 +93,7 @@ double run_trials(const Workbench& bench, std::span<const Token> text, std::span
       bench.options, uint64_t{text.size()} * bench.shape.vocabulary * sizeof(float), "calibration");
   std::vector<Reference> references;
   ActivationPatcher(bench, dithered)
-      .read(text, {0, 0, bench.shape.kv_heads},
+      .read(text, {bench.shape.layer_of(0), 0, bench.shape.kv_heads},
             [&](const Prediction& reference) { references.emplace_back(reference); });
 
   ActivationPatcher ablation(bench, exact_slots(kMinBudget));
@@ -151,11 +156,15 @@ std::vector<double> measure_sensitivities(const Workbench& bench, size_t length,
   for (HeadTrial& trial : trials) {
     const auto [layer, first, count] = trial.heads;
     for (size_t head = first; head < first + count; ++head) {
-      trial.error += meter.error(0, layer * bench.shape.kv_heads + head);
+      trial.error += meter.error(0, bench.shape.layer(layer).first_kv_head + head);
     }
   }
   return shrunk_ratios(trials, noise);
 }
+
+// A trial reads this many tokens in all, but from half of the shortest horizon to all of it in each
+// text.
+constexpr size_t kTrialTokens = 1024;
 
 constexpr size_t kHorizonRatio = 4;
 constexpr size_t kShortestHorizon = 512;
@@ -193,6 +202,57 @@ ErrorTable measure(const Workbench& bench, std::span<const CacheOptions> caches,
   return table;
 }
 
+// Enough of a profile for heads of equal size to rank and summarize as those of a pool do.
+class RankingProfile {
+ public:
+  RankingProfile(const Workbench& bench, ProfileData data) {
+    data.curves = {{2 * kMinBudget, ErrorTable(bench.heads(), {0})}};
+    data.rounding = ErrorTable(bench.heads(), {0, 0});
+    file_ = profile_file(bench.model, data);
+    profile_ = unwrap(Profile::parse(file_, bench.model), "the model's weights may be damaged");
+  }
+
+  CacheOptions cache(size_t budget) const {
+    CacheOptions cache = exact_slots(budget);
+    cache.policy = &pooled_policy();
+    cache.profile = profile_;
+    cache.horizon = budget;  // So that the heads share equally.
+    return cache;
+  }
+
+ private:
+  std::vector<std::byte> file_;
+  Profile profile_;
+};
+
+// A head's error is nearly a parabola in the weight of its summary, so three weights find the best.
+ErrorTable fit_summary_weights(const Workbench& bench, ProfileData data, size_t length,
+                               size_t longest) {
+  constexpr float kMaxWeight = 4;
+  std::deque<RankingProfile> profiles;
+  std::vector<CacheOptions> caches;
+  for (const float weight : {0.0F, 1.0F, 2.0F}) {
+    data.summary = ErrorTable(bench.heads(), {weight});
+    profiles.emplace_back(bench, data);
+    for (const size_t share : {16, 4}) {
+      caches.push_back(profiles.back().cache(std::max(length / share, kMinBudget)));
+    }
+  }
+  ErrorTable weights;
+  for (const std::vector<float>& errors :
+       measure(bench, caches, length, longest, std::vector<double>(bench.heads(), 1))) {
+    const auto at = [&](size_t weight) {
+      return errors[2 * weight] / errors[0] + errors[2 * weight + 1] / errors[1];
+    };
+    const float curvature = at(0) - 2 * at(1) + at(2);
+    const float best = curvature > 0   ? 1 + (at(0) - at(2)) / (2 * curvature)
+                       : at(2) < at(0) ? kMaxWeight
+                                       : 0;
+    weights.push_back({std::clamp(best, 0.0F, kMaxWeight)});
+  }
+  return weights;
+}
+
 constexpr std::string_view kOpenings[kOwnTexts] = {
     "Chapter 1\n\nThe letter came on a Tuesday, and",
     "A history of the river and its towns\n\n",
@@ -208,13 +268,21 @@ constexpr std::string_view kOpenings[kOwnTexts] = {
 
 ProfileData calibrate(const Workbench& bench, size_t longest, size_t max_trials) {
   const size_t shortest = std::min(longest, kShortestHorizon);
-  const std::vector<double> sensitivities = measure_sensitivities(bench, shortest, max_trials);
+  const size_t trial_length = std::clamp(kTrialTokens / bench.texts.size(), shortest / 2, shortest);
+  const std::vector<double> sensitivities = measure_sensitivities(bench, trial_length, max_trials);
 
   ProfileData data;
+  for (const double sensitivity : sensitivities)
+    data.sensitivity.push_back({static_cast<float>(sensitivity)});
+  data.retention = learn_retention(bench, longest);
+
+  data.summary = fit_summary_weights(bench, data, std::min(longest, kRoundingHorizon), longest);
+
+  const RankingProfile ranking(bench, data);
   for (size_t horizon = longest; horizon >= shortest; horizon /= kHorizonRatio) {
     const size_t points = curve_points(horizon);
     std::vector<CacheOptions> caches;
-    for (size_t i = 0; i < points; ++i) caches.push_back(exact_slots(kMinBudget << i));
+    for (size_t i = 0; i < points; ++i) caches.push_back(ranking.cache(kMinBudget << i));
     const bool with_rounding = data.rounding.empty() && horizon <= kRoundingHorizon;
     if (with_rounding) {
       caches.emplace_back(full_cache(horizon)).key_type = SlotType::q4;
@@ -228,6 +296,7 @@ ProfileData calibrate(const Workbench& bench, size_t longest, size_t max_trials)
       row.resize(points);
     }
   }
+  data.value_bits = fit_value_bits(bench, data, std::min(longest, kTrialTokens));
   return data;
 }
 

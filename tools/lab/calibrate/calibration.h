@@ -13,13 +13,14 @@ namespace shears {
 
 // What every measurement of a calibration works with.
 struct Workbench {
+  const Model& model;
   const Shape& shape;
-  Engine& engine;  // It holds the longest horizon whole, and has all_logits.
-  const EngineOptions& options;
+  Engine& engine;                // It holds the longest horizon whole, and has all_logits.
+  const EngineOptions& options;  // With the engine's weights.
   const OutputMetric& metric;
   std::span<const Text> texts;  // Each is at least as long as the longest horizon.
 
-  size_t heads() const { return shape.layers * shape.kv_heads; }
+  size_t heads() const { return shape.all_kv_heads(); }
 };
 
 // A cache that loses to eviction alone.

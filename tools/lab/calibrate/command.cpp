@@ -23,6 +23,7 @@ struct CalibrateFlags {
   size_t skip_bytes = 0;
   std::optional<size_t> horizon;
   size_t trials = 160;
+  bool special = false;
   std::optional<std::string> output;
   EngineFlags engine;
 };
@@ -50,10 +51,10 @@ Text own_text(const Model& model, EngineOptions options, size_t tokens) {
 
 // Without --tokens, short files shorten the horizon.
 std::vector<Text> read_texts(std::list<TextInput>& inputs, Engine& engine, size_t& horizon,
-                             size_t min) {
+                             size_t min, Controls controls) {
   std::vector<Text> texts;
   for (TextInput& input : inputs) {
-    const size_t size = texts.emplace_back(read_tokens(input, engine, horizon)).size();
+    const size_t size = texts.emplace_back(read_tokens(input, engine, horizon, controls)).size();
     require_tokens(input.name(), size, min);
     if (size < horizon) {
       horizon = std::bit_floor(size);
@@ -88,11 +89,13 @@ void run(CalibrateFlags& given) {
   options.all_logits = true;
   const LoadedEngine engine(model, options);
   if (!inputs.empty()) {
-    texts = read_texts(inputs, *engine, horizon, given.horizon.value_or(kMinHorizon));
+    texts = read_texts(inputs, *engine, horizon, given.horizon.value_or(kMinHorizon),
+                       given.special ? Controls::parse : Controls::as_text);
   }
 
+  options.weights = &engine->weights();
   const OutputMetric metric(model, *options.kernels);
-  const Workbench bench{model.shape(), *engine, options, metric, texts};
+  const Workbench bench{model, model.shape(), *engine, options, metric, texts};
   const std::vector<std::byte> file = profile_file(model, calibrate(bench, horizon, given.trials));
   check(Profile::parse(file, model).status(), "the model's weights may be damaged");
   output.write(file);
@@ -111,11 +114,14 @@ Action declare_calibrate(Flags& flags) {
       "that the model writes)",
       [given](const std::string& value) { given->files.push_back(value); }, /*repeats=*/true);
   flags.count("--skip-bytes", given->skip_bytes, 0, SIZE_MAX, "Start this far into each file");
+  flags.toggle(
+      "-sp,--special", given->special,
+      "Let text such as <|im_end|> stand for a control token, as in the transcript of a chat");
   flags.count("--tokens", given->horizon, kMinHorizon, limits::kReach,
               "Read N tokens of each text: the longest horizon (default: up to 8192)");
   flags.count("--trials", given->trials, 1, limits::kLayers * limits::kHeads,
               "The most trials of how much a head matters, with at least one a layer. Each reads "
-              "512 tokens of each text");
+              "256 to 512 tokens of each text");
   flags.text("-o,--output", "FILE", given->output,
              "Write the profile here, for --profile FILE (default: into the cache, where every "
              "command finds it)");
@@ -126,12 +132,14 @@ Action declare_calibrate(Flags& flags) {
 
 }  // namespace
 
-const Command kCalibrateCommand{
-    "calibrate", "Measure how many slots each head needs",
-    "Measures what each KV head loses to a small budget and to few bits, and writes a profile, by\n"
-    "which a budget is then shared among the heads. It serves every quantization of the model.\n\n"
-    "  shears calibrate -m model.gguf\n"
-    "  shears calibrate -m model.gguf -f book.txt -o model.profile",
-    declare_calibrate};
+const Command kCalibrateCommand{"calibrate", "Measure how many slots each head needs",
+                                "Measures what each KV head loses to a small budget and to few "
+                                "bits, learns which tokens it comes\n"
+                                "back to, and writes a profile. With one, a small cache loses "
+                                "less. It serves every quantization\n"
+                                "of the model.\n\n"
+                                "  shears calibrate -m model.gguf\n"
+                                "  shears calibrate -m model.gguf -f book.txt -o model.profile",
+                                declare_calibrate};
 
 }  // namespace shears

@@ -35,7 +35,7 @@ OutputMetric::OutputMetric(const Model& model, const Kernels& kernels)
     : kernels_(kernels),
       stride_(divide_up(model.shape().group() * model.shape().head_size, kPanelRows) * kPanelRows) {
   for (size_t layer = 0; layer < model.shape().layers; ++layer) {
-    add_layer(model, layer);
+    if (model.shape().layer(layer).has_cache) add_layer(model, layer);
     throw_if_interrupted();
   }
 }
@@ -43,7 +43,7 @@ OutputMetric::OutputMetric(const Model& model, const Kernels& kernels)
 void OutputMetric::add_layer(const Model& model, size_t layer) {
   const Shape& shape = model.shape();
   const Tensor tensor = model.tensor(Role::attention_output, layer);
-  const size_t size = shape.group() * shape.head_size;
+  const size_t size = shape.group() * shape.layer(layer).head_size;
 
   std::vector transposed(shape.kv_heads, std::vector<float>(stride_ * shape.width));
   std::vector<float> values(tensor.columns);
@@ -76,7 +76,7 @@ ErrorMeter::ErrorMeter(const Shape& shape, const OutputMetric& metric, const Eng
       scratch_(options.threads, {std::vector<float>(options.chunk * metric.stride()),
                                  std::vector<float>(options.chunk * metric.stride())}),
       inverse_lengths_(options.chunk),
-      sums_(caches.size(), std::vector<double>(shape.layers * shape.kv_heads)) {
+      sums_(caches.size(), std::vector<double>(shape.all_kv_heads())) {
   for (const CacheOptions& cache : caches) shadows_.emplace_back(shape, options, cache);
 }
 
@@ -113,14 +113,16 @@ void ErrorMeter::look_after(Worker& worker, const LayerInput& input) {
 }
 
 void ErrorMeter::measure(size_t cache, size_t head, const LayerInput& input, Scratch& scratch) {
-  const size_t size = shape_.group() * shape_.head_size;
+  const LayerShape layer = shape_.layer(input.layer);
+  const size_t size = layer.group() * layer.head_size;
   for (size_t row = 0; row < input.rows; ++row) {
     const float* exact = input.projections.attention_output[row] + head * size;
     const float* lossy = shadows_[cache].output()[row] + head * size;
     float* change = &scratch.changes[row * metric_.stride()];
     for (size_t i = 0; i < size; ++i) change[i] = (lossy[i] - exact[i]) * inverse_lengths_[row];
+    std::fill(change + size, change + metric_.stride(), 0.0F);
   }
-  const size_t index = input.layer * shape_.kv_heads + head;
+  const size_t index = layer.first_kv_head + head;
   sums_[cache][index] += metric_.measure(
       index, std::span(scratch.changes).first(input.rows * metric_.stride()), scratch.products);
 }

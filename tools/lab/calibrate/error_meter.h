@@ -28,7 +28,8 @@ void for_each_chunk(Engine& engine, std::span<const Token> text, size_t first_sc
   for (size_t at = 0; at < text.size();) {
     throw_if_interrupted();
     const bool scored = at >= first_scored;
-    const size_t count = std::min(engine.chunk(), (scored ? text.size() : first_scored) - at);
+    const size_t count =
+        std::min(engine.max_tokens(conversation), (scored ? text.size() : first_scored) - at);
     forward(Run{&conversation, text.subspan(at, count), Logits::none}, scored);
     at += count;
   }

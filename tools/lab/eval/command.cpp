@@ -1,4 +1,5 @@
-// shears eval: what a budget costs on multiple-choice tasks, and in the recall of planted facts.
+// shears eval: what a budget costs on multiple-choice tasks, in the recall of planted facts, and in
+// answers about long documents and chats.
 #include <algorithm>
 #include <cstdio>
 #include <memory>
@@ -14,6 +15,8 @@ namespace shears {
 namespace {
 
 constexpr std::string_view kRecall = "recall";
+constexpr std::string_view kSquad = "squad";
+constexpr std::string_view kFacts = "facts";
 
 struct EvalFlags {
   std::string task;
@@ -23,6 +26,7 @@ struct EvalFlags {
   bool json = false;
   ChoiceOptions choices;
   RecallOptions recall;
+  AnsweringOptions answering;
   size_t skip_bytes = 0;
   EngineFlags engine;
 
@@ -59,20 +63,37 @@ void evaluate_recall(const EvalFlags& given) {
   report(given, given.recall, run_recall(given.setting_for(model), book, given.recall));
 }
 
+void evaluate_answers(const EvalFlags& given) {
+  if (given.share.slots != 0 || given.share.kv_bytes != 0) {
+    throw UsageError("this task takes no share; give -c or --kv-memory");
+  }
+  if ((given.task == kFacts) != given.answering.talk.has_value()) {
+    throw UsageError("the task facts, and no other, needs --talk FILE");
+  }
+  const std::vector<AnswerRow> rows =
+      given.task == kSquad ? answer_about_document(given.engine, given.paths.items, given.answering,
+                                                   given.choices.items)
+                           : answer_about_chat(given.engine, given.paths.items, given.answering,
+                                               given.recall.lengths);
+  report(given, given.task, rows);
+}
+
 std::string task_names() {
   std::string names;
   for (const Task& task : tasks()) names.append(task.name).append(", ");
-  return names.append(kRecall);
+  return names.append(kRecall).append(", ").append(kSquad).append(", ").append(kFacts);
 }
 
 void evaluate(EvalFlags& given) {
   const Task* task = find_task(given.task);
-  if (task == nullptr && given.task != kRecall) {
+  const bool answers = given.task == kSquad || given.task == kFacts;
+  if (task == nullptr && given.task != kRecall && !answers) {
     throw UsageError("give one of these with --task: " + task_names());
   }
   if (given.paths.items.empty()) throw UsageError("give the task's file with -f FILE");
   if (given.paths.labels && given.task != "piqa") throw UsageError("only piqa takes --labels");
   given.engine.choose_kernels();
+  if (answers) return evaluate_answers(given);
   if (task == nullptr) return evaluate_recall(given);
   evaluate_choices(given, *task);
 }
@@ -93,7 +114,8 @@ void declare_recall(Flags& flags, EvalFlags& given) {
   flags.section("Recall");
   flags.list("--facts", "KIND", recall.kinds,
              "What to plant: numbers (the default), names, phrases", parse_kind);
-  flags.list("--lengths", "N", recall.lengths, "The tokens in a document (default: 2048)",
+  flags.list("--lengths", "N", recall.lengths,
+             "The tokens in a document, or for facts in a chat's other talk (default: 2048)",
              parse_length);
   flags.count("--cases", recall.cases, 1, limits::kRecallCases,
               "Documents for each kind and length");
@@ -111,6 +133,21 @@ void declare_recall(Flags& flags, EvalFlags& given) {
   flags.count("--skip-bytes", given.skip_bytes, 0, SIZE_MAX, "Start this far into the book");
 }
 
+void declare_answering(Flags& flags, AnsweringOptions& options) {
+  flags.section("Squad and facts");
+  flags.list("--ways", "WAY", options.ways,
+             "What squad answers from: document (all of it, read before the question), skim, "
+             "paragraph (the question's own) (default: all)",
+             [](const std::string& way) {
+               if (std::ranges::count(kWays, way) > 0) return way;
+               throw UsageError("give document, skim or paragraph");
+             });
+  flags.count("--skip-articles", options.skip_articles, 0, SIZE_MAX,
+              "Leave out the first N articles");
+  flags.text("--talk", "FILE", options.talk,
+             "For facts, a file in SQuAD's format that gives the chat its other talk");
+}
+
 Action declare_eval(Flags& flags) {
   const auto given = std::make_shared<EvalFlags>();
   flags.text("--task", "NAME", given->task, "One of " + task_names());
@@ -124,12 +161,14 @@ Action declare_eval(Flags& flags) {
   flags.toggle("--json", given->json, "Print one JSON object");
 
   flags.section("Multiple choice");
-  flags.count("--items", given->choices.items, 1, SIZE_MAX, "Score the first N items");
+  flags.count("--items", given->choices.items, 1, SIZE_MAX,
+              "Score the first N items, or N of squad's questions");
   flags.count("--shots", given->choices.shots, 0, limits::kShots,
               "Put N other items of the file, solved, before each");
   flags.text("--labels", "FILE", given->paths.labels,
              "PIQA's answers (default: NAME-labels.lst beside NAME.jsonl)");
   declare_recall(flags, *given);
+  declare_answering(flags, given->answering);
   given->engine.declare(flags);
   return [given] { evaluate(*given); };
 }
@@ -138,9 +177,12 @@ Action declare_eval(Flags& flags) {
 
 const Command kEvalCommand{
     "eval", "Measure multiple-choice accuracy and recall under a budget",
-    "Runs a task under a budget and with a full f16 cache, and compares the two.\n\n"
+    "Runs a task under a budget and with a full f16 cache, and compares the two. The tasks squad\n"
+    "and facts ask questions after a long document or chat.\n\n"
     "  shears eval --task hellaswag -f hellaswag_val.jsonl --kv-share 0.2\n"
-    "  shears eval --task recall -f book.txt --lengths 2048,8000 --share 0.1",
+    "  shears eval --task recall -f book.txt --lengths 2048,8000 --share 0.1\n"
+    "  shears eval --task squad -f xquad.en.json --skip-articles 24 --items 150\n"
+    "  shears eval --task facts -f facts.json --talk xquad.en.json --lengths 3000",
     declare_eval};
 
 }  // namespace shears

@@ -32,7 +32,8 @@ ChoicePrompt::Branch encode_choice(TextCoder& coder, const std::string& examples
 void prefill(Engine& engine, Sequence& conversation, std::span<const Token> tokens) {
   while (!tokens.empty()) {
     throw_if_interrupted();
-    const Run run{&conversation, tokens.first(std::min(tokens.size(), engine.chunk())),
+    const Run run{&conversation,
+                  tokens.first(std::min(tokens.size(), engine.max_tokens(conversation))),
                   Logits::none};
     check(engine.forward({&run, 1}));
     tokens = tokens.subspan(run.tokens.size());
@@ -47,7 +48,7 @@ std::vector<Run> next_runs(Engine& engine, const ChoicePrompt& prompt) {
     Sequence& conversation = engine.sequences()[i];
     const auto read = static_cast<size_t>(conversation.cache().position()) - prompt.prefix.size();
     const std::span left = std::span(prompt.branches[i].tokens).subspan(read);
-    const size_t count = std::min(left.size() - 1, room);
+    const size_t count = std::min({left.size() - 1, room, engine.max_tokens(conversation)});
     if (count > 0) runs.push_back({&conversation, left.first(count), Logits::all});
     room -= count;
   }

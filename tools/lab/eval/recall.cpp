@@ -13,15 +13,6 @@ namespace {
 
 constexpr size_t kReplyTokens = 24;
 
-struct ReplyCollector final : Sink {
-  bool on_text(std::string_view piece) override {
-    text += piece;
-    return true;
-  }
-
-  std::string text;
-};
-
 // The request that `shears run -f DOCUMENT -p QUESTION --temp 0` makes.
 Request request_for(const RecallCase& made, bool raw, bool in_passing) {
   Request request{.messages = {{SHEARS_USER, made.document}},
@@ -37,7 +28,7 @@ Answer ask(Scheduler& scheduler, const Request& request, const Fact& fact, size_
   call(shears_clear, conversation);
   check(attempt(shears_pin, conversation, keep), "--keep");
   const shears_statistics before = statistics_of(conversation);
-  ReplyCollector reply;
+  Collector reply;
   scheduler.run(request, reply);
   throw_if_interrupted();
   const shears_statistics after = statistics_of(conversation);

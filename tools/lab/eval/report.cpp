@@ -170,4 +170,33 @@ void print_table(const RecallOptions& options, std::span<const RecallRow> rows) 
   }
 }
 
+std::string as_json(const std::string& task, std::span<const AnswerRow> rows) {
+  Json object = {{"task", task}};
+  for (const AnswerRow& row : rows) {
+    Json result = {{"name", row.name},
+                   {"tokens", row.tokens},
+                   {"questions", row.replies.size()},
+                   {"right", row.right()}};
+    for (const AnswerRow::Reply& reply : row.replies) {
+      result["replies"].push_back({{"question", reply.question},
+                                   {"text", reply.text},
+                                   {"right", reply.is_right},
+                                   {"recalled_tokens", reply.recalled_tokens}});
+    }
+    object["results"].push_back(std::move(result));
+  }
+  return dump_json(object);
+}
+
+void print_table(const std::string& task, std::span<const AnswerRow> rows) {
+  std::printf("%s: each question is asked only afterwards\n\n", task.c_str());
+  std::puts("           Tokens before  Questions  Right  Mean tokens recalled");
+  for (const AnswerRow& row : rows) {
+    uint64_t recalled = 0;
+    for (const AnswerRow::Reply& reply : row.replies) recalled += reply.recalled_tokens;
+    std::printf("%-10s %13ju %10zu %6zu %21ju\n", row.name.c_str(), uintmax_t{row.tokens},
+                row.replies.size(), row.right(), uintmax_t{recalled / row.replies.size()});
+  }
+}
+
 }  // namespace shears

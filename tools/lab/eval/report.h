@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "tools/lab/eval/answering.h"
 #include "tools/lab/eval/choices.h"
 #include "tools/lab/eval/recall.h"
 
@@ -14,5 +15,8 @@ void print_table(const Task& task, const ChoiceOptions& options, const ChoiceRes
 
 std::string as_json(const RecallOptions& options, std::span<const RecallRow> rows);
 void print_table(const RecallOptions& options, std::span<const RecallRow> rows);
+
+std::string as_json(const std::string& task, std::span<const AnswerRow> rows);
+void print_table(const std::string& task, std::span<const AnswerRow> rows);
 
 }  // namespace shears

@@ -34,8 +34,10 @@ EngineOptions resolved_options(const EngineFlags& flags, const Model& model, con
 
 EngineOptions options_for_tokens(const EngineFlags& flags, const Model& model, size_t sequences,
                                  bool all_logits) {
-  ResolverInput input = flags.input_for(to_handle(model), {.conversations = sequences});
-  input.options.chat_template = kRawFormat.data();
+  const Needs needs{.conversations = sequences, .turns = {.chat_template = kRawFormat.data()}};
+  ResolverInput input = flags.input_for(to_handle(model), needs);
+  input.options.history_tokens = 0;
+  input.wishes.flags |= SHEARS_NO_HISTORY;
   input.wishes.kv_bytes = std::min(input.wishes.kv_bytes, UINT64_MAX / sequences) * sequences;
   shears_resolution resolution;
   return resolve_input(flags, model, input, all_logits, resolution);

@@ -8,7 +8,7 @@
 
 namespace shears {
 
-std::vector<Token> read_tokens(TextInput& input, Engine& engine, size_t max) {
+std::vector<Token> read_tokens(TextInput& input, Engine& engine, size_t max, Controls controls) {
   std::vector<Token> tokens;
   if (engine.tokenizer().leading_bos() != kNoToken) {
     tokens.push_back(engine.tokenizer().leading_bos());
@@ -16,7 +16,7 @@ std::vector<Token> read_tokens(TextInput& input, Engine& engine, size_t max) {
   while (tokens.size() < max) {
     std::string_view piece = input.read();
     if (piece.empty()) break;
-    while (const auto token = engine.encoder().next(piece)) tokens.push_back(*token);
+    while (const auto token = engine.encoder().next(piece, controls)) tokens.push_back(*token);
   }
   while (const auto token = engine.encoder().flush()) tokens.push_back(*token);
   tokens.resize(std::min(tokens.size(), max));
@@ -64,11 +64,13 @@ CacheOptions full_cache(size_t tokens) {
 
 uint64_t full_kv_bytes(const Shape& shape, size_t tokens) {
   constexpr uint64_t kKeyAndValueBytes = 2 * sizeof(Half);
-  uint64_t slots = 0;
-  for (size_t layer = 0; layer < shape.layers; ++layer) {
-    slots += std::min(tokens, shape.layer(layer).window.value_or(tokens));
+  uint64_t channels = 0;
+  for (size_t index = 0; index < shape.layers; ++index) {
+    const LayerShape layer = shape.layer(index);
+    channels += uint64_t{std::min(tokens, layer.window.value_or(tokens))} * layer.own_kv_heads() *
+                layer.head_size;
   }
-  return kKeyAndValueBytes * shape.head_size * shape.kv_heads * slots;
+  return kKeyAndValueBytes * channels;
 }
 
 SharedCache share_of(const Shape& shape, const CacheOptions& options, Share share, size_t tokens) {
@@ -93,7 +95,7 @@ SharedCache share_of(const Shape& shape, const CacheOptions& options, Share shar
 
 CacheSize size_of(const Shape& shape, const CacheOptions& options) {
   const Budget budget = unwrap(Budget::split(shape, options));
-  const auto heads = static_cast<double>(shape.layers * shape.kv_heads);
+  const auto heads = static_cast<double>(shape.all_kv_heads());
   return {static_cast<double>(budget.all_slots()) / heads, budget.bytes()};
 }
 

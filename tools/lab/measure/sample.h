@@ -15,7 +15,8 @@
 namespace shears {
 
 // The first `max` tokens, or all if there are fewer, after BOS if the model has one.
-std::vector<Token> read_tokens(TextInput& input, Engine& engine, size_t max);
+std::vector<Token> read_tokens(TextInput& input, Engine& engine, size_t max,
+                               Controls controls = Controls::as_text);
 
 // Throws Failure unless the text of that name, which has `tokens`, has `needed`.
 void require_tokens(const std::string& name, size_t tokens, size_t needed);

@@ -10,10 +10,16 @@ Shadow::Shadow(const Shape& shape, const EngineOptions& options, const CacheOpti
     : shape_(shape),
       budget_(unwrap(Budget::split(shape, cache))),
       cache_(shape, budget_),
-      attention_(shape, budget_, options),
+      attention_(shape_, budget_, options),
       copy_(shape, options.chunk) {
   cache_->clear();
-  attention_->build(shape);
+  attention_->build(options.weights == nullptr ? std::span<LayerWeights>()
+                                               : options.weights->layers);
+}
+
+size_t Shadow::prepare() {
+  attention_->prepare(*cache_, 0);
+  return to_size(cache_->tokens_in_round());
 }
 
 const Rows& Shadow::attend(Worker& worker, const LayerInput& input) {
@@ -25,9 +31,10 @@ const Rows& Shadow::attend(Worker& worker, const LayerInput& input) {
     std::copy_n(from.queries[row], layer.heads * layer.head_size, copy_->queries[row]);
     std::copy_n(from.keys[row], kv_size, copy_->keys[row]);
     std::copy_n(from.values[row], kv_size, copy_->values[row]);
-    if (input.layer == 0) rope.set(row, static_cast<int64_t>(cache_->position() + row));
+    copy_->residual_powers[row] = from.residual_powers[row];
+    if (layer.first_kv_head == 0) rope.set(row, static_cast<int64_t>(cache_->position() + row));
   });
-  attention_->attend(worker, *cache_, layer, *copy_, 0, input.rows);
+  attention_->attend(worker, *cache_, 0, layer, *copy_, 0, input.rows);
   return output();
 }
 

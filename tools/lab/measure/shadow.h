@@ -13,11 +13,15 @@ namespace shears {
 
 class Shadow {
  public:
-  // `options` are the engine's. It throws Failure if the budget of `cache` is refused.
+  // `options` are the engine's, with its `weights` for a policy with guesses. It throws Failure if
+  // the budget of `cache` is refused.
   Shadow(const Shape& shape, const EngineOptions& options, const CacheOptions& cache);
 
-  // Call it from Probe::look, in passes of one run: for the first layer, and any others. Row r of
-  // the result is [query head][head_size], and is valid until the next call.
+  // If it is a pool, call this before each pass. It gives the most tokens that the pass may have.
+  size_t prepare();
+
+  // Call it from Probe::look, in passes of one run: for the first layer that it sees, and any
+  // others. Row r of the result is [query head][head_size], and is valid until the next call.
   const Rows& attend(Worker& worker, const LayerInput& input);
 
   const Rows& output() { return copy_->attention_output; }

@@ -5,7 +5,19 @@ from statistics import fmean
 
 from scripts.comparison.report import table
 from scripts.quality.runner import Json, Runner
-from scripts.quality.suite import EQUAL, POLICIES, RATIOS, Losses, Suite, fewer_bytes, fewer_slots
+from scripts.quality.suite import (
+    EQUAL,
+    FEWER_BYTES,
+    FEWER_SLOTS,
+    NO_PROFILE,
+    POLICIES,
+    RATIOS,
+    TWENTY,
+    Losses,
+    Suite,
+    fewer_bytes,
+    fewer_slots,
+)
 
 TASK_NAMES = {
     "hellaswag": "HellaSwag",
@@ -27,6 +39,9 @@ class Loss:
 
     def __str__(self) -> str:
         return f"{self.kl:.4f}, {self.change:+.1%}"
+
+    def with_range(self) -> str:
+        return f"{self.kl:.4f} ({min(self.kls):.4f} to {max(self.kls):.4f})"
 
     def in_words(self) -> str:
         return f"KL {self.kl:.3f} and perplexity {self.change:+.1%}"
@@ -71,21 +86,30 @@ class Figures:
     def _best_rival(self, losses: Losses) -> str:
         rivals = [name for name in losses.rivals if not name.startswith("scissorhands")]
         kls = [(self._loss(losses, fewer_slots(losses.tokens, EQUAL[n])).kl, n) for n in rivals]
-        return "{:.4f} (`{}`)".format(*min(kls)) if kls else "not run"
+        return "{:.4f} (`{}`)".format(*min(kls)) if kls else ""
 
     def _losses(self) -> str:
         rows = []
         for losses in self._suite.losses:
             if not self._runner.has(*losses.runs()):
                 continue
-            for name, case in losses.settings().items():
-                loss = self._loss(losses, case)
-                row = [losses.size, f"{losses.tokens:,}", name, f"{loss.mebibytes:.1f}"]
-                row += [f"{loss.kl:.4f} ({min(loss.kls):.4f} to {max(loss.kls):.4f})"]
-                row += [f"{loss.change:+.1%}", self._best_rival(losses) if "slots" in name else ""]
+            for setting in (FEWER_SLOTS, *FEWER_BYTES):
+                own, plain = (
+                    self._loss(losses, losses.case(setting, flags)) if setting in given else None
+                    for given, flags in ((losses.settings, ""), (losses.unprofiled, NO_PROFILE))
+                )
+                if not (either := own or plain):
+                    continue
+                model = losses.size + ("" if losses.weights == "f16" else f" `{losses.weights}`")
+                row = [model, f"{losses.tokens:,}", setting, f"{either.mebibytes:.1f}"]
+                row += [own.with_range() if own else "", f"{own.change:+.1%}" if own else ""]
+                row += [
+                    str(plain or ""),
+                    self._best_rival(losses) if setting == FEWER_SLOTS else "",
+                ]
                 rows.append(row)
-        heads = ["Model", "Tokens", "Cache", "MiB", "KL", "Perplexity", "Best rival's KL"]
-        return table(heads, rows)
+        heads = ["Model", "Tokens", "Cache", "MiB", "KL", "Perplexity", "With no profile"]
+        return table([*heads, "Best rival's KL"], rows)
 
     def _unmeasured(self) -> str:
         suite = self._suite
@@ -111,16 +135,20 @@ class Figures:
     def _other_texts(self) -> str:
         rows = []
         for name, each in self._suite.other_texts.items():
-            kls = [f"{self._loss(each, case).kl:.4f}" for case in each.settings().values()]
+            cases = [each.case(FEWER_SLOTS), each.case(TWENTY), each.case(TWENTY, NO_PROFILE)]
+            kls = [f"{self._loss(each, case).kl:.4f}" for case in cases]
             rows.append([name, *kls, self._best_rival(each)])
-        return table(["Text", *self._suite.sweep.settings(), "Rival, 5× fewer slots"], rows)
+        return table(
+            ["Text", FEWER_SLOTS, TWENTY, "The same, with no profile", f"Rival, {FEWER_SLOTS}"],
+            rows,
+        )
 
     def _policies(self) -> str:
         rows = [
             [name, str(self._by_slots(flags)), *map(str, self._by_bytes(flags))]
             for name, flags in POLICIES.items()
         ]
-        rows.append(["scissorhands, `late`", str(self._by_slots("--profile late")), "", "", ""])
+        rows.append(["scissorhands, `late`", str(self._by_slots("--profile late")), "", ""])
         return table(["Policy", "5× fewer slots", *(f"{r}× fewer bytes" for r in RATIOS)], rows)
 
     def _headline(self, task: str) -> Json:
@@ -161,7 +189,7 @@ class Figures:
             for key in ("persistence", "pivotal_share")
         )
         error = next(point for point in analysis["errors"] if point["kept_share"] >= 0.19)
-        five, _, twenty = self._by_bytes("")
+        five, twenty = self._by_bytes("")
         by_slots = POLICIES | {"late": "--profile late", "equal": "--profile uniform"}
         return {
             **{name: self._by_slots(flags).in_words() for name, flags in by_slots.items()},

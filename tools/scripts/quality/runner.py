@@ -15,6 +15,16 @@ from scripts import script
 
 Json = dict[str, Any]
 
+OTHER_REPOSITORIES = {
+    "GPT-2": "openai-community/gpt2",
+    "Granite-350M": "ibm-granite/granite-4.0-350m",
+    "SmolLM3-3B": "HuggingFaceTB/SmolLM3-3B",
+}
+
+
+def repository_of(size: str) -> str:
+    return OTHER_REPOSITORIES.get(size, f"HuggingFaceTB/SmolLM2-{size}-Instruct")
+
 
 @functools.cache
 def identify(path: Path) -> str:
@@ -32,8 +42,8 @@ class Runner:
     shears: str
     models: Path | None  # Without it, they are pulled from the hub.
     results: Path
-    jobs: int = 1
-    profiles: tuple[Path, ...] = ()  # Those built into `shears`.
+    jobs: int
+    profiles: Path  # The folder of those that are built into `shears`.
 
     def has(self, *runs: Run) -> bool:
         return all(self._path(run).exists() for run in runs)
@@ -48,8 +58,9 @@ class Runner:
             list(pool.map(self._measure, runs))
 
     def _path(self, run: Run) -> Path:
-        """A result is stale once a profile or a file that it read has changed."""
-        words = [*map(str, self.profiles), *run.words]
+        """A result is stale once its model's profile or a file that it read has changed."""
+        name = repository_of(run.model.rsplit("-", 1)[0]).split("/")[1]
+        words = [str(self.profiles / f"{name}.profile"), *run.words]
         names = [identify(Path(word)) if os.path.isabs(word) else word for word in words]
         digest = hashlib.sha256(shlex.join(names).encode()).hexdigest()[:12]
         return self.results / f"{run.model}-{run.words[0]}-{digest}.json"
@@ -58,9 +69,7 @@ class Runner:
         if self.models:
             return str(self.models / f"{name}.gguf")
         size, weights = name.rsplit("-", 1)
-        smollm2 = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
-        repository = "openai-community/gpt2" if size == "GPT-2" else smollm2
-        return self._call(["pull", repository, "--type", weights])
+        return self._call(["pull", repository_of(size), "--type", weights])
 
     def _measure(self, run: Run) -> None:
         path = self._path(run)

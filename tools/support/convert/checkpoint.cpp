@@ -145,11 +145,15 @@ std::string bare_name(std::string_view name) {
   return std::string(name);
 }
 
-// Tables that follow from the config, which older checkpoints saved, and the parts that see images.
+// Tables that follow from the config, which older checkpoints saved; the parts that see images or
+// hear; and those that predict tokens after the next.
 bool is_needless(std::string_view name) {
+  constexpr std::string_view kParts[] = {"vision_tower.", "multi_modal_projector.", "visual.",
+                                         "embed_vision.", "audio_tower.",           "embed_audio.",
+                                         "mtp."};
   return name.ends_with(".rotary_emb.inv_freq") || name.ends_with(".attn.bias") ||
-         name.ends_with(".attn.masked_bias") || name.starts_with("vision_tower.") ||
-         name.starts_with("multi_modal_projector.");
+         name.ends_with(".attn.masked_bias") ||
+         std::ranges::any_of(kParts, [&](std::string_view part) { return name.starts_with(part); });
 }
 
 }  // namespace
@@ -222,20 +226,26 @@ Checkpoint::Checkpoint(const fs::path& folder) : folder_(folder) {
 bool Checkpoint::has(const std::string& name) const { return tensors_.contains(bare_name(name)); }
 
 StoredTensor Checkpoint::take(const std::string& name, const std::vector<uint64_t>& shape) {
-  auto node = tensors_.extract(bare_name(name));
-  if (node.empty()) throw Failure(folder_.string() + ": the tensor " + name + " is missing");
-  StoredTensor& tensor = node.mapped();
+  const auto found = tensors_.find(bare_name(name));
+  if (found == tensors_.end())
+    throw Failure(folder_.string() + ": the tensor " + name + " is missing");
+  const StoredTensor& tensor = found->second;
   if (tensor.shape != shape) {
     tensor.refuse("has shape " + shape_text(tensor.shape) + "; " + kConfig + " implies " +
                   shape_text(shape));
   }
-  return std::move(tensor);
+  taken_.insert(found->first);
+  return tensor;
 }
 
+void Checkpoint::pass_over(const std::string& name) { taken_.insert(bare_name(name)); }
+
 void Checkpoint::check_all_taken() const {
-  if (tensors_.empty()) return;
-  tensors_.begin()->second.refuse(std::string("is no part of the model that ") + kConfig +
-                                  " describes, or belongs to a feature that Shears lacks");
+  for (const auto& [name, tensor] : tensors_) {
+    if (taken_.contains(name)) continue;
+    tensor.refuse(std::string("is no part of the model that ") + kConfig +
+                  " describes, or belongs to a feature that Shears lacks");
+  }
 }
 
 }  // namespace shears

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -41,7 +42,7 @@ inline constexpr const char* kShardIndexFile = "model.safetensors.index.json";
 // instead.
 void check_model_folder(const std::filesystem::path& folder);
 
-// Each tensor is taken once, so those that remain are the ones that nothing knows how to use.
+// The tensors that were never taken are the ones that nothing knows how to use.
 // Names match with or without the prefixes that the classes around a model add.
 class Checkpoint {
  public:
@@ -50,11 +51,13 @@ class Checkpoint {
   bool has(const std::string& name) const;
   // Throws unless it is there with this shape.
   StoredTensor take(const std::string& name, const std::vector<uint64_t>& shape);
+  void pass_over(const std::string& name);
   void check_all_taken() const;
 
  private:
   std::filesystem::path folder_;
   std::map<std::string, StoredTensor> tensors_;
+  std::set<std::string> taken_;
 };
 
 }  // namespace shears

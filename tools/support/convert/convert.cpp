@@ -10,6 +10,7 @@
 #include "tools/support/convert/checkpoint.h"
 #include "tools/support/convert/config.h"
 #include "tools/support/convert/describe.h"
+#include "tools/support/convert/generation_json.h"
 #include "tools/support/convert/gguf_writer.h"
 #include "tools/support/convert/quantize.h"
 #include "tools/support/convert/tokenizer_json.h"
@@ -24,17 +25,22 @@ namespace {
 // It is called for each row of the GGUF tensor, in order.
 using RowReader = std::function<void(size_t row, std::span<float> values)>;
 
+bool is_parameter(StoredAs stored) {
+  return stored == StoredAs::parameter || stored == StoredAs::logarithm;
+}
+
 std::string checkpoint_name(const Architecture& architecture, const TensorPlace& place) {
-  const std::string prefix = spec_of(place.role).per_layer ? architecture.checkpoint.layers +
-                                                                 std::to_string(place.layer) + "."
-                                                           : "";
-  return prefix + architecture.find(place.role)->checkpoint_name +
-         (place.is_bias ? ".bias" : ".weight");
+  const FamilyTensor& tensor = *architecture.find(place.role);
+  const std::string prefix =
+      place.spec().per_layer() ? architecture.checkpoint.layers + std::to_string(place.layer) + "."
+                               : "";
+  const char* ending = is_parameter(tensor.stored) ? "" : place.is_bias ? ".bias" : ".weight";
+  return prefix + tensor.checkpoint_name + ending;
 }
 
 WeightType type_for(const TensorSpec& spec, const CheckpointLayout& layout, WeightType requested) {
-  if (spec.is_vector() || spec.role == Role::positions) return WeightType::f32;
-  if (spec.per_layer || !is_quantized(requested)) return requested;
+  if (!spec.is_matrix() || spec.role == Role::positions) return WeightType::f32;
+  if (spec.per_layer() || !is_quantized(requested)) return requested;
   // Errors in these reach the logits directly, so four bits cost far more here than elsewhere.
   return layout.float_embedding ? WeightType::f16 : WeightType::q8_0;
 }
@@ -78,6 +84,40 @@ RowReader rows_of(const StoredTensor& stored, size_t first, float addend) {
   };
 }
 
+// A checkpoint has the value heads of one key head side by side, and in GGUF the key heads take
+// turns. This gives the checkpoint's index for one of GGUF, along a dimension of that extent.
+size_t index_by_key_heads(const DeltaNet& net, Extent extent, size_t index) {
+  const size_t first = extent == Extent::delta_inputs ? 2 * net.keys() : 0;
+  const size_t size = extent == Extent::delta_heads ? 1 : net.head_size;
+  const bool has_heads = first > 0 || size == 1 || extent == Extent::delta_values;
+  if (!has_heads || index < first) return index;
+  const size_t head = (index - first) / size;
+  const size_t stored =
+      head % net.key_heads * (net.value_heads / net.key_heads) + head / net.key_heads;
+  return first + stored * size + (index - first) % size;
+}
+
+RowReader delta_rows_of(const StoredTensor& stored, const DeltaNet& net, const TensorSpec& spec,
+                        bool logarithms) {
+  return [=](size_t row, std::span<float> values) {
+    std::vector<float> read(values.size());
+    stored.read_row(index_by_key_heads(net, spec.rows, row), read);
+    for (size_t i = 0; i < values.size(); ++i) {
+      const float value = read[index_by_key_heads(net, spec.columns, i)];
+      values[i] = logarithms ? -std::exp(value) : value;
+    }
+  };
+}
+
+// `rows` are those of the stored tensor.
+std::vector<uint64_t> stored_shape(const TensorSpec& spec, size_t rows, size_t columns,
+                                   bool transposed) {
+  if (spec.is_vector()) return {columns};
+  if (!spec.is_matrix()) return {rows, 1, columns};
+  if (transposed) return {columns, rows};
+  return {rows, columns};
+}
+
 TensorSource take_tensor(Checkpoint& checkpoint, const ModelConfig& config,
                          const TensorPlace& place, WeightType requested) {
   const Architecture& architecture = *config.architecture;
@@ -85,23 +125,29 @@ TensorSource take_tensor(Checkpoint& checkpoint, const ModelConfig& config,
   const TensorSpec spec = place.spec();
   const size_t columns = config.shape.size_of(spec.columns, place.layer);
   const size_t rows = config.shape.size_of(spec.rows, place.layer);
-  const size_t unused = place.role == Role::positions ? layout.unused_positions : 0;
-  const bool transposed = layout.transposed && spec.per_layer && !spec.is_vector();
-  const bool paired = architecture.positions == Positions::rope_interleaved &&
-                      (place.role == Role::query || place.role == Role::key);
-  const bool is_gain = spec.is_vector() && !place.is_bias;
+  const StoredAs how = architecture.find(place.role)->stored;
+  const bool is_half = how == StoredAs::first_half || how == StoredAs::second_half;
+  // The stored tensor has this many other rows.
+  const size_t unused = place.role == Role::positions ? layout.unused_positions
+                        : is_half                     ? rows
+                                                      : 0;
+  const bool transposed = layout.transposed && spec.per_layer() && spec.is_matrix();
+  const StoredTensor stored = checkpoint.take(
+      checkpoint_name(architecture, place), stored_shape(spec, unused + rows, columns, transposed));
 
-  using Sizes = std::vector<uint64_t>;
-  const StoredTensor stored = checkpoint.take(checkpoint_name(architecture, place),
-                                              spec.is_vector() ? Sizes{columns}
-                                              : transposed     ? Sizes{columns, rows}
-                                                               : Sizes{unused + rows, columns});
-  const RowReader read = transposed ? columns_of(stored, rows)
-                         : paired
-                             ? paired_rows_of(stored, config.shape.head_size)
-                             : rows_of(stored, unused, is_gain && layout.gains_less_one ? 1 : 0);
+  const bool less_one =
+      layout.gains_less_one && spec.is_vector() && !place.is_bias && how == StoredAs::alike;
+  RowReader read = rows_of(stored, how == StoredAs::first_half ? 0 : unused, less_one ? 1 : 0);
+  if (transposed) {
+    read = columns_of(stored, rows);
+  } else if (spec.scope == Scope::delta_net) {
+    read = delta_rows_of(stored, config.shape.delta_net, spec, how == StoredAs::logarithm);
+  } else if (architecture.positions == Positions::rope_interleaved &&
+             (place.role == Role::query || place.role == Role::key)) {
+    read = paired_rows_of(stored, config.shape.head_size);
+  }
   const WeightType type = type_for(spec, layout, requested);
-  return {GgufName(place).c_str(), type, columns, rows,
+  return {GgufName(place, &architecture).c_str(), type, columns, rows,
           [=](size_t row, std::span<std::byte> bytes) {
             std::vector<float> values(columns);
             read(row, values);
@@ -110,10 +156,12 @@ TensorSource take_tensor(Checkpoint& checkpoint, const ModelConfig& config,
           }};
 }
 
-TensorSource rope_divisors_of(const Shape& shape) {
-  const size_t pairs = shape.head_size / 2;
-  return {GgufName({Role::rope_divisors}).c_str(), WeightType::f32, pairs, 1,
-          [pairs, divisors = *shape.rope->divisors](size_t, std::span<std::byte> bytes) {
+TensorSource rope_divisors_of(const Shape& shape, Role role) {
+  const size_t pairs = shape.rope_pairs();
+  const RopeDivisors divisors =
+      role == Role::long_rope_divisors ? shape.rope->long_rope->divisors : *shape.rope->divisors;
+  return {GgufName({role}).c_str(), WeightType::f32, pairs, 1,
+          [pairs, divisors](size_t, std::span<std::byte> bytes) {
             encode_row(WeightType::f32, std::span(divisors).first(pairs), bytes);
           }};
 }
@@ -127,10 +175,16 @@ std::vector<TensorSource> take_tensors(Checkpoint checkpoint, const ModelConfig&
   const bool tied = config.tied && !checkpoint.has(checkpoint_name(architecture, {Role::output}));
   std::vector<TensorSource> tensors;
   for_each_tensor(architecture, config.shape, tied, [&](const TensorPlace& place) {
-    tensors.push_back(place.role == Role::rope_divisors
-                          ? rope_divisors_of(config.shape)
+    tensors.push_back(place.spec().columns == Extent::rope_pairs
+                          ? rope_divisors_of(config.shape, place.role)
                           : take_tensor(checkpoint, config, place, type));
   });
+  // Published checkpoints have these even for the layers that share keys and values.
+  for (size_t layer = config.shape.unshared_layers(); layer < config.shape.layers; ++layer) {
+    for (const Role role : {Role::key, Role::value, Role::key_norm}) {
+      checkpoint.pass_over(checkpoint_name(architecture, {role, layer}));
+    }
+  }
   checkpoint.check_all_taken();
   return tensors;
 }
@@ -172,6 +226,7 @@ void convert_folder(const std::filesystem::path& folder, const std::filesystem::
       name.empty() ? std::filesystem::canonical(folder).filename().string() : name;
   // A folder's name may be any bytes, and GGUF's strings are UTF-8.
   if (valid_utf8_size(title) == title.size()) metadata["general.name"] = title;
+  metadata.merge(read_recommended_sampling(folder));
   const std::vector<TensorSource> tensors = take_tensors(Checkpoint(folder), config, type);
 
   OutputFile file(output);

@@ -1,5 +1,6 @@
 #include "tools/support/convert/profile_file.h"
 
+#include "runtime/base/hash.h"
 #include "runtime/cache/profile.h"
 #include "tools/support/convert/gguf_writer.h"
 #include "tools/support/convert/quantize.h"
@@ -14,6 +15,18 @@ TensorSource tensor_of(std::string name, const ErrorTable& table) {
           }};
 }
 
+uint64_t checksum_of(std::span<const TensorSource> tensors) {
+  Hash hash;
+  for (const TensorSource& tensor : tensors) {
+    std::vector<std::byte> bytes(row_bytes(tensor.type, tensor.columns));
+    for (size_t row = 0; row < tensor.rows; ++row) {
+      tensor.read_row(row, bytes);
+      hash.add(bytes);
+    }
+  }
+  return hash.value();
+}
+
 }  // namespace
 
 std::vector<std::byte> profile_file(const Model& model, const ProfileData& data) {
@@ -26,10 +39,18 @@ std::vector<std::byte> profile_file(const Model& model, const ProfileData& data)
   }
   tensors.push_back(tensor_of(kRounding, data.rounding));
 
-  const Metadata metadata = {{"general.type", std::string(kType)},
-                             {kVersionKey, kVersion},
-                             {kFingerprintKey, fingerprint_of(model)},
-                             {kHorizonsKey, horizons}};
+  const bool learned = !data.retention.empty();
+  Metadata metadata = {{"general.type", std::string(kType)},
+                       {kVersionKey, learned ? kVersion : 1},
+                       {kFingerprintKey, fingerprint_of(model)},
+                       {kHorizonsKey, horizons}};
+  if (learned) {
+    tensors.push_back(tensor_of(kSensitivity, data.sensitivity));
+    tensors.push_back(tensor_of(kSummary, data.summary));
+    tensors.push_back(tensor_of(kRetention, data.retention));
+    if (!data.value_bits.empty()) tensors.push_back(tensor_of(kValueBits, data.value_bits));
+    metadata[kChecksumKey] = checksum_of(tensors);
+  }
   std::vector<std::byte> file;
   write_gguf(metadata, tensors, [&](std::span<const std::byte> bytes) {
     file.insert(file.end(), bytes.begin(), bytes.end());

@@ -1,7 +1,6 @@
 #include "tools/support/convert/tokenizer_json.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <sstream>
 #include <string>
@@ -20,13 +19,27 @@ struct KnownSteps {
   const char* steps;          // As describe_steps() spells them.
   const char* pre_tokenizer;  // The value of tokenizer.ggml.pre.
   bool add_space = false;
+  std::optional<bool> whole_words{};  // Where the name implies otherwise.
+  const char* family = "";  // If given, the row is only for a model_type that starts with it.
 };
 
+// The first that fits is the one.
 constexpr KnownSteps kKnownSteps[] = {
+    {.steps = "Split(Llama 3) + ByteLevel(no regex)", .pre_tokenizer = "lfm2", .family = "lfm2"},
+    {.steps = "Replace + byte fallback", .pre_tokenizer = "gemma4", .family = "gemma4"},
+    {.steps = "Replace + Split(at spaces) + byte fallback",
+     .pre_tokenizer = "gemma4",
+     .family = "gemma4"},
     {"ByteLevel", "gpt-2"},
     {"Digits + ByteLevel", "smollm"},
     {"Split(Llama 3) + ByteLevel(no regex) + whole words", "llama-bpe"},
+    {"Split(Llama 3) + ByteLevel(no regex)", "dbrx"},
+    {"Split(GPT-4o) + ByteLevel(no regex)", "gpt-4o"},
+    {"Split(GPT-4o) + ByteLevel(no regex) + whole words", "gpt-4o", false, true},
+    {"Split(Tekken) + ByteLevel(no regex) + whole words", "tekken"},
+    {"Split(Tekken) + ByteLevel(no regex)", "tekken", false, false},
     {"NFC + Split(Qwen) + ByteLevel(no regex)", "qwen2"},
+    {"NFC + Split(Qwen3.5) + ByteLevel(no regex)", "qwen35"},
     {"Prepend + Replace + byte fallback", "default", true},
     {"Metaspace + byte fallback", "default", true},
     {"Metaspace(no prefix) + byte fallback", "default"},
@@ -41,10 +54,29 @@ std::string split_options(const JsonValue& step) {
     return R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)" + digits +
            R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
   };
+  // Later models of LFM2.5 spell Llama 3's pattern so. It finds the same words.
+  constexpr const char* kShortLlama3Words =
+      R"('(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+      R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s)";
+  constexpr const char* kQwen35Words =
+      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+      R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  const auto words_by_case = [](const std::string& ending, const std::string& digits) {
+    const std::string lead = R"([^\r\n\p{L}\p{N}]?)";
+    const std::string capital = R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])";
+    const std::string small = R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])";
+    return lead + capital + "*" + small + "+" + ending + "|" + lead + capital + "+" + small + "*" +
+           ending + "|" + digits + R"(| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  };
   if (text_of(step["pattern"]["String"]) == " ") return "(at spaces)";
-  if (text_of(step["behavior"]) != "Isolated" || step["invert"].boolean(false)) return "";
+  // These patterns leave nothing between their matches, so removing that isolates them too.
+  const std::string behavior = text_of(step["behavior"]);
+  if (behavior != (step["invert"].boolean(false) ? "Removed" : "Isolated")) return "";
   const std::string pattern = text_of(step["pattern"]["Regex"]);
-  if (pattern == words_with(R"(\p{N}{1,3})")) return "(Llama 3)";
+  if (pattern == words_by_case("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", R"(\p{N}{1,3})")) return "(GPT-4o)";
+  if (pattern == words_by_case("", R"(\p{N})")) return "(Tekken)";
+  if (pattern == words_with(R"(\p{N}{1,3})") || pattern == kShortLlama3Words) return "(Llama 3)";
+  if (pattern == kQwen35Words) return "(Qwen3.5)";
   return pattern == words_with(R"(\p{N})") ? "(Qwen)" : "";
 }
 
@@ -90,7 +122,7 @@ std::string describe_steps(const JsonValue& tokenizer) {
 }
 
 // Throws a Failure unless Shears has the same steps.
-const KnownSteps& recognise_tokenizer(const JsonValue& tokenizer) {
+const KnownSteps& recognise_tokenizer(const JsonValue& tokenizer, const std::string& model_type) {
   const JsonValue model = tokenizer["model"];
   model["type"].require(R"("BPE")", "tokenizers other than BPE");
   model["dropout"].require("0", "BPE dropout");
@@ -99,10 +131,11 @@ const KnownSteps& recognise_tokenizer(const JsonValue& tokenizer) {
 
   const std::string steps = describe_steps(tokenizer);
   for (const KnownSteps& known : kKnownSteps) {
-    if (steps == known.steps) return known;
+    if (steps == known.steps && model_type.starts_with(known.family)) return known;
   }
   throw Failure(tokenizer.source() + ": its steps are '" + Printable(steps).c_str() +
-                "'; Shears has those of GPT-2, SmolLM, Llama 2 and 3, Mistral, Qwen and Gemma");
+                "'; Shears has those of GPT-2, SmolLM, Llama 2 and 3, Mistral, Qwen, Gemma, "
+                "Granite, Phi and LFM2");
 }
 
 namespace fs = std::filesystem;
@@ -127,15 +160,15 @@ void read_added_tokens(const JsonValue& added, VocabularySpec& vocabulary) {
   for (const JsonValue& token : added.elements(limits::kVocabulary)) {
     // The model has no row for such a one, as Gemma's text model has none for an image.
     if (token["id"].integer() >= vocabulary.tokens.size()) continue;
-    for (const char* option : {"lstrip", "rstrip", "single_word"}) {
-      token[option].require("false", "tokens that depend on their neighbours");
-    }
+    token["single_word"].require("false", "tokens that match only as a word of their own");
+    const auto strips = static_cast<uint8_t>((token["lstrip"].boolean(false) ? kStripsLeft : 0) |
+                                             (token["rstrip"].boolean(false) ? kStripsRight : 0));
     const std::string text = token["content"].string();
     // Some models leave their turn markers unflagged, and a user's text must not forge one.
     const bool control =
         token["special"].boolean(false) || (text.starts_with("<|") && text.ends_with("|>"));
     vocabulary.tokens[read_id(token["id"], vocabulary)] = {
-        text, control ? GgufTokenType::control : GgufTokenType::user_defined};
+        text, control ? GgufTokenType::control : GgufTokenType::user_defined, strips};
   }
 }
 
@@ -151,18 +184,8 @@ std::string read_merge(const JsonValue& merge) {
   return text;
 }
 
-// GGUF orders SentencePiece's merges by a score of the token that each makes.
-void turn_merges_into_scores(VocabularySpec& vocabulary) {
-  constexpr float kNeverMade = -1e9F;
-  std::unordered_map<std::string, size_t> ranks;
-  for (std::string& merge : vocabulary.merges) {
-    ranks.try_emplace(merge.erase(merge.find(' '), 1), ranks.size());
-  }
-  vocabulary.merges.clear();
-  for (auto& [text, type] : vocabulary.tokens) {
-    const auto found = ranks.find(text);
-    vocabulary.scores.push_back(found == ranks.end() ? kNeverMade
-                                                     : -static_cast<float>(found->second));
+void mark_sentence_piece_tokens(VocabularySpec& vocabulary) {
+  for (auto& [text, type, strips] : vocabulary.tokens) {
     if (type == GgufTokenType::normal && decode_byte_name(text)) type = GgufTokenType::byte;
     // Other readers print an added token as it stands.
     if (type == GgufTokenType::user_defined) {
@@ -171,16 +194,45 @@ void turn_merges_into_scores(VocabularySpec& vocabulary) {
   }
 }
 
-void read_tokenizer_json(const JsonValue& tokenizer, VocabularySpec& vocabulary) {
-  const KnownSteps& kind = recognise_tokenizer(tokenizer);
+void show_gemma4_markers(VocabularySpec& vocabulary) {
+  for (VocabularySpec::Entry& token : vocabulary.tokens) {
+    if (token.type == GgufTokenType::control &&
+        std::ranges::count(kShownMarkersOfGemma4, token.text) > 0) {
+      token.type = GgufTokenType::user_defined;
+    }
+  }
+}
+
+// GGUF orders SentencePiece's merges by a score of the token that each makes.
+void turn_merges_into_scores(VocabularySpec& vocabulary) {
+  constexpr float kNeverMade = -1e9F;
+  std::unordered_map<std::string, size_t> ranks;
+  for (std::string& merge : vocabulary.merges) {
+    ranks.try_emplace(merge.erase(merge.find(' '), 1), ranks.size());
+  }
+  vocabulary.merges.clear();
+  for (const VocabularySpec::Entry& token : vocabulary.tokens) {
+    const auto found = ranks.find(token.text);
+    vocabulary.scores.push_back(found == ranks.end() ? kNeverMade
+                                                     : -static_cast<float>(found->second));
+  }
+}
+
+void read_tokenizer_json(const JsonValue& tokenizer, const JsonValue& config,
+                         VocabularySpec& vocabulary) {
+  const KnownSteps& kind = recognise_tokenizer(tokenizer, text_of(config["model_type"]));
   vocabulary.pre_tokenizer = kind.pre_tokenizer;
+  vocabulary.whole_words = kind.whole_words;
   vocabulary.add_space = kind.add_space;
   read_tokens(tokenizer["model"]["vocab"], vocabulary);
   read_added_tokens(tokenizer["added_tokens"], vocabulary);
   for (const JsonValue& merge : tokenizer["model"]["merges"].elements(limits::kMerges)) {
     vocabulary.merges.push_back(read_merge(merge));
   }
-  if (tokenizer["model"]["byte_fallback"].boolean(false)) turn_merges_into_scores(vocabulary);
+  if (!tokenizer["model"]["byte_fallback"].boolean(false)) return;
+  vocabulary.pre_tokenizer == VocabularySpec::kGemma4 ? show_gemma4_markers(vocabulary)
+                                                      : turn_merges_into_scores(vocabulary);
+  mark_sentence_piece_tokens(vocabulary);
 }
 
 // These two files say nothing of how words are cut, so they serve only for GPT-2's own tokenizer.
@@ -226,16 +278,18 @@ void read_named_tokens(const fs::path& folder, const JsonValue& settings,
   vocabulary.padding = find("pad_token", /*needed=*/false);
 }
 
-// `ids` is null, one id or a list. GGUF has three keys for the tokens that end generation.
-void add_end_tokens(const JsonValue& ids, VocabularySpec& vocabulary) {
+// `ids` is null, one id or a list.
+void read_end_tokens(const JsonValue& ids, VocabularySpec& vocabulary) {
   if (ids.is_null()) return;
+  std::vector<uint32_t>& others = vocabulary.other_end_tokens;
   for (const JsonValue& value : ids.is_array() ? ids.elements() : std::vector{ids}) {
     const uint32_t id = read_id(value, vocabulary);
-    const std::array keys = {&vocabulary.eos, &vocabulary.eot, &vocabulary.eom};
-    const auto* key =
-        std::ranges::find_if(keys, [&](auto* held) { return held->value_or(id) == id; });
-    if (key == keys.end()) value.refuse("GGUF has room for only three tokens that end generation");
-    **key = id;
+    if (!vocabulary.eos) vocabulary.eos = id;
+    if (id != vocabulary.eos && std::ranges::count(others, id) == 0) others.push_back(id);
+  }
+  if (others.size() >= limits::kEndTokens) {
+    ids.refuse("the limit is " + std::to_string(limits::kEndTokens) +
+               " tokens that end generation");
   }
 }
 
@@ -279,18 +333,21 @@ VocabularySpec read_tokenizer(const fs::path& folder, const JsonValue& config, s
 
   VocabularySpec vocabulary;
   vocabulary.tokens.resize(size);
-  has_json ? read_tokenizer_json(tokenizer, vocabulary)
+  has_json ? read_tokenizer_json(tokenizer, config, vocabulary)
            : read_gpt2_files(folder, settings, vocabulary);
   read_named_tokens(folder, settings, vocabulary);
   if (!vocabulary.bos && !config["bos_token_id"].is_null()) {
     vocabulary.bos = read_id(config["bos_token_id"], vocabulary);
   }
-  add_end_tokens(generation["eos_token_id"].otherwise(config["eos_token_id"]), vocabulary);
+  read_end_tokens(generation["eos_token_id"].otherwise(config["eos_token_id"]), vocabulary);
   for (const std::optional<uint32_t> id : {vocabulary.bos, vocabulary.eos, vocabulary.padding}) {
     if (id && !has_json) vocabulary.tokens[*id].type = GgufTokenType::control;
   }
   vocabulary.add_bos = settings["add_bos_token"].boolean(false);
   read_post_processor(tokenizer["post_processor"], vocabulary);
+  // Gemma 4 needs its BOS, though its tokenizer may leave that to the chat template.
+  if (vocabulary.pre_tokenizer == VocabularySpec::kGemma4 && vocabulary.bos)
+    vocabulary.add_bos = true;
   vocabulary.chat_template = read_chat_template(folder, settings);
   return vocabulary;
 }

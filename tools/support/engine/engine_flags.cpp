@@ -50,14 +50,14 @@ void add_switch(Flags& flags, const char* names, size_t& target, size_t bit, con
 }
 
 void add_slot_type(Flags& flags, const char* names, const std::string& of, const char*& type) {
-  flags.custom(
-      names, "TYPE",
-      "How " + of + " are stored: " + option_names("key_type") +
-          " (default: q8, or the best for a size that is given without -c; f16 with --lines)",
-      [&type](const std::string& value) {
-        const bool has_suffix = value == "q8_0" || value == "q4_0";
-        type = one_of(names_of("key_type"), has_suffix ? value.substr(0, 2) : value);
-      });
+  flags.custom(names, "TYPE",
+               "How " + of + " are stored: " + option_names("key_type") +
+                   " (default: q8 for new tokens and 3 to 6 bits for older ones; with either type "
+                   "given, none become coarse)",
+               [&type](const std::string& value) {
+                 const bool has_suffix = value == "q8_0" || value == "q4_0";
+                 type = one_of(names_of("key_type"), has_suffix ? value.substr(0, 2) : value);
+               });
 }
 
 // To the resolver, a limit of zero would be none.
@@ -76,6 +76,7 @@ Failure too_small(const char* flag, uint64_t given, size_t min_budget, uint64_t 
 void EngineFlags::declare(Flags& flags) {
   declare_model(flags);
   declare_cache(flags);
+  declare_history(flags);
   declare_machine(flags);
 }
 
@@ -85,10 +86,12 @@ void EngineFlags::declare_model(Flags& flags) {
 }
 
 void EngineFlags::declare_cache(Flags& flags) {
-  add_count(flags, "-c,--ctx-size,--budget", options.budget, SHEARS_MIN_BUDGET, SHEARS_MAX_BUDGET,
-            "Slots for a KV head, on average. This limits memory, not length: a longer text is "
-            "still read whole, and its least important tokens are evicted (default: 1024, or "
-            "the trained context if that is smaller; 512 with --lines)");
+  add_count(
+      flags, "-c,--ctx-size,--budget", options.budget, SHEARS_MIN_BUDGET, SHEARS_MAX_BUDGET,
+      "Precise slots for a KV head, on average; about twice as many tokens fit once older ones "
+      "are coarse. This limits memory, not length: a longer text is still read whole, and its "
+      "least important tokens are evicted (default: 1024, or the trained context if that is "
+      "smaller)");
   flags.custom("--kv-memory", "SIZE",
                "Take the largest budget whose cache fits in SIZE, such as 64M or 1.5G, up to -c",
                [this](const std::string& value) { kv_memory_ = parse_bytes(value); });
@@ -100,22 +103,40 @@ void EngineFlags::declare_cache(Flags& flags) {
       "What to evict: scissorhands (the least attended; the default), paper (that rule as "
       "first published), window (the oldest), h2o, keydiff or none (stop when full)",
       [this](const std::string& value) { options.policy = one_of(names_of("policy"), value); });
-  flags.custom("--profile", "NAME",
-               "How heads share the budget: auto (by the model's profile, under scissorhands; the "
-               "default), uniform, late (more for later layers) or a file from shears calibrate",
-               [this](const std::string& value) {
-                 profile_ = value;
-                 profile_file_.reset();
-               });
-  add_count(flags, "--horizon", options.horizon, SHEARS_MIN_BUDGET, SHEARS_MAX_BUDGET,
-            "Share the budget to suit texts of about N tokens; equally, if it covers them "
-            "(default: a few times the budget, and at least 2048)");
+  flags.custom(
+      "--profile", "NAME",
+      "How heads share the budget: auto (as they need it, with the model's profile if it has "
+      "one; the default), none (the same without a profile), uniform (fixed and equal), late "
+      "(fixed, with more for later layers) or a file from shears calibrate",
+      [this](const std::string& value) {
+        profile_ = value;
+        profile_file_.reset();
+      });
+  add_count(
+      flags, "--horizon", options.horizon, SHEARS_MIN_BUDGET, SHEARS_MAX_BUDGET,
+      "Give no head more than N slots, as for texts of that length. Heads share equally if the "
+      "budget covers it (default: up to 16 times the budget)");
   add_slot_type(flags, "-ctk,--cache-type-k", "keys", options.key_type);
   add_slot_type(flags, "-ctv,--cache-type-v", "values", options.value_type);
   flags.count("--keep", keep_, 0, SHEARS_MAX_BUDGET,
               "Never evict the first N tokens. A system prompt is pinned without asking");
   flags.count("--max-pinned", options.pinned_tokens, 0, SHEARS_MAX_BUDGET,
-              "Set room aside in every head to pin N tokens");
+              "Make sure that N tokens can be pinned. Only fixed heads set the room aside");
+}
+
+void EngineFlags::declare_history(Flags& flags) {
+  flags.count("--history", history_, 0, SHEARS_MAX_HISTORY,
+              "Keep the ids of the last N tokens, to recall from and to go back by. A saved state "
+              "then holds that text. 0 keeps none (default: 262144)");
+  flags.custom(
+      "--recall", "auto|off",
+      "Whether, once tokens are evicted, the passages of the history that match a question "
+      "are read again before its reply (default: auto)",
+      [this](const std::string& value) {
+        const bool is_off = one_of({"auto", "off"}, value) == std::string_view("off");
+        options.flags =
+            (options.flags & ~size_t{SHEARS_NO_RECALL}) | (is_off ? SHEARS_NO_RECALL : 0);
+      });
 }
 
 void EngineFlags::declare_machine(Flags& flags) {
@@ -193,6 +214,7 @@ ResolverInput EngineFlags::input_for(const shears_model* model, const Needs& nee
   for (const std::string& question : needs.questions) input.questions.push_back(question.c_str());
   input.wishes.workload = needs.workload;
   input.wishes.flags = turns.text_flags | (needs.ask_after ? SHEARS_ASK_AFTER : 0);
+  if (history_ == 0) input.wishes.flags |= SHEARS_NO_HISTORY;
   input.wishes.system_prompt = turns.system ? turns.system->c_str() : nullptr;
   input.wishes.questions = input.questions.data();
   input.wishes.question_count = input.questions.size();
@@ -201,9 +223,10 @@ ResolverInput EngineFlags::input_for(const shears_model* model, const Needs& nee
   input.wishes.kv_bytes = limit_of(kv_memory_);
   input.wishes.memory_bytes = limit_of(memory_);
 
+  input.options.history_tokens = history_.value_or(0);
+  if (!needs.recalls) input.options.flags |= SHEARS_NO_RECALL;
   input.options.conversations = needs.conversations;
-  if (!turns.chat_template.empty()) input.options.chat_template = turns.chat_template.c_str();
-  if (!turns.reasoning) input.options.flags |= SHEARS_NO_REASONING;
+  input.format_warning = formats_.emplace_back(turns.choose_format(model, input.options)).warning;
   choose_profile(model, input.options);
   return input;
 }
@@ -211,7 +234,7 @@ ResolverInput EngineFlags::input_for(const shears_model* model, const Needs& nee
 // A profile that `calibrate` made comes before one that is built in.
 void EngineFlags::choose_profile(const shears_model* model, shears_engine_options& chosen) const {
   std::string path = profile_;
-  if (profile_ == "uniform" || profile_ == "late") {
+  if (profile_ == "uniform" || profile_ == "late" || profile_ == "none") {
     chosen.sharing = profile_.c_str();
     return;
   }
@@ -252,15 +275,21 @@ void EngineFlags::report(const shears_model* model, const ResolverInput& input,
     throw too_small("--memory", *memory_, resolution.min_budget, resolution.min_memory_bytes);
   }
   if (has(SHEARS_NOTE_NO_ROOM)) throw Failure(message + advice_on_room(resolution));
-  if (has(SHEARS_NOTE_UNKNOWN_TEMPLATE)) {
-    throw Failure(message +
-                  ". Name the nearest with --chat-template NAME, or continue raw text with "
-                  "-no-cnv.\nThe names are " +
-                  option_names("chat_template"));
-  }
   check(error);
 
   if (std::exchange(advised_, true)) return;
+  if (has(SHEARS_NOTE_SAVED_FORMAT)) {
+    note(
+        "the saved state keeps the built-in chat format that it began with, in place of the "
+        "template");
+  } else if (!input.format_warning.empty()) {
+    warn("%s", input.format_warning.c_str());
+  }
+  if (has(SHEARS_NOTE_NO_TEMPLATE)) {
+    note(
+        "this model has no chat template, so it continues raw text; --chat-template names a "
+        "format");
+  }
   if (has(SHEARS_NOTE_BUDGET_CUT)) {
     warn("the budget is cut to %zu, as far back as this model can attend", resolution.max_budget);
   }
@@ -269,13 +298,19 @@ void EngineFlags::report(const shears_model* model, const ResolverInput& input,
          info_of(model).trained_context);
   }
   if (has(SHEARS_NOTE_NO_PROFILE)) {
-    note("this model has no profile, so its heads share equally; shears calibrate makes one");
+    note(
+        "this model has no profile; shears calibrate makes one, with which a full cache loses "
+        "less");
   }
   if (has(SHEARS_NOTE_SYSTEM_UNPINNED)) {
     warn("the cache is too small to pin the model's own system prompt, so it may be evicted");
   }
   if (has(SHEARS_NOTE_SMALLEST_CACHE)) {
     warn("--memory leaves room only for the smallest cache, of %zu slots", resolution.min_budget);
+  }
+  if (has(SHEARS_NOTE_NO_HISTORY)) {
+    warn(
+        "--memory leaves no room for a history, so nothing is recalled; a small --history may fit");
   }
   if (has(SHEARS_NOTE_SLOWED)) {
     note("-b or -t is lowered to fit --memory, which changes no result; a smaller -c makes room");

@@ -22,6 +22,7 @@ struct Needs {
   TurnStyle turns{};
   std::vector<std::string> questions{};  // As lead_to_question() gives them.
   bool ask_after = false;
+  bool recalls = true;
   std::string state_path{};  // Of a state that will be loaded, and should lose nothing.
 };
 
@@ -30,14 +31,16 @@ struct ResolverInput {
   std::vector<const char*> questions;
   shears_wishes wishes;
   shears_engine_options options;
+  std::string format_warning{};
 };
 
 class EngineFlags {
  public:
-  // All three of these parts.
+  // All four of these parts.
   void declare(Flags& flags);
   void declare_model(Flags& flags);
   void declare_cache(Flags& flags);
+  void declare_history(Flags& flags);
   void declare_machine(Flags& flags);
 
   // Throws unless this CPU can run the --isa given. Without this call, that flag is passed over.
@@ -68,10 +71,12 @@ class EngineFlags {
   std::string model_;
   const char* isa_ = nullptr;
   size_t keep_ = 0;
+  std::optional<size_t> history_;
   std::string profile_ = "auto";  // Or uniform, late or a path.
   std::optional<uint64_t> kv_memory_;
   std::optional<uint64_t> memory_;
   mutable std::shared_ptr<const MappedFile> profile_file_;
+  mutable std::vector<ChosenFormat> formats_;
   mutable bool advised_ = false;
 };
 

@@ -58,6 +58,7 @@ uint64_t script_hash(const TurnStyle& turns, bool reasoning_off,
            (reasoning_off ? 4 : 0));
   if (turns.system) add(*turns.system);
   for (const std::string& question : questions) add(question);
+  if (!turns.template_path.empty()) add(turns.template_source);
   return hash.value();
 }
 
@@ -79,6 +80,11 @@ std::optional<StateNote> read_note_if_any(const std::string& path, StateNote::Ki
 
 void StateFiles::loaded(const shears_conversation* conversation, const std::string& path) {
   const shears_statistics now = statistics_of(conversation);
+  if (now.load_forgotten_tokens > 0) {
+    note("the history has no room for %" PRIu64 " of the tokens in %s. The original file is kept",
+         now.load_forgotten_tokens, path.c_str());
+    cut_down_.push_back(path);
+  }
   if (now.load_evicted_slots + now.load_coarsened_slots == 0) return;
   note("%s is cut down to fit this cache: of all heads' slots, %" PRIu64 " are evicted and %" PRIu64
        " get fewer bits. The original file is kept",

@@ -9,23 +9,11 @@
 #include <vector>
 
 #include "tools/support/engine/api.h"
+#include "tools/support/engine/turn_style.h"
 #include "tools/support/files/document.h"
 #include "tools/support/schema/schema.h"
 
 namespace shears {
-
-// How turns are written.
-struct TurnStyle {
-  // Whether they have no markup, for that model.
-  bool is_raw(const shears_model* model) const {
-    return chat_template.empty() ? info_of(model).chats == 0 : chat_template == "raw";
-  }
-
-  std::optional<std::string> system{};  // The default is the model's own.
-  std::string chat_template{};          // The default is the model's own, or else raw text.
-  bool reasoning = true;
-  unsigned text_flags = 0;  // For shears_feed_text.
-};
 
 // How a reply is drawn, and when it ends.
 struct Sampling {
@@ -78,7 +66,7 @@ struct Request {
 // A question, with what leads to it from a document. Unless told so, a small model often takes the
 // question for more of the document.
 inline std::string lead_to_question(std::string_view question, bool raw) {
-  return (raw ? "\n\n" : "\n\nAnswer this question about the text above: ") + std::string(question);
+  return (raw ? "\n\n" : "\n\n" SHEARS_QUESTION_LEAD) + std::string(question);
 }
 
 inline std::string instruction_for(const Schema& schema) {

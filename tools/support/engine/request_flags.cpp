@@ -5,7 +5,9 @@
 #include <random>
 
 #include "tools/support/engine/engine_flags.h"
+#include "tools/support/files/text_input.h"
 #include "tools/support/program/console.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {
@@ -18,10 +20,18 @@ void add_integer_flag(Flags& flags, const char* names, int32_t& target, int64_t 
                });
 }
 
+std::string read_system_prompt(const std::string& path) {
+  TextInput input(path);
+  return input.read_all(limits::kSystemPromptBytes);
+}
+
 Schema schema_from(const std::string& text_or_path) {
   const size_t first = text_or_path.find_first_not_of(" \t\r\n");
   const bool is_text = first != std::string::npos && text_or_path[first] == '{';
-  return is_text ? compile_schema(text_or_path, "--json-schema") : read_schema(text_or_path);
+  Schema schema =
+      is_text ? compile_schema(text_or_path, "--json-schema") : read_schema(text_or_path);
+  for (const std::string& warning : schema.warnings) warn("%s", warning.c_str());
+  return schema;
 }
 
 }  // namespace
@@ -29,8 +39,10 @@ Schema schema_from(const std::string& text_or_path) {
 void RequestFlags::declare_turns(Flags& flags) {
   flags.text("-sys,--system-prompt", "TEXT", turns.system,
              "The system prompt, which is never evicted (default: the model's own)");
+  flags.text("-sysf,--system-prompt-file", "FILE", system_path_,
+             "A file that has the system prompt");
   flags.custom("--chat-template", "NAME",
-               "The chat format, in place of the one that the model's template writes: " +
+               "A built-in chat format, in place of the model's own template: " +
                    option_names("chat_template"),
                [this](const std::string& value) {
                  if (!is_option_name("chat_template", value)) {
@@ -40,14 +52,7 @@ void RequestFlags::declare_turns(Flags& flags) {
                  }
                  turns.chat_template = value;
                });
-  flags.custom("-rea,--reasoning", "on|off",
-               "Whether a model that can think before it answers does so (default: on)",
-               [this](const std::string& value) {
-                 if (value != "on" && value != "off" && value != "auto") {
-                   throw UsageError("give on or off");
-                 }
-                 turns.reasoning = value != "off";
-               });
+  turns.declare_template(flags);
   flags.custom("-sp,--special", "",
                "Let text such as <|im_end|> in the prompt stand for a control token",
                [this](const std::string&) { turns.text_flags = SHEARS_SPECIAL; });
@@ -76,15 +81,22 @@ void RequestFlags::declare_sampling(Flags& flags) {
                  if (has_seed_) defaults_.sampling.options.seed = static_cast<uint64_t>(seed);
                });
   flags.real("--temp,--temperature", options.temperature, 0, 1000,
-             "Temperature; 0 always takes the likeliest token");
+             "Temperature; 0 always takes the likeliest token. The model's file may change the "
+             "default of this and of the next five flags");
+  flags.note_use(given_.temperature);
   add_integer_flag(flags, "--top-k", options.top_k, -1, INT32_MAX,
                    "Keep the N likeliest tokens; 0 or -1 keeps all");
+  flags.note_use(given_.top_k);
   flags.real("--top-p", options.top_p, 0, 1, "Keep the likeliest tokens up to this probability");
+  flags.note_use(given_.top_p);
   flags.real("--min-p", options.min_p, 0, 1, "Drop tokens less likely than this times the best");
+  flags.note_use(given_.min_p);
   flags.real("--repeat-penalty", options.repeat_penalty, 0, 1000,
              "Divide the logits of recent tokens by this");
+  flags.note_use(given_.repeat_penalty);
   add_integer_flag(flags, "--repeat-last-n", options.repeat_last_n, -1, SHEARS_MAX_REPEAT_LAST_N,
                    "The recent tokens that penalties look at; -1 is as many as can be");
+  flags.note_use(given_.repeat_last_n);
   flags.real("--presence-penalty", options.presence_penalty, -1000, 1000,
              "Subtract this from the logits of recent tokens");
   flags.real("--frequency-penalty", options.frequency_penalty, -1000, 1000,
@@ -98,8 +110,14 @@ void RequestFlags::declare_sampling(Flags& flags) {
 }
 
 void RequestFlags::settle() {
+  if (turns.system && system_path_)
+    throw UsageError("give only one of -sys and --system-prompt-file");
+  if (!turns.chat_template.empty() && !turns.template_path.empty()) {
+    throw UsageError("give only one of --chat-template and --chat-template-file");
+  }
   if (turns.system && escapes_) unescape(*turns.system);
   if (turns.system) require_utf8(*turns.system, "-sys");
+  if (system_path_) turns.system = read_system_prompt(*system_path_);
   defaults_.text_flags = turns.text_flags;
 
   if (schema_) {
@@ -114,6 +132,22 @@ void RequestFlags::settle() {
   if (const shears_error error = sampling.validate(); error.code != SHEARS_OK) {
     throw UsageError(error.message);
   }
+}
+
+void RequestFlags::adopt_sampling_of(const shears_model* model) {
+  shears_sampler_options& options = defaults_.sampling.options;
+  shears_sampler_options recommended = options;
+  if (const shears_error error = attempt(shears_model_get_sampler, model, &recommended);
+      error.code != SHEARS_OK) {
+    warn("the sampling that the model's file recommends is ignored: %s", error.message);
+    return;
+  }
+  if (!given_.temperature) options.temperature = recommended.temperature;
+  if (!given_.top_k) options.top_k = recommended.top_k;
+  if (!given_.top_p) options.top_p = recommended.top_p;
+  if (!given_.min_p) options.min_p = recommended.min_p;
+  if (!given_.repeat_penalty) options.repeat_penalty = recommended.repeat_penalty;
+  if (!given_.repeat_last_n) options.repeat_last_n = recommended.repeat_last_n;
 }
 
 std::vector<Message> RequestFlags::opening() const {

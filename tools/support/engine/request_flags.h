@@ -14,6 +14,8 @@ class RequestFlags {
   void declare_sampling(Flags& flags);
   // Checks the flags, resolves any escapes, and compiles the schema.
   void settle();
+  // Takes what the model's file recommends for each sampling flag that was not given.
+  void adopt_sampling_of(const shears_model* model);
 
   // A request with no messages. Its seed is random, unless one was given.
   const Request& defaults() const { return defaults_; }
@@ -27,6 +29,10 @@ class RequestFlags {
  private:
   Request defaults_;
   std::optional<std::string> schema_;  // Its text or its path.
+  std::optional<std::string> system_path_;
+  struct {
+    bool temperature, top_k, top_p, min_p, repeat_penalty, repeat_last_n;
+  } given_{};
   bool has_seed_ = false;
   bool escapes_ = false;
 };

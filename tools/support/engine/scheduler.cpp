@@ -112,12 +112,13 @@ bool Slot::advance() {
     case Stage::end_document:
       if (!end_document()) return false;
       if (request_->goal == Request::Goal::reply) {
+        recalled_before_ = statistics_of(conversation_).recalled_tokens;
         return go_to(Stage::instruction, request_->instruction);
       }
       finish();
       return true;
     case Stage::instruction:
-      return feed(0) && go_to(Stage::question, request_->question);
+      return feed(SHEARS_UNSEARCHED) && go_to(Stage::question, request_->question);
     case Stage::question:
       return feed(request_->text_flags) && go_to(Stage::begin_reply);
     case Stage::begin_reply:
@@ -129,6 +130,7 @@ bool Slot::advance() {
       return go_to(Stage::predict);
     default:
       if (!predict()) return false;
+      recalled_tokens_ = statistics_of(conversation_).recalled_tokens - recalled_before_;
       sink_->on_prompt_read();
       return go_to(Stage::replying);
   }
@@ -137,15 +139,19 @@ bool Slot::advance() {
 bool Slot::begin_message() {
   const auto& [role, text, document] = request_->messages[message_];
   if (document != nullptr) document->require_text();
-  if (role != Message::kContinued && !completes(shears_begin_turn, conversation_, role)) {
-    return false;
+  if (role != Message::kContinued && !has_begun_turn_) {
+    if (!completes(shears_begin_turn, conversation_, role)) return false;
+    has_begun_turn_ = true;
   }
-  if (is_steering_ || role == SHEARS_SYSTEM || role == SHEARS_ASSISTANT) return true;
-  for (const std::string& question : request_->steering) {
-    call(shears_add_question, conversation_, question.data(), question.size(),
-         request_->text_flags);
-    is_steering_ = true;
+  const bool steers = role != SHEARS_SYSTEM && role != SHEARS_ASSISTANT;
+  for (; steers && questions_added_ < request_->steering.size(); ++questions_added_) {
+    const std::string& question = request_->steering[questions_added_];
+    if (!completes(shears_add_question, conversation_, question.data(), question.size(),
+                   request_->text_flags)) {
+      return false;
+    }
   }
+  has_begun_turn_ = false;
   return true;
 }
 
@@ -165,7 +171,7 @@ bool Slot::end_document() {
   if (request_->goal == feed) return true;
   if (request_->goal == read_ahead) return completes(shears_read_ahead, conversation_);
   const bool has_document =
-      request_->goal == end_document || is_steering_ || !request_->question.empty();
+      request_->goal == end_document || questions_added_ > 0 || !request_->question.empty();
   return !has_document || completes(shears_end_questions, conversation_);
 }
 

@@ -35,6 +35,15 @@ class Sink {
   ~Sink() = default;
 };
 
+struct Collector final : Sink {
+  bool on_text(std::string_view piece) override {
+    text += piece;
+    return true;
+  }
+
+  std::string text;
+};
+
 // One conversation, and the request that it works on.
 class Slot {
  public:
@@ -52,6 +61,7 @@ class Slot {
   bool is_reading() const { return !is_free() && !is_replying(); }
   // Of its last reply. The reason is null until that has ended.
   uint64_t generated_tokens() const { return generated_tokens_; }
+  uint64_t recalled_tokens() const { return recalled_tokens_; }
   const char* stop_reason() const { return stop_reason_; }
 
  private:
@@ -93,8 +103,11 @@ class Slot {
   Stage stage_ = Stage::free;
   size_t message_ = 0;
   std::string_view text_;  // What is left to feed of this stage's text.
-  bool is_steering_ = false;
+  bool has_begun_turn_ = false;
+  size_t questions_added_ = 0;
   bool must_read_ahead_ = false;
+  uint64_t recalled_before_ = 0;
+  uint64_t recalled_tokens_ = 0;
   uint64_t generated_tokens_ = 0;
   uint64_t generated_bytes_ = 0;
   const char* stop_reason_ = nullptr;

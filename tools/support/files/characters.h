@@ -25,6 +25,18 @@ inline std::string lower_case(std::string_view text) {
   return lower;
 }
 
+// With U+FFFD for the bytes that make no character.
+inline std::string valid_utf8(std::string_view text) {
+  std::string valid;
+  while (true) {
+    const size_t size = valid_utf8_size(text);
+    valid += text.substr(0, size);
+    if (size == text.size()) return valid;
+    valid += "\ufffd";
+    text.remove_prefix(size + read_utf8(text.substr(size)).size);
+  }
+}
+
 // The code points of UTF-8.
 inline size_t count_characters(std::string_view text) {
   return text.size() - std::ranges::count_if(text, is_utf8_continuation);

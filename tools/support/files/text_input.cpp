@@ -217,6 +217,15 @@ TextInput::TextInput(const std::string& path, const TextInputOptions& options)
 
 std::string_view TextInput::read() { return options_.binary ? read_binary() : read_text(); }
 
+std::string TextInput::read_all(size_t max_bytes) {
+  std::string text;
+  for (std::string_view piece = read(); !piece.empty(); piece = read()) {
+    if ((text += piece).size() <= max_bytes) continue;
+    throw Failure(name() + " is larger than " + SizeText(max_bytes).c_str());
+  }
+  return text;
+}
+
 std::string_view TextInput::read_binary() {
   while (true) {
     const uint64_t to_skip = options_.skip_bytes - std::min(options_.skip_bytes, input_.offset());

@@ -118,6 +118,8 @@ class TextInput {
 
   // The next piece, valid until the next call. It is empty only at the end.
   std::string_view read();
+  // All that is left. More than `max_bytes` is refused.
+  std::string read_all(size_t max_bytes);
 
   // The path, or "standard input".
   const std::string& name() const { return input_.name(); }

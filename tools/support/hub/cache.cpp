@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cinttypes>
@@ -23,11 +24,6 @@
 
 namespace shears {
 namespace {
-
-// Work done in a process of its own, so that none of the memory it touches stays with this one.
-//
-// A command may promise a bound on its resident memory, and a download and conversion would leave
-// megabytes behind that no free() returns: the code of TLS, and a resolver thread's stack and heap.
 
 // The child's report is one of these, and then its result or its error's message.
 constexpr char kReturned = 'r';
@@ -67,28 +63,6 @@ std::string await_report(pid_t child, int descriptor) {
   }
 }
 
-// Returns what `work` returns. Its exceptions come back as Failure or Interrupted. It is
-// interrupted when this process is, and dies if this process does.
-std::string run_in_child(const std::function<std::string()>& work) {
-  const pid_t parent = getpid();
-  std::array<int, 2> ends{};
-  const pid_t child = pipe(ends.data()) == 0 ? fork() : -1;
-  if (child < 0) throw Failure(std::string("cannot start a process: ") + std::strerror(errno));
-  if (child == 0) be_child(parent, ends[1], work);
-
-  close(ends[1]);
-  const std::string report = await_report(child, ends[0]);
-  close(ends[0]);
-  int status = 0;
-  waitpid(child, &status, 0);
-
-  if (report.starts_with(kReturned)) return report.substr(1);
-  if (report.starts_with(kInterrupted) || interrupted()) throw Interrupted();
-  if (report.starts_with(kFailed)) throw Failure(report.substr(1));
-  throw Failure(std::string("the process that was getting the model ended early") +
-                (WIFSIGNALED(status) ? std::string(": ") + strsignal(WTERMSIG(status)) : ""));
-}
-
 namespace fs = std::filesystem;
 
 [[noreturn]] void refuse_cache(const fs::path& path, int error) {
@@ -123,7 +97,7 @@ class WorkFolder {
   WorkFolder& operator=(const WorkFolder&) = delete;
 
   ~WorkFolder() {
-    if (!holds_bytes()) clear();
+    if (bytes_under(path_) == 0) clear();
     unlink(lock_path_.c_str());
     close(lock_);
   }
@@ -148,15 +122,6 @@ class WorkFolder {
     return false;
   }
 
-  bool holds_bytes() const {
-    std::error_code error;
-    for (fs::recursive_directory_iterator file(path_, error), end; file != end;
-         file.increment(error)) {
-      if (file->is_regular_file(error) && file->file_size(error) > 0) return true;
-    }
-    return false;
-  }
-
   fs::path path_;
   fs::path lock_path_;
   int lock_ = -1;
@@ -178,6 +143,8 @@ fs::path cache_folder() {
   throw Failure("there is nowhere to keep models: set SHEARS_CACHE or HOME");
 }
 
+void make_cache_folder() { make_folders(cache_folder()); }
+
 // Not a SHA, because starting OpenSSL would cost every run of a cached model megabytes of memory.
 std::string short_hash(const std::string& text) {
   Hash hash;
@@ -187,20 +154,56 @@ std::string short_hash(const std::string& text) {
   return digits.data();
 }
 
-void make_once(const fs::path& entry, const Maker& make) {
+fs::path conversions_of(const fs::path& folder) {
+  return cache_folder() / "folders" / short_hash(fs::canonical(folder));
+}
+
+std::string run_in_child(const std::function<std::string()>& work) {
+  const pid_t parent = getpid();
+  std::array<int, 2> ends{};
+  const pid_t child = pipe(ends.data()) == 0 ? fork() : -1;
+  if (child < 0) throw Failure(std::string("cannot start a process: ") + std::strerror(errno));
+  if (child == 0) be_child(parent, ends[1], work);
+
+  close(ends[1]);
+  const std::string report = await_report(child, ends[0]);
+  close(ends[0]);
+  int status = 0;
+  waitpid(child, &status, 0);
+
+  if (report.starts_with(kInterrupted) || interrupted()) throw Interrupted();
+  if (report.starts_with(kReturned)) return report.substr(1);
+  if (report.starts_with(kFailed)) throw Failure(report.substr(1));
+  throw Failure(std::string("the process that was getting the model ended early") +
+                (WIFSIGNALED(status) ? std::string(": ") + strsignal(WTERMSIG(status)) : ""));
+}
+
+void make_once(const std::vector<fs::path>& entries, const Maker& make) {
   std::error_code absent;
-  if (fs::exists(entry, absent)) return;
-  const fs::path cache = cache_folder();
-  const WorkFolder work(cache / "work" / short_hash(entry.lexically_relative(cache)));
-  if (fs::exists(entry, absent)) return;
+  const auto exists = [&](const fs::path& entry) { return fs::exists(entry, absent); };
+  const WorkFolder work(work_folder() / short_hash(entries[0].lexically_relative(cache_folder())));
+  if (std::ranges::all_of(entries, exists)) return;
 
   make_folders(work.path());
-  const fs::path made = run_in_child([&] { return make(work.path()); });
-  sync_to_disk(made);
-  make_folders(entry.parent_path());
-  fs::rename(made, entry);
+  const fs::path made = make(work.path());
+  for (const fs::path& entry : entries) {
+    if (!fs::is_symlink(made / entry.filename())) sync_to_disk(made / entry.filename());
+  }
+  make_folders(entries[0].parent_path());
+  for (const fs::path& entry : entries) fs::rename(made / entry.filename(), entry);
   work.clear();
   throw_if_interrupted();
+}
+
+uint64_t bytes_under(const fs::path& folder) {
+  uint64_t bytes = 0;
+  std::error_code error;
+  for (fs::recursive_directory_iterator file(folder, error), end; file != end;
+       file.increment(error)) {
+    const uint64_t size = file->is_symlink(error) ? 0 : file->file_size(error);
+    if (!error) bytes += size;
+  }
+  return bytes;
 }
 
 void remove_siblings(const fs::path& path) {

@@ -53,8 +53,10 @@ class Attempt {
   Attempt(CURL* curl, const Receiver& receiver, uint64_t offset)
       : curl_(curl), receiver_(receiver), unwanted_(offset) {
     // CURLOPT_RESUME_FROM would fail on a server that ignores ranges.
-    const std::string range = std::to_string(offset) + "-";
-    libcurl().setopt(curl, CURLOPT_RANGE, offset > 0 ? range.c_str() : nullptr);
+    const std::string range =
+        std::to_string(offset) + "-" +
+        (receiver.end == Receiver::kNoEnd ? "" : std::to_string(receiver.end - 1));
+    libcurl().setopt(curl, CURLOPT_RANGE, range == "0-" ? nullptr : range.c_str());
     libcurl().setopt(curl, CURLOPT_HEADERFUNCTION, &forward<&Attempt::take_header>);
     libcurl().setopt(curl, CURLOPT_HEADERDATA, this);
     libcurl().setopt(curl, CURLOPT_WRITEFUNCTION, &forward<&Attempt::take_body>);
@@ -194,6 +196,9 @@ const char* advice(const Attempt& attempt, bool has_token) {
     return "The model is gated: accept its terms on its page, and set HF_TOKEN to a token of that "
            "account.";
   }
+  if (attempt.header("x-error-code") == "RevisionNotFound") {
+    return "The repository has no such branch, tag or commit.";
+  }
   if (has_token && attempt.header("x-error-code") == "RepoNotFound") {
     return "No model has that name, or the account of HF_TOKEN may not read it.";
   }
@@ -304,7 +309,10 @@ Headers HubConnection::get(const std::string& path, const Receiver& receiver) {
     const bool offline = !has_answered_ && (is_unreachable(attempt.result()) || failures > 1);
     if (offline || !may_pass(attempt) || failures == kAttempts ||
         seconds > limits::kHubPauseSeconds) {
-      throw Failure(attempt.fault() + "\n" + advice(attempt, !token_.empty()));
+      const std::string message = attempt.fault() + "\n" + advice(attempt, !token_.empty());
+      if (attempt.status() == 401 || attempt.status() == 403) throw AccessRefused(message);
+      if (attempt.status() == 404) throw NotOnHub(message);
+      throw Failure(message);
     }
     warn("%s; trying again in %g s", attempt.fault().c_str(), seconds);
     pause_for(seconds);

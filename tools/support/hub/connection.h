@@ -7,15 +7,30 @@
 #include <string>
 #include <string_view>
 
+#include "tools/support/program/failure.h"
+
 namespace shears {
 
 using Headers = std::map<std::string, std::string>;  // By lower-case name.
 
 // Where a body goes. Both functions may throw.
 struct Receiver {
+  static constexpr uint64_t kNoEnd = UINT64_MAX;
+
   // It is called before each attempt, and returns how many bytes it holds and needs no more.
   std::function<uint64_t()> resume;
   std::function<void(std::string_view)> append;
+  uint64_t end = kNoEnd;  // The server is asked for no byte from here on, but it may send them.
+};
+
+// The hub answered that the caller may not have this.
+struct AccessRefused : Failure {
+  using Failure::Failure;
+};
+
+// The hub answered that it has no such thing.
+struct NotOnHub : Failure {
+  using Failure::Failure;
 };
 
 // It takes the endpoint, token, proxy and certificates from the environment (docs/downloads.md).

@@ -1,24 +1,22 @@
 #include "tools/support/hub/pull.h"
 
 #include <algorithm>
-#include <cctype>
-#include <cerrno>
 #include <cstdint>
 #include <cstdio>
-#include <cstring>
 #include <fstream>
-#include <map>
 #include <set>
-#include <utility>
+#include <vector>
 
 #include "runtime/model/gguf.h"
 #include "tools/support/convert/checkpoint.h"
 #include "tools/support/convert/config.h"
 #include "tools/support/convert/convert.h"
-#include "tools/support/files/digest.h"
+#include "tools/support/convert/tokenizer_json.h"
+#include "tools/support/files/input_file.h"
 #include "tools/support/files/json.h"
 #include "tools/support/hub/cache.h"
-#include "tools/support/hub/connection.h"
+#include "tools/support/hub/repository.h"
+#include "tools/support/hub/stored.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/limits.h"
@@ -26,174 +24,7 @@
 namespace shears {
 namespace {
 
-struct RemoteFile {
-  uint64_t size = 0;
-  std::string hash;
-  HashKind hash_kind = HashKind::git_blob;
-};
-
 namespace fs = std::filesystem;
-
-[[noreturn]] void refuse_answer(const std::string& what) {
-  throw Failure("the server's answer is not the hub's: " + what +
-                "\nCheck HF_ENDPOINT, and whether this network wants a login first.");
-}
-
-bool is_commit(const std::string& text) {
-  return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string::npos;
-}
-
-// The hub answers with an object or a list; either becomes the field "body".
-JsonValue parse_answer(const std::string& text) {
-  try {
-    return JsonValue::parse(R"({"body":)" + text + "}", "the hub's answer")["body"];
-  } catch (const Failure&) {
-    refuse_answer(std::string("it reads '") + Printable(text).c_str() + "'");
-  }
-}
-
-RemoteFile read_entry(const JsonValue& entry) {
-  const JsonValue large = entry["lfs"];
-  const JsonValue source = large.otherwise(entry);
-  return {source["size"].integer(), source["oid"].string(),
-          large.is_null() ? HashKind::git_blob : HashKind::sha256};
-}
-
-// The query in `Link: <URL?QUERY>; rel="next"`, or nothing. The rest of the URL is not used, so
-// that the token goes nowhere but to the endpoint.
-std::string next_query(const std::string& link) {
-  const size_t end = link.find(">; rel=\"next\"");
-  const size_t start = end == std::string::npos ? end : link.rfind('?', end);
-  return start == std::string::npos ? "" : link.substr(start, end - start);
-}
-
-// Some servers would read a + as a space.
-std::string url_encoded(const std::string& path) {
-  constexpr std::string_view kDigits = "0123456789ABCDEF";
-  std::string encoded;
-  for (const char c : path) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (std::isalnum(byte) != 0 || std::string_view("-_./").find(c) != std::string_view::npos) {
-      encoded += c;
-    } else {
-      encoded += {'%', kDigits[byte >> 4], kDigits[byte & 15]};
-    }
-  }
-  return encoded;
-}
-
-void require_space(const fs::path& folder, uint64_t bytes) {
-  std::error_code unknown;
-  const fs::space_info space = fs::space(folder, unknown);
-  // Some network file systems report no size at all.
-  if (unknown || space.capacity == 0 || bytes <= space.available) return;
-  throw Failure(std::string("the download needs ") + SizeText(bytes).c_str() + " in " +
-                folder.string() + ", which has " + SizeText(space.available).c_str() +
-                " free\nMake room, or set SHEARS_CACHE to a folder on another disk.");
-}
-
-[[noreturn]] void refuse_write(const fs::path& path) {
-  const std::string reason = std::strerror(errno);
-  throw Failure("cannot write " + path.string() + ": " + reason +
-                "\nMake room and try again: the download will go on from where it stopped.");
-}
-
-// One revision of a model's repository on the hub: its files, and checked downloads of them.
-class Repository {
- public:
-  // Lists the newest revision of `name`, "owner/name". Every download is of that revision.
-  explicit Repository(std::string name) : name_(std::move(name)) {
-    commit_ = parse_answer(ask("/revision/main").text)["sha"].string();
-    if (!is_commit(commit_))
-      refuse_answer(std::string("the commit is ") + Printable(commit_).c_str());
-    list_files();
-  }
-
-  const std::string& name() const { return name_; }
-  const std::string& commit() const { return commit_; }
-  // By path. Any file whose path is not safe is left out.
-  const std::map<std::string, RemoteFile>& files() const { return files_; }
-
-  // Makes `target` the listed file `path`, going on from whatever start of it is there. Bytes that
-  // fail the hash check are deleted.
-  void download(const std::string& path, const fs::path& target) {
-    const RemoteFile& expected = files_.at(path);
-    std::string hash;
-    for (const bool again : {false, true}) {
-      if (again) warn("%s is damaged; downloading it again", path.c_str());
-      append_missing(path, target);
-      hash = hash_of_file(target, expected.hash_kind);
-      if (hash == expected.hash) return;
-      fs::remove(target);
-    }
-    throw Failure(path + " arrived damaged twice: its hash is " + hash + "; the hub lists " +
-                  Printable(expected.hash).c_str());
-  }
-
- private:
-  struct Answer {
-    std::string text;
-    Headers headers;
-  };
-
-  Answer ask(const std::string& path) {
-    Answer answer;
-    const auto restart = [&] {
-      answer.text.clear();
-      return 0;
-    };
-    const auto append = [&](std::string_view bytes) {
-      if (answer.text.append(bytes).size() > limits::kHubAnswerBytes)
-        refuse_answer("it is too long");
-    };
-    answer.headers = connection_.get("/api/models/" + name_ + path, {restart, append});
-    return answer;
-  }
-
-  void list_files() {
-    std::string query = "?recursive=true";
-    for (size_t page = 0; !query.empty(); ++page) {
-      if (page == limits::kHubPages) refuse_answer("its list of files has no end");
-      Answer answer = ask("/tree/" + commit_ + query);
-      for (const JsonValue& entry : parse_answer(answer.text).elements(limits::kHubPageFiles)) {
-        const std::string path = entry["path"].string();
-        if (entry["type"].string() == "file" && is_safe_path(path))
-          files_[path] = read_entry(entry);
-      }
-      query = next_query(answer.headers["link"]);
-    }
-  }
-
-  void append_missing(const std::string& path, const fs::path& target) {
-    const uint64_t size = files_.at(path).size;
-    std::ofstream file(target, std::ios::binary | std::ios::app);
-    if (!file) refuse_write(target);
-    const uint64_t start = fs::file_size(target);
-    if (start >= size) return;
-    require_space(target.parent_path(), size - start);
-
-    uint64_t held = start;
-    Progress progress;
-    const Stopwatch watch;
-    const auto append = [&](std::string_view bytes) {
-      if (bytes.size() > size - held) {
-        refuse_answer(path + " goes on past its " + std::to_string(size) + " bytes");
-      }
-      if (!file.write(bytes.data(), std::ssize(bytes)).flush()) refuse_write(target);
-      held += bytes.size();
-      const auto rate = static_cast<uint64_t>(static_cast<double>(held - start) / watch.seconds());
-      progress.show(held, size, "%s of %s, %s/s, %s", SizeText(held).c_str(),
-                    SizeText(size).c_str(), SizeText(rate).c_str(), path.c_str());
-    };
-    connection_.get("/" + name_ + "/resolve/" + commit_ + "/" + url_encoded(path),
-                    {[&] { return held; }, append});
-  }
-
-  std::string name_;
-  HubConnection connection_;
-  std::string commit_;
-  std::map<std::string, RemoteFile> files_;
-};
 
 using Names = std::set<std::string>;
 
@@ -201,136 +32,290 @@ using Names = std::set<std::string>;
 constexpr const char* kSettings[] = {"generation_config.json", "tokenizer_config.json",
                                      "chat_template.jinja", "special_tokens_map.json"};
 
-bool has_file_ending(const Repository& repository, std::string_view ending) {
-  return std::ranges::any_of(repository.files(),
-                             [&](const auto& file) { return file.first.ends_with(ending); });
+// A header is fetched in steps, each four times as far as the last. The download goes on from them.
+constexpr uint64_t kFirstStepBytes = 256 << 10;
+
+fs::path target_of(const std::string& file, const fs::path& folder) {
+  return folder / fs::path(file).filename();
 }
 
-std::string gguf_choices(const Repository& repository) {
-  std::string lines;
-  for (const auto& [path, file] : repository.files()) {
-    if (!path.ends_with(".gguf")) continue;
-    lines += "\n  " + repository.name() + ":" + path + "  (" + SizeText(file.size).c_str() + ")";
-  }
-  return lines;
+// Links those of `files` that Hugging Face's cache has into `folder`, and returns the others.
+Names link_known(const Repository& repository, Names files, const fs::path& folder) {
+  std::erase_if(files, [&](const std::string& file) {
+    return repository.link_from_hf_cache(file, target_of(file, folder));
+  });
+  return files;
 }
 
-[[noreturn]] void refuse_without_safetensors(const Repository& repository) {
-  if (const std::string choices = gguf_choices(repository); !choices.empty()) {
-    throw Failure("this repository holds GGUF files. Choose one:" + choices);
-  }
-  for (const char* pickle : {".bin", ".pt", ".pth"}) {
-    if (!has_file_ending(repository, pickle)) continue;
-    throw Failure(
-        "its weights are only in a PyTorch pickle, which can run code and so is never read\n"
-        "Look for a safetensors or GGUF copy, or make one with transformers' save_pretrained().");
-  }
-  throw Failure(std::string("this repository has no ") + kWeightsFile + " and no GGUF file");
+void download_all(Repository& repository, const Names& files, const fs::path& folder) {
+  for (const std::string& file : files) repository.download(file, target_of(file, folder));
 }
 
-void announce(const Repository& repository, const Names& names) {
+void announce(const Repository& repository, const HubName& name, const Names& missing) {
+  if (missing.empty()) return note("Hugging Face's cache has %s", name.text().c_str());
   uint64_t bytes = 0;
-  for (const std::string& name : names) bytes += repository.files().at(name).size;
-  std::fprintf(stderr, "Downloading %s (%s)\n", repository.name().c_str(), SizeText(bytes).c_str());
+  for (const std::string& file : missing) bytes += repository.size(file);
+  std::fprintf(stderr, "Downloading %s (%s)\n", name.text().c_str(), SizeText(bytes).c_str());
 }
 
-fs::path pull_gguf(Repository& repository, const std::string& name, const fs::path& folder) {
-  if (!name.ends_with(".gguf") || !repository.files().contains(name)) {
-    const std::string choices = gguf_choices(repository);
-    throw Failure(choices.empty() ? "this repository has no GGUF file; try " + repository.name()
-                                  : "there is no such GGUF file. Choose one:" + choices);
+// The length of the GGUF header that opens `start`, or nothing if more of it is needed. If `start`
+// is enough to show that the file is no sound one, the result is all of it.
+std::optional<size_t> header_bytes(std::span<const std::byte> start) {
+  Cursor cursor(start);
+  const auto magic = cursor.read<uint32_t>();
+  cursor.read<uint32_t>();
+  const auto tensors = cursor.read<uint64_t>();
+  const auto entries = cursor.read<uint64_t>();
+  if (magic != kGgufMagic || tensors > limits::kTensors || entries > limits::kMetadataKeys) {
+    return start.size();
   }
-  announce(repository, {name});
-  repository.download(name, folder / fs::path(name).filename());
-  return folder / fs::path(name).filename();
+  for (uint64_t i = 0; i < entries && !cursor.overran(); ++i) {
+    const GgufEntry entry = GgufEntry::read(cursor);
+    if (!is_valid(entry.type) || entry.type == GgufType::array) return start.size();
+    if (entry.type != GgufType::string) cursor.take(Checked(entry.count) * size_of(entry.type));
+    for (uint64_t j = 0; entry.type == GgufType::string && j < entry.count; ++j) {
+      cursor.string();
+      if (cursor.overran()) break;
+    }
+  }
+  for (uint64_t i = 0; i < tensors; ++i) GgufTensor::read(cursor);
+  return cursor.overran() ? std::nullopt : std::optional(start.size() - cursor.rest().size());
 }
 
-void download_settings(Repository& repository, const fs::path& folder) {
-  const auto& files = repository.files();
+// Returns how many of the bytes in `target` are the header's.
+size_t download_header(Repository& repository, const std::string& file, const fs::path& target,
+                       bool is_missing) {
+  for (uint64_t end = kFirstStepBytes;; end *= 4) {
+    if (is_missing) repository.download_start(file, target, end);
+    const MappedFile start = map_file(target);
+    if (const std::optional<size_t> bytes = header_bytes(start.bytes())) return *bytes;
+    if (end >= std::min<uint64_t>(repository.size(file), limits::kHeaderBytes)) {
+      return std::min(start.bytes().size(), limits::kHeaderBytes);
+    }
+  }
+}
+
+// Writes a sparse file of the full `size`, which the loader can check in place of the real one. Its
+// short vectors are ones, because the loader refuses a RoPE divisor of zero.
+void write_mock_up(const fs::path& path, std::span<const std::byte> header, uint64_t size) {
+  std::ofstream out(path, std::ios::binary);
+  const auto write = [&](std::span<const std::byte> bytes) {
+    if (!out.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes)).flush()) {
+      throw Failure("cannot write " + path.string() + "\nMake room and try again.");
+    }
+  };
+  write(header);
+  fs::resize_file(path, size);
+
+  const Result<MappedFile> file = MappedFile::open(path.c_str());
+  if (!file.ok()) return;
+  const Result<Gguf> gguf = Gguf::parse(file->bytes());
+  const std::vector<float> ones(limits::kHeadSize, 1.0F);
+  for (size_t i = 0; gguf.ok() && i < gguf->tensor_count(); ++i) {
+    const Result<Tensor> tensor = gguf->tensor(gguf->tensor_record(i).name);
+    if (!tensor.ok() || tensor->type != WeightType::f32) continue;
+    if (tensor->rows != 1 || tensor->columns > ones.size()) continue;
+    out.seekp(tensor->bytes.data() - file->bytes().data());
+    write(std::as_bytes(std::span(ones).first(tensor->columns)));
+  }
+}
+
+bool holds_only_metadata(const fs::path& path) {
+  const Result<MappedFile> file = MappedFile::open(path.c_str());
+  if (!file.ok()) return false;
+  const Result<Gguf> gguf = Gguf::parse(file->bytes());
+  return gguf.ok() && gguf->tensor_count() == 0;
+}
+
+// The checks are the loader's own, so this refuses what opening the whole file would.
+void check_headers(Repository& repository, const std::vector<std::string>& parts,
+                   const Names& missing, const fs::path& folder) {
+  const fs::path mock_ups = folder / "headers";
+  fs::create_directory(mock_ups);
+  for (const std::string& part : parts) {
+    const fs::path target = target_of(part, folder);
+    const size_t bytes = download_header(repository, part, target, missing.contains(part));
+    const MappedFile start = map_file(target);
+    write_mock_up(target_of(part, mock_ups), start.bytes().first(bytes), repository.size(part));
+  }
+  const fs::path first = target_of(parts[0], mock_ups);
+  const Status runnable = check_runnable(first.c_str());
+  // `tokenize` has a use for a vocabulary, and such a file has nothing but its header to download.
+  const bool is_vocabulary = parts.size() == 1 && holds_only_metadata(first);
+  fs::remove_all(mock_ups);
+  if (runnable.ok()) return;
+  if (is_vocabulary) return warn("%s", runnable.message());
+  fs::remove_all(folder);
+  throw Failure(parts[0] + " would not run: " + runnable.message() +
+                "\nOnly its start was downloaded. To get it anyway, use shears pull --no-check.");
+}
+
+void pull_gguf(Repository& repository, const HubName& name, HeaderCheck header_check,
+               const fs::path& folder) {
+  const std::vector<std::string> parts = parts_of(name.file);
+  for (const std::string& part : parts) {
+    if (!repository.has(part)) throw Failure("the repository lacks the part " + part);
+  }
+  const Names missing = link_known(repository, {parts.begin(), parts.end()}, folder);
+  if (header_check == HeaderCheck::on) check_headers(repository, parts, missing, folder);
+  announce(repository, name.with_file(parts[0]), missing);
+  download_all(repository, missing, folder);
+}
+
+Names settings_files(const Repository& repository) {
   const bool has_older_tokenizer =
-      !files.contains("tokenizer.json") && files.contains("vocab.json");
-  const Names needed = has_older_tokenizer ? Names{"config.json", "vocab.json", "merges.txt"}
-                                           : Names{"config.json", "tokenizer.json"};
-  for (const std::string& name : needed) {
-    if (!files.contains(name)) throw Failure("this repository has no " + name);
+      !repository.has("tokenizer.json") && repository.has("vocab.json");
+  Names files = has_older_tokenizer ? Names{"config.json", "vocab.json", "merges.txt"}
+                                    : Names{"config.json", "tokenizer.json"};
+  for (const std::string& file : files) {
+    if (!repository.has(file)) throw Failure("this repository has no " + file);
   }
-  for (const std::string& name : needed) repository.download(name, folder / name);
-  for (const char* name : kSettings) {
-    if (files.contains(name)) repository.download(name, folder / name);
+  for (const char* file : kSettings) {
+    if (repository.has(file)) files.insert(file);
   }
+  if (!repository.has(kWeightsFile)) files.insert(kShardIndexFile);
+  return files;
 }
 
 // So that nobody waits for gigabytes of weights only to hear it then.
 void refuse_if_unsupported(const fs::path& folder) {
   try {
-    read_config(JsonValue::read(folder / "config.json"));
+    const JsonValue config = JsonValue::read(folder / "config.json");
+    read_tokenizer(folder, config, read_config(config).shape.vocabulary);
   } catch (const Failure&) {
     fs::remove_all(folder);
     throw;
   }
 }
 
-Names weight_files(Repository& repository, const fs::path& folder) {
-  if (repository.files().contains(kWeightsFile)) return {kWeightsFile};
-  repository.download(kShardIndexFile, folder / kShardIndexFile);
+Names weight_files(const Repository& repository, const fs::path& folder) {
+  if (repository.has(kWeightsFile)) return {kWeightsFile};
   const JsonValue places = JsonValue::read(folder / kShardIndexFile)["weight_map"];
   Names shards;
   for (const std::string& tensor : places.keys()) {
     const JsonValue shard = places[tensor];
-    if (!repository.files().contains(shard.string())) shard.refuse("the hub lists no such file");
+    if (!repository.has(shard.string())) shard.refuse("the hub lists no such file");
     shards.insert(shard.string());
   }
   return shards;
 }
 
-fs::path pull_safetensors(Repository& repository, WeightType type, const fs::path& folder) {
-  const auto& files = repository.files();
-  if (!files.contains(kWeightsFile) && !files.contains(kShardIndexFile)) {
-    refuse_without_safetensors(repository);
-  }
-  download_settings(repository, folder);
+// It writes the file of the name's entry into `folder`.
+void convert_checkpoint(const fs::path& checkpoint, const HubName& name, const fs::path& folder) {
+  convert_folder(checkpoint, folder / cache_entry(name).filename(), *name.type,
+                 fs::path(name.repository).filename());
+}
+
+void pull_safetensors(Repository& repository, const HubName& name, const fs::path& folder) {
+  download_all(repository, link_known(repository, settings_files(repository), folder), folder);
   refuse_if_unsupported(folder);
-  const Names weights = weight_files(repository, folder);
-  announce(repository, weights);
-  for (const std::string& name : weights) repository.download(name, folder / name);
-  convert_folder(folder, folder / "model.gguf", type, fs::path(repository.name()).filename());
-  return folder / "model.gguf";
+  const Names missing = link_known(repository, weight_files(repository, folder), folder);
+  announce(repository, name, missing);
+  download_all(repository, missing, folder);
+  convert_checkpoint(folder, name, folder);
 }
 
-// It writes only under `work`, where it goes on from an earlier attempt.
-fs::path pull_model(const HubName& name, WeightType type, const fs::path& work) {
-  Repository repository(name.repository);
-  const fs::path folder = work / repository.commit();
-  fs::create_directory(folder);
-  remove_siblings(folder);
-  return name.file.empty() ? pull_safetensors(repository, type, folder)
-                           : pull_gguf(repository, name.file, folder);
+// `name` has a file or a type.
+fs::path pull_chosen(Repository& repository, const HubName& name, HeaderCheck header_check) {
+  if (const std::optional<fs::path> stored = find_stored(name)) return *stored;
+  if (const std::optional<PartName> split = PartName::parse(name.file)) check(split->check_count());
+  const std::vector<std::string> entries = parts_of(cache_entry(name));
+  make_once({entries.begin(), entries.end()}, [&](const fs::path& work) {
+    fs::path folder = work / repository.commit();
+    fs::create_directory(folder);
+    remove_siblings(folder);
+    name.type ? pull_safetensors(repository, name, folder)
+              : pull_gguf(repository, name, header_check, folder);
+    return folder;
+  });
+  return entries[0];
 }
 
-fs::path cached_file(const HubName& name, WeightType type) {
-  const std::string file =
-      name.file.empty() ? std::string(format_of(type).name) + ".gguf" : "files/" + name.file;
-  fs::path entry = cache_folder() / "hub" / name.repository / file;
-  try {
-    make_once(entry, [&](const fs::path& work) { return pull_model(name, type, work); });
-  } catch (const Failure& failure) {
-    throw Failure("cannot pull " + name.text() + ": " + failure.what());
+std::string gguf_choices(const Repository& repository) {
+  std::string lines;
+  for (const std::string& file : model_files(repository.paths())) {
+    uint64_t bytes = 0;
+    for (const std::string& part : parts_of(file)) {
+      if (repository.has(part)) bytes += repository.size(part);
+    }
+    lines +=
+        "\n  " + repository.name().with_file(file).text() + "  (" + SizeText(bytes).c_str() + ")";
   }
-  return entry;
+  return lines;
+}
+
+std::string explain_no_model(const Repository& repository, const HubName& name) {
+  const std::string choices = gguf_choices(repository);
+  if (!name.file.empty() || (!name.tag.empty() && name.tag != kLatestTag)) {
+    return choices.empty() ? "this repository has no GGUF file; try " + repository.name().text()
+                           : "there is no such GGUF file. Choose one:" + choices;
+  }
+  if (!choices.empty()) return "this repository holds GGUF files. Choose one:" + choices;
+  const auto is_pickle = [](const std::string& file) {
+    return file.ends_with(".bin") || file.ends_with(".pt") || file.ends_with(".pth");
+  };
+  if (std::ranges::any_of(repository.paths(), is_pickle)) {
+    return "its weights are only in a PyTorch pickle, which can run code and so is never read\n"
+           "Look for a safetensors or GGUF copy, or make one with transformers' save_pretrained().";
+  }
+  return std::string("this repository has no ") + kWeightsFile + " and no GGUF file of a model";
+}
+
+// What `name` means among the files on this machine, for when the hub cannot be asked.
+std::optional<fs::path> best_stored(const HubName& name) {
+  const std::optional<fs::path> snapshot = hf_snapshot(name);
+  const bool can_convert =
+      snapshot && (is_present(*snapshot / kWeightsFile) || is_present(*snapshot / kShardIndexFile));
+  for (const bool has_weights : {true, false}) {
+    const std::optional<HubName> chosen = choose_model(name, stored_files(name), has_weights);
+    if (!chosen) continue;
+    if (std::optional<fs::path> stored = find_stored(*chosen)) {
+      if (!chosen->type) note("the hub cannot be asked, so this uses %s", chosen->text().c_str());
+      return stored;
+    }
+    if (!chosen->type || !can_convert) continue;
+    note("the hub cannot be asked, so this uses only the files in %s", snapshot->c_str());
+    make_once({cache_entry(*chosen)}, [&](const fs::path& work) {
+      convert_checkpoint(*snapshot, *chosen, work);
+      return work;
+    });
+    return cache_entry(*chosen);
+  }
+  return {};
+}
+
+fs::path pull_model(const HubName& name, HeaderCheck header_check) {
+  std::optional<Repository> repository;
+  try {
+    repository.emplace(name);
+  } catch (const Failure&) {
+    if (const std::optional<fs::path> stored = best_stored(name)) return *stored;
+    throw;
+  }
+  const bool has_weights = repository->has(kWeightsFile) || repository->has(kShardIndexFile);
+  const std::optional<HubName> chosen = choose_model(name, repository->paths(), has_weights);
+  if (!chosen) throw Failure(explain_no_model(*repository, name));
+  try {
+    fs::path path = pull_chosen(*repository, *chosen, header_check);
+    if (find_stored(name) != path) remember_choice(name, *chosen);
+    return path;
+  } catch (const AccessRefused&) {
+    // The hub lists a gated model for anyone, and another program may have had a token for it.
+    if (const std::optional<fs::path> stored = best_stored(*chosen)) return *stored;
+    throw;
+  }
 }
 
 }  // namespace
 
-fs::path model_from_hub(const HubName& name, WeightType type) {
-  const std::optional<PartName> split = PartName::parse(name.file);
-  if (!split) return cached_file(name, type);
-  check(split->check_count(), "cannot pull " + name.text());
-  const auto part = [&](size_t i) {
-    return cached_file({name.repository, split->path_of(i).data()}, type);
-  };
-  fs::path first = part(0);
-  for (size_t i = 1; i < split->parts; ++i) part(i);
-  return first;
+fs::path model_from_hub(const HubName& name, HeaderCheck header_check) {
+  if (const std::optional<fs::path> stored = find_stored(name)) return *stored;
+  try {
+    make_cache_folder();
+    return run_in_child([&] { return pull_model(name, header_check); });
+  } catch (const Failure& failure) {
+    throw Failure("cannot pull " + name.text() + ": " + failure.what());
+  }
 }
 
 }  // namespace shears

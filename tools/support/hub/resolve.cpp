@@ -1,43 +1,19 @@
 #include "tools/support/hub/resolve.h"
 
-#include <algorithm>
-#include <cctype>
+#include <cstdlib>
 #include <set>
 
 #include "tools/support/convert/convert.h"
 #include "tools/support/convert/quantize.h"
 #include "tools/support/hub/cache.h"
+#include "tools/support/hub/name.h"
 #include "tools/support/hub/pull.h"
 #include "tools/support/program/failure.h"
-#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool is_safe_component(std::string_view name) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 ||
-           std::string_view("-_.+=@,()").find(static_cast<char>(c)) != std::string_view::npos;
-  };
-  return !name.empty() && name.size() <= limits::kHubNameBytes && name[0] != '.' &&
-         std::all_of(name.begin(), name.end(), is_plain);
-}
-
-bool remove_prefix(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
-}
-
-bool looks_local(const fs::path& path) {
-  for (const char* extension : {".gguf", ".safetensors", ".bin", ".json"}) {
-    if (path.extension() == extension) return true;
-  }
-  std::error_code unreadable;
-  return fs::is_directory(path.parent_path(), unreadable);
-}
 
 constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
@@ -62,20 +38,26 @@ std::string folder_state(const fs::path& folder) {
 }
 
 fs::path from_folder(const fs::path& folder, WeightType type) {
-  fs::path entry = cache_folder() / "folders" / short_hash(fs::canonical(folder)) /
-                   format_of(type).name / (short_hash(folder_state(folder)) + ".gguf");
-  make_once(entry, [&](const fs::path& work) {
-    convert_folder(folder, work / "model.gguf", type);
-    remove_siblings(entry);
-    return work / "model.gguf";
+  fs::path entry =
+      conversions_of(folder) / format_of(type).name / (short_hash(folder_state(folder)) + ".gguf");
+  if (std::error_code absent; fs::exists(entry, absent)) return entry;
+  return run_in_child([&] {
+    make_once({entry}, [&](const fs::path& work) {
+      convert_folder(folder, work / entry.filename(), type);
+      remove_siblings(entry);
+      return work;
+    });
+    return entry;
   });
-  return entry;
 }
 
-fs::path from_hub(const HubName& name, std::optional<WeightType> asked_type) {
-  if (!name.file.empty()) refuse_type_for_gguf(asked_type);
+fs::path from_hub(const HubName& name, std::optional<WeightType> type,
+                  [[maybe_unused]] HeaderCheck header_check) {
+  if (!name.file.empty() || (!name.tag.empty() && name.tag != kLatestTag)) {
+    refuse_type_for_gguf(type);
+  }
 #ifdef SHEARS_LIBCURL
-  return model_from_hub(name, asked_type.value_or(kDefaultWeightType));
+  return model_from_hub(type ? name.with_type(*type) : name, header_check);
 #else
   throw Failure("this build leaves out downloads, so it cannot pull " + name.text() +
                 "\nOn another machine run `shears pull " + name.text() +
@@ -83,43 +65,56 @@ fs::path from_hub(const HubName& name, std::optional<WeightType> asked_type) {
 #endif
 }
 
+// These flags mean the hub even where a folder has the same name.
+HubName hub_name_of_flag(const std::string& value) {
+  for (const char* site : {"", "hf.co/"}) {
+    if (const std::optional<HubName> name = parse_hub_name(site + value)) return *name;
+  }
+  throw UsageError(std::string("'") + Printable(value).c_str() +
+                   "' is neither owner/name[:TAG] nor the address of a model on the hub");
+}
+
 }  // namespace
 
-bool is_safe_path(std::string_view path) {
-  for (size_t slash = path.find('/'); slash != std::string_view::npos; slash = path.find('/')) {
-    if (!is_safe_component(path.substr(0, slash))) return false;
-    path.remove_prefix(slash + 1);
-  }
-  return is_safe_component(path);
-}
-
-std::optional<HubName> parse_hub_name(std::string_view text) {
-  const bool prefixed =
-      remove_prefix(text, "https://huggingface.co/") || remove_prefix(text, "hf.co/");
-  const size_t colon = text.find(':');
-  HubName name{std::string(text.substr(0, colon))};
-  if (std::ranges::count(name.repository, '/') != 1 || !is_safe_path(name.repository)) return {};
-  if (colon != std::string_view::npos) {
-    name.file = text.substr(colon + 1);
-    if (!is_safe_path(name.file)) return {};
-  } else if (!prefixed && looks_local(name.repository)) {
-    return {};
-  }
-  return name;
-}
-
+// Flags are set in the order in which they are added, wherever the user puts them.
 void add_model_flag(Flags& flags, std::string& name) {
   flags.text("-m,--model", "MODEL", name,
-             std::string("A GGUF file, a Hugging Face folder, or a name on the hub: owner/name or "
-                         "owner/name:FILE.gguf (default: $SHEARS_MODEL, then ") +
+             std::string("A GGUF file, a Hugging Face folder, an address on the hub, or a name "
+                         "there such as owner/name, owner/name:Q4_K_M, owner/name:FILE.gguf or "
+                         "owner/name@REVISION (default: $SHEARS_MODEL, then ") +
                  kDefaultModel + ")");
+  const auto set_from_hub = [&name](const std::string& value) {
+    if (!name.empty()) throw UsageError("name the model once, with -m, -hf or -mu");
+    const HubName given = hub_name_of_flag(value);
+    name = (given.file.empty() && given.tag.empty() ? given.with_tag(kLatestTag) : given).text();
+  };
+  flags.custom("-hf,-hfr,--hf-repo", "REPO",
+               "A model on the hub, as owner/name[:TAG]. Without a tag it is the repository's "
+               "Q4_K_M file, else its Q8_0, else its first GGUF file, else its safetensors weights",
+               set_from_hub);
+  flags.custom("-mu,--model-url", "URL", "The address of a model on the hub", set_from_hub);
+  flags.custom("-hff,--hf-file", "GGUF", "The GGUF file to take from the repository of -hf",
+               [&name](const std::string& file) {
+                 const std::optional<HubName> given = parse_hub_name(name);
+                 if (!given) throw UsageError("name the repository too, with -hf owner/name");
+                 if (!is_safe_path(file) || !file.ends_with(".gguf")) {
+                   throw UsageError(std::string("'") + Printable(file).c_str() +
+                                    "' is not the name of a GGUF file in a repository");
+                 }
+                 name = given->with_file(file).text();
+               });
+  flags.custom("-hft,--hf-token", "TOKEN",
+               "The token for a private or gated model (default: $HF_TOKEN, which other users "
+               "cannot see)",
+               [](const std::string& token) { setenv("HF_TOKEN", token.c_str(), 1); });
 }
 
 std::string chosen_model(const std::string& name) {
   return name.empty() ? setting("SHEARS_MODEL", kDefaultModel) : name;
 }
 
-fs::path resolve_model(const std::string& name, std::optional<WeightType> type) {
+fs::path resolve_model(const std::string& name, std::optional<WeightType> type,
+                       HeaderCheck header_check) {
   const std::string model = chosen_model(name);
   std::error_code error;
   const fs::file_status status = fs::status(model, error);
@@ -129,11 +124,15 @@ fs::path resolve_model(const std::string& name, std::optional<WeightType> type) 
     return model;
   }
   if (const std::optional<HubName> hub_name = parse_hub_name(model)) {
-    return from_hub(*hub_name, type);
+    return from_hub(*hub_name, type, header_check);
+  }
+  const std::string subject = model + (name.empty() ? " (from SHEARS_MODEL): " : ": ");
+  if (model.find("://") != std::string::npos) {
+    throw Failure(subject + "this is not the address of a model on the hub" +
+                  "\nFor a mirror, set HF_ENDPOINT. From any other site, download the file first.");
   }
   const bool missing = status.type() == fs::file_type::not_found;
-  throw Failure(model + (name.empty() ? " (from SHEARS_MODEL): " : ": ") +
-                (missing ? "no such file or folder" : error.message()) +
+  throw Failure(subject + (missing ? "no such file or folder" : error.message()) +
                 "\nFor a model on the hub, write hf.co/owner/name or owner/name:FILE.gguf.");
 }
 

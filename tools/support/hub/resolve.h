@@ -12,7 +12,10 @@ namespace shears {
 
 enum class WeightType : uint8_t;
 
-// Adds -m and --model.
+// Whether a published GGUF file is refused, before it is downloaded, if it would not run.
+enum class HeaderCheck : uint8_t { on, off };
+
+// Adds -m, and llama.cpp's flags for the hub. Each of them sets `name` to text that -m takes.
 void add_model_flag(Flags& flags, std::string& name);
 
 // `name`, or if that is empty $SHEARS_MODEL, or else the default model.
@@ -22,6 +25,7 @@ std::string chosen_model(const std::string& name);
 // or converted is, once, into the cache. Weights are converted to `type` or the default; to give
 // one for a GGUF file is a UsageError.
 std::filesystem::path resolve_model(const std::string& name,
-                                    std::optional<WeightType> type = std::nullopt);
+                                    std::optional<WeightType> type = std::nullopt,
+                                    HeaderCheck header_check = HeaderCheck::on);
 
 }  // namespace shears

@@ -115,6 +115,13 @@ void Flags::custom(std::string names, std::string value_name, std::string help,
                     std::move(set), repeats});
 }
 
+void Flags::note_use(bool& given) {
+  flags_.back().set = [set = flags_.back().set, &given](const std::string& value) {
+    set(value);
+    given = true;
+  };
+}
+
 void Flags::toggle(std::string names, bool& target, std::string help) {
   custom(std::move(names), "", std::move(help), [&target](const std::string&) { target = true; });
 }
@@ -191,7 +198,13 @@ bool Flags::parse(const std::string& command, const std::string& description,
     const auto found = by_name.find(words[i]);
     if (found != by_name.end()) {
       words[i] = respelled(words[i]);
-      if (!found->second->value_name.empty()) ++i;
+      const Flag& flag = *found->second;
+      if (!flag.value_name.empty()) ++i;
+      // A shell turns -f *.txt into one name and many files.
+      const bool takes_more = flag.repeats && flag.value_name == "FILE";
+      if (takes_more && i + 1 < words.size() && !words[i + 1].starts_with('-')) {
+        words.insert(words.begin() + static_cast<ptrdiff_t>(i + 1), found->first);
+      }
     } else if (respelled(words[i]) != words[i] && std::isalpha(words[i][2] & 0xff) != 0) {
       throw UsageError(std::string("there is no flag ") + Printable(words[i]).c_str());
     }

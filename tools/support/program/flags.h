@@ -48,6 +48,8 @@ class Flags {
   void counts(const std::string& names, std::vector<size_t>& target, std::string help);
   void custom(std::string names, std::string value_name, std::string help,
               std::function<void(const std::string&)> set, bool repeats = false);
+  // Sets `given` if the flag that was added last is used.
+  void note_use(bool& given);
 
   // Sets the variables, or throws UsageError. Returns false if it printed the help instead.
   bool parse(const std::string& command, const std::string& description,

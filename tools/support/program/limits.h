@@ -13,8 +13,10 @@ inline constexpr size_t kJsonDepth = 32;
 inline constexpr size_t kJsonElements = 256;  // Of a list, other than of tokens or merges.
 
 // Text.
-inline constexpr size_t kLineBytes = 1 << 20;       // Of input that is read by lines.
-inline constexpr size_t kLineReplyBytes = 1 << 16;  // A longer reply to one ends as if by -n.
+inline constexpr size_t kFiles = 256;                  // That are read as one document.
+inline constexpr size_t kSystemPromptBytes = 1 << 20;  // Of a file that has one.
+inline constexpr size_t kLineBytes = 1 << 20;          // Of input that is read by lines.
+inline constexpr size_t kLineReplyBytes = 1 << 16;     // A longer reply to one ends as if by -n.
 
 // Schemas.
 inline constexpr size_t kSchemaBytes = 1 << 16;
@@ -25,6 +27,15 @@ inline constexpr size_t kValueDepth = 16;          // Of arrays and objects in a
 inline constexpr size_t kIndentBytes = 32;
 inline constexpr size_t kIntegerDigits = 18;  // So it fits in 64 bits.
 inline constexpr size_t kRealDigits = 15;     // So no two numbers round to the same double.
+
+// Chat templates.
+inline constexpr size_t kTemplateBytes = 1 << 20;
+inline constexpr size_t kTemplateDepth = 256;  // Of its tags and expressions, through macros too.
+inline constexpr size_t kTemplateSteps = 1 << 23;       // Of one rendering.
+inline constexpr size_t kProbeSteps = 1 << 18;          // Of one of those that find its markup.
+inline constexpr size_t kTemplateStepBytes = 32;        // Handling that many is a step.
+inline constexpr size_t kTemplateValueBytes = 1 << 24;  // Of one value, and of the output.
+inline constexpr size_t kTemplateValueDepth = 64;
 
 // The server.
 inline constexpr size_t kQueuedRequests = 1024;

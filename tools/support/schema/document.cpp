@@ -1,7 +1,6 @@
 #include "tools/support/schema/document.h"
 
 #include <array>
-#include <charconv>
 #include <cmath>
 
 namespace shears::schema {
@@ -35,22 +34,6 @@ std::string escaped(std::string_view name) {
     part += c == '~' ? '0' : c == '/' ? '1' : c;
   }
   return Printable(part).c_str();
-}
-
-// The name that a part of a URI's fragment stands for.
-std::string unescaped(std::string_view part) {
-  std::string name;
-  for (size_t i = 0; i < part.size(); ++i) {
-    const std::string_view rest = part.substr(i);
-    auto byte = static_cast<uint8_t>(part[i]);
-    if (rest.starts_with("~0") || rest.starts_with("~1")) {
-      byte = part[++i] == '0' ? '~' : '/';
-    } else if (byte == '%' && rest.size() >= 3) {
-      if (std::from_chars(&rest[1], &rest[2] + 1, byte, 16).ptr == &rest[2] + 1) i += 2;
-    }
-    name += static_cast<char>(byte);
-  }
-  return name;
 }
 
 // Only a refusal needs a pointer, so it is searched for then. False if `sought` is not in `json`.
@@ -105,27 +88,18 @@ const Json* SchemaDocument::find(const Json* object, std::string_view name) cons
   return nullptr;
 }
 
-bool SchemaDocument::lists(const Json* names, std::string_view name) const {
-  if (names == nullptr) return false;
-  effort_.spend(1 + names->size() + name.size() / 16);
-  for (const Json& listed : elements_of(*names)) {
-    if (text_of(listed) == name) return true;
-  }
-  return false;
+std::span<const Json> SchemaDocument::required_by(const Json& schema) const {
+  const Json* names = find(&schema, "required");
+  if (names == nullptr || !names->is_array()) return {};
+  effort_.spend(names->size());
+  return elements_of(*names);
 }
 
-const Json& SchemaDocument::resolve(const Json& reference) const {
-  std::string_view path = text_of(reference);
-  effort_.spend(2 * path.size());
-  if (path == "#") return root_;
-  for (const std::string_view start : {"#/$defs/", "#/definitions/"}) {
-    if (!path.starts_with(start) || path.find('/', start.size()) != std::string_view::npos)
-      continue;
-    const Json* definitions = find(&root_, start.substr(2, start.size() - 3));
-    if (const Json* found = find(definitions, unescaped(path.substr(start.size())))) return *found;
-    refuse(reference, "names a definition that is missing");
-  }
-  refuse(reference, "is supported only as #, #/$defs/NAME or #/definitions/NAME");
+Types SchemaDocument::declared_types(const Json& schema) const {
+  if (schema.is_boolean()) return schema.get<bool>() ? kAnyType : 0;
+  const Json* names = find(&schema, "type");
+  if (names == nullptr) return kAnyType;
+  return types_named(*names) | (is_true(find(&schema, "nullable")) ? kNull : 0);
 }
 
 void SchemaDocument::refuse(const Json& value, const std::string& fault) const {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -29,6 +31,9 @@ Types type_of(const Json& value);
 // Those that the value of a `type` keyword names, or none if that value is wrong.
 Types types_named(const Json& names);
 
+inline bool is_true(const Json* value) {
+  return value != nullptr && value->is_boolean() && value->get<bool>();
+}
 inline const std::string& text_of(const Json& string) {
   return string.get_ref<const std::string&>();
 }
@@ -46,14 +51,19 @@ class SchemaDocument {
       : root_(root), source_(source), effort_(effort) {}
 
   const Json& root() const { return root_; }
+  const std::string& source() const { return source_; }
   Effort& effort() const { return effort_; }
 
   // Null if `object` is null, is no object, or has no such member.
   const Json* find(const Json* object, std::string_view name) const;
-  // Whether `names`, an array of strings or null, has `name`.
-  bool lists(const Json* names, std::string_view name) const;
-  // The schema that the value of a $ref names.
-  const Json& resolve(const Json& reference) const;
+  // The names in the `required` of `schema`. The `"required": true` of draft 3 has none.
+  std::span<const Json> required_by(const Json& schema) const;
+  // Those that the `type` and the `nullable` of `schema` allow.
+  Types declared_types(const Json& schema) const;
+
+  // The schema that the value of a $ref names, once check_keywords() has linked them.
+  const Json& resolve(const Json& reference) const { return *targets_.at(&reference); }
+  void link(const Json& reference, const Json& target) { targets_[&reference] = &target; }
 
   // Throws "SOURCE: KEYWORD at POINTER FAULT". `value` is that of the keyword.
   [[noreturn]] void refuse(const Json& value, const std::string& fault) const;
@@ -64,6 +74,7 @@ class SchemaDocument {
   const Json& root_;
   const std::string& source_;
   Effort& effort_;
+  std::map<const Json*, const Json*> targets_;
 };
 
 }  // namespace shears::schema

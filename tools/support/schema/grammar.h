@@ -13,6 +13,10 @@
 
 namespace shears::schema {
 
+struct TooComplex : Failure {
+  using Failure::Failure;
+};
+
 // What bounds the time and the memory that one schema can take.
 // A short schema can ask for exponential work. So each part of the compiler spends a unit for every
 // byte that it keeps and every few nanoseconds that it takes.
@@ -26,8 +30,9 @@ class Effort {
   }
 
   [[noreturn]] void give_up(const std::string& reason) const {
-    throw Failure(source_ + ": the schema is too complex: " + reason +
-                  "; use fewer branches, optional properties or enum values");
+    throw TooComplex(
+        source_ + ": the schema is too complex: " + reason +
+        "; use fewer branches, optional properties or enum values, or simpler patterns");
   }
 
  private:
@@ -73,6 +78,8 @@ inline constexpr size_t kUnbounded = SIZE_MAX;
 
 // How many characters or items. Each is at most limits::kAutomatonCount, or `max` is kUnbounded.
 struct Length {
+  bool holds(size_t size) const { return min <= size && size <= max; }
+
   size_t min = 0;
   size_t max = kUnbounded;
 };
@@ -93,7 +100,19 @@ class Grammar {
   };
 
   // What a key for shared() starts with.
-  enum Part : uint8_t { space, literal, string, format, number, array, object, dictionary, choice };
+  enum Part : uint8_t {
+    space,
+    literal,
+    string,
+    utf8,
+    number,
+    digit,
+    digits,
+    array,
+    object,
+    dictionary,
+    choice
+  };
 
   explicit Grammar(Effort& effort);
 
@@ -108,10 +127,16 @@ class Grammar {
   Node either(Node one, Node other);
   // A text of `callee`, which has a count of its own.
   Node call(Node callee, Node next);
+  // Counts the unit that has just ended. The count must still be below `bound` before that.
+  Node count(size_t bound, Node below, Node reached);
   // Counts the unit that has just ended, which is known to be the `total`th.
   Node counted(size_t total, Node next);
   // Units, of which `done` have been counted, until there are `length` in all. `unit` builds one.
   Node repeat(size_t done, Length length, const std::function<Node(Node)>& unit, Node next);
+
+  // For a loop: a node to use now, and to define later as one that is not kNever.
+  Node declare() { return add({}); }
+  void define(Node declared, Node node) { steps_[declared] = steps_[node]; }
 
   // The part that `key` describes, which `build` makes the first time.
   template <class Build>
@@ -121,7 +146,6 @@ class Grammar {
 
  private:
   Node add(const Step& step);
-  Node count(size_t bound, Node below, Node reached);
   Node row(std::string_view pattern, Node next);
 
   Effort& effort_;

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <span>
+#include <set>
+#include <utility>
 
-#include "tools/support/schema/values.h"
+#include "tools/support/schema/formats.h"
+#include "tools/support/schema/pattern.h"
+#include "tools/support/schema/references.h"
 
 namespace shears::schema {
 namespace {
@@ -13,17 +16,26 @@ namespace {
 // What a keyword's value must be.
 enum class Form : uint8_t {
   annotation,  // Anything: it asks nothing of a value.
+  unsupported,
   schema,
   schema_list,
+  schema_or_list,
   schema_map,
+  pattern_map,
+  dependencies,
+  negation,
   reference,
   types,
   value,
   value_list,
-  name_list,
+  required,
+  boolean,
   number,
+  exclusive,
+  step,
   min,
   max,
+  pattern,
   format,
   only_false,
   discriminator,
@@ -37,30 +49,43 @@ struct Keyword {
 
 constexpr auto kKeywords = std::to_array<Keyword>({
     {"type", Form::types},
+    {"nullable", Form::boolean},
     {"enum", Form::value_list},
     {"const", Form::value},
     {"anyOf", Form::schema_list},
     {"oneOf", Form::schema_list},
     {"allOf", Form::schema_list},
+    {"not", Form::negation},
     {"discriminator", Form::discriminator},
     {"$ref", Form::reference},
     {"$defs", Form::schema_map},
     {"definitions", Form::schema_map},
     {"properties", Form::schema_map, kObject},
-    {"required", Form::name_list, kObject},
+    {"required", Form::required, kObject},
     {"additionalProperties", Form::schema, kObject},
-    {"items", Form::schema, kArray},
+    {"patternProperties", Form::pattern_map, kObject},
+    {"propertyNames", Form::schema, kObject},
+    {"minProperties", Form::min, kObject},
+    {"maxProperties", Form::max, kObject},
+    {"dependencies", Form::dependencies, kObject},
+    {"dependentRequired", Form::dependencies, kObject},
+    {"dependentSchemas", Form::dependencies, kObject},
+    {"items", Form::schema_or_list, kArray},
+    {"additionalItems", Form::schema, kArray},
     {"prefixItems", Form::schema_list, kArray},
     {"minItems", Form::min, kArray},
     {"maxItems", Form::max, kArray},
     {"uniqueItems", Form::only_false, kArray},
     {"minLength", Form::min, kString},
     {"maxLength", Form::max, kString},
-    {"format", Form::format, kString},
+    {"pattern", Form::pattern, kString},
+    {"format", Form::format},
     {"minimum", Form::number, kNumber},
     {"maximum", Form::number, kNumber},
-    {"exclusiveMinimum", Form::number, kNumber},
-    {"exclusiveMaximum", Form::number, kNumber},
+    {"exclusiveMinimum", Form::exclusive, kNumber},
+    {"exclusiveMaximum", Form::exclusive, kNumber},
+    {"multipleOf", Form::step, kNumber},
+    {"divisibleBy", Form::step, kNumber},
     {"title", Form::annotation},
     {"description", Form::annotation},
     {"default", Form::annotation},
@@ -71,6 +96,27 @@ constexpr auto kKeywords = std::to_array<Keyword>({
     {"$schema", Form::annotation},
     {"$id", Form::annotation},
     {"$comment", Form::annotation},
+    {"id", Form::annotation},
+    {"$anchor", Form::annotation},
+    {"$dynamicAnchor", Form::annotation},
+    {"$recursiveAnchor", Form::annotation},
+    {"$vocabulary", Form::annotation},
+    {"contentEncoding", Form::annotation},
+    {"contentMediaType", Form::annotation},
+    {"contentSchema", Form::annotation},
+    // With these, the table has every keyword that constrains a value in any draft from 3 on.
+    {"if", Form::unsupported},
+    {"then", Form::unsupported},
+    {"else", Form::unsupported},
+    {"contains", Form::unsupported},
+    {"minContains", Form::unsupported},
+    {"maxContains", Form::unsupported},
+    {"unevaluatedItems", Form::unsupported},
+    {"unevaluatedProperties", Form::unsupported},
+    {"$dynamicRef", Form::unsupported},
+    {"$recursiveRef", Form::unsupported},
+    {"extends", Form::unsupported},
+    {"disallow", Form::unsupported},
 });
 
 const Keyword* find_keyword(const std::string& name) {
@@ -103,12 +149,20 @@ const char* expectation_unmet(Form form, const Json& value) {
   static_assert(limits::kAutomatonCount == 65535, "a message below says so");
   switch (form) {
     case Form::schema:
+    case Form::negation:
       return unless(value.is_object() || value.is_boolean(), "one schema");
     case Form::schema_list:
       return unless(value.is_array() && !value.empty(), "an array of schemas");
+    case Form::schema_or_list:
+      return unless(value.is_structured() || value.is_boolean(), "a schema, or an array of them");
     case Form::schema_map:
+    case Form::pattern_map:
       return unless(value.is_object(), "an object of schemas");
+    case Form::dependencies:
+      return unless(value.is_object(), "an object of schemas or of arrays of names");
     case Form::reference:
+    case Form::pattern:
+    case Form::format:
       return unless(value.is_string(), "a string");
     case Form::types:
       return unless(types_named(value) != 0,
@@ -118,18 +172,21 @@ const char* expectation_unmet(Form form, const Json& value) {
       [[fallthrough]];
     case Form::value:
       return unless(is_exact(value), "no number beyond 64 bits");
-    case Form::name_list:
-      return unless(is_name_list(value), "an array of names");
+    case Form::required:
+      return unless(is_name_list(value) || value.is_boolean(), "an array of names");
+    case Form::boolean:
+      return unless(value.is_boolean(), "true or false");
     case Form::number:
       return unless(value.is_number(), "a number");
+    case Form::exclusive:
+      return unless(value.is_number() || value.is_boolean(), "a number");
+    case Form::step:
+      return unless(value.is_number() && value.get<double>() > 0, "a number above 0");
     case Form::min:
       return unless(is_count(value) && value.get<double>() <= limits::kAutomatonCount,
                     "a whole number from 0 to 65535");
     case Form::max:
       return unless(is_count(value), "a whole number of at least 0");
-    case Form::format:
-      return unless(value.is_string() && find_format(text_of(value)) != nullptr,
-                    "date, time, date-time or uuid");
     case Form::only_false:
       return unless(value.is_boolean() && !value.get<bool>(), "false");
     default:
@@ -137,160 +194,144 @@ const char* expectation_unmet(Form form, const Json& value) {
   }
 }
 
-void check_discriminator(const SchemaDocument& document, const Json& value) {
-  const Json* name = document.find(&value, "propertyName");
-  if (name == nullptr || !name->is_string()) document.refuse(value, "has no propertyName");
-}
-
-// `rebased` is set in and below an inner $id, where "#" no longer means the whole document.
-void check_schema(const SchemaDocument& document, const Json& schema, bool rebased) {
-  if (schema.is_boolean()) return;
-  if (!schema.is_object()) document.refuse_schema(schema, "is not an object, true or false");
-  rebased = rebased || (&schema != &document.root() && document.find(&schema, "$id") != nullptr);
-
-  for (const auto& [name, value] : members_of(schema)) {
-    const Keyword* keyword = find_keyword(name);
-    if (keyword == nullptr) document.refuse(value, "is not supported");
-    const Form form = keyword->form;
-    if (const char* expected = expectation_unmet(form, value)) {
-      document.refuse(value, std::string("is ") + Printable(dump_json(value)).c_str() +
-                                 "; expected " + expected);
-    }
-    if (form == Form::discriminator) check_discriminator(document, value);
-    if (form == Form::reference && rebased)
-      document.refuse(value, "is not supported in an inner $id");
-    if (form == Form::reference) document.resolve(value);
-    if (form == Form::schema) check_schema(document, value, rebased);
-    if (form == Form::schema_list || form == Form::schema_map) {
-      for (const Json& inner : value) check_schema(document, inner, rebased);
-    }
-  }
-}
-
-// Each step leaves keywords out, which only lets more values fit. So a proof holds for the whole.
-class Prover {
+// Names for a warning, each once.
+class IgnoredNames {
  public:
-  // The value is known to be of `types`, and to have the property `tag` if it is an object.
-  struct Known {
-    Types types = kAnyType;
-    const Json* tag = nullptr;
-    size_t steps = 0;  // Taken so far, since references may go in a circle.
-  };
-
-  explicit Prover(const SchemaDocument& document) : document_(document) {}
-
-  bool exclusive(const Json& a, const Json& b, Known known) const {
-    constexpr size_t kMaxSteps = 8;
-    if (known.steps++ == kMaxSteps) return false;
-    if (const Json* reference = find(a, "$ref"))
-      return exclusive(document_.resolve(*reference), b, known);
-    if (const Json* reference = find(b, "$ref"))
-      return exclusive(a, document_.resolve(*reference), known);
-
-    known.types &= types_of(a) & types_of(b);
-    return known.types == 0 || constants_differ(a, b) ||
-           (known.types == kObject && a_property_differs(a, b, known)) ||
-           parts_exclude(a, b, known) || parts_exclude(b, a, known);
+  void add(const std::string& name) {
+    constexpr size_t kShown = 8;
+    const std::string quoted = '"' + std::string(Printable(name).c_str()) + '"';
+    if (count_ > kShown || list_.find(quoted) != std::string::npos) return;
+    list_ += ++count_ > kShown ? " and others" : (list_.empty() ? "" : ", ") + quoted;
   }
 
-  Types types_of(const Json& schema) const {
-    if (schema.is_boolean()) return schema.get<bool>() ? kAnyType : 0;
-    const Json* names = find(schema, "type");
-    Types types = 0;
-    for (const Json& constant : constants_of(schema)) types |= type_of(constant);
-    return (types == 0 ? kAnyType : types) & (names == nullptr ? kAnyType : types_named(*names));
+  void report(const std::string& opening, std::vector<std::string>& warnings) const {
+    if (count_ > 0) warnings.push_back(opening + list_);
   }
 
  private:
-  const Json* find(const Json& schema, std::string_view keyword) const {
-    return document_.find(&schema, keyword);
+  size_t count_ = 0;
+  std::string list_;
+};
+
+class KeywordChecker {
+ public:
+  explicit KeywordChecker(SchemaDocument& document) : document_(document), references_(document) {}
+
+  std::vector<std::string> check_all() {
+    check_schema(document_.root(), references_.top());
+    // A reference may lead under an unknown keyword, to schemas with references of their own.
+    for (size_t linked = 0; linked < found_.size();) {
+      const auto [reference, scope] = found_[linked++];
+      const References::Target target = references_.find(*reference, scope);
+      document_.link(*reference, *target.schema);
+      check_schema(*target.schema, target.scope);
+    }
+    std::vector<std::string> warnings;
+    keywords_.report(document_.source() + ": unknown keywords are ignored: ", warnings);
+    formats_.report(document_.source() + ": unknown formats are ignored: ", warnings);
+    return warnings;
   }
 
-  std::span<const Json> constants_of(const Json& schema) const {
-    if (const Json* constant = find(schema, "const")) return {constant, 1};
-    const Json* list = find(schema, "enum");
-    if (list == nullptr) return {};
-    document_.effort().spend(list->size());
-    return elements_of(*list);
-  }
-
-  // Arrays and objects are not compared.
-  bool may_be_equal(const Json& a, const Json& b) const {
-    document_.effort().spend(2 + (a.is_string() ? text_of(a).size() / 64 : 0));
-    if (a.is_number() && b.is_number()) return a.get<double>() == b.get<double>();
-    if (type_of(a) != type_of(b)) return false;
-    if (a.is_string()) return text_of(a) == text_of(b);
-    return !a.is_boolean() || a.get<bool>() == b.get<bool>();
-  }
-
-  bool constants_differ(const Json& a, const Json& b) const {
-    const std::span<const Json> ours = constants_of(a);
-    const std::span<const Json> theirs = constants_of(b);
-    for (const Json& one : ours) {
-      for (const Json& other : theirs) {
-        if (may_be_equal(one, other)) return false;
+ private:
+  void check_schema(const Json& schema, References::Scope outer) {
+    if (schema.is_boolean() || !checked_.insert(&schema).second) return;
+    if (!schema.is_object()) document_.refuse_schema(schema, "is not an object, true or false");
+    document_.effort().spend(64);
+    const auto scope = references_.enter(schema, outer);
+    for (const auto& [name, value] : members_of(schema)) {
+      if (const Keyword* keyword = find_keyword(name)) {
+        check_value(keyword->form, value, schema);
+        check_inside(keyword->form, value, scope);
+      } else {
+        keywords_.add(name);
       }
     }
-    return !ours.empty() && !theirs.empty();
   }
 
-  bool a_property_differs(const Json& a, const Json& b, const Known& known) const {
-    const Json* properties = find(a, "properties");
-    if (properties == nullptr) return false;
-    for (const auto& [name, ours] : members_of(*properties)) {
-      const Json* theirs = document_.find(find(b, "properties"), name);
-      if (theirs == nullptr) theirs = find(b, "additionalProperties");
-      if (theirs == nullptr) continue;
-      const bool present = (known.tag != nullptr && text_of(*known.tag) == name) ||
-                           document_.lists(find(a, "required"), name) ||
-                           document_.lists(find(b, "required"), name);
-      if (present && exclusive(ours, *theirs, {.steps = known.steps})) return true;
+  void check_value(Form form, const Json& value, const Json& schema) {
+    if (form == Form::unsupported) document_.refuse(value, "is not supported");
+    if (const char* expected = expectation_unmet(form, value)) {
+      document_.refuse(value, std::string("is ") + Printable(dump_json(value)).c_str() +
+                                  "; expected " + expected);
     }
-    return false;
-  }
-
-  bool parts_exclude(const Json& whole, const Json& other, const Known& known) const {
-    const auto excludes = [&](const Json& part) { return exclusive(part, other, known); };
-    for (const std::string_view keyword : {"anyOf", "oneOf"}) {
-      const Json* branches = find(whole, keyword);
-      if (branches != nullptr && std::ranges::all_of(elements_of(*branches), excludes)) return true;
+    if (form == Form::discriminator) {
+      const Json* name = document_.find(&value, "propertyName");
+      if (name == nullptr || !name->is_string()) document_.refuse(value, "has no propertyName");
     }
-    const Json* parts = find(whole, "allOf");
-    return parts != nullptr && std::ranges::any_of(elements_of(*parts), excludes);
+    if (form == Form::schema_or_list && value.is_array() &&
+        document_.find(&schema, "prefixItems") != nullptr) {
+      document_.refuse(value, "is an array beside prefixItems; expected one schema");
+    }
+    if (form == Form::format && find_format(text_of(value)) == nullptr)
+      formats_.add(text_of(value));
+    if (form == Form::pattern) check_pattern(text_of(value), value);
+    if (form == Form::pattern_map) {
+      for (const auto& member : members_of(value)) check_pattern(member.first, value);
+    }
   }
 
-  const SchemaDocument& document_;
+  void check_inside(Form form, const Json& value, References::Scope scope) {
+    if (form == Form::schema_or_list) form = value.is_array() ? Form::schema_list : Form::schema;
+    if (form == Form::reference) found_.emplace_back(&value, scope);
+    if (form == Form::schema || form == Form::negation) check_schema(value, scope);
+    if (form == Form::negation) check_negation(value);
+    if (form == Form::schema_list || form == Form::schema_map || form == Form::pattern_map ||
+        form == Form::dependencies) {
+      for (const Json& inner : value) {
+        if (form != Form::dependencies || !is_name_list(inner)) check_schema(inner, scope);
+      }
+    }
+  }
+
+  void check_pattern(const std::string& pattern, const Json& value) {
+    if (!patterns_.insert(pattern).second) return;
+    try {
+      parse_pattern(pattern, document_.effort());
+    } catch (const PatternFault& fault) {
+      document_.refuse(value, std::string("is not supported: it has ") + fault.what());
+    }
+  }
+
+  // Numbers that are not whole cannot be written alone.
+  void check_negation(const Json& negated) const {
+    if (!document_.required_by(negated).empty() && asks_only(negated, "required")) return;
+    if (asks_only(negated, "type") && (document_.declared_types(negated) & kNumber) != kInteger)
+      return;
+    document_.refuse(negated, "is supported only with {}, required, or a type other than integer");
+  }
+
+  SchemaDocument& document_;
+  References references_;
+  std::set<const Json*> checked_;
+  std::set<std::string_view> patterns_;
+  std::vector<std::pair<const Json*, References::Scope>> found_;  // The values of $ref.
+  IgnoredNames keywords_;
+  IgnoredNames formats_;
 };
 
 }  // namespace
 
-void check_keywords(const SchemaDocument& document) {
-  check_schema(document, document.root(), false);
+std::vector<std::string> check_keywords(SchemaDocument& document) {
+  return KeywordChecker(document).check_all();
+}
+
+bool asks_only(const Json& schema, std::string_view name) {
+  if (schema.is_boolean()) return true;
+  return std::ranges::all_of(members_of(schema), [name](const auto& member) {
+    const Keyword* keyword = find_keyword(member.first);
+    return keyword == nullptr || keyword->form == Form::annotation || member.first == name;
+  });
 }
 
 Types types_implied(const Json& schema) {
   Types types = 0;
-  for (const auto& member : members_of(schema)) types |= find_keyword(member.first)->about;
-  return types;
-}
-
-void check_one_of(const SchemaDocument& document, const Json& schema) {
-  const Prover prover(document);
-  const Prover::Known known = {
-      .types = prover.types_of(schema),
-      .tag = document.find(document.find(&schema, "discriminator"), "propertyName")};
-  const Json& branches = *document.find(&schema, "oneOf");
-  const Json::array_t& list = elements_of(branches);
-  for (size_t i = 0; i < list.size(); ++i) {
-    for (size_t j = 0; j < i; ++j) {
-      document.effort().spend(4);
-      if (prover.exclusive(list[j], list[i], known) || prover.exclusive(list[i], list[j], known))
-        continue;
-      document.refuse(branches,
-                      "is supported only where no value can fit two branches, and one may fit " +
-                          std::to_string(j) + " and " + std::to_string(i) + "; use anyOf");
-    }
+  for (const auto& [name, value] : members_of(schema)) {
+    const Keyword* keyword = find_keyword(name);
+    if (keyword == nullptr || (keyword->form == Form::required && value.is_boolean())) continue;
+    const Format* format = keyword->form == Form::format ? find_format(text_of(value)) : nullptr;
+    types |= format == nullptr ? keyword->about : format->about;
   }
+  return types;
 }
 
 }  // namespace shears::schema

@@ -1,4 +1,4 @@
-// The grammar of the numbers in a range.
+// The grammar of the numbers in a range, or of the multiples in it.
 #pragma once
 
 #include <cstdint>
@@ -46,7 +46,27 @@ struct Range {
   std::optional<Bound> high;
 };
 
-// Digits are bounded. An exponent is allowed only where none could take a number out of the range.
-Node number_value(Grammar& grammar, const Range& range, bool integer);
+// The multiples of `units` / 10^`places`, in exact decimal arithmetic.
+struct Multiples {
+  static constexpr uint64_t kMaxUnits = 1'000'000'000;
+
+  // Keeps those that are also multiples of `step`, which is positive. False if that would take more
+  // than kMaxUnits.
+  bool narrow(const Decimal& step);
+  bool holds(const Decimal& value) const;
+
+  // The remainder by `units` of a number's digits, once `digit` follows them.
+  uint64_t carried(uint64_t remainder, char digit) const {
+    return units == 0 ? 0 : (10 * remainder + (digit - '0')) % units;
+  }
+  // Whether digits with that remainder, of which `written` are after the point, make a multiple.
+  bool divides(uint64_t remainder, size_t written) const;
+
+  uint64_t units = 0;  // With 0, any number fits.
+  size_t places = 0;
+};
+
+// Digits are bounded. An exponent is allowed only where none could make a number unfit.
+Node number_value(Grammar& grammar, const Range& range, Multiples multiples, bool integer);
 
 }  // namespace shears::schema

@@ -2,165 +2,24 @@
 #include "tools/support/schema/schema.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
-#include "tools/support/files/characters.h"
 #include "tools/support/files/text_input.h"
 #include "tools/support/program/limits.h"
 #include "tools/support/schema/assembler.h"
+#include "tools/support/schema/demands.h"
 #include "tools/support/schema/document.h"
 #include "tools/support/schema/grammar.h"
 #include "tools/support/schema/keywords.h"
+#include "tools/support/schema/languages.h"
 #include "tools/support/schema/numbers.h"
+#include "tools/support/schema/one_of.h"
+#include "tools/support/schema/strings.h"
 #include "tools/support/schema/values.h"
 
 namespace shears::schema {
 namespace {
-
-Decimal decimal_of(const Json& number) {
-  return number.is_number_float() ? Decimal::of(number.get<double>())
-                                  : Decimal::parse(dump_json(number));
-}
-
-// The schemas that all apply to a value. With none, any value fits.
-class Demands {
- public:
-  explicit Demands(const SchemaDocument& document) : document_(&document) {}
-
-  // Adds `schema` unless it is null, and all that it brings in by $ref and allOf.
-  void add(const Json* schema) {
-    if (schema == nullptr) return;
-    if (schemas_.size() == limits::kSchemasAtOnce) {
-      document_->refuse_schema(*schema,
-                               "is reached through a circle of $ref, or through more than " +
-                                   std::to_string(limits::kSchemasAtOnce) + " schemas");
-    }
-    document_->effort().spend(16);
-    schemas_.push_back(schema);
-    if (const Json* reference = document_->find(schema, "$ref"))
-      add(&document_->resolve(*reference));
-    if (const Json* parts = document_->find(schema, "allOf")) {
-      for (const Json& part : elements_of(*parts)) add(&part);
-    }
-  }
-
-  const std::vector<const Json*>& schemas() const { return schemas_; }
-
-  // The value of `keyword` in each schema that has it.
-  std::vector<const Json*> all(std::string_view keyword) const {
-    std::vector<const Json*> values;
-    for (const Json* schema : schemas_) {
-      if (const Json* value = document_->find(schema, keyword)) values.push_back(value);
-    }
-    return values;
-  }
-
-  Types types() const {
-    Types types = kAnyType;
-    for (const Json* schema : schemas_) {
-      if (schema->is_boolean() && !schema->get<bool>()) return 0;
-    }
-    for (const Json* names : all("type")) types &= types_named(*names);
-    return types;
-  }
-
-  // Where no type is named, only those that the keywords are about, if they are about any.
-  Types natural_types() const {
-    if (const Types named = types(); named != kAnyType || !all("type").empty()) return named;
-    Types implied = 0;
-    for (const Json* schema : schemas_) {
-      document_->effort().spend(32 * schema->size());
-      if (schema->is_object()) implied |= types_implied(*schema);
-    }
-    return implied == 0 ? kAnyType : implied;
-  }
-
-  Range range() const {
-    const auto bound = [this](const Json* number, bool exclusive) {
-      document_->effort().spend(number->is_number_float() ? 2048 : 64);
-      return Bound{decimal_of(*number), exclusive};
-    };
-    Range range;
-    for (const Json* number : all("minimum")) range.raise_low(bound(number, false));
-    for (const Json* number : all("exclusiveMinimum")) range.raise_low(bound(number, true));
-    for (const Json* number : all("maximum")) range.lower_high(bound(number, false));
-    for (const Json* number : all("exclusiveMaximum")) range.lower_high(bound(number, true));
-    return range;
-  }
-
-  // A greater `max` than an automaton can count is lowered to that.
-  Length length(std::string_view min_keyword, std::string_view max_keyword) const {
-    const auto count = [](const Json* number) {
-      return static_cast<size_t>(std::min<double>(number->get<double>(), limits::kAutomatonCount));
-    };
-    Length length;
-    for (const Json* min : all(min_keyword)) length.min = std::max(length.min, count(min));
-    for (const Json* max : all(max_keyword)) length.max = std::min(length.max, count(max));
-    return length;
-  }
-
-  size_t prefix_size() const {
-    size_t size = 0;
-    for (const Json* prefix : all("prefixItems")) size = std::max(size, prefix->size());
-    return size;
-  }
-
-  Demands of_item(size_t index) const {
-    Demands item(*document_);
-    for (const Json* schema : schemas_) {
-      const Json* prefix = document_->find(schema, "prefixItems");
-      const bool in_prefix = prefix != nullptr && index < prefix->size();
-      item.add(in_prefix ? &elements_of(*prefix)[index] : document_->find(schema, "items"));
-    }
-    return item;
-  }
-
-  // Those that are described, in their order, and then any others that are required.
-  std::vector<std::string_view> property_names() const {
-    std::vector<std::string_view> names;
-    for (const Json* properties : all("properties")) {
-      for (const auto& property : members_of(*properties)) add_name(names, property.first);
-    }
-    for (const std::string_view name : required_names()) add_name(names, name);
-    return names;
-  }
-
-  // The properties that must be written, which include a discriminator.
-  std::vector<std::string_view> required_names() const {
-    std::vector<std::string_view> names;
-    for (const Json* required : all("required")) {
-      for (const Json& name : elements_of(*required)) add_name(names, text_of(name));
-    }
-    for (const Json* discriminator : all("discriminator")) {
-      add_name(names, text_of(*document_->find(discriminator, "propertyName")));
-    }
-    return names;
-  }
-
-  Demands of_property(std::string_view name) const {
-    Demands property(*document_);
-    for (const Json* schema : schemas_) {
-      const Json* described = document_->find(document_->find(schema, "properties"), name);
-      property.add(described != nullptr ? described
-                                        : document_->find(schema, "additionalProperties"));
-    }
-    return property;
-  }
-
-  Demands of_other_properties() const {
-    Demands property(*document_);
-    for (const Json* schema : all("additionalProperties")) property.add(schema);
-    return property;
-  }
-
- private:
-  void add_name(std::vector<std::string_view>& names, std::string_view name) const {
-    document_->effort().spend(1 + names.size() + name.size());
-    if (std::ranges::find(names, name) == names.end()) names.push_back(name);
-  }
-
-  const SchemaDocument* document_;
-  std::vector<const Json*> schemas_;
-};
 
 // Where a value stands.
 struct Place {
@@ -171,14 +30,16 @@ struct Place {
 };
 
 uint64_t identity(const Json* json) { return reinterpret_cast<uintptr_t>(json); }
-bool holds(Length length, size_t size) { return length.min <= size && size <= length.max; }
 std::string as_json(std::string_view name) { return dump_json(Json(std::string(name))); }
 
 // A schema that refers to itself ends at limits::kValueDepth, where no array or object fits.
 class Translator {
  public:
   Translator(const SchemaDocument& document, Grammar& grammar)
-      : document_(document), grammar_(grammar), built_(grammar.effort()) {}
+      : document_(document),
+        grammar_(grammar),
+        languages_(grammar.effort()),
+        built_(grammar.effort()) {}
 
   // The keywords must have been checked. It throws a Failure if no value fits.
   Node root() {
@@ -186,7 +47,8 @@ class Translator {
     demands.add(&document_.root());
     const Node node = value(demands, {});
     if (node != kNever) return node;
-    document_.refuse_schema(*unmet_, "allows no value, within the limits on nesting and digits");
+    document_.refuse_schema(*unmet_,
+                            "allows no value, within the limits on nesting, digits and formats");
   }
 
  private:
@@ -212,30 +74,69 @@ class Translator {
     });
   }
 
-  // Takes each branch of the first anyOf or oneOf that is still open. Each schema has a turn for
-  // the one and then for the other, and the turns before `turn` are done.
+  // Takes each way of each choice. Those before `turn` are made.
   Node branches(const Demands& demands, Place place, size_t turn) {
-    for (; turn < 2 * demands.schemas().size(); ++turn) {
-      const Json* schema = demands.schemas()[turn / 2];
-      const bool only_one = turn % 2 == 1;
-      const Json* list = document_.find(schema, only_one ? "oneOf" : "anyOf");
-      if (list == nullptr) continue;
-      if (only_one) prove_once(*schema);
-      Key nodes;
-      for (const Json& branch : elements_of(*list)) {
-        Demands more = demands;
-        more.add(&branch);
-        nodes.push_back(branches(more, place, turn + 1));
-      }
-      return any_of(nodes);
+    if (turn == demands.choices().size()) return constants(demands, place);
+    const Decision& choice = demands.choices()[turn];
+    Key nodes;
+    const auto take = [&](const auto& change) {
+      Demands more = demands.fork();
+      change(more);
+      nodes.push_back(branches(more, place, turn + 1));
+    };
+    switch (choice.kind) {
+      case Decision::Kind::any_of:
+        for (const Json& branch : elements_of(*choice.json)) {
+          take([&](Demands& more) { more.add(&branch); });
+        }
+        break;
+      case Decision::Kind::one_of:
+        for (size_t i = 0; i < separations_of(*choice.json).size(); ++i) {
+          take([&](Demands& more) { add_only_branch(more, *choice.json, i); });
+        }
+        break;
+      case Decision::Kind::lack:
+        for (const std::string_view name : names_to_lack(demands, *choice.json)) {
+          take([&](Demands& more) { more.forbid(name); });
+        }
+        break;
+      case Decision::Kind::dependency:
+        take([&](Demands& more) { more.forbid(choice.name); });
+        take([&](Demands& more) { add_dependency(more, *choice.json); });
     }
-    return constants(demands, place);
+    return any_of(nodes);
   }
 
-  void prove_once(const Json& schema) {
-    Node& proved = built_[{identity(&schema)}];
-    if (proved == Memo::kNew) check_one_of(document_, schema);
-    proved = kEnd;
+  const std::vector<Separation>& separations_of(const Json& schema) {
+    std::vector<Separation>& separations = separations_[&schema];
+    if (separations.empty()) separations = separate_branches(document_, schema);
+    return separations;
+  }
+
+  void add_only_branch(Demands& demands, const Json& schema, size_t branch) {
+    const Separation& separation = separations_of(schema)[branch];
+    demands.add(&elements_of(*document_.find(&schema, "oneOf"))[branch]);
+    demands.keep_types(separation.types);
+    for (const Json* rival : separation.rivals) demands.add({Decision::Kind::lack, rival});
+  }
+
+  static void add_dependency(Demands& demands, const Json& needed) {
+    if (!needed.is_array()) return demands.add(&needed);
+    for (const Json& name : elements_of(needed)) demands.require(text_of(name));
+  }
+
+  // The ways to fail the `required` of `rival`. One is enough if it would not be written anyway.
+  Names names_to_lack(const Demands& demands, const Json& rival) const {
+    const Names described = demands.property_names();
+    const Names required = demands.required_names();
+    Names names;
+    for (const Json& listed : document_.required_by(rival)) {
+      const std::string_view name = text_of(listed);
+      grammar_.effort().spend(2 * described.size() + demands.forbidden_names().size());
+      if (!lists(described, name) || lists(demands.forbidden_names(), name)) return {name};
+      if (!lists(required, name)) names.push_back(name);
+    }
+    return names;
   }
 
   // Takes each value of a const or an enum, if there is one.
@@ -260,27 +161,41 @@ class Translator {
     if ((types & kNull) != 0) nodes.push_back(literal_value(grammar_, "null"));
     if ((types & kBoolean) != 0) nodes.push_back(literal_value(grammar_, "true"));
     if ((types & kBoolean) != 0) nodes.push_back(literal_value(grammar_, "false"));
-    if ((types & kNumber) != 0) {
-      nodes.push_back(number_value(grammar_, demands.range(), (types & kFraction) == 0));
-    }
+    if ((types & kNumber) != 0) nodes.push_back(free_number(demands, (types & kFraction) == 0));
     if ((types & kString) != 0) nodes.push_back(free_string(demands));
     if ((types & kArray) != 0 && may_nest) nodes.push_back(free_array(demands, place));
     if ((types & kObject) != 0 && may_nest) nodes.push_back(free_object(demands, place));
     return any_of(nodes);
   }
 
+  // If the work runs out in `build`, the refusal names `keyword`, where the demands have it.
+  template <class Build>
+  Node blaming(const Demands& demands, std::string_view keyword, Build build) {
+    const std::vector<const Json*> values = demands.all(keyword);
+    try {
+      return build();
+    } catch (const TooComplex&) {
+      if (values.empty()) throw;
+      document_.refuse(*values[0], "makes the schema too complex; simplify it, or bound the value");
+    }
+  }
+
+  Node free_number(const Demands& demands, bool integer) {
+    return blaming(demands, "multipleOf", [&] {
+      return number_value(grammar_, demands.range(), demands.multiples(), integer);
+    });
+  }
+
   Node free_string(const Demands& demands) {
-    const Length length = demands.length("minLength", "maxLength");
-    const auto names = demands.all("format");
-    if (names.empty()) return string_value(grammar_, length);
-    const Format& format = *find_format(text_of(*names[0]));
-    for (const Json* name : names) {
-      if (text_of(*name) != format.name) return kNever;
+    const Node node = blaming(demands, "pattern", [&] {
+      return string_value(grammar_, languages_, demands.strings(languages_));
+    });
+    // Only a part of each format is written, so the schema itself may not be to blame.
+    const std::vector<const Json*> formats = demands.all("format");
+    if (node == kNever && !formats.empty() && !demands.all("pattern").empty()) {
+      document_.refuse(*formats[0], "has no supported string that fits the pattern beside it");
     }
-    if (!holds(length, format.length.min) || !holds(length, format.length.max)) {
-      document_.refuse(*names[0], "is not supported with a minLength or maxLength that narrows it");
-    }
-    return formatted_value(grammar_, format);
+    return node;
   }
 
   Node free_array(const Demands& demands, Place place) {
@@ -292,22 +207,87 @@ class Translator {
 
   // Other names are written only where none is described, since one might repeat a described name.
   Node free_object(const Demands& demands, Place place) {
-    const std::vector<std::string_view> names = demands.property_names();
-    const bool open =
-        demands.all("properties").empty() || !demands.all("additionalProperties").empty();
-    if (names.empty() && open) {
-      return dictionary_value(grammar_, value(demands.of_other_properties(), place.inside()));
+    const Length length = demands.length("minProperties", "maxProperties");
+    Names names = demands.property_names();
+    const bool open = demands.all("properties").empty() ||
+                      !demands.all("additionalProperties").empty() ||
+                      !demands.all("patternProperties").empty();
+    if (open && !add_listed_names(demands.of_names(), names) && names.empty()) {
+      return free_dictionary(demands, length, place);
     }
-    const std::vector<std::string_view> required = demands.required_names();
+    if (length.min > names.size()) {
+      document_.refuse(*demands.all("minProperties")[0], "is above the number of named properties");
+    }
+    const Names required = demands.required_names();
     std::vector<Member> members;
     for (const std::string_view name : names) {
       const Json* unmet_before = unmet_;
-      members.push_back({.name = as_json(name),
-                         .value = value(demands.of_property(name), place.inside()),
-                         .required = std::ranges::find(required, name) != required.end()});
+      members.push_back(member(demands, name, place.inside(), lists(required, name)));
       if (!members.back().required) unmet_ = unmet_before;
     }
-    return object_value(grammar_, members);
+    return object_value(grammar_, members, length);
+  }
+
+  // False if propertyNames has no const or enum.
+  bool add_listed_names(const Demands& naming, Names& names) const {
+    std::vector<const Json*> listed = naming.all("const");
+    const std::vector<const Json*> enums = naming.all("enum");
+    if (!enums.empty()) {
+      for (const Json& name : elements_of(*enums[0])) listed.push_back(&name);
+    }
+    for (const Json* name : listed) {
+      grammar_.effort().spend(8 + names.size());
+      if (name->is_string() && !lists(names, text_of(*name))) names.emplace_back(text_of(*name));
+    }
+    return !listed.empty() || !enums.empty();
+  }
+
+  Member member(const Demands& demands, std::string_view name, Place inside, bool required) {
+    grammar_.effort().spend(demands.forbidden_names().size());
+    const bool allowed = !lists(demands.forbidden_names(), name) && name_fits(demands, name);
+    return {.name = as_json(name),
+            .value = allowed ? value(demands.of_property(name, languages_), inside) : kNever,
+            .required = required};
+  }
+
+  bool name_fits(const Demands& demands, std::string_view name) {
+    const Demands naming = demands.of_names();
+    if (naming.schemas().empty()) return true;
+    grammar_.effort().spend(128 + name.size());
+    const Json& fixed = names_.try_emplace(name, std::string(name)).first->second;
+    return value(naming, {.fixed = &fixed}) != kNever;
+  }
+
+  // A name is written only if it matches at most one of the patterns.
+  Node free_dictionary(const Demands& demands, Length length, Place place) {
+    if (length.min > 1) {
+      document_.refuse(
+          *demands.all("minProperties")[0],
+          "is supported above 1 only with named properties, since a free name may repeat");
+    }
+    const Demands naming = demands.of_names();
+    if (!naming.choices().empty()) {
+      document_.refuse(*demands.all("propertyNames")[0],
+                       "is supported with anyOf, oneOf or not only for named properties");
+    }
+    Strings allowed =
+        (naming.types() & kString) == 0 ? Strings{kNoString} : naming.strings(languages_);
+    for (const std::string_view name : demands.forbidden_names()) {
+      allowed = languages_.without(allowed, languages_.only(name));
+    }
+    const Names patterns = demands.name_patterns();
+    std::vector<Entries> kinds;
+    const auto add_kind = [&](std::optional<std::string_view> pattern) {
+      Strings names = pattern ? languages_.both(allowed, languages_.narrow(*pattern)) : allowed;
+      for (const std::string_view other : patterns) {
+        if (other != pattern) names = languages_.without(names, languages_.wide(other));
+      }
+      const Node node = value(demands.of_other_properties(pattern), place.inside());
+      if (node != kNever) kinds.push_back({names, node});
+    };
+    for (const std::string_view pattern : patterns) add_kind(pattern);
+    if (patterns.empty() || !demands.all("additionalProperties").empty()) add_kind(std::nullopt);
+    return dictionary_value(grammar_, languages_, kinds, length);
   }
 
   std::string spelling(const Json& json) {
@@ -341,21 +321,18 @@ class Translator {
       return fixed.is_array() ? fixed_array(demands, place) : fixed_object(demands, place);
     }
     const std::string text = spelling(fixed);
-    if (fixed.is_number() && !demands.range().holds(decimal_of(fixed))) return kNever;
-    if (fixed.is_string() && !string_fits(demands, text_of(fixed))) return kNever;
-    return literal_value(grammar_, text);
-  }
-
-  bool string_fits(const Demands& demands, const std::string& text) const {
-    if (const auto names = demands.all("format"); !names.empty()) {
-      document_.refuse(*names[0], "is not supported with const or enum");
+    if (fixed.is_number()) {
+      const Decimal number = decimal_of(fixed);
+      if (!demands.range().holds(number) || !demands.multiples().holds(number)) return kNever;
     }
-    return holds(demands.length("minLength", "maxLength"), count_characters(text));
+    if (fixed.is_string() && !languages_.has(demands.strings(languages_), text_of(fixed)))
+      return kNever;
+    return literal_value(grammar_, text);
   }
 
   Node fixed_array(const Demands& demands, Place place) {
     const Json::array_t& items = elements_of(*place.fixed);
-    if (!holds(demands.length("minItems", "maxItems"), items.size())) return kNever;
+    if (!demands.length("minItems", "maxItems").holds(items.size())) return kNever;
     std::vector<Node> nodes(items.size());
     for (size_t i = 0; i < items.size(); ++i) {
       nodes[i] = value(demands.of_item(i), place.inside(&items[i]));
@@ -369,16 +346,17 @@ class Translator {
     }
     std::vector<Member> members;
     for (const auto& [name, part] : members_of(*place.fixed)) {
-      members.push_back({.name = as_json(name),
-                         .value = value(demands.of_property(name), place.inside(&part)),
-                         .required = true});
+      members.push_back(member(demands, name, place.inside(&part), true));
     }
-    return object_value(grammar_, members);
+    return object_value(grammar_, members, demands.length("minProperties", "maxProperties"));
   }
 
   const SchemaDocument& document_;
   Grammar& grammar_;
+  Languages languages_;
   Memo built_;
+  std::map<const Json*, std::vector<Separation>> separations_;  // By the schema with the oneOf.
+  std::map<std::string_view, Json> names_;                      // As values, for propertyNames.
   const Json* unmet_ = nullptr;  // The innermost schema to blame, if nothing fits.
 };
 
@@ -394,11 +372,13 @@ Schema compile_schema(std::string_view json, const std::string& source) {
   }
   const schema::Json root = parse_ordered_json(json, source);
   schema::Effort effort(source);
-  const schema::SchemaDocument document(root, source, effort);
-  schema::check_keywords(document);
+  schema::SchemaDocument document(root, source, effort);
+  std::vector<std::string> warnings = schema::check_keywords(document);
   schema::Grammar grammar(effort);
   const schema::Node value = schema::Translator(document, grammar).root();
-  return {.shown = dump_json(root), .automaton = schema::assemble(grammar, value)};
+  return {.shown = dump_json(root),
+          .automaton = schema::assemble(grammar, value),
+          .warnings = std::move(warnings)};
 }
 
 Schema read_schema(const std::string& path) {

@@ -11,6 +11,7 @@ namespace shears {
 struct Schema {
   std::string shown;                 // As one line of JSON in its own order, for the model to read.
   std::vector<std::byte> automaton;  // For Automaton::parse(). All that it accepts fits the schema.
+  std::vector<std::string> warnings;  // At most two, which name what was ignored.
 };
 
 // Throws a Failure that opens with `source` and names the keyword at fault, with its JSON pointer.

@@ -53,8 +53,8 @@ TEST_CASE("under a profile, every slot of the budget holds a token at the end") 
   const TinyProgram tiny;
   write_file(tiny.folder / "text.txt", text_of(2000));
   REQUIRE(tiny.run({"calibrate", "-f", "text.txt", "-o", "tiny.profile"}).status == 0);
-  const auto json = tiny.json(
-      {"analyze", "-f", "text.txt", "--tokens", "128", "-c", "112", "--profile", "tiny.profile"});
+  const auto json = tiny.json({"analyze", "-f", "text.txt", "--tokens", "128", "-c", "112", "-ctk",
+                               "q8", "--profile", "tiny.profile"});
   const std::vector<size_t> holders = json["holders"];
   CHECK(json["budget"] == 112);
   CHECK(std::reduce(holders.begin(), holders.end()) == 112 * 4);

@@ -9,6 +9,7 @@
 #include "tests/support/numbers.h"
 #include "tests/support/test_engine.h"
 #include "tests/support/tiny_model.h"
+#include "tools/lab/calibrate/retention.h"
 #include "tools/lab/measure/sample.h"
 
 namespace shears {
@@ -38,12 +39,13 @@ TEST_CASE("a head that the model ignores needs nothing, and the others lose less
   for (size_t i = 0; i < kTinyShape.width * 32; ++i) {
     tiny.tensor(Role::attention_output, 1).at(i / 32, i % 32) = 0;
   }
-  const EngineOptions options{.cache = full_cache(256), .threads = 2};
+  EngineOptions options{.cache = full_cache(256), .threads = 2};
   const TestEngine engine(tiny, options);
+  options.weights = &engine->weights();
   const OutputMetric metric(engine.model(), *options.kernels);
   const Text texts[] = {Numbers(1).tokens(256, kTinyShape.vocabulary)};
-  const ProfileData data =
-      calibrate({engine.model().shape(), *engine, options, metric, texts}, 256, 160);
+  const ProfileData data = calibrate(
+      {engine.model(), engine.model().shape(), *engine, options, metric, texts}, 256, 160);
 
   const ErrorTable& curves = data.curves.at(256);
   CHECK(curves[2] == std::vector<float>(3, 0));
@@ -56,6 +58,40 @@ TEST_CASE("a head that the model ignores needs nothing, and the others lose less
   }
   const MadeProfile made(engine.model(), data);
   CHECK(Budget::split(kTinyShape, {.budget = 128, .profile = made.profile})->slots(1, 0) == 32);
+}
+
+TEST_CASE(
+    "the guesses that are learned from one text tell which tokens of another are attended to") {
+  // Every query of the first head favours the keys that are large in the pair that RoPE turns
+  // least.
+  TinyModel tiny(tiny_family(kQwen2));
+  for (const size_t head : {0, 1}) tiny.tensor(Role::query, 0, true).values[head * 16 + 7] = 12;
+  EngineOptions options{.cache = full_cache(256)};
+  const TestEngine engine(tiny, options);
+  options.weights = &engine->weights();
+  const Shape& shape = engine.model().shape();
+  const OutputMetric metric(engine.model(), *options.kernels);
+  const Text texts[] = {Numbers(1).tokens(256, kVocabulary), Numbers(2).tokens(256, kVocabulary)};
+  ProfileData data = with_retention(made_errors({1, 1, 1, 1}, {256}), shape.head_size);
+  data.retention = learn_retention({engine.model(), shape, *engine, options, metric, texts}, 256);
+  const MadeProfile made(engine.model(), data);
+
+  const Text other = Numbers(3).tokens(224, kVocabulary);
+  const auto bank_after = [&](const TestEngine& reader) -> const Bank& {
+    reader.logits_of(other);
+    return reader.conversation().cache().heads()[0].precise;
+  };
+  const TestEngine guesser(tiny,
+                           {.cache = {.budget = 224, .pooled = true, .profile = made.profile}});
+  const TestEngine counter(tiny, {.cache = {.budget = 224, .policy = find_policy("h2o")}});
+  const Minifloat* guesses = bank_after(guesser).guesses();
+  const std::span<const float> attention = bank_after(counter).counts();
+  std::vector<size_t> tokens(96);
+  std::iota(tokens.begin(), tokens.end(), 32);
+  std::ranges::sort(tokens, {}, [&](size_t token) { return to_float(guesses[token]); });
+  std::array<double, 2> by_half{};
+  for (size_t i = 0; i < tokens.size(); ++i) by_half[2 * i / tokens.size()] += attention[tokens[i]];
+  CHECK(by_half[1] > 4 * by_half[0]);
 }
 
 TEST_CASE("quotations repeat earlier tokens, from near and far, and leave the rest alone") {

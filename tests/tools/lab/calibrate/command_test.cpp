@@ -7,7 +7,7 @@ TEST_CASE("a model gets a hint until it is calibrated, and then its profile is f
   const TinyProgram tiny;
   check_mentions(tiny.run({"plan", "-c", "64"}).err, "shears calibrate");
   CHECK(tiny.run({"plan", "-c", "256"}).err.empty());
-  CHECK(tiny.json({"plan", "-c", "64"})["profile"] == "uniform");
+  CHECK(tiny.json({"plan", "-c", "64"})["profile"] == "none");
 
   const Outcome calibrated = tiny.run({"calibrate"});
   REQUIRE_MESSAGE(calibrated.status == 0, calibrated.err);
@@ -17,6 +17,7 @@ TEST_CASE("a model gets a hint until it is calibrated, and then its profile is f
   CHECK(plan["mean_slots"] == 64);
   CHECK(tiny.run({"plan", "-c", "64"}).err.empty());
   CHECK(tiny.json({"plan", "-c", "64", "--profile", path}) == plan);
+  CHECK(tiny.json({"plan", "-c", "64", "--profile", "none"})["profile"] == "none");
   CHECK(tiny.json({"plan", "-c", "64", "--policy", "h2o"})["profile"] == "uniform");
   CHECK(tiny.json({"plan", "-c", "64", "--profile", "late"})["slots"][1][0] > 64);
 

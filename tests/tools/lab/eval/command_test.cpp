@@ -138,5 +138,57 @@ TEST_CASE_FIXTURE(Eval, "eval refuses what it cannot measure, and says what to c
   check_refuses(with(recall, {"--lengths", "10"}), 1, "raise --lengths");
 }
 
+// The tiny model's replies are noise, so a reply of its own serves as the right answer.
+TEST_CASE_FIXTURE(Eval,
+                  "squad asks as run does, after the document, by skimming and of the paragraph") {
+  const std::string fact = "The keeper hid the brass key.";
+  const std::string question = "Where is the brass key?";
+  write_file(folder / "fact.txt", fact);
+  write_file(folder / "all.txt", fact + "\n\n" + text_of(900) + ".");
+  const auto reply_about = [&](const char* file) -> std::string {
+    return json({"run", "-f", folder / file, "-p", question, "--ask-after", "--temp", "0", "-n",
+                 "48", "-c", "256"})["text"];
+  };
+  const auto paragraph = [&](const std::string& text, const nlohmann::json& answers) {
+    const nlohmann::json query = {{"question", question}, {"answers", answers}};
+    return nlohmann::json{{"context", text}, {"qas", {query}}};
+  };
+  const nlohmann::json right = nlohmann::json::array({{{"text", reply_about("fact.txt")}}});
+  const nlohmann::json skipped = {{"paragraphs", {paragraph("Other.", right)}}};
+  const nlohmann::json article = {
+      {"paragraphs",
+       {paragraph(fact, right), paragraph(text_of(900) + ".", nlohmann::json::array())}}};
+  write_file(folder / "squad.json",
+             "\xef\xbb\xbf" + nlohmann::json{{"data", {skipped, article}}}.dump(1));
+  const Words squad = {"eval", "--task", "squad", "-f", folder / "squad.json", "-c", "256"};
+
+  const auto rows = json(with(squad, {"--skip-articles", "1"}))["results"];
+  REQUIRE(rows.size() == 3);
+  CHECK(rows[0]["replies"][0]["text"] == reply_about("all.txt"));
+  CHECK(rows[0]["replies"][0]["recalled_tokens"] > 0);
+  for (size_t way = 0; way < 3; ++way) {
+    CHECK(rows[way]["questions"] == 1);
+    CHECK(rows[way]["right"] == (way == 0 ? 0 : 1));
+  }
+  check_mentions(run(with(squad, {"--skip-articles", "2"})).err, "has no question with an answer");
+
+  write_file(
+      folder / "facts.json",
+      R"({"facts": [{"said": "I own a zebra.", "question": "What do I own?", "answer": "zebra"}],
+      "corrected": [{"said": "Tea is at 4.", "later": "Tea is at 5.", "question": "When is tea?", "answer": "at 5"}]})");
+  const Words facts = {"eval", "--task", "facts",     "-f", folder / "facts.json",
+                       "-c",   "128",    "--lengths", "300"};
+  check_mentions(run(facts).err, "--talk");
+  for (const char* mode : {"auto", "off"}) {
+    const auto told =
+        json(with(facts, {"--talk", folder / "squad.json", "--recall", mode}))["results"];
+    REQUIRE(told.size() == 2);
+    for (const auto& row : told) {
+      CHECK(row["tokens"] > 400);
+      CHECK((row["replies"][0]["recalled_tokens"] > 0) == (mode == std::string("auto")));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace shears

@@ -134,6 +134,21 @@ TEST_CASE("the tokenizer's settings reach the file") {
     write_file(folder / "generation_config.json", R"({"eos_token_id": [0, 2]})");
     metadata["tokenizer.ggml.eot_token_id"] = kTinyEndOfText;
   }
+  SUBCASE("more end tokens than GGUF has keys for") {
+    write_file(folder / "generation_config.json", R"({"eos_token_id": [0, 1, 2, 9, 0]})");
+    metadata["tokenizer.ggml.eot_token_id"] = kTinyEndOfText;
+    metadata["tokenizer.ggml.eom_token_id"] = kTinyTurnStart;
+    metadata["tokenizer.ggml.eos_token_ids"] = std::vector{2, 0, 1, 9};
+  }
+  SUBCASE("tokens that strip white space") {
+    folder.patch("tokenizer.json", R"({"added_tokens": [
+        {"id": 0, "content": "<|endoftext|>", "lstrip": true},
+        {"id": 1, "content": "<|im_start|>", "lstrip": false, "rstrip": true},
+        {"id": 2, "content": "<|im_end|>", "lstrip": true, "rstrip": true}]})");
+    std::vector<int32_t> strips = {1, 2, 3};
+    strips.resize(kTinyShape.vocabulary);
+    metadata["tokenizer.shears.token_strips"] = strips;
+  }
   SUBCASE("ids from config.json alone") {
     std::filesystem::remove(folder / "tokenizer_config.json");
     folder.patch("config.json", R"({"bos_token_id": 1, "eos_token_id": 2})");

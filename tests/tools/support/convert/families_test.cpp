@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/support/against_naive.h"
+#include "tools/support/convert/config.h"
 #include "tools/support/convert/convert.h"
 
 namespace shears {
@@ -34,7 +35,7 @@ TEST_CASE("each family's checkpoint gives the ids and the logits of transformers
     check_converted(folder.path().filename(), folder);
     ++families;
   }
-  CHECK(families == 11);
+  CHECK(families == 20);
 }
 
 TEST_CASE("an added token is stored with plain spaces, and one without a row is left out") {
@@ -80,6 +81,82 @@ TEST_CASE("configs mean the same as published models spell them") {
     config["rope_scaling"] = {{"rope_type", "linear"}, {"factor", 8}};
     config = {{"model_type", "gemma3"}, {"text_config", config}};
   });
+  check_with_config("ministral3", [](nlohmann::json& config) {
+    config.erase("tie_word_embeddings");
+    config = {{"model_type", "mistral3"}, {"text_config", config}};
+  });
+  check_with_config("granite4", [](nlohmann::json& config) {
+    config["layer_types"] = {"full_attention", "full_attention"};
+  });
+  check_with_config("lfm2", [](nlohmann::json& config) {
+    config.update({{"block_ff_dim", config["intermediate_size"]},
+                   {"full_attn_idxs", {1}},
+                   {"tie_embedding", true},
+                   {"rope_theta", 500}});
+    for (const char* field :
+         {"intermediate_size", "layer_types", "tie_word_embeddings", "rope_parameters"})
+      config.erase(field);
+  });
+  check_with_config("qwen35", [](nlohmann::json& config) {
+    config.erase("layer_types");
+    config["full_attention_interval"] = 2;
+    config = {{"model_type", "qwen3_5"}, {"text_config", config}};
+  });
+  check_with_config("gemma4", [](nlohmann::json& config) {
+    config.erase("per_layer_config");
+    config.update({{"global_head_dim", 32}, {"use_bidirectional_attention", "vision"}});
+    config = {{"model_type", "gemma4"}, {"text_config", config}};
+  });
+  for (const char* type : {"longrope", "su"}) {
+    check_with_config("phi4-mini", [&](nlohmann::json& config) {
+      const nlohmann::json rope = config["rope_parameters"];
+      config.erase("rope_parameters");
+      config.update({{"rope_theta", 500}, {"partial_rotary_factor", 0.75}});
+      config["rope_scaling"] = {{"type", type},
+                                {"short_factor", rope["short_factor"]},
+                                {"long_factor", rope["long_factor"]}};
+    });
+  }
+}
+
+TEST_CASE("a window that a config leaves out is that of transformers, and null is none") {
+  const auto window_of = [](const std::string& fields) {
+    const std::string sizes = R"({"num_hidden_layers": 32, "hidden_size": 64, "vocab_size": 9,
+        "intermediate_size": 64, "num_attention_heads": 2, )";
+    const Shape shape = read_config(JsonValue::parse(sizes + fields + "}", "config.json")).shape;
+    return std::pair(shape.window.value_or(0), shape.windowed_layers());
+  };
+  using Window = std::pair<size_t, size_t>;
+  CHECK(window_of(R"("model_type": "mistral")") == Window(4096, 32));
+  CHECK(window_of(R"("model_type": "mistral", "sliding_window": null)") == Window(0, 0));
+  CHECK(window_of(R"("model_type": "llama")") == Window(0, 0));
+  CHECK(window_of(R"("model_type": "qwen2")") == Window(0, 0));
+  CHECK(window_of(R"("model_type": "qwen3", "use_sliding_window": true)") == Window(4096, 4));
+}
+
+TEST_CASE("Phi's file keeps LongRoPE's long context for other readers") {
+  const TempFolder out;
+  convert_folder(kFamilies / "phi4-mini", out / "model.gguf", WeightType::f32);
+  const Model ours = unwrap(Model::open((out / "model.gguf").c_str()));
+  const Model theirs = unwrap(Model::open((kFamilies / "phi4-mini/llama-cpp.gguf").c_str()));
+  CHECK(ours.shape() == theirs.shape());
+  CHECK(ours.shape().trained_context == 96);
+  CHECK(ours.shape().rope->long_rope == LongRope{1024, {1, 2, 4, 8, 16, 32}});
+}
+
+TEST_CASE("ignore_merges is kept, whatever the pre-tokenizer's name implies") {
+  for (const char* family : {"llama3", "granite4", "phi4-mini", "ministral3"}) {
+    CAPTURE(std::string(family));
+    const TempFolder folder;
+    fs::copy(kFamilies / family, folder.path());
+    nlohmann::json tokenizer = nlohmann::json::parse(read_file(folder / "tokenizer.json"));
+    const bool whole_words = !tokenizer["model"]["ignore_merges"].get<bool>();
+    tokenizer["model"]["ignore_merges"] = whole_words;
+    write_file(folder / "tokenizer.json", tokenizer.dump());
+    convert_folder(folder.path(), folder / "model.gguf", WeightType::f32);
+    const Model model = unwrap(Model::open((folder / "model.gguf").c_str()));
+    CHECK(unwrap(Vocabulary::read(model.gguf())).pre_tokenizer().whole_words == whole_words);
+  }
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <string>
 
+#include "runtime/base/limits.h"
 #include "tests/support/mentions.h"
 #include "tests/tools/support/convert/tiny_folder.h"
 #include "tools/support/convert/convert.h"
@@ -100,8 +101,20 @@ TEST_CASE("a config with a feature that the forward pass lacks is refused") {
   const auto check_config = [](const char* changes, const char* expected) {
     check_patch("config.json", changes, expected);
   };
-  check_config(R"({"model_type": "phi3"})", "\"phi3\"; Shears converts llama, mistral");
-  check_config(R"({"rope_scaling": {"type": "yarn", "factor": 2}})", "has linear and llama3");
+  check_config(R"({"model_type": "mamba"})", "\"mamba\"; Shears converts llama, mistral");
+  check_config(R"({"rope_scaling": {"type": "dynamic", "factor": 2}})", "has linear and llama3");
+  check_config(R"({"rope_scaling": {"type": "yarn", "truncate": false}})", "without truncation");
+  check_config(R"({"rope_scaling": {"type": "yarn", "attn_factor": 0.9}})", "attn_factor is 0.9");
+  check_config(R"({"model_type": "ministral3"})", "rope_parameters is missing");
+  check_config(R"({"model_type": "phi3", "partial_rotary_factor": 2})", "up to 1");
+  check_config(R"({"model_type": "phi3", "rope_scaling": {"type": "su", "short_factor": [1]}})",
+               "each of 8 pairs");
+  check_config(R"({"model_type": "granite", "logits_scaling": 0})", "divisor of logits is 0");
+  check_config(R"({"model_type": "granitemoehybrid"})", "lacks Mamba layers");
+  check_config(R"({"model_type": "granitemoehybrid", "layer_types": ["attention", "mamba"]})",
+               "lacks Mamba layers");
+  check_config(R"({"model_type": "granitemoehybrid", "layer_types": ["attention", "attention"]})",
+               "without RoPE");
   check_config(R"({"rope_parameters": {"rope_type": "longrope"}})", "RoPE scaling");
   check_config(R"({"rope_parameters": {"rope_type": "llama3", "factor": 0}})", "factor is 0");
   check_config(R"({"final_logit_softcapping": 30})", "a cap on logits");
@@ -199,8 +212,8 @@ TEST_CASE("a tokenizer whose ids would come out differently is refused") {
   check_tokenizer(R"({"pre_tokenizer": {"pretokenizers": [{"type": "Split"},
       {"type": "ByteLevel", "add_prefix_space": false, "use_regex": false}]}})",
                   "'Split + ByteLevel(no regex)'");
-  check_tokenizer(R"({"added_tokens": [{"id": 0, "content": "<mask>", "lstrip": true}]})",
-                  "lstrip");
+  check_tokenizer(R"({"added_tokens": [{"id": 0, "content": "<mask>", "single_word": true}]})",
+                  "single_word");
   check_tokenizer(R"({"post_processor": {"type": "TemplateProcessing",
       "single": [{"Sequence": {}}, {"SpecialToken": {"id": "<|im_end|>"}}]}})",
                   "in front of a text");
@@ -209,7 +222,9 @@ TEST_CASE("a tokenizer whose ids would come out differently is refused") {
   check_tokenizer(R"({"model": {"merges": [["a b", "c"]]}})", "merges[0]");
   check_tokenizer(R"({"model": {"merges": ["no such"]}})", "no such");
   check_patch("tokenizer_config.json", R"({"eos_token": "</s>"})", "no such token");
-  check_patch("config.json", R"({"eos_token_id": [0, 1, 2, 3]})", "only three");
+  std::string ids = "0";
+  for (size_t id = 1; id <= limits::kEndTokens; ++id) ids += "," + std::to_string(id);
+  check_patch("config.json", R"({"eos_token_id": [)" + ids + "]}", "the limit is 64 tokens");
 }
 
 }  // namespace

@@ -53,8 +53,14 @@ TEST_CASE_FIXTURE(Puller, "a cached model needs no network") {
 }
 
 TEST_CASE_FIXTURE(Puller, "files come from the revision that was listed") {
-  hub.publish_mid_pull({{"m.gguf", random_bytes(model.size(), 2)}});
+  hub.publish_mid_pull({{"m.gguf", runnable_file(2)}});
   check_pulled(pull());
+}
+
+TEST_CASE_FIXTURE(Puller, "a mirror that lists only branches serves too") {
+  hub.inject("/tree/", {.status = 404});
+  check_pulled(pull());
+  CHECK(!hub.requests("/tree/main").empty());
 }
 
 TEST_CASE_FIXTURE(Puller, "the token goes to the endpoint, and to no other server") {
@@ -292,7 +298,7 @@ TEST_CASE_FIXTURE(Puller, "the start of an older revision is not continued") {
   hub.inject("/cdn/", {Body::cut});
   hub.inject("/cdn/", {.status = 404});
   check_refused(pull(), "404");
-  model = random_bytes(model.size(), 2);
+  model = runnable_file(2);
   hub.publish({{"m.gguf", model}});
   check_pulled(pull());
   CHECK(hub.requests("/cdn/").size() == 3);
@@ -332,7 +338,7 @@ TEST_CASE_FIXTURE(Puller, "with standard error closed, no message gets into a co
 
 TEST_CASE_FIXTURE(Puller, "a large download is not held in memory") {
   const uint64_t small = pull().peak_resident_bytes;
-  hub.publish({{"large.gguf", std::string(64 << 20, 'x')}});
+  hub.publish({{"large.gguf", model + std::string((64 << 20) - model.size(), 'x')}});
   const Outcome large = pull({"owner/name:large.gguf"});
   CHECK(file_size(path_from(large)) == 64 << 20);
   CHECK(large.peak_resident_bytes < small + (16 << 20));

@@ -98,11 +98,13 @@ struct MockHub::State {
       return std::regex_match(request.path, parts, std::regex("(?:http://[^/]*)?" + pattern));
     };
     const std::string name = kName;
-    if (is("/api/models/" + name + "/revision/main")) {
-      response.body = R"({"sha":")" + newest + "\"}";
-      if (next) commit(*std::exchange(next, std::nullopt));
+    if (is("/api/models/" + name + "/revision/(.+)")) {
+      // Like the hub, it finds no revision whose slashes are not escaped.
+      const std::string revision = request.target.substr(request.target.rfind('/') + 1);
+      describe(httplib::detail::decode_url(revision, false), response);
+      if (next) commit(*std::exchange(next, std::nullopt), "main");
     } else if (is("/api/models/" + name + "/tree/(\\w+)")) {
-      list(commits.at(parts[1]), request, response);
+      list(commits.at(revisions.at(parts[1])), request, response);
     } else if (is("/" + name + "/resolve/(\\w+)/(.*)") && is_large(parts[2])) {
       ignore_range(request);
       response.set_redirect(cdn->url() + "/cdn/" + parts.str(1) + "/" + parts.str(2));
@@ -110,6 +112,15 @@ struct MockHub::State {
       send(commits.at(parts[1]).at(parts[2]), body, response);
     } else {
       response.status = 404;
+    }
+  }
+
+  void describe(const std::string& revision, Response& response) const {
+    if (revisions.contains(revision)) {
+      response.body = R"({"sha":")" + revisions.at(revision) + "\"}";
+    } else {
+      response.status = 404;
+      response.set_header("X-Error-Code", "RevisionNotFound");
     }
   }
 
@@ -140,14 +151,15 @@ struct MockHub::State {
     response.set_content_provider(bytes.size(), "application/octet-stream", provide);
   }
 
-  void commit(const Files& files) {
-    newest = hash_of_bytes(std::to_string(commits.size()), HashKind::git_blob);
-    commits[newest] = files;
+  std::string commit(const Files& files, const std::string& branch) {
+    const std::string id = hash_of_bytes(std::to_string(commits.size()), HashKind::git_blob);
+    commits[id] = files;
+    return revisions[branch] = revisions[id] = id;
   }
 
   std::mutex mutex;
   std::map<std::string, Files> commits;
-  std::string newest;
+  std::map<std::string, std::string> revisions;  // The commit of each branch, and of each commit.
   std::optional<Files> next;
   std::vector<std::pair<std::string, Fault>> faults;
   std::vector<SeenRequest> seen;
@@ -174,9 +186,9 @@ MockHub::~MockHub() { end_stalls(); }
 
 std::string MockHub::endpoint() const { return state_->hub->url(); }
 
-void MockHub::publish(const Files& files) {
+std::string MockHub::publish(const Files& files, const std::string& branch) {
   const std::lock_guard lock(state_->mutex);
-  state_->commit(files);
+  return state_->commit(files, branch);
 }
 
 void MockHub::publish_mid_pull(const Files& files) {

@@ -40,8 +40,9 @@ class MockHub {
 
   std::string endpoint() const;
 
-  // Makes a new commit. Earlier ones can still be fetched.
-  void publish(const std::map<std::string, std::string>& files);
+  // Makes a new commit on `branch`, and returns it. Earlier ones can still be fetched.
+  std::string publish(const std::map<std::string, std::string>& files,
+                      const std::string& branch = "main");
   // Publishes `files` just after the next request for the newest commit.
   void publish_mid_pull(const std::map<std::string, std::string>& files);
 

@@ -3,6 +3,7 @@
 
 #include <doctest/doctest.h>
 
+#include <array>
 #include <filesystem>
 #include <random>
 #include <string>
@@ -11,6 +12,7 @@
 #include "tests/support/mentions.h"
 #include "tests/support/run_program.h"
 #include "tests/support/temp_folder.h"
+#include "tests/support/tiny_model.h"
 #include "tests/tools/support/hub/mock_hub.h"
 
 namespace shears {
@@ -20,6 +22,26 @@ inline std::string random_bytes(size_t count, uint32_t seed) {
   std::string bytes(count, '\0');
   for (char& byte : bytes) byte = static_cast<char>(random());
   return bytes;
+}
+
+inline std::string gguf_of(const TinyModel& model) {
+  const std::vector<std::byte> bytes = model.bytes();
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+// A file that would run, of exactly `size` bytes. What follows the weights depends on `seed`.
+inline std::string runnable_file(uint32_t seed, size_t size = 100'000) {
+  static const std::string model = gguf_of(minimal_model({}));
+  return model + random_bytes(size - model.size(), seed);
+}
+
+// The two files of a split model. `second` may have other tensors than `first`.
+inline std::array<std::string, 2> split_in_two(TinyModel first, TinyModel second) {
+  first.tensors.resize(1);
+  first.metadata["split.count"] = uint32_t{2};
+  second.tensors.erase(second.tensors.begin());
+  second.metadata = {{"split.no", uint32_t{1}}};
+  return {gguf_of(first), gguf_of(second)};
 }
 
 struct Puller {
@@ -33,6 +55,11 @@ struct Puller {
   }
   Outcome pull(const std::vector<std::string>& arguments = {kGguf}) const {
     return run_program(invocation(arguments));
+  }
+
+  Outcome shears(const std::vector<std::string>& arguments) const {
+    return run_program(
+        {.arguments = arguments, .environment = environment, .directory = home.path()});
   }
 
   // The path that a pull printed, which must have succeeded.
@@ -67,12 +94,12 @@ struct Puller {
   TempFolder home;
   std::filesystem::path cache = home / "cache";
   MockHub hub;
-  // It begins as a GGUF file with no keys and no tensors.
-  std::string model = random_bytes(100'000, 1).replace(0, 24, "GGUF\3" + std::string(19, '\0'));
+  std::string model = runnable_file(1);
   Environment environment = {
       {"SHEARS_CACHE", cache},          {"HF_ENDPOINT", hub.endpoint()},
       {"HF_HUB_OFFLINE", std::nullopt}, {"HF_HUB_DOWNLOAD_TIMEOUT", std::nullopt},
-      {"HF_TOKEN", std::nullopt},       {"no_proxy", "*"}};
+      {"HF_TOKEN", std::nullopt},       {"no_proxy", "*"},
+      {"HF_HUB_CACHE", home / "theirs"}};
 };
 
 }  // namespace shears

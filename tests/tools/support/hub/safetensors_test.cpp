@@ -41,6 +41,8 @@ TEST_CASE_FIXTURE(Puller, "safetensors weights are converted, and only the resul
   const fs::path other = path_from(pull({MockHub::kName, "--type", "Q4_0"}));
   CHECK((read_file(other) == converted(folder, WeightType::q4_0)));
   CHECK(files_under(cache).size() == 2);
+  CHECK(path_from(pull({"owner/name:Q4_0"})) == other);
+  CHECK(path_from(pull({"-hf", MockHub::kName})) == path_from(outcome));
 }
 
 TEST_CASE_FIXTURE(Puller, "small files are checked too, and whole ones are not fetched again") {
@@ -56,9 +58,12 @@ TEST_CASE_FIXTURE(Puller, "small files are checked too, and whole ones are not f
 
 TEST_CASE_FIXTURE(Puller, "an unsupported model is refused before its weights are fetched") {
   const TinyFolder folder;
-  folder.patch("config.json", R"({"model_type": "mamba"})");
+  SUBCASE("its config") { folder.patch("config.json", R"({"model_type": "unheard-of"})"); }
+  SUBCASE("its tokenizer") {
+    folder.patch("tokenizer.json", R"({"model": {"type": "unheard-of"}})");
+  }
   publish(hub, folder);
-  check_refused(pull({MockHub::kName}), "mamba");
+  check_refused(pull({MockHub::kName}), "unheard-of");
   CHECK(hub.requests("/cdn/").empty());
   CHECK(files_under(cache).empty());
 }

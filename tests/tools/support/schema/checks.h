@@ -21,6 +21,15 @@ inline std::string repeated(const std::string& part, size_t times) {
   return text;
 }
 
+// `count` parts with commas between them, each with its number in place of the "@".
+inline std::string numbered(const std::string& part, size_t count) {
+  std::string list;
+  for (size_t i = 0; i < count; ++i) {
+    list += (i == 0 ? "" : ",") + std::string(part).replace(part.find('@'), 1, std::to_string(i));
+  }
+  return list;
+}
+
 // It also takes random walks, which find any dead end that is easy to reach.
 inline void check_texts(const std::string& json, Texts accepted, Texts refused) {
   INFO("schema: ", json);

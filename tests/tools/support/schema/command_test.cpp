@@ -72,15 +72,16 @@ TEST_CASE("no -o replaces a saved state") {
 }
 
 TEST_CASE("shears schema checks a piped schema, and writes nothing for a bad one") {
-  const Outcome good = run_program({.arguments = {"schema", "-"}, .input = "{}"});
+  const Outcome good = run_program({.arguments = {"schema", "-"}, .input = R"({"x-a": 1})"});
+  check_mentions(good.err, R"(warning: standard input: unknown keywords are ignored: "x-a")");
   CHECK(good.status == 0);
   check_mentions(good.out, "The schema is supported");
 
   const TempFolder folder;
-  const Outcome bad = run_program(
-      {.arguments = {"schema", "-", "-o", folder / "out"}, .input = R"({"pattern": "a"})"});
+  const Outcome bad =
+      run_program({.arguments = {"schema", "-", "-o", folder / "out"}, .input = R"({"if": {}})"});
   CHECK(bad.status == 1);
-  check_mentions(bad.err, R"(standard input: "pattern" at #/pattern is not supported)");
+  check_mentions(bad.err, R"(standard input: "if" at #/if is not supported)");
   CHECK(std::filesystem::is_empty(folder.path()));
   CHECK(run_program({.arguments = {"schema"}}).status == 2);
 }

@@ -1,4 +1,4 @@
-"""Samples 10 outputs for each schema in schemas/, and has the jsonschema package validate them.
+"""Samples 10 outputs for each schema in schemas/ and dialects/, and has jsonschema validate them.
 
 Usage: outputs_test.py SHEARS MODEL [FLAGS OF shears run]
 """
@@ -10,10 +10,12 @@ import sys
 import uuid
 from datetime import datetime
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import jsonschema
 
 SCHEMAS = sorted((Path(__file__).parent / "schemas").glob("*.json"))
+DIALECTS = sorted((Path(__file__).parent / "dialects").glob("*.json"))
 SUBJECTS = [
     "Ada Lovelace, 36, of London",
     "It is raining in Oslo, at 4.5 degrees",
@@ -34,11 +36,13 @@ def format_checker():
     def is_moment(text):
         return datetime.strptime(re.sub(r"\.\d+", "", text), "%Y-%m-%dT%H:%M:%S%z")
 
-    checker = jsonschema.FormatChecker(["date"])
+    checker = jsonschema.FormatChecker(["date", "email", "ipv4", "ipv6"])
     for name, parse in (
         ("date-time", is_moment),
         ("time", lambda text: is_moment("2000-01-01T" + text)),
         ("uuid", uuid.UUID),
+        ("uuid4", lambda text: uuid.UUID(text).version == 4),
+        ("uri", lambda text: urlsplit(text).scheme),
     ):
         checker.checks(name, ValueError)(lambda v, parse=parse: not isinstance(v, str) or parse(v))
     return checker
@@ -71,11 +75,17 @@ def check_cut_off():
     assert "the JSON is incomplete" in err and "raise -n" in err, err
 
 
+def check_warning() -> None:
+    _, err = run("-p", SUBJECTS[0], "-j", '{"const": 1, "x-order": 2}', "--json")
+    assert 'unknown keywords are ignored: "x-order"' in err, err
+
+
 def main():
-    valid = sum(map(count_valid, SCHEMAS))
-    assert valid == 200, valid
-    print(f"{valid} outputs for {len(SCHEMAS)} schemas are valid")
+    valid = sum(map(count_valid, SCHEMAS + DIALECTS))
+    assert valid == 230, valid
+    print(f"{valid} outputs for {len(SCHEMAS + DIALECTS)} schemas are valid")
     check_cut_off()
+    check_warning()
 
 
 if __name__ == "__main__":

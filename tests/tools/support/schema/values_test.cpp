@@ -73,23 +73,24 @@ TEST_CASE("a number keeps to its bounds, also once it is rounded to a double") {
               {"9007199254740992"});
 }
 
+std::string hundredths_text(int hundredths) {
+  std::string text = std::to_string(hundredths / 100.0);
+  text.erase(text.find_last_not_of('0') + 1);
+  return text.substr(0, text.find_last_not_of('.') + 1);
+}
+
 // Tries every hundredth from -13 to 13. The bounds are in hundredths too.
 void check_range(int low, int high, bool exclusive, bool integer) {
-  const auto text_of = [](int hundredths) {
-    std::string text = std::to_string(hundredths / 100.0);
-    text.erase(text.find_last_not_of('0') + 1);
-    return text.substr(0, text.find_last_not_of('.') + 1);
-  };
   const std::string json =
       std::string(R"({"type": )") + (integer ? R"("integer")" : R"("number")") +
-      (exclusive ? R"(, "exclusiveMinimum": )" : R"(, "minimum": )") + text_of(low) +
-      (exclusive ? R"(, "exclusiveMaximum": )" : R"(, "maximum": )") + text_of(high) + "}";
+      (exclusive ? R"(, "exclusiveMinimum": )" : R"(, "minimum": )") + hundredths_text(low) +
+      (exclusive ? R"(, "exclusiveMaximum": )" : R"(, "maximum": )") + hundredths_text(high) + "}";
   const Schema schema = compile_schema(json, "test");
   const Automaton automaton = unwrap(Automaton::parse(schema.automaton));
   for (int value = -1300; value <= 1300; ++value) {
     const bool inside = exclusive ? low < value && value < high : low <= value && value <= high;
     const bool fits = inside && (!integer || value % 100 == 0);
-    REQUIRE_MESSAGE(accepts_text(automaton, text_of(value)) == fits, json, " and ", value);
+    REQUIRE_MESSAGE(accepts_text(automaton, hundredths_text(value)) == fits, json, " and ", value);
   }
 }
 
@@ -101,6 +102,25 @@ TEST_CASE("a range has exactly the numbers in it") {
     const int high = low + 200 + static_cast<int>(random.next() % 1200) / unit * unit;
     check_range(low, high, round % 2 == 0, round % 4 < 2);
   }
+}
+
+TEST_CASE("multipleOf has exactly the multiples in a range") {
+  for (const int step : {1, 5, 25, 30, 70, 100, 250, 1200}) {  // In hundredths.
+    const std::string json =
+        R"({"minimum": -13, "maximum": 37.5, "multipleOf": )" + std::to_string(step / 100.0) + "}";
+    const Schema schema = compile_schema(json, "test");
+    const Automaton automaton = unwrap(Automaton::parse(schema.automaton));
+    for (int value = -1500; value <= 4000; ++value) {
+      const bool fits = value >= -1300 && value <= 3750 && value % step == 0;
+      REQUIRE_MESSAGE(accepts_text(automaton, hundredths_text(value)) == fits, json, " and ",
+                      value);
+    }
+  }
+  check_texts(R"({"type": "integer", "multipleOf": 1000})", {"0", "-1700000000000"},
+              {"100", "1e3"});
+  check_texts(R"({"type": "integer", "multipleOf": 1.5})", {"3"}, {"1.5", "2"});
+  check_texts(R"({"allOf": [{"multipleOf": 0.4}, {"multipleOf": 3}]})", {"6"}, {"3", "1.2"});
+  check_texts(R"({"enum": [0.3, 0.35, 7], "multipleOf": 0.1})", {"0.3", "7"}, {"0.35"});
 }
 
 TEST_CASE("an enum or a const allows its values, if they fit the keywords beside it") {
