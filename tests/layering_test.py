@@ -24,6 +24,7 @@ RANKS = {
     "tools/support/convert/": 9,
     "tools/support/schema/": 9,
     "tools/support/template/": 9,
+    "tools/support/chat/": 10,
     "tools/support/hub/": 10,
     "tools/support/engine/": 11,
     "tools/server/": 12,

@@ -4,7 +4,7 @@ find_package(nlohmann_json REQUIRED)
 # All of the program but main(), so that tests can link it.
 add_library(shears_tools STATIC server/serve_flags.cpp)
 shears_add_folders(shears_tools cli lab
-                   support/convert support/engine support/files support/hub support/program
+                   support/chat support/convert support/engine support/files support/hub support/program
                    support/schema support/template
                    EXCEPT "onednn_shapes|line_editor|files/digest"
                           "convert/(describe|gguf_writer|quantize|profile_file)"

@@ -1,6 +1,7 @@
 #include "runtime/api/boundary.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <cstring>
 
@@ -34,8 +35,8 @@ SHEARS_ENDS_WITH(shears_plan, recurrent_bytes);
 SHEARS_ENDS_WITH(shears_wishes, state_size);
 SHEARS_ENDS_WITH(shears_resolution, memory_bytes);
 SHEARS_ENDS_WITH(shears_sampler_options, seed);
-SHEARS_ENDS_WITH(shears_piece, stop);
-SHEARS_ENDS_WITH(shears_statistics, load_forgotten_tokens);
+SHEARS_ENDS_WITH(shears_piece, logit);
+SHEARS_ENDS_WITH(shears_statistics, coarse);
 SHEARS_ENDS_WITH(shears_passage, line);
 #undef SHEARS_ENDS_WITH
 
@@ -61,14 +62,16 @@ Status check_flags(size_t flags, size_t known) {
 
 Result<GivenText> given_text(const char* text, size_t length, unsigned flags) {
   if (length > 0) SHEARS_TRY(require(text, "text"));
-  SHEARS_TRY(check_flags(flags, SHEARS_SPECIAL | SHEARS_UNSEARCHED));
-  if (flags == (SHEARS_SPECIAL | SHEARS_UNSEARCHED)) {
-    return fail(Code::bad_argument, "give only one of SHEARS_SPECIAL and SHEARS_UNSEARCHED");
+  SHEARS_TRY(check_flags(flags, SHEARS_SPECIAL | SHEARS_UNSEARCHED | SHEARS_MARKUP));
+  if (std::popcount(flags) > 1) {
+    return fail(Code::bad_argument,
+                "give only one of SHEARS_SPECIAL, SHEARS_UNSEARCHED and SHEARS_MARKUP");
   }
   return GivenText{{text, length == SHEARS_TERMINATED ? std::strlen(text) : length},
-                   flags == SHEARS_SPECIAL ? Controls::parse
-                   : flags == 0            ? Controls::as_text
-                                           : Controls::unsearched};
+                   flags == SHEARS_SPECIAL      ? Controls::parse
+                   : flags == SHEARS_UNSEARCHED ? Controls::unsearched
+                   : flags == SHEARS_MARKUP     ? Controls::markup
+                                                : Controls::as_text};
 }
 
 Result<Speaker> given_role(int role) {

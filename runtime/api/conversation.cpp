@@ -90,8 +90,15 @@ shears_code shears_read_ahead(shears_conversation* conversation, shears_error* e
 
 shears_code shears_begin_turn(shears_conversation* conversation, int role, shears_error* error) {
   return as_only_call(conversation, error, [&](Conversation& own) -> Status {
-    SHEARS_LET(speaker, given_role(role));
-    return own.begin_turn(speaker);
+    SHEARS_LET(speaker, given_role(role & ~SHEARS_BARE));
+    return own.begin_turn(speaker, (role & SHEARS_BARE) != 0 ? Markup::callers : Markup::ours);
+  });
+}
+
+shears_code shears_recall(shears_conversation* conversation, shears_error* error) {
+  return as_only_call(conversation, error, [&](Conversation& own) {
+    SHEARS_TRY(own.prefill().check_may_read());
+    return own.recall();
   });
 }
 
@@ -178,6 +185,23 @@ shears_code shears_set_automaton(shears_conversation* conversation, const void* 
     SHEARS_LET(automaton, Automaton::parse({static_cast<const std::byte*>(bytes), size}));
     own.set_automaton(automaton);
     return {};
+  });
+}
+
+shears_code shears_set_logit_biases(shears_conversation* conversation,
+                                    const shears_logit_bias* biases, size_t count,
+                                    shears_error* error) {
+  return as_only_call(conversation, error, [&](Conversation& own) {
+    if (count > 0) SHEARS_TRY(require(biases, "biases"));
+    return own.set_logit_biases({biases, count});
+  });
+}
+
+shears_code shears_set_spelled_tokens(shears_conversation* conversation, const shears_token* tokens,
+                                      size_t count, shears_error* error) {
+  return as_only_call(conversation, error, [&](Conversation& own) -> Status {
+    SHEARS_LET(given, given_tokens(tokens, count));
+    return own.set_spelled_tokens(given);
   });
 }
 

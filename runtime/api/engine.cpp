@@ -24,6 +24,14 @@ shears_code open_model(shears_model** model, shears_error* error, Open open) {
   });
 }
 
+const char* give_text(std::string_view (Tokenizer::*text_of)(Token) const,
+                      const shears_engine* engine, Token token, size_t* length) {
+  const std::string_view bytes =
+      engine == nullptr ? "" : (from_handle(engine)->engine().tokenizer().*text_of)(token);
+  if (length != nullptr) *length = bytes.size();
+  return bytes.empty() ? "" : bytes.data();
+}
+
 }  // namespace
 
 // ---- Models
@@ -140,10 +148,11 @@ shears_code shears_tokenize(shears_engine* engine, const char* text, size_t leng
 }
 
 const char* shears_token_bytes(const shears_engine* engine, shears_token token, size_t* length) {
-  const std::string_view bytes =
-      engine == nullptr ? "" : from_handle(engine)->engine().tokenizer().piece(token);
-  if (length != nullptr) *length = bytes.size();
-  return bytes.empty() ? "" : bytes.data();
+  return give_text(&Tokenizer::piece, engine, token, length);
+}
+
+const char* shears_token_spelling(const shears_engine* engine, shears_token token, size_t* length) {
+  return give_text(&Tokenizer::spelled, engine, token, length);
 }
 
 int shears_token_ends(const shears_engine* engine, shears_token token) {

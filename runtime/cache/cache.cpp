@@ -110,6 +110,13 @@ uint64_t Cache::evicted() const {
   return position_ - live / heads;
 }
 
+uint64_t Cache::coarse() const {
+  uint64_t slots = 0;
+  for (const Head& head : heads_) slots += head.coarse.live_slots();
+  const auto heads = std::ranges::count(heads_, false, &Head::holds_its_window);
+  return slots == 0 ? 0 : slots / static_cast<uint64_t>(heads);
+}
+
 bool Cache::may_evict_by(uint64_t tokens) const {
   if (holds_all_windows_) return tokens > heads_[0].window().value_or(0);
   return evicted() > 0 || (policy_->evicts() && tokens > lossless_);

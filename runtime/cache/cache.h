@@ -149,6 +149,8 @@ class Cache {
   // How many of the tokens read a head no longer holds, on average. Heads that hold their whole
   // window count only if there are no others.
   uint64_t evicted() const;
+  // How many of the others a head holds in coarse slots, over the same heads.
+  uint64_t coarse() const;
   // How many more tokens it can take.
   uint64_t room() const;
   // The error says what ends the room.

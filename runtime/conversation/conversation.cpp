@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "runtime/base/stopwatch.h"
@@ -57,26 +58,35 @@ shears_statistics Conversation::statistics() const {
           .unpinned_tokens = unpinned_tokens(),
           .recalled_tokens = prefill_.recalled_tokens(),
           .history_start = std::min(prefill_.history().start(), prefill_.tokens()),
-          .load_forgotten_tokens = load_loss_.forgotten};
+          .load_forgotten_tokens = load_loss_.forgotten,
+          .coarse = prefill_.is_repeating() ? 0 : cache().coarse()};
 }
 
 // ---- Input
 
-Status Conversation::begin_turn(Speaker speaker) {
+Status Conversation::begin_turn(Speaker speaker, Markup markup) {
   if (engine_->chat().format() == nullptr) {
     return fail(Code::unsupported,
                 "the model has no chat template that Shears knows; name one in the option "
                 "chat_template, or feed it text without turns");
   }
   SHEARS_TRY(prefill_.check_may_read());
-  SHEARS_TRY(make_way_for(speaker));
+  SHEARS_TRY(make_way_for(speaker, markup));
   prefill_.begin_turn(speaker);
-  return turns().open(speaker);
+  if (markup == Markup::ours) return turns().open(speaker);
+  turns().enter(speaker);
+  return {};
 }
 
 Status Conversation::feed_text(std::string_view text, Controls controls) {
   SHEARS_TRY(prefill_.check_may_read());
   SHEARS_TRY(start_with(engine_->tokenizer().leading_bos()));
+  // More than markup shows that a bare system turn is not the model's own.
+  if (state_.pin_turn == PinTurn::if_it_fits && state_.turns.speaker == Speaker::system &&
+      controls != Controls::markup && !text.empty()) {
+    state_.pin_turn = PinTurn::yes;
+    prefill_.pins_before_overflow = max_system_pins_;
+  }
   const size_t size = text.size();
   const Status status = turns().write(text, controls);
   prefill_.taken_bytes += size - text.size();
@@ -106,27 +116,31 @@ Status Conversation::start_with(Token bos) {
 
 // Closes any open turn. A chat that starts with another speaker than the system gets the model's
 // own system prompt.
-Status Conversation::make_way_for(Speaker speaker) {
+Status Conversation::make_way_for(Speaker speaker, Markup markup) {
   SHEARS_TRY(prefill_.catch_up());
   const bool first = prefill_.empty() && state_.turns.speaker == Speaker::nobody;
   SHEARS_TRY(start_with(engine_->chat().bos()));
-  if (first && speaker != Speaker::system) {
+  if (markup == Markup::callers) {
+    SHEARS_TRY(turns().leave());
+  } else if (first && speaker != Speaker::system) {
     state_.pin_turn = PinTurn::if_it_fits;
     prefill_.begin_turn(Speaker::system);
     SHEARS_TRY(turns().open_own_system());
   }
-  if (speaker == Speaker::assistant && state_.turns.speaker == Speaker::user) SHEARS_TRY(recall());
+  if (speaker == Speaker::assistant) SHEARS_TRY(recall());
   SHEARS_TRY(close_turn());
   // So that the history can say where the next turn starts.
   if (prefill_.history().capacity() > 0) SHEARS_TRY(prefill_.end_text());
-  if (first && speaker == Speaker::system) state_.pin_turn = PinTurn::yes;
+  if (first && speaker == Speaker::system) {
+    state_.pin_turn = markup == Markup::ours ? PinTurn::yes : PinTurn::if_it_fits;
+  }
   return {};
 }
 
 // Whether anything was evicted must not depend on how far the chunks have come, so in doubt all is
 // read first. After a cancel or a pause, a second call does what is left.
 Status Conversation::recall() {
-  if (runtime_->recall() == nullptr) return {};
+  if (runtime_->recall() == nullptr || state_.turns.speaker != Speaker::user) return {};
   SHEARS_TRY(turns().end_message());
   SHEARS_TRY(prefill_.end_text());
   if (prefill_.has_just_recalled() || prefill_.repeats_recall()) return {};
@@ -247,6 +261,23 @@ void Conversation::set_automaton(const std::optional<Automaton>& automaton) {
   state_.replying = false;
 }
 
+Status Conversation::set_logit_biases(LogitBiases biases) {
+  for (const shears_logit_bias& entry : biases) {
+    SHEARS_TRY(check_tokens({&entry.token, 1}, engine_->shape().vocabulary));
+    if (entry.bias < INFINITY) continue;
+    return fail(Code::bad_argument, "the bias of token %d is %g; it must be below infinity",
+                entry.token, static_cast<double>(entry.bias));
+  }
+  biases_ = biases;
+  return {};
+}
+
+Status Conversation::set_spelled_tokens(std::span<const Token> tokens) {
+  SHEARS_TRY(check_tokens(tokens, engine_->shape().vocabulary));
+  spelled_ = tokens;
+  return {};
+}
+
 Status Conversation::predict() {
   SHEARS_TRY(prefill_.check_may_read());
   SHEARS_TRY(turns().start_reply(/*may_reason=*/!automaton_));
@@ -257,7 +288,7 @@ Status Conversation::predict() {
 
 Result<Token> Conversation::sample() {
   SHEARS_TRY(predict());
-  return engine_->sample(*sequence_);
+  return engine_->sample(*sequence_, nullptr, biases_);
 }
 
 Result<shears_piece> Conversation::generate() {
@@ -274,9 +305,17 @@ Result<shears_piece> Conversation::generate() {
   if (!state_.replying) reply_.restart();
   prefill_.add_generated(token);
   const bool last = automaton_has_ended();
-  const std::string_view text = reply_.push(engine_->tokenizer().piece(token), last);
+  const std::string_view text = reply_.push(text_of(token), last);
   if (reply_.stopped()) return make_piece(text, token, SHEARS_STOP_STRING);
   return make_piece(text, token, last ? SHEARS_STOP_EOS : SHEARS_STOP_NONE);
+}
+
+std::string_view Conversation::text_of(Token token) const {
+  const std::string_view piece = engine_->tokenizer().piece(token);
+  if (!piece.empty()) return piece;
+  const std::string_view spelling = engine_->tokenizer().spelled(token);
+  const bool shows = std::ranges::count(spelled_, token) > 0 || reply_.is_part_of_a_stop(spelling);
+  return shows ? spelling : piece;
 }
 
 shears_piece Conversation::end_reply(shears_stop stop) {
@@ -287,11 +326,11 @@ shears_piece Conversation::end_reply(shears_stop stop) {
 
 // Draws the reply's next token, which the automaton takes if there is one.
 Result<Token> Conversation::sample_allowed() {
-  if (!automaton_) return engine_->sample(*sequence_);
+  if (!automaton_) return engine_->sample(*sequence_, nullptr, biases_);
   if (!state_.replying) state_.automaton = automaton_->start();
-  const TokenFilter filter(engine_->tokenizer(), *automaton_, state_.automaton);
-  SHEARS_LET(token, engine_->sample(*sequence_, &filter));
-  automaton_->advance(state_.automaton, engine_->tokenizer().piece(token));
+  const TokenFilter filter(engine_->tokenizer(), *automaton_, state_.automaton, spelled_);
+  SHEARS_LET(token, engine_->sample(*sequence_, &filter, biases_));
+  automaton_->advance(state_.automaton, filter.bytes_of(token));
   return token;
 }
 
@@ -302,7 +341,8 @@ bool Conversation::automaton_has_ended() const {
 
 shears_piece Conversation::make_piece(std::string_view text, Token token, shears_stop stop) {
   state_.replying = stop == SHEARS_STOP_NONE;
-  return {sizeof(shears_piece), text.empty() ? "" : text.data(), text.size(), token, stop};
+  const float logit = token == kNoToken ? 0 : sequence_->logits()[token];
+  return {sizeof(shears_piece), text.empty() ? "" : text.data(), text.size(), token, stop, logit};
 }
 
 // ---- The whole
@@ -314,6 +354,8 @@ void Conversation::copy_from(const Conversation& other) {
   reply_.copy_from(other.reply_);
   state_ = other.state_;
   automaton_ = other.automaton_;
+  biases_ = other.biases_;
+  spelled_ = other.spelled_;
 }
 
 Status Conversation::reset_to_pinned() {

@@ -15,6 +15,9 @@ namespace shears {
 
 class Runtime;
 
+// Who writes that of a turn.
+enum class Markup : uint8_t { ours, callers };
+
 class Conversation {
  public:
   Conversation(Arena& arena, size_t chunk, const History& history);
@@ -30,7 +33,8 @@ class Conversation {
   shears_statistics statistics() const;
 
   // Input.
-  Status begin_turn(Speaker speaker);
+  Status begin_turn(Speaker speaker, Markup markup = Markup::ours);
+  Status recall();
   Status feed_text(std::string_view text, Controls controls);
   Status feed_tokens(std::span<const Token> tokens);
   Status read_ahead();
@@ -46,6 +50,8 @@ class Conversation {
   // The reply. Setting the sampler or the automaton abandons one that is under way.
   Status set_sampler(const SamplerOptions& options, std::span<const std::string_view> stops);
   void set_automaton(const std::optional<Automaton>& automaton);
+  Status set_logit_biases(LogitBiases biases);
+  Status set_spelled_tokens(std::span<const Token> tokens);
   // Reads what waits, and leaves the logits in the sequence.
   Status predict();
   Result<Token> sample();
@@ -78,14 +84,14 @@ class Conversation {
   Cache& cache() const { return sequence_->cache(); }
   Turns turns() { return {engine_->chat(), state_.turns, prefill_}; }
   Status start_with(Token bos);
-  Status recall();
   Status close_turn();
   Result<TurnState> turns_at(uint64_t position) const;
   Status pin_system_turn();
   uint64_t unpinned_tokens() const;
-  Status make_way_for(Speaker speaker);
+  Status make_way_for(Speaker speaker, Markup markup = Markup::ours);
   Result<Token> sample_allowed();
   bool automaton_has_ended() const;
+  std::string_view text_of(Token token) const;
   shears_piece make_piece(std::string_view text, Token token, shears_stop stop);
   void write_state(StateWriter& out) const;
   Status read_state(StateReader& in);
@@ -98,7 +104,10 @@ class Conversation {
   OutputText reply_;
   State state_;
   LoadLoss load_loss_;
+  // These three lie in the caller's memory.
   std::optional<Automaton> automaton_;
+  LogitBiases biases_;
+  std::span<const Token> spelled_;
 };
 
 }  // namespace shears

@@ -85,7 +85,8 @@ Follows Prefill::follows() const {
 // To a caller's text, the BOS that was put before it is nothing.
 Status Prefill::add(std::string_view& text, Controls controls) {
   if (held_bytes() == 0) {
-    const bool after_bos = tokens() == 1 && follows() != Follows::text;
+    const bool after_bos =
+        tokens() == 1 && follows() != Follows::text && controls != Controls::markup;
     text_->follows = after_bos ? Follows::nothing : follows();
   }
   return add_encoded(Stops::heeded, [&](Encoder& encoder) { return encoder.next(text, controls); });

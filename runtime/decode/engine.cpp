@@ -258,13 +258,14 @@ Status Engine::read(Sequence& sequence, std::span<const Token> tokens, Logits lo
   return {};
 }
 
-Result<Token> Engine::sample(Sequence& sequence, const TokenFilter* filter) {
+Result<Token> Engine::sample(Sequence& sequence, const TokenFilter* filter, LogitBiases biases) {
   if (sequence.logits().empty()) {
     return fail(Code::bad_argument, "there are no logits to sample from: feed a token first");
   }
   // Rows of the embedding beyond the tokenizer's are padding.
-  const Token token = sequence.sampler().sample(sequence.logits().first(tokenizer_.size()),
-                                                tokenizer_.end_tokens(), sampler_scratch_, filter);
+  const Token token =
+      sequence.sampler().sample(sequence.logits().first(tokenizer_.size()), tokenizer_.end_tokens(),
+                                sampler_scratch_, filter, biases);
   if (token != kNoToken) return token;
   return fail(Code::unsupported, "the model has no token for any byte that the automaton allows");
 }

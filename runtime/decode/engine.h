@@ -91,7 +91,8 @@ class Engine {
   Status reset_to_pinned(Sequence& sequence);
 
   // Draws the next token from the sequence's logits. It is not yet fed.
-  Result<Token> sample(Sequence& sequence, const TokenFilter* filter = nullptr);
+  Result<Token> sample(Sequence& sequence, const TokenFilter* filter = nullptr,
+                       LogitBiases biases = {});
 
  private:
   struct Inputs;

@@ -7,7 +7,7 @@
  * Errors   A function that can fail returns a code, and fills `error` unless that is NULL. Nothing
  *          prints, throws or aborts. A call that is refused for its arguments changes nothing.
  * Threads  Any threads may use one model at once. An engine and its conversations take one call at
- *          a time, and refuse a second; only shears_cancel is exempt.
+ *          a time, and refuse a second. Only shears_cancel and shears_token_... are exempt.
  * OpenMP   It keeps one team for each calling thread. So call an engine from the thread that
  *          created it, and give one thread's engines the same `threads`. Otherwise OpenMP starts a
  *          team during a call, which allocates, and ends the process if that fails.
@@ -374,7 +374,10 @@ enum {
   /* Only in wishes: the option history_tokens stays zero. */
   SHEARS_NO_HISTORY = 4,
   /* Text that a program adds to a user's message, such as a schema. Recall passes over it. */
-  SHEARS_UNSEARCHED = 8
+  SHEARS_UNSEARCHED = 8,
+  /* The markup of a turn that SHEARS_BARE opened. It is parsed as under SHEARS_SPECIAL, is never
+   * trimmed, and recall passes over it. */
+  SHEARS_MARKUP = 16
 };
 
 /* Sets `count` to the number of the text's tokens, and writes as many of them as `capacity`
@@ -386,6 +389,9 @@ shears_code shears_tokenize(shears_engine* engine, const char* text, size_t leng
 /* The bytes that a token prints, with no NUL after them. They may be part of a character, and are
  * none for a control token or an unknown one. They last as long as the engine. */
 const char* shears_token_bytes(const shears_engine* engine, shears_token token, size_t* length);
+
+/* The same, but a control token gives its spelling, such as <|im_end|>. */
+const char* shears_token_spelling(const shears_engine* engine, shears_token token, size_t* length);
 
 /* 1 if the token ends a text or a turn, else 0. */
 int shears_token_ends(const shears_engine* engine, shears_token token);
@@ -413,6 +419,12 @@ shears_code shears_read_ahead(shears_conversation* conversation, shears_error* e
 
 enum { SHEARS_SYSTEM = 1, SHEARS_USER = 2, SHEARS_ASSISTANT = 3 };
 
+/* Add it to a role if the program writes the markup, as one does that runs the chat template. The
+ * library then writes none to close the last turn or to open this one, adds no system prompt, and
+ * recalls only at shears_recall. It still adds the BOS, and pins a first system turn. One that has
+ * nothing but SHEARS_MARKUP counts as the model's own. */
+enum { SHEARS_BARE = 16 };
+
 /* Closes any open turn of a chat, and opens one for `role`. Feed its message next, or for the
  * assistant generate one.
  *
@@ -426,6 +438,10 @@ enum { SHEARS_SYSTEM = 1, SHEARS_USER = 2, SHEARS_ASSISTANT = 3 };
  * evicted, the history is searched for the end of the message, and the best passages and that end
  * are added to the turn: at most 512 tokens, and none if nothing matches. */
 shears_code shears_begin_turn(shears_conversation* conversation, int role, shears_error* error);
+
+/* Recalls for the user's message that was just fed, before the markup that closes its turn. It does
+ * nothing in another turn. */
+shears_code shears_recall(shears_conversation* conversation, shears_error* error);
 
 /* Words that tell a model that a document has ended. Recall takes what follows for the question. */
 #define SHEARS_QUESTION_LEAD "Answer this question about the text above: "
@@ -500,6 +516,22 @@ shears_code shears_set_sampler(shears_conversation* conversation,
 shears_code shears_set_automaton(shears_conversation* conversation, const void* bytes, size_t size,
                                  shears_error* error);
 
+typedef struct shears_logit_bias {
+  shears_token token;
+  float bias; /* -INFINITY rules the token out. */
+} shears_logit_bias;
+
+/* Adds each bias to its token's logit whenever a token is drawn, but not to those of shears_logits.
+ * As with an automaton, the list is not copied or saved. A count of 0 removes it. */
+shears_code shears_set_logit_biases(shears_conversation* conversation,
+                                    const shears_logit_bias* biases, size_t count,
+                                    shears_error* error);
+
+/* Has these control tokens, such as those around a tool call, stand for their spellings in a
+ * reply's text and for its automaton. The list is not copied or saved. A count of 0 removes it. */
+shears_code shears_set_spelled_tokens(shears_conversation* conversation, const shears_token* tokens,
+                                      size_t count, shears_error* error);
+
 /* Reads what waits, and gives the prediction of the next token: the model's `vocabulary` floats,
  * which last until the conversation next changes. */
 shears_code shears_logits(shears_conversation* conversation, const float** logits,
@@ -526,11 +558,13 @@ typedef struct shears_piece {
   size_t length;
   shears_token token; /* The one that joined the conversation, or SHEARS_NO_TOKEN. */
   shears_stop stop;
+  double logit; /* What shears_logits gave for that token. */
 } shears_piece;
 
 /* Draws the next token of a reply, feeds it, and gives the text that is now settled. Part of a
  * character, or what may be the start of a stop, is held until a later piece. The reply ends with
- * the piece that has a `stop`. Feeding anything abandons it. */
+ * the piece that has a `stop`. Feeding anything abandons it. A control token prints nothing, unless
+ * one of the sampler's stops spells it. */
 shears_code shears_generate(shears_conversation* conversation, shears_piece* piece,
                             shears_error* error);
 
@@ -598,6 +632,7 @@ typedef struct shears_statistics {
   uint64_t recalled_tokens;
   uint64_t history_start;         /* The first position that the history still holds. */
   uint64_t load_forgotten_tokens; /* Those of the last state's history that had no room. */
+  uint64_t coarse;                /* The tokens that a head holds in coarse slots, on average. */
 } shears_statistics;
 
 shears_code shears_get_statistics(const shears_conversation* conversation,

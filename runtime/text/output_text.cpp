@@ -82,6 +82,11 @@ void OutputText::restart() {
 
 void OutputText::copy_from(const OutputText& other) { *state_ = *other.state_; }
 
+bool OutputText::is_part_of_a_stop(std::string_view text) const {
+  return std::ranges::any_of(state_->stops,
+                             [&](const auto& stop) { return stop.view().find(text) != text.npos; });
+}
+
 bool OutputText::stopped() const { return state_->stopped; }
 
 std::string_view OutputText::push(std::string_view piece, bool last) {

@@ -30,6 +30,7 @@ class OutputText {
   // Gives all that is still held, at the end of a reply.
   std::string_view flush();
 
+  bool is_part_of_a_stop(std::string_view text) const;
   // Whether a stop string came. Neither it nor anything after it is ever given.
   bool stopped() const;
 

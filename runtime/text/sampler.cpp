@@ -98,6 +98,7 @@ void penalise(std::span<float> logits, std::span<Token> recent, const SamplerOpt
     if (static_cast<size_t>(token) >= logits.size()) continue;
 
     float& logit = logits[token];
+    if (logit < -kLargest) continue;  // A bias has ruled it out.
     logit = logit > 0 ? logit / options.repeat_penalty : logit * options.repeat_penalty;
     logit -= static_cast<float>(count) * options.frequency_penalty + options.presence_penalty;
     logit = std::fmax(logit, -kLargest);  // It may be the only token that a filter allows.
@@ -225,13 +226,13 @@ Token Sampler::last_token() const {
 }
 
 Token Sampler::sample(std::span<const float> logits, std::span<const Token> end_tokens,
-                      SamplerScratch& scratch, const TokenFilter* filter) {
+                      SamplerScratch& scratch, const TokenFilter* filter, LogitBiases biases) {
   const SamplerOptions& options = state_->options;
   const bool greedy = options.temperature == 0;
   const size_t k = greedy ? 1 : options.top_k == 0 ? logits.size() : options.top_k;
 
   Candidates candidates =
-      keep_top_k(adjust(logits, end_tokens, scratch), k, scratch.candidates, filter);
+      keep_top_k(adjust(logits, end_tokens, biases, scratch), k, scratch.candidates, filter);
   if (candidates.empty()) return filter == nullptr ? 0 : kNoToken;
   const Candidate best = likeliest(candidates);
   if (greedy || std::isinf(best.logit)) return best.token;
@@ -276,12 +277,15 @@ void Sampler::load(StateReader& in, uint64_t position, size_t vocabulary) {
 
 // The logits are copied only if an option changes them.
 std::span<const float> Sampler::adjust(std::span<const float> logits,
-                                       std::span<const Token> end_tokens,
+                                       std::span<const Token> end_tokens, LogitBiases biases,
                                        SamplerScratch& scratch) const {
   const SamplerOptions& options = state_->options;
-  if (!penalises(options) && !options.ignore_eos) return logits;
+  if (!penalises(options) && !options.ignore_eos && biases.empty()) return logits;
   const std::span<float> adjusted = scratch.logits.first(logits.size());
   std::ranges::copy(logits, adjusted.begin());
+  for (const auto [token, bias] : biases) {
+    if (static_cast<size_t>(token) < adjusted.size()) adjusted[token] += bias;
+  }
   penalise(adjusted, copy_recent(scratch.recent), options);
   if (options.ignore_eos) rule_out(adjusted, end_tokens);
   return adjusted;

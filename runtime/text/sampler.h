@@ -1,4 +1,4 @@
-// Chooses the next token from logits: penalties, top-k, top-p, min-p, temperature, in that order.
+// Chooses the next token from logits, by biases, penalties, top-k, top-p, min-p and temperature.
 #pragma once
 
 #include <cstddef>
@@ -7,11 +7,14 @@
 
 #include "runtime/base/arena.h"
 #include "runtime/base/status.h"
+#include "runtime/include/shears.h"
 #include "runtime/text/token.h"
 
 namespace shears {
 
 class TokenFilter;
+
+using LogitBiases = std::span<const shears_logit_bias>;
 
 struct Candidate {
   float logit;
@@ -90,7 +93,8 @@ class Sampler {
   // `filter`, it is as if the model knew only the tokens that it allows, or kNoToken if there is
   // none.
   Token sample(std::span<const float> logits, std::span<const Token> end_tokens,
-               SamplerScratch& scratch, const TokenFilter* filter = nullptr);
+               SamplerScratch& scratch, const TokenFilter* filter = nullptr,
+               LogitBiases biases = {});
 
   void save(StateWriter& out) const;
   // `position` is the number of tokens that it has been given.
@@ -100,7 +104,7 @@ class Sampler {
   struct State;
 
   std::span<const float> adjust(std::span<const float> logits, std::span<const Token> end_tokens,
-                                SamplerScratch& scratch) const;
+                                LogitBiases biases, SamplerScratch& scratch) const;
   std::span<Token> copy_recent(std::span<Token> out) const;
 
   State* state_;

@@ -230,6 +230,10 @@ std::string_view Tokenizer::piece(Token token) const {
   return kind == TokenKind::control || kind == TokenKind::unused ? "" : tokens_.text(token);
 }
 
+std::string_view Tokenizer::spelled(Token token) const {
+  return static_cast<size_t>(token) < size() ? tokens_.text(token) : "";
+}
+
 bool Tokenizer::ends_generation(Token token) const {
   return std::ranges::binary_search(end_tokens_, token);
 }

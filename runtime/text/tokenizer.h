@@ -168,6 +168,8 @@ class Tokenizer {
   // The bytes that `token` prints, which may be part of a character. Empty for a control token,
   // and for an id that is not in the vocabulary.
   std::string_view piece(Token token) const;
+  // The same, but a control token gives its spelling.
+  std::string_view spelled(Token token) const;
   // Whether it is the end of a text or of a turn.
   bool ends_generation(Token token) const;
   std::span<const Token> end_tokens() const { return end_tokens_; }

@@ -82,6 +82,18 @@ Status Turns::open_own_system() {
   return sink_.add_whole(chat_.own_prompt(), Controls::as_text);
 }
 
+void Turns::enter(Speaker speaker) {
+  state_.speaker = speaker;
+  state_.stage = speaker == Speaker::assistant ? Stage::generated : Stage::given;
+}
+
+Status Turns::leave() {
+  if (state_.speaker == Speaker::nobody) return {};
+  if (state_.held_size > 0) SHEARS_TRY(settle());
+  state_.previous = std::exchange(state_.speaker, Speaker::nobody);
+  return {};
+}
+
 Status Turns::start_message() {
   if (state_.speaker == Speaker::nobody || state_.stage > Stage::opened) return {};
   if (std::exchange(state_.stage, Stage::given) == Stage::unopened) SHEARS_TRY(put(markup().open));
@@ -90,7 +102,9 @@ Status Turns::start_message() {
 
 Status Turns::write(std::string_view& text, Controls controls) {
   if (text.empty()) return {};
-  if (state_.speaker == Speaker::nobody || markup().trim == Trim::none) {
+  if (controls == Controls::markup && state_.held_size > 0) SHEARS_TRY(settle());
+  if (state_.speaker == Speaker::nobody || markup().trim == Trim::none ||
+      controls == Controls::markup) {
     SHEARS_TRY(start_message());
     return sink_.add(text, controls);
   }

@@ -52,6 +52,9 @@ class Turns {
   Status open(Speaker speaker);
   // A system turn with the model's own prompt.
   Status open_own_system();
+  // Opens and closes a turn whose markup comes through write().
+  void enter(Speaker speaker);
+  Status leave();
   // Takes bytes off the front of `text`.
   Status write(std::string_view& text, Controls controls);
   // Writes all that waits, since tokens come next.

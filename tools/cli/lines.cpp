@@ -3,6 +3,7 @@
 #include <cinttypes>
 #include <deque>
 
+#include "tools/cli/logprob_list.h"
 #include "tools/cli/run.h"
 #include "tools/support/files/line_input.h"
 #include "tools/support/program/interrupt.h"
@@ -14,13 +15,15 @@ namespace {
 
 // The work on one line, in a slot of its own. A failure that is the line's ends only that line.
 struct LineJob final : Sink {
-  LineJob(Slot& own_slot, const Request& defaults) : slot(own_slot), request(defaults) {
+  LineJob(const shears_engine* engine, Slot& own_slot, const Request& defaults)
+      : slot(own_slot), request(defaults), logprobs(engine, defaults.sampling) {
     request.messages = {{.role = Message::kContinued}};
     request.instruction.clear();  // It stands before the lines, so that it is read once.
     request.sampling.max_bytes = limits::kLineReplyBytes;
     text.reserve(2 * limits::kLineReplyBytes);
   }
 
+  void on_logprobs(std::span<const Logprob> of_token) override { logprobs.add(of_token); }
   bool on_text(std::string_view piece) override {
     text += piece;
     return true;
@@ -38,6 +41,7 @@ struct LineJob final : Sink {
 
   Slot& slot;
   Request request;
+  LogprobList logprobs;
   std::optional<Document> line;
   bool has_reply = false;  // A line that is blank or refused gets none.
   std::string text;
@@ -47,9 +51,9 @@ struct LineJob final : Sink {
 // The first conversation has read all that stands before a line. Each job starts as a copy of it.
 class Lines {
  public:
-  Lines(Scheduler& scheduler, const Request& defaults)
+  Lines(const shears_engine* engine, Scheduler& scheduler, const Request& defaults)
       : scheduler_(scheduler), first_seed_(defaults.sampling.options.seed) {
-    for (Slot& slot : scheduler.slots().subspan(1)) ring_.emplace_back(slot, defaults);
+    for (Slot& slot : scheduler.slots().subspan(1)) ring_.emplace_back(engine, slot, defaults);
   }
 
   // Prints a line of JSON for each line of the input, in order.
@@ -96,6 +100,7 @@ class Lines {
     job.request.sampling.options.seed = first_seed_ + started_++;
     job.has_reply = false;
     job.text.clear();
+    job.logprobs.clear();
     job.problem = line.problem;
     if (line.is_blank()) return;
     call(shears_copy, job.slot.conversation(), scheduler_.slots()[0].conversation());
@@ -128,6 +133,7 @@ class Lines {
       ++overflowed_;
       out_.print(R"(,"evicted":%)" PRIu64, evicted);
     }
+    job.logprobs.print(out_);
     if (!job.request.schema) return;
     if (job.slot.stop_reason() != reason::kEos) {
       ++cut_off_;
@@ -171,7 +177,7 @@ void run_on_lines(RunFlags& given) {
   Document document(prefix);
   const EngineHandle engine = opening.create_engine(model.get(), needs, document);
   Scheduler scheduler(engine.get());
-  Lines lines(scheduler, defaults);
+  Lines lines(engine.get(), scheduler, defaults);
   opening.prepare(needs, Request::Goal::read_ahead);
 
   const Stopwatch watch;

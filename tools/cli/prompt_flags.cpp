@@ -1,5 +1,7 @@
 #include "tools/cli/prompt_flags.h"
 
+#include "tools/cli/logprob_list.h"
+
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -91,14 +93,17 @@ std::span<const std::string> PromptFlags::questions() const {
 }
 
 Needs PromptFlags::needs(const shears_model* model, std::optional<size_t> parallel) const {
+  const uint64_t logprob_bytes = LogprobList::bytes_for(request.defaults().sampling);
   if (lines_) {
     const size_t lines = parallel.value_or(8);
-    return {.workload = SHEARS_FOR_LINES,
-            .conversations = 1 + lines,
-            .buffer_bytes = limits::kLineBytes + 2 * limits::kLineReplyBytes * lines,
-            .turns = request.turns};
+    return {
+        .workload = SHEARS_FOR_LINES,
+        .conversations = 1 + lines,
+        .buffer_bytes = limits::kLineBytes + (2 * limits::kLineReplyBytes + logprob_bytes) * lines,
+        .turns = request.turns};
   }
   Needs needs{.conversations = questions().size() > 1 && !skims_ ? 2U : 1U,
+              .buffer_bytes = logprob_bytes * std::max<size_t>(questions().size(), 1),
               .turns = request.turns,
               .ask_after = ask_after_ || skims_,
               .recalls = !summarizes_};

@@ -19,8 +19,13 @@ bool output_and_errors_meet() {
 
 }  // namespace
 
-ReplyWriter::ReplyWriter(const EngineHandle& engine, const Document* document, bool json)
-    : ProgressSink(engine.conversation(), document), engine_(engine), json_(json) {
+ReplyWriter::ReplyWriter(const EngineHandle& engine, const Document* document,
+                         const RunFlags& given)
+    : ProgressSink(engine.conversation(), document),
+      engine_(engine),
+      json_(given.json),
+      logprobs_(engine.get(), given.prompt.request.defaults().sampling,
+                std::max<size_t>(given.prompt.questions().size(), 1)) {
   // It waits in the buffer, so that a run that fails before its reply prints nothing.
   if (json_) out_.put(R"({"text":")");
 }
@@ -64,6 +69,7 @@ void ReplyWriter::finish(const char* stop_reason, uint64_t cached_tokens) {
   }
   if (json_) {
     put_answers();
+    logprobs_.print(out_);
     out_.print(R"(,"stop_reason":"%s","prompt_tokens":%)" PRIu64 R"(,"cached_tokens":%)" PRIu64
                R"(,"recalled_tokens":%)" PRIu64 R"(,"generated_tokens":%)" PRIu64
                R"(,"evicted":%)" PRIu64 R"(,"isa":"%s","kernels":"%s","prompt_tps":%.2f,)"

@@ -5,7 +5,8 @@
 #include <array>
 #include <span>
 
-#include "tools/cli/progress_sink.h"
+#include "tools/cli/logprob_list.h"
+#include "tools/cli/run.h"
 #include "tools/support/program/output.h"
 
 namespace shears {
@@ -29,10 +30,11 @@ class ReplyWriter final : public ProgressSink {
     return {slot.stop_reason(), slot.generated_tokens(), slot.recalled_tokens()};
   }
 
-  ReplyWriter(const EngineHandle& engine, const Document* document, bool json);
+  ReplyWriter(const EngineHandle& engine, const Document* document, const RunFlags& given);
 
   // Replies are divided by empty lines.
   void on_prompt_read() override;
+  void on_logprobs(std::span<const Logprob> logprobs) override { logprobs_.add(logprobs); }
   bool on_text(std::string_view text) override;
   void end_answer(const Answer& answer);
 
@@ -50,6 +52,7 @@ class ReplyWriter final : public ProgressSink {
   const EngineHandle& engine_;
   Output out_;
   bool json_;
+  LogprobList logprobs_;
   bool mid_line_ = false;
   uint64_t characters_ = 0;
   uint64_t answer_start_ = 0;

@@ -44,7 +44,7 @@ void run_once(RunFlags& given) {
   const Needs needs = given.prompt.needs(model.get(), {});
   const EngineHandle engine = opening.create_engine(model.get(), needs, document);
   Scheduler scheduler(engine.get());
-  ReplyWriter writer(engine, &document, given.json);
+  ReplyWriter writer(engine, &document, given);
   opening.prepare(needs, Request::Goal::feed);
   // One for each question, or one for the document itself.
   std::vector<Request> asks(std::max<size_t>(needs.questions.size(), 1),
@@ -84,6 +84,8 @@ Action declare_run(Flags& flags) {
                        "Save the prompt in FILE as it was read. A later prompt that starts with it "
                        "reads only the rest");
   flags.toggle("--json", given->json, "Print one JSON object in place of the text");
+  flags.toggle("--logprobs", given->logprobs,
+               "With --json or --lines, give the logarithm of each token's probability");
   given->prompt.request.declare_sampling(flags);
   given->engine.declare(flags);
   return [given] {
@@ -93,6 +95,10 @@ Action declare_run(Flags& flags) {
     if (given->cache.given() && (prompt.skims() || prompt.summarizes())) {
       throw UsageError("--skim and --summarize read no prompt that --prompt-cache could keep");
     }
+    if (given->logprobs && (prompt.summarizes() || !(given->json || prompt.by_lines()))) {
+      throw UsageError("--logprobs needs --json or --lines, and cannot go with --summarize");
+    }
+    if (given->logprobs) given->prompt.request.ask_for_logprobs();
     given->engine.choose_kernels();
     if (prompt.skims()) return run_skimming(*given);
     if (prompt.summarizes()) return run_summarizing(*given);

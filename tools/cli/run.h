@@ -13,6 +13,7 @@ struct RunFlags {
   std::optional<size_t> parallel;
   PromptCacheFlags cache;
   bool json = false;
+  bool logprobs = false;
   EngineFlags engine;
 };
 

@@ -53,7 +53,7 @@ void run_skimming(RunFlags& given) {
   const Needs needs = given.prompt.needs(model.get(), {});
   const EngineHandle engine = given.engine.create_engine(model.get(), needs);
   Scheduler scheduler(engine.get());
-  ReplyWriter writer(engine, nullptr, given.json);
+  ReplyWriter writer(engine, nullptr, given);
 
   ReplyWriter::Answer answer{reason::kInterrupted};
   try {

@@ -157,7 +157,7 @@ void run_summarizing(RunFlags& given) {
   given.prompt.request.adopt_sampling_of(model.get());
   const Needs needs = given.prompt.needs(model.get(), {});
   const EngineHandle engine = given.engine.create_engine(model.get(), needs);
-  ReplyWriter writer(engine, nullptr, given.json);
+  ReplyWriter writer(engine, nullptr, given);
   Summarizer summarizer(given, engine, needs.turns.is_raw(model.get()));
 
   const char* stop_reason = reason::kInterrupted;

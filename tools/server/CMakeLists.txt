@@ -7,7 +7,12 @@ if(NOT HTTP_PARSER_INCLUDE_DIR OR NOT HTTP_PARSER_LIBRARY OR NOT OpenSSL_FOUND)
   return()
 endif()
 
+file(READ page.html page)
+file(CONFIGURE OUTPUT generated/page.inc CONTENT "R\"html(@page@)html\"" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
+
 add_executable(shears-serve)
+target_include_directories(shears-serve SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 shears_add_folders(shears-serve . EXCEPT serve_flags)
 target_include_directories(shears-serve SYSTEM PRIVATE ${HTTP_PARSER_INCLUDE_DIR})
 target_link_libraries(shears-serve PRIVATE shears_tools ${HTTP_PARSER_LIBRARY} Threads::Threads)

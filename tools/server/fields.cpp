@@ -48,6 +48,19 @@ const std::string& Fields::text(const char* name) {
   return value.get_ref<const std::string&>();
 }
 
+std::string Fields::optional_text(const char* name) {
+  return find(name) == nullptr ? "" : text(name);
+}
+
+size_t Fields::array(const char* name, size_t max) {
+  const Json* value = find(name);
+  if (value == nullptr) return 0;
+  if (!value->is_array()) refuse(name, "must be an array");
+  if (value->size() > max)
+    refuse(name, "has more than the limit of " + std::to_string(max) + " elements");
+  return value->size();
+}
+
 std::optional<Fields> Fields::object(const char* name) {
   const Json* value = find(name);
   return value == nullptr ? std::nullopt : std::optional(Fields(*value, path_of(name)));
@@ -87,7 +100,8 @@ void Fields::ignore(std::initializer_list<const char*> names) {
 
 void Fields::allow_only(const char* name, std::initializer_list<const char*> neutral) {
   const Json* value = find(name);
-  if (value == nullptr || std::ranges::count(neutral, dump_json(*value)) > 0) return;
+  const auto is_it = [&](const char* json) { return parse_ordered_json(json, name) == *value; };
+  if (value == nullptr || std::ranges::any_of(neutral, is_it)) return;
   refuse(name, std::string("is not supported, other than as ") + *neutral.begin(),
          "unsupported_parameter");
 }
@@ -105,6 +119,14 @@ void Fields::refuse(std::string_view name, const std::string& why, const char* c
 
 std::string Fields::path_of(std::string_view name) const {
   return path_ + (path_.empty() ? "" : ".") + std::string(name);
+}
+
+Fields::Json parse_body(std::string_view body) {
+  try {
+    return parse_ordered_json(body, "the body");
+  } catch (const Failure& failure) {
+    throw HttpError(400, "invalid_json", failure.what());
+  }
 }
 
 }  // namespace shears

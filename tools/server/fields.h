@@ -19,11 +19,19 @@ class Fields {
   // `path` names the object, which must outlive this. It is empty for the whole body.
   Fields(const Json& object, std::string path);
 
+  const Json& json() const { return *object_; }
+  std::string path_of(std::string_view name) const;
+
   // Null if it is missing.
   const Json* find(const char* name);
   const Json& require(const char* name);
   const std::string& text(const char* name);
+  // Empty if it is missing.
+  std::string optional_text(const char* name);
+  // Its number of elements, which is 0 if it is missing.
+  size_t array(const char* name, size_t max = SIZE_MAX);
   std::optional<Fields> object(const char* name);
+  Fields require_object(const char* name) { return {require(name), path_of(name)}; }
   // The element of the field's array, as an object.
   Fields element(const char* name, size_t index);
   bool boolean(const char* name, bool fallback);
@@ -41,11 +49,12 @@ class Fields {
                            const char* code = "invalid_value") const;
 
  private:
-  std::string path_of(std::string_view name) const;
-
   const Json* object_;
   std::string path_;
   std::vector<std::string_view> known_;
 };
+
+// Throws HttpError.
+Fields::Json parse_body(std::string_view body);
 
 }  // namespace shears

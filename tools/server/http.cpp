@@ -15,6 +15,7 @@
 #include <cstring>
 #include <future>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -75,7 +76,8 @@ class IncomingRequest {
   IncomingRequest(const IncomingRequest&) = delete;
   IncomingRequest& operator=(const IncomingRequest&) = delete;
 
-  void feed(std::string_view bytes) {
+  // Returns how many of them it took.
+  size_t feed(std::string_view bytes) {
     http_parser_settings settings{};
     settings.on_url = forward<&IncomingRequest::take_target>;
     settings.on_header_field = forward<&IncomingRequest::take_name>;
@@ -87,9 +89,10 @@ class IncomingRequest {
     };
     settings.on_message_complete = [](http_parser* from) {
       static_cast<IncomingRequest*>(from->data)->is_complete = true;
-      return 1;  // The parser stops, and so ignores any second request.
+      http_parser_pause(from, 1);  // What follows is the next request.
+      return 0;
     };
-    http_parser_execute(&parser, &settings, bytes.data(), bytes.size());
+    return http_parser_execute(&parser, &settings, bytes.data(), bytes.size());
   }
   bool can_go_on() const { return HTTP_PARSER_ERRNO(&parser) == HPE_OK; }
 
@@ -178,7 +181,16 @@ class Connection {
   Connection& operator=(const Connection&) = delete;
   ~Connection() { close(socket_); }
 
-  IncomingRequest& request() { return request_; }
+  void begin_request() {
+    is_reused_ = request_.has_value();
+    request_.emplace();
+    received_bytes_ = 0;
+  }
+  IncomingRequest& request() { return *request_; }
+  // Whether it has carried a request, and nothing has come since.
+  bool is_idle() const { return is_reused_ && received_bytes_ == 0; }
+  bool should_close() const { return waits_.crowded || waits_.stopping; }
+  std::chrono::seconds timeout() const { return waits_.timeout; }
   uint64_t received_bytes() const { return received_bytes_; }
   SocketClock::time_point deadline(int timeouts = 1) const {
     return SocketClock::now() + timeouts * waits_.timeout;
@@ -187,11 +199,12 @@ class Connection {
   // Parses up to `max_bytes` more of the request. Throws HttpError if none come in time or what
   // came was not HTTP, with `complaint` unless the cause is that the server is stopping.
   void read_more(size_t max_bytes, SocketClock::time_point until, const char* complaint) {
-    if (!request_.can_go_on() || max_bytes == 0) throw bad_http(complaint);
-    const std::string_view bytes = receive(max_bytes, until, waits_.stopping);
-    if (bytes.empty()) throw waits_.stopping ? shutting_down() : bad_http(complaint);
-    received_bytes_ += bytes.size();
-    request_.feed(bytes);
+    if (!request_->can_go_on() || max_bytes == 0) throw bad_http(complaint);
+    if (unread_.empty()) unread_ = receive(max_bytes, until, waits_.stopping);
+    if (unread_.empty()) throw waits_.stopping ? shutting_down() : bad_http(complaint);
+    const size_t taken = request_->feed(unread_);
+    received_bytes_ += std::max<size_t>(taken, 1);
+    unread_.remove_prefix(taken);
   }
 
   bool write(std::string_view bytes) const {
@@ -245,38 +258,45 @@ class Connection {
 
   int socket_;
   const Acceptor::Waits& waits_;
-  IncomingRequest request_;
-  uint64_t received_bytes_ = 0;
+  std::optional<IncomingRequest> request_;
+  bool is_reused_ = false;
+  uint64_t received_bytes_ = 0;  // Of that request.
   std::array<char, kReceiveBytes> buffer_{};
+  std::string_view unread_;  // Of the buffer.
 };
 
-void Exchange::serve(Connection& connection, const Handlers& handlers) {
-  Exchange exchange(connection);
+bool Exchange::answer(const std::function<void()>& handle,
+                      const std::function<void(const HttpError&)>& refuse) {
   try {
-    exchange.read_head();
-    handlers.request(exchange);
+    read_head();
+    handle();
   } catch (const HttpError& error) {
-    // A client that has said nothing is told only of a shutdown, since its request may be on its
-    // way.
-    if (connection.received_bytes() == 0 && error.status != 503) return;
-    handlers.error(exchange, error);
+    // A new client that has said nothing is told only of a shutdown, since its request may be on
+    // its way.
+    if (connection_.received_bytes() == 0 && (error.status != 503 || connection_.is_idle()))
+      return false;
+    refuse(error);
   } catch (const std::bad_alloc&) {
-    handlers.error(exchange, {503, "out_of_memory", "the server is out of memory"});
+    refuse({503, "out_of_memory", "the server is out of memory"});
   } catch (const std::exception& error) {
-    handlers.error(exchange, {500, "internal_error", error.what()});
+    refuse({500, "internal_error", error.what()});
   }
-  exchange.send_response();
-  if (!connection.request().is_complete) connection.discard_input();
+  return true;
 }
 
 void Exchange::read_head() {
+  connection_.begin_request();
   const IncomingRequest& request = connection_.request();
   for (const auto until = connection_.deadline(); !request.has_head;) {
     connection_.read_more(
-        static_cast<size_t>(limits::kHttpHeadBytes - connection_.received_bytes()), until,
+        static_cast<size_t>(
+            limits::kHttpHeadBytes -
+            std::min<uint64_t>(limits::kHttpHeadBytes, connection_.received_bytes())),
+        until,
         "this is not an HTTP request, or its head is too long, too slow or has a Content-Length "
         "that is no number");
   }
+  watch_ = {};
   const auto method = static_cast<http_method>(request.parser.method);
   method_ = http_method_str(method == HTTP_HEAD ? HTTP_GET : method);
   path_ = percent_decoded(request.target.substr(0, request.target.find_first_of("?#")));
@@ -343,27 +363,45 @@ void Exchange::stream(const char* type, std::function<void(const Write&)> produc
   produce_ = std::move(produce);
 }
 
-void Exchange::send_response() {
+// A client that others wait for gets no second request.
+bool Exchange::send_response() {
+  const IncomingRequest& request = connection_.request();
+  const bool stays_open = request.is_complete && http_should_keep_alive(&request.parser) != 0 &&
+                          request.parser.http_minor > 0 && request.parser.upgrade == 0 &&
+                          !connection_.should_close();
+  const bool is_delivered = send_all(stays_open);
+  if (!request.is_complete) connection_.discard_input();
+  return stays_open && is_delivered;
+}
+
+bool Exchange::send_all(bool stays_open) {
   const http_parser& parser = connection_.request().parser;
   // HTTP/1.0 has no chunks, so there a stream ends when the connection does.
   const bool chunked = produce_ && (parser.http_major > 1 || parser.http_minor > 0);
   if (chunked) set_header("Transfer-Encoding", "chunked");
-  if (!produce_) set_header("Content-Length", std::to_string(body_.size()));
+  if (!produce_ && status_ != 204) set_header("Content-Length", std::to_string(body_.size()));
   set_header("Content-Type", content_type_);
-  set_header("Connection", "close");
+  set_header("Connection", stays_open ? "keep-alive" : "close");
+  if (stays_open)
+    set_header("Keep-Alive", "timeout=" + std::to_string(connection_.timeout().count()));
   const std::string head = "HTTP/1.1 " + std::to_string(status_) + " " +
                            http_status_str(static_cast<http_status>(status_)) + "\r\n" +
                            header_lines_ + "\r\n";
-  if (!connection_.write(head) || parser.method == HTTP_HEAD || !connection_.write(body_)) return;
-  if (!produce_) return;
+  bool delivered =
+      connection_.write(head) && (parser.method == HTTP_HEAD || connection_.write(body_));
+  if (!produce_ || !delivered) return delivered;
 
-  bool delivered = true;
-  std::exchange(produce_, nullptr)([&](std::string_view bytes) {
-    if (bytes.empty()) return delivered;  // An empty chunk would end the stream.
-    delivered = delivered && connection_.write(chunked ? as_http_chunk(bytes) : bytes);
-    return delivered;
-  });
-  if (chunked && delivered) connection_.write(as_http_chunk(""));
+  try {
+    std::exchange(produce_, nullptr)([&](std::string_view bytes) {
+      if (bytes.empty()) return delivered;  // An empty chunk would end the stream.
+      delivered = delivered && connection_.write(chunked ? as_http_chunk(bytes) : bytes);
+      return delivered;
+    });
+  } catch (const std::exception&) {
+    status_ = 500;  // For the log. The client sees a body that is cut off.
+    return false;
+  }
+  return chunked && delivered && connection_.write(as_http_chunk(""));
 }
 
 Listener::Listener(const std::string& host, size_t port)

@@ -1,5 +1,5 @@
-// The server's HTTP: a bounded number of connections, each with a thread and one request. No wait
-// for a client is without end.
+// The server's HTTP: a bounded number of connections, each with a thread and one request at a
+// time. No wait for a client is without end.
 #pragma once
 
 #include <atomic>
@@ -12,25 +12,31 @@
 #include <thread>
 
 #include "tools/server/http_error.h"
+#include "tools/support/program/console.h"
 
 namespace shears {
 
 // A client's socket, and the request that has been read from it so far.
 class Connection;
 
-// One request and its response. A connection carries no second one, so none lingers.
+// One request and its response.
 class Exchange {
  public:
   // It returns whether the client is still there.
   using Write = std::function<bool(std::string_view)>;
 
-  struct Handlers {
-    std::function<void(Exchange&)> request;
-    // For what `request` throws, and for a request that is not HTTP.
-    std::function<void(Exchange&, const HttpError&)> error;
-  };
+  explicit Exchange(Connection& connection) : connection_(connection) {}
 
-  static void serve(Connection& connection, const Handlers& handlers);
+  // Reads the head of the connection's next request, and has one of the two set the response.
+  // `refuse` is for what `handle` throws, and for a request that is not HTTP. Returns false if the
+  // client sent none.
+  bool answer(const std::function<void()>& handle,
+              const std::function<void(const HttpError&)>& refuse);
+  // Returns whether the connection can carry another request.
+  bool send_response();
+  int status() const { return status_; }
+  // Since its head came.
+  double seconds() const { return watch_.seconds(); }
 
   // HEAD counts as GET.
   const std::string& method() const { return method_; }
@@ -44,18 +50,17 @@ class Exchange {
   std::string read_body(uint64_t max_bytes);
   bool client_left() const;
 
-  // The response is sent, and `produce` is called, once the handler has returned.
+  // The response is sent, and `produce` is called, by send_response().
   void set_header(const char* name, const std::string& value);
   void respond(int status, const char* type, std::string body);
   void stream(const char* type, std::function<void(const Write&)> produce);
 
  private:
-  explicit Exchange(Connection& connection) : connection_(connection) {}
-
   void read_head();
-  void send_response();
+  bool send_all(bool stays_open);
 
   Connection& connection_;
+  Stopwatch watch_;
   std::string method_;
   std::string path_;
 

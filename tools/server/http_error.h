@@ -20,6 +20,7 @@ struct HttpError : std::runtime_error {
   std::string param;  // The field at fault, if one is.
 };
 
+inline HttpError client_left() { return {400, "client_left", "the client closed the connection"}; }
 inline HttpError shutting_down() { return {503, "shutting_down", "the server is shutting down"}; }
 
 }  // namespace shears

@@ -1,14 +1,21 @@
 #include "tools/server/job.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "tools/support/program/limits.h"
+
 namespace shears {
 
-void Outbox::post(std::string_view text, const Usage& usage, const char* finish_reason) {
+void Outbox::post(const Reply& piece, std::span<const Logprob> logprobs, const Usage& usage,
+                  Finish finish) {
   const std::lock_guard lock(mutex_);
   const bool is_first = !std::exchange(news_.started, true);
-  news_.text += text;
+  news_.reply.append(piece);
+  news_.logprobs.insert(news_.logprobs.end(), logprobs.begin(), logprobs.end());
   news_.usage = usage;
-  news_.finish_reason = finish_reason;
-  has_news_ = has_news_ || news_.is_over() || (streams_ && (is_first || !text.empty()));
+  news_.finish = finish;
+  has_news_ = has_news_ || news_.is_over() || (streams_ && (is_first || !piece.empty()));
   if (has_news_) changed_.notify_one();
 }
 
@@ -19,25 +26,74 @@ void Outbox::fail(const HttpError& error) {
   changed_.notify_one();
 }
 
-std::optional<Outbox::News> Outbox::take(std::chrono::milliseconds max_wait) {
+std::optional<News> Outbox::take(std::chrono::milliseconds max_wait) {
   std::unique_lock lock(mutex_);
   if (!changed_.wait_for(lock, max_wait, [&] { return has_news_; })) return std::nullopt;
   has_news_ = false;
-  std::string text = std::exchange(news_.text, {});
-  News taken = news_;
-  taken.text = std::move(text);
-  return taken;
+  return std::exchange(news_, {.started = news_.started, .usage = news_.usage});
 }
 
-Ticket JobQueue::admit() {
-  const std::lock_guard lock(mutex_);
-  if (tickets_ == places_) {
-    throw HttpError(429, "server_busy",
-                    "the server has the " + std::to_string(places_) +
-                        " requests that --parallel and --queue allow; try again later");
+Lease& Lease::operator=(Lease&& other) noexcept {
+  std::swap(used_, other.used_);
+  std::swap(capacity_, other.capacity_);
+  std::swap(amount_, other.amount_);
+  return *this;
+}
+
+bool Lease::resize(uint64_t amount) {
+  if (amount == amount_) return true;
+  uint64_t used = *used_;
+  do {
+    if (used - amount_ + amount > capacity_) return false;
+  } while (!used_->compare_exchange_weak(used, used - amount_ + amount));
+  amount_ = amount;
+  return true;
+}
+
+// A list that grows may have twice the room that it uses, and a slot has a copy of one reply.
+uint64_t Task::bytes() const {
+  const Sampling& sampling = request.sampling;
+  const uint64_t entries = sampling.top_logprobs ? 1 + *sampling.top_logprobs : 0;
+  const uint64_t token_bytes = 2 * entries * sizeof(Logprob);
+  const uint64_t tokens = std::min<uint64_t>(sampling.max_tokens, limits::kServedReplyBytes);
+  const uint64_t reply_bytes =
+      std::min<uint64_t>(limits::kServedReplyBytes, tokens * limits::kTokenBytes);
+  uint64_t sum = form.argument_types.size() + sampling.biases.size() * sizeof(shears_logit_bias) +
+                 reply_bytes + choices() * (reply_bytes + tokens * token_bytes);
+  if (request.schema) sum += request.schema->automaton.size();
+  for (const std::string& question : request.steering) sum += question.size();
+  for (const Script& prompt : prompts) {
+    const uint64_t max_tokens = prompt.text.size() + prompt.tokens.size();
+    sum += prompt.bytes();
+    if (scores_prompt) sum += max_tokens * (sizeof(shears_token) + replies_each * token_bytes);
   }
-  ++tickets_;
-  return {&tickets_, [](std::atomic<size_t>* tickets) { --*tickets; }};
+  return sum;
+}
+
+Lease JobQueue::admit() {
+  Lease place(used_places_, places_);
+  if (place.resize(1)) return place;
+  throw HttpError(429, "server_busy",
+                  "the server has the " + std::to_string(places_) +
+                      " requests that --parallel and --queue allow; try again later");
+}
+
+Lease JobQueue::reserve(uint64_t bytes) {
+  Lease memory(used_bytes_, bytes_);
+  resize(memory, bytes);
+  return memory;
+}
+
+void JobQueue::resize(Lease& memory, uint64_t bytes) {
+  if (memory.resize(bytes)) return;
+  if (bytes <= memory.capacity()) {
+    throw HttpError(429, "server_busy",
+                    "other requests hold the memory that this one needs; try again later");
+  }
+  throw HttpError(413, "request_too_large",
+                  std::string("the request and its replies may take ") + SizeText(bytes).c_str() +
+                      ", and all requests share " + SizeText(memory.capacity()).c_str() +
+                      "; ask for fewer choices, tokens or logprobs, or raise --queue");
 }
 
 void JobQueue::push(Job job) {

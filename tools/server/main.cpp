@@ -32,13 +32,14 @@ void serve(ServeFlags& given) {
   check(attempt(shears_pin, engine.conversation(), given.engine.keep()), "--keep");
 
   Metrics metrics(capacity.parallel, engine.resolution.memory_bytes);
-  JobQueue queue(capacity.requests());
-  Routes routes(given, needs.turns.is_raw(model.get()), queue, metrics);
+  JobQueue queue(capacity.requests(), capacity.request_bytes());
+  const ServedModel served(given, model.get(), engine);
+  Routes routes(given, served, queue, metrics);
   const Acceptor acceptor(listener, capacity.connections(),
                           std::chrono::seconds(given.idle_seconds),
                           [&](Connection& connection) { routes.serve(connection); });
   // It is destroyed first, which ends the jobs that connections wait for.
-  ServerSlots slots(engine, given.engine.keep(), metrics, queue);
+  ServerSlots slots({engine, *served.writer, served.info.bos, given.engine.keep(), metrics}, queue);
   catch_repeated_signals();
   if (!listener.is_loopback() && given.api_key.empty()) {
     warn("anyone who can reach this address can use the server; set --api-key");

@@ -1,240 +1,299 @@
 // Reads the requests of OpenAI's API.
 #include <algorithm>
-#include <nlohmann/json.hpp>
-#include <random>
+#include <charconv>
+#include <cmath>
 
-#include "tools/server/fields.h"
-#include "tools/server/http_error.h"
 #include "tools/server/openai.h"
-#include "tools/support/files/json.h"
-#include "tools/support/program/console.h"
+#include "tools/server/task_builder.h"
 #include "tools/support/program/limits.h"
-#include "tools/support/template/chat_template.h"
 
-namespace shears {
+namespace shears::openai {
 namespace {
 
 using Json = Fields::Json;
 
-// Without max_tokens. The second is OpenAI's; the first frees the slot of a model that never stops.
-constexpr int64_t kChatTokens = 4096;
-constexpr int64_t kCompletionTokens = 16;
-
-Json parse_body(std::string_view body) {
-  try {
-    return parse_ordered_json(body, "the body");
-  } catch (const Failure& failure) {
-    throw HttpError(400, "invalid_json", failure.what());
-  }
-}
+// ---- Both routes
 
 void pass_over_the_harmless(Fields& body) {
   body.ignore({"model", "user", "metadata", "store", "service_tier", "safety_identifier",
-               "prediction", "prompt_cache_key", "prompt_cache_retention", "parallel_tool_calls"});
-  body.allow_only("n", {"1"});
-  body.allow_only("best_of", {"1"});
-  body.allow_only("echo", {"false"});
-  body.allow_only("suffix", {R"("")"});
-  body.allow_only("logprobs", {"false"});
-  body.allow_only("top_logprobs", {"0"});
-  body.allow_only("logit_bias", {"{}", "[]"});
-  body.allow_only("cache_prompt", {"true"});
-  body.allow_only("chat_template_kwargs", {"{}"});
+               "prediction", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options",
+               "verbosity"});
+  // Those of llama.cpp, vLLM, ollama and the clients of those.
+  body.ignore({"cache_prompt", "id_slot", "timings_per_token", "return_progress",
+               "backend_sampling", "priority", "request_id", "keep_alive", "num_ctx", "chat_id",
+               "session_id"});
   body.allow_only("modalities", {R"(["text"])"});
-  for (const char* name : {"tools", "functions"}) body.allow_only(name, {"[]"});
-  for (const char* name : {"tool_choice", "function_call"})
-    body.allow_only(name, {R"("none")", R"("auto")"});
+  body.allow_only("n_probs", {"0"});
+  body.allow_only("grammar", {R"("")"});
+  body.allow_only("use_beam_search", {"false"});
+  body.allow_only("skip_special_tokens", {"true"});
 }
 
-ResponseForm read_form(Fields& body, bool is_chat) {
-  ResponseForm form{.is_chat = is_chat, .streams = body.boolean("stream", false)};
-  if (std::optional<Fields> options = body.object("stream_options")) {
-    form.streams_usage = options->boolean("include_usage", false);
-    options->ignore({"include_obfuscation"});
-    options->finish();
-  }
-  return form;
+std::optional<shears_token> token_in(const Json& json, const ServedModel& model) {
+  if (!json.is_number_unsigned() || json.get<uint64_t>() >= model.info.vocabulary)
+    return std::nullopt;
+  return json.get<shears_token>();
 }
 
-void read_stops(Fields& body, Sampling& sampling) {
-  const auto add = [&](const Json& stop) {
-    if (!stop.is_string()) body.refuse("stop", "must be a string or an array of them");
-    const auto& text = stop.get_ref<const std::string&>();
-    if (text.find('\0') != std::string::npos) body.refuse("stop", "cannot hold NUL");
-    if (!text.empty()) sampling.stops.push_back(text);
+std::string ids_of(const ServedModel& model) {
+  return "token ids from 0 to " + std::to_string(model.info.vocabulary - 1);
+}
+
+// llama.cpp also takes a list of pairs, and false to rule a token out.
+std::vector<shears_logit_bias> read_biases(Fields& body, const ServedModel& model) {
+  std::vector<shears_logit_bias> biases;
+  const auto refuse = [&] {
+    body.refuse("logit_bias", "must map up to " + std::to_string(limits::kLogitBiases) + " " +
+                                  ids_of(model) + " to numbers from -100 to 100");
   };
-  const Json* given = body.find("stop");
-  if (given == nullptr) return;
-  sampling.stops.clear();
-  if (given->is_array()) {
-    std::for_each(given->begin(), given->end(), add);
-  } else {
-    add(*given);
+  const auto add = [&](const Json& id, const Json& bias) {
+    const std::optional<shears_token> token = token_in(id, model);
+    const bool is_ban = bias.is_boolean() && !bias.get<bool>();
+    if (!token || (!is_ban && !(bias.is_number() && std::abs(bias.get<double>()) <= 100))) refuse();
+    biases.push_back({*token, is_ban ? -INFINITY : bias.get<float>()});
+  };
+  const Json* given = body.find("logit_bias");
+  if (given == nullptr) return biases;
+  if (!given->is_structured() || given->size() > limits::kLogitBiases) refuse();
+  for (auto entry = given->begin(); entry != given->end(); ++entry) {
+    if (given->is_array()) {
+      if (!entry->is_array() || entry->size() != 2) refuse();
+      add((*entry)[0], (*entry)[1]);
+      continue;
+    }
+    const std::string& key = entry.key();
+    uint64_t id = UINT64_MAX;
+    if (std::from_chars(key.data(), key.data() + key.size(), id).ptr != key.data() + key.size())
+      refuse();
+    add(id, *entry);
   }
-  if (const shears_error error = sampling.validate(); error.code != SHEARS_OK) {
-    body.refuse("stop", std::string("is refused: ") + error.message);
-  }
+  return biases;
 }
 
-Sampling read_sampling(Fields& body, bool is_chat, const RequestDefaults& defaults) {
-  Sampling sampling = defaults.flags.defaults().sampling;
-  sampling.max_bytes = limits::kServedReplyBytes;
-  read_stops(body, sampling);
-
-  const bool is_limited = sampling.max_tokens != UINT64_MAX;
-  int64_t tokens = is_limited ? INT64_MAX : is_chat ? kChatTokens : kCompletionTokens;
-  for (const char* name : {"max_tokens", "max_completion_tokens"}) {
-    // Clients of llama.cpp send -1 for no limit of their own.
-    if (const int64_t given = body.integer(name, -1, -1, INT64_MAX); given >= 0) tokens = given;
-  }
-  sampling.max_tokens = std::min<uint64_t>(sampling.max_tokens, tokens);
-
-  shears_sampler_options& options = sampling.options;
-  if (!defaults.flags.has_seed()) options.seed = std::random_device()();
-  options.seed = body.integer("seed", static_cast<int64_t>(options.seed), INT64_MIN, INT64_MAX);
-  options.temperature = body.real("temperature", options.temperature, 0, 2);
-  options.top_k =
-      std::max(0, static_cast<int32_t>(body.integer("top_k", options.top_k, -1, INT32_MAX)));
-  options.top_p = body.real("top_p", options.top_p, 0, 1);
-  options.min_p = body.real("min_p", options.min_p, 0, 1);
-  options.presence_penalty = body.real("presence_penalty", options.presence_penalty, -2, 2);
-  options.frequency_penalty = body.real("frequency_penalty", options.frequency_penalty, -2, 2);
-  options.repeat_penalty = body.real("repeat_penalty", options.repeat_penalty, 0, 1000);
-  // OpenAI's penalties look at the whole text.
-  const bool has_penalty =
-      body.real("presence_penalty", 0, -2, 2) != 0 || body.real("frequency_penalty", 0, -2, 2) != 0;
-  if (has_penalty) options.repeat_last_n = -1;
-  options.repeat_last_n = static_cast<int32_t>(
-      body.integer("repeat_last_n", options.repeat_last_n, -1, SHEARS_MAX_REPEAT_LAST_N));
-  options.ignore_eos = body.boolean("ignore_eos", options.ignore_eos != 0) ? 1 : 0;
-  if (const shears_error error = sampling.validate(); error.code != SHEARS_OK) {
-    throw HttpError(400, "invalid_value", error.message);
-  }
-  return sampling;
-}
-
-void read_response_format(Fields& body, Request& request) {
+// llama.cpp also takes a schema beside the type, and one in place of the whole format.
+void read_response_format(Fields& body, TaskBuilder& builder) {
+  if (const Json* schema = body.find("json_schema")) builder.set_schema(schema, "json_schema");
   std::optional<Fields> format = body.object("response_format");
   if (!format) return;
   const std::string& type = format->text("type");
-  std::string schema = R"({"type":"object"})";
-  std::string description;
-  if (type == "json_schema") {
-    format->require("json_schema");
-    Fields wrapper = *format->object("json_schema");
-    if (const Json* given = wrapper.find("schema")) schema = dump_json(*given);
-    if (wrapper.find("description") != nullptr) description = "\n\n" + wrapper.text("description");
-    wrapper.ignore({"name", "strict"});
-    wrapper.finish();
-  } else if (type != "json_object" && type != "text") {
+  if (type != "json_schema" && type != "json_object" && type != "text") {
     format->refuse("type", "must be text, json_object or json_schema");
   }
+  const Json* schema = type == "text" ? nullptr : format->find("schema");
+  std::string description;
+  if (type == "json_schema" && schema == nullptr) {
+    Fields wrapper = format->require_object("json_schema");
+    schema = wrapper.find("schema");
+    description = wrapper.optional_text("description");
+    wrapper.ignore({"name", "strict"});
+    wrapper.finish();
+  }
   format->finish();
-  if (type == "text") return;
-  try {
-    request.schema = std::make_shared<Schema>(compile_schema(schema, "response_format"));
-    for (const std::string& warning : request.schema->warnings) warn("%s", warning.c_str());
-    request.instruction = description + instruction_for(*request.schema);
-  } catch (const Failure& failure) {
-    throw HttpError(400, "invalid_json_schema", failure.what(), "response_format");
+  if (type != "text") builder.set_schema(schema, "response_format", description);
+}
+
+Style read_common(Fields& body, bool is_chat, const ServedModel& model, TaskBuilder& builder) {
+  constexpr int64_t kCompletionTokens = 16;
+  pass_over_the_harmless(body);
+  Style style{.is_chat = is_chat, .streams = body.boolean("stream", false)};
+  if (std::optional<Fields> options = body.object("stream_options")) {
+    style.streams_usage = options->boolean("include_usage", false);
+    options->ignore({"include_obfuscation", "continuous_usage_stats"});
+    options->finish();
   }
-}
-
-int read_role(Fields& message) {
-  const std::string& role = message.text("role");
-  if (role == "system" || role == "developer") return SHEARS_SYSTEM;
-  if (role == "user") return SHEARS_USER;
-  if (role == "assistant") return SHEARS_ASSISTANT;
-  message.refuse("role", std::string("is ") + Printable(role).c_str() +
-                             "; only system, developer, user and assistant are supported");
-}
-
-std::string read_content(Fields& message) {
-  const Json& content = message.require("content");
-  if (!content.is_array()) return message.text("content");
-  std::string text;
-  for (size_t i = 0; i < content.size(); ++i) {
-    Fields part = message.element("content", i);
-    if (const std::string& type = part.text("type"); type != "text") {
-      part.refuse("type",
-                  std::string("is ") + Printable(type).c_str() + "; only text is supported");
-    }
-    append_content_part(text, part.text("text"));
+  // Clients of llama.cpp send -1 for no limit of their own.
+  int64_t max_tokens = -1;
+  for (const char* name : {"n_predict", "max_tokens", "max_completion_tokens"}) {
+    if (const int64_t given = body.integer(name, -1, -1, INT64_MAX); given >= 0) max_tokens = given;
   }
-  return text;
+  builder.read_sampling(body, max_tokens,
+                        is_chat ? TaskBuilder::kDefaultTokens : kCompletionTokens);
+  builder.task.request.sampling.biases = read_biases(body, model);
+  builder.task.replies_each = style.kept_replies =
+      static_cast<size_t>(body.integer("n", 1, 1, limits::kServedChoices));
+  read_response_format(body, builder);
+  builder.set_question(body.optional_text("question"));
+  return style;
 }
 
-// System messages at the start are one turn, so that all of them are pinned.
-std::vector<Message> read_messages(Fields& body, const RequestDefaults& defaults) {
-  const Json& messages = body.require("messages");
-  if (!messages.is_array() || messages.empty())
-    body.refuse("messages", "must be an array that is not empty");
-  std::vector<Message> turns;
-  turns.reserve(messages.size() + 2);
-  for (size_t i = 0; i < messages.size(); ++i) {
-    Fields message = body.element("messages", i);
-    const int role = read_role(message);
-    message.allow_only("tool_calls", {"[]"});
-    const bool is_silent = role == SHEARS_ASSISTANT && message.find("content") == nullptr;
-    std::string text = is_silent ? "" : read_content(message);
-    message.ignore({"name", "refusal", "annotations", "parsed"});
-    message.finish();
-    if (role == SHEARS_SYSTEM && turns.size() == 1 && turns[0].role == SHEARS_SYSTEM) {
-      turns[0].text += "\n\n" + text;
+Order order_for(Task task, const ServedModel& model, Style style) {
+  Order order{std::make_shared<Task>(std::move(task))};
+  order.responder = make_responder(model, *order.task, std::move(style));
+  return order;
+}
+
+// ---- Chats
+
+// Keeps only the tools that `choices` name, each as {"function": {"name": ...}}, for calling.
+void allow_only_tools(std::vector<Fields> choices, TaskBuilder& builder) {
+  std::vector<ReplyDemands::Tool> allowed;
+  for (Fields& choice : choices) {
+    const char* kind = choice.find("custom") == nullptr ? "function" : "custom";
+    Fields named = choice.find("name") == nullptr ? choice.require_object(kind) : choice;
+    const std::string& name = named.text("name");
+    const auto tool = std::ranges::find(builder.demands.tools, name, &ReplyDemands::Tool::name);
+    if (tool == builder.demands.tools.end()) named.refuse("name", "is not that of a tool");
+    if (std::ranges::count(allowed, name, &ReplyDemands::Tool::name) == 0) allowed.push_back(*tool);
+  }
+  builder.demands.tools = std::move(allowed);
+}
+
+void read_tool_choice(Fields& body, const char* field, TaskBuilder& builder) {
+  ReplyDemands& demands = builder.demands;
+  const Json* given = body.find(field);
+  if (given == nullptr) return;
+  std::string mode = given->is_string() ? body.text(field) : "required";
+  if (!given->is_string()) {
+    Fields choice = body.require_object(field);
+    if (std::optional<Fields> allowed = choice.object("allowed_tools")) {
+      mode = allowed->text("mode");
+      std::vector<Fields> choices;
+      for (size_t i = 0; i < allowed->array("tools", limits::kTools); ++i)
+        choices.push_back(allowed->element("tools", i));
+      allow_only_tools(std::move(choices), builder);
     } else {
-      turns.push_back({role, std::move(text)});
+      allow_only_tools({choice}, builder);
+      demands.may_call_several = false;
     }
   }
-  if (const auto& system = defaults.flags.turns.system; system && turns[0].role != SHEARS_SYSTEM) {
-    turns.insert(turns.begin(), {SHEARS_SYSTEM, *system});
+  if (mode != "none" && mode != "auto" && mode != "required") {
+    body.refuse(field, "must be none, auto, required, a tool or a list of allowed tools");
   }
-  return turns;
+  demands.must_call = mode == "required";
+  if (demands.must_call && demands.tools.empty()) body.refuse(field, "needs a tool");
+  // A model that saw a tool would write its call as text.
+  if (mode == "none") demands.tools.clear();
+  if (demands.tools.empty()) builder.tools.clear();
 }
 
-std::vector<Message> read_prompt(Fields& body) {
+void read_all_tools(Fields& body, TaskBuilder& builder, Style& style) {
+  builder.read_tools(body);
+  const size_t functions = body.array("functions", limits::kTools);
+  style.has_functions = functions > 0 && builder.tools.empty();
+  for (size_t i = 0; i < functions; ++i) {
+    Fields function = body.element("functions", i);
+    builder.add_tool(function);
+  }
+  builder.demands.may_call_several =
+      body.boolean("parallel_tool_calls", true) && !style.has_functions;
+  for (const char* field : {"function_call", "tool_choice"}) read_tool_choice(body, field, builder);
+  style.custom_tools = builder.custom_tools;
+}
+
+// Returns the template's other variables.
+Json read_thinking(Fields& body, TaskBuilder& builder) {
+  Json variables = Json::object();
+  if (const std::string effort = body.optional_text("reasoning_effort"); !effort.empty()) {
+    builder.thinks = effort != "none";
+  }
+  if (body.find("think") != nullptr) builder.thinks = body.boolean("think", true);
+  if (std::optional<Fields> given = body.object("chat_template_kwargs")) {
+    if (given->find("enable_thinking") != nullptr)
+      builder.thinks = given->boolean("enable_thinking", true);
+    variables = given->json();
+    variables.erase("enable_thinking");
+  }
+  builder.parses_thoughts = body.optional_text("reasoning_format") != "none";
+  return variables;
+}
+
+// ---- Completions
+
+std::vector<shears_token> read_token_ids(Fields& body, const Json& list, const ServedModel& model) {
+  std::vector<shears_token> tokens;
+  tokens.reserve(list.size());
+  for (const Json& id : list) {
+    const std::optional<shears_token> token = token_in(id, model);
+    if (!token || !list.is_array()) {
+      body.refuse("prompt",
+                  "must be a string, a list of " + ids_of(model) + ", or a list of either");
+    }
+    tokens.push_back(*token);
+  }
+  return tokens;
+}
+
+void read_prompts(Fields& body, const ServedModel& model, TaskBuilder& builder) {
   const Json& given = body.require("prompt");
-  const Json& prompt = given.is_array() && given.size() == 1 ? given[0] : given;
-  if (!prompt.is_string()) body.refuse("prompt", "must be one string");
-  return {{Message::kContinued, prompt.get<std::string>()}};
-}
-
-// In a system turn, what we add would be pinned, and so reach other clients.
-void end_with_the_user(Request& request) {
-  const bool adds_text = !request.instruction.empty() || !request.steering.empty();
-  if (request.is_chat && adds_text && request.messages.back().role != SHEARS_USER) {
-    request.messages.push_back({SHEARS_USER});
+  const std::string suffix = body.optional_text("suffix");
+  const bool is_list = given.is_array() && !given.empty() && !given[0].is_number();
+  if ((is_list ? given.size() : 1) * builder.task.replies_each > limits::kServedChoices) {
+    body.refuse("prompt",
+                "asks for more than " + std::to_string(limits::kServedChoices) + " replies in all");
   }
-}
-
-// The question steers, and then follows the last message unless that already asks it.
-void read_question(Fields& body, const RequestDefaults& defaults, Request& request) {
-  const std::string question = body.find("question") == nullptr ? "" : body.text("question");
-  if (!question.empty()) {
-    request.steering = {lead_to_question(question, defaults.has_raw_turns || !request.is_chat)};
-  }
-  end_with_the_user(request);
-  std::string_view last = request.messages.back().text;
-  last = last.substr(0, last.find_last_not_of(" \t\r\n") + 1);
-  if (!last.starts_with(question) && !last.ends_with(question)) {
-    request.question = request.steering[0];
+  for (const Json& prompt :
+       is_list ? std::span(given.get_ref<const Json::array_t&>()) : std::span(&given, 1)) {
+    if (prompt.is_string()) {
+      builder.add_text_prompt(prompt.get_ref<const std::string&>(), suffix);
+    } else {
+      if (!suffix.empty()) body.refuse("suffix", "needs a prompt of text");
+      builder.add_token_prompt(read_token_ids(body, prompt, model));
+    }
   }
 }
 
 }  // namespace
 
-CompletionRequest CompletionRequest::parse(std::string_view text, bool is_chat,
-                                           const RequestDefaults& defaults) {
+Order read_chat(std::string_view text, const ServedModel& model) {
   const Json json = parse_body(text);
   Fields body(json, "");
-  pass_over_the_harmless(body);
-  Request request{.text_flags = defaults.flags.turns.text_flags, .is_chat = is_chat};
-  read_response_format(body, request);
-  request.messages = is_chat ? read_messages(body, defaults) : read_prompt(body);
-  read_question(body, defaults, request);
-  const ResponseForm form = read_form(body, is_chat);
-  request.sampling = read_sampling(body, is_chat, defaults);
+  TaskBuilder builder(model);
+  Style style = read_common(body, /*is_chat=*/true, model, builder);
+  builder.read_messages(body);
+  builder.read_logprobs(body);
+  style.shows_logprobs = builder.task.request.sampling.top_logprobs.has_value();
+  read_all_tools(body, builder, style);
+  const Json variables = read_thinking(body, builder);
+  if (!variables.empty()) builder.chat.variables = &variables;
+
+  builder.chat.opens_reply = body.boolean("add_generation_prompt", true);
+  if (body.find("continue_final_message") != nullptr ||
+      body.find("add_generation_prompt") != nullptr) {
+    builder.continues = body.boolean("continue_final_message", false);
+  }
+  body.allow_only("best_of", {"1"});
+  body.allow_only("echo", {"false"});
+  body.allow_only("suffix", {R"("")"});
   body.finish();
-  return {form, std::move(request)};
+  return order_for(builder.finish_chat(), model, std::move(style));
 }
 
-}  // namespace shears
+Order read_completion(std::string_view text, const ServedModel& model) {
+  const Json json = parse_body(text);
+  Fields body(json, "");
+  TaskBuilder builder(model);
+  Style style = read_common(body, /*is_chat=*/false, model, builder);
+  std::optional<size_t>& top = builder.task.request.sampling.top_logprobs;
+  if (const Json* given = body.find("logprobs"); given != nullptr && !given->is_boolean()) {
+    top = static_cast<size_t>(body.integer("logprobs", 0, 0, limits::kTopLogprobs));
+    body.allow_only("top_logprobs", {"0"});
+  } else {
+    builder.read_logprobs(body);
+  }
+  style.shows_logprobs = top.has_value();
+  style.echoes = body.boolean("echo", false);
+  builder.task.scores_prompt = style.echoes && style.shows_logprobs;
+
+  const auto kept = static_cast<int64_t>(style.kept_replies);
+  const int64_t best_of = body.integer("best_of", kept, 1, limits::kServedChoices);
+  if (best_of > kept) {
+    if (style.streams) body.refuse("best_of", "cannot be above n in a stream");
+    builder.task.replies_each = static_cast<size_t>(best_of);
+    top = top.value_or(0);
+  }
+  if (style.echoes &&
+      (!body.optional_text("suffix").empty() || !body.optional_text("question").empty() ||
+       builder.demands.schema != nullptr)) {
+    body.refuse("echo", "cannot go with a suffix, a question or a schema, which add to the prompt");
+  }
+  read_prompts(body, model, builder);
+  body.ignore({"parallel_tool_calls"});
+  body.allow_only("chat_template_kwargs", {"{}"});
+  for (const char* name : {"tools", "functions"}) body.allow_only(name, {"[]"});
+  for (const char* name : {"tool_choice", "function_call"})
+    body.allow_only(name, {R"("none")", R"("auto")"});
+  body.finish();
+  return order_for(builder.finish_text(), model, std::move(style));
+}
+
+}  // namespace shears::openai

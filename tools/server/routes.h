@@ -2,37 +2,37 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <string>
 
+#include "tools/server/access.h"
 #include "tools/server/http.h"
-#include "tools/server/job.h"
 #include "tools/server/metrics.h"
-#include "tools/server/openai.h"
-#include "tools/server/serve_flags.h"
-#include "tools/support/files/digest.h"
+#include "tools/server/request_log.h"
+#include "tools/server/responder.h"
+#include "tools/server/served_model.h"
 
 namespace shears {
 
 class Routes {
  public:
-  Routes(const ServeFlags& given, bool has_raw_turns, JobQueue& queue, Metrics& metrics);
+  using Read = Order (*)(std::string_view body, const ServedModel& model);
 
+  Routes(const ServeFlags& given, const ServedModel& model, JobQueue& queue, Metrics& metrics);
+
+  // Answers its requests, until it is closed.
   void serve(Connection& connection);
 
  private:
-  void route(Exchange& exchange);
-  void authorize(const Exchange& exchange) const;
-  void complete(Exchange& exchange, bool is_chat);
-  CompletionRequest read_request(Exchange& exchange, bool is_chat);
-  void respond(Exchange& exchange, int status, std::string json);
-  void refuse(Exchange& exchange, const HttpError& error);
+  void route(Exchange& exchange, RequestLog::Entry& entry);
+  void post(Exchange& exchange, Read read, RequestLog::Entry& entry);
 
-  ModelCard model_;
-  std::optional<Digest> key_;
+  const ServedModel& model_;
+  Access access_;
   uint64_t body_bytes_;
-  RequestDefaults defaults_;
   JobQueue& queue_;
   Metrics& metrics_;
+  std::optional<RequestLog> log_;
   std::mutex parsing_;  // The plan has the memory for one at a time.
 };
 

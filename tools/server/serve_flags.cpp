@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "tools/support/files/characters.h"
 #include "tools/support/hub/resolve.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/flags.h"
@@ -18,6 +19,22 @@ std::string public_name(const std::string& model) {
   return (path.has_filename() ? path : path.parent_path()).filename();
 }
 
+// As a browser spells it, though people copy it with a slash or a default port.
+std::string origin_in(const std::string& given) {
+  std::string origin = lower_case(trimmed(given));
+  if (origin.ends_with('/')) origin.pop_back();
+  const size_t host = origin.find("://");
+  if (origin != "*" &&
+      (host == origin.npos || origin.find_first_of("/*,", host + 3) != origin.npos)) {
+    throw UsageError("give one scheme and host, such as http://localhost:3000, or *");
+  }
+  if ((origin.starts_with("http:") && origin.ends_with(":80")) ||
+      (origin.starts_with("https:") && origin.ends_with(":443"))) {
+    origin.erase(origin.rfind(':'));
+  }
+  return origin;
+}
+
 }  // namespace
 
 void ServeFlags::declare(Flags& flags) {
@@ -31,6 +48,13 @@ void ServeFlags::declare(Flags& flags) {
                  if (value.empty()) throw UsageError("the key is empty");
                  api_key = value;
                });
+  flags.custom(
+      "--cors-origin", "ORIGIN",
+      "Let web pages of this origin, such as https://example.com, use the server; * is any. It may "
+      "be given several times",
+      [this](const std::string& value) { cors_origins.push_back(origin_in(value)); },
+      /*repeats=*/true);
+  flags.toggle("--log-disable", is_quiet, "Print no line for each request");
   flags.text("-a,--alias", "NAME", alias, "The model's name in responses");
   flags.count("-np,--parallel", capacity.parallel, 1, SHEARS_MAX_CONVERSATIONS,
               "The conversations that are decoded together, each with a cache of its own");

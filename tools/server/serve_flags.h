@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "tools/support/engine/engine_flags.h"
 #include "tools/support/engine/request_flags.h"
@@ -16,14 +17,20 @@ struct Capacity {
   // The spare ones are for /health, /metrics and refusals, while all others hold requests.
   size_t connections() const { return requests() + limits::kSpareConnections; }
 
-  // A connection has a stack, a reply and its JSON, and a request has its turns and a schema. One
-  // at a time is parsed, and JSON such as [[],[],...] grows about 30 times.
+  // What all requests share for their bodies, prompts, automata and replies. The spare one is for a
+  // conversation that is being revised.
+  uint64_t request_bytes() const {
+    const uint64_t request = 2 * body_bytes + limits::kAutomatonBytes + limits::kSchemaBytes;
+    return requests() * request + body_bytes + 4 * limits::kServedReplyBytes;
+  }
+
+  // A connection has a stack and a response's JSON. One request at a time is parsed, and JSON such
+  // as [[],[],...] grows about 30 times. A template's values take the room of a schema's compiler.
   uint64_t buffer_bytes() const {
     constexpr uint64_t kLibraries = 6 << 20;
     constexpr uint64_t kConnection = 512 << 10;
-    const uint64_t request = 2 * body_bytes + limits::kAutomatonBytes + limits::kSchemaBytes;
     const uint64_t parser = 32 * body_bytes + limits::kSchemaEffort;
-    return kLibraries + connections() * kConnection + requests() * request + parser;
+    return kLibraries + connections() * kConnection + request_bytes() + parser;
   }
 
   Needs needs(const TurnStyle& turns) const {
@@ -38,11 +45,11 @@ struct Capacity {
 // Both `shears` and `shears-serve` have this command, each with an action of its own.
 constexpr Command serve_command(Action (*declare)(Flags& flags)) {
   return {
-      "serve", "Answer requests of OpenAI's API over HTTP",
-      "Serves /v1/chat/completions, /v1/completions, /v1/models, /health and /metrics, with a "
-      "fixed\n"
-      "number of conversations. -sys and the sampling flags are defaults for requests, and -n is a "
-      "limit.\n\n"
+      "serve", "Answer OpenAI's and ollama's APIs over HTTP, with a chat page",
+      "Serves /v1/chat/completions, /v1/completions, ollama's /api, a chat page at /, /health and\n"
+      "/metrics, with a fixed number of conversations. -sys and the sampling flags are defaults "
+      "for\n"
+      "requests, and -n is a limit.\n\n"
       "  shears serve --parallel 8\n"
       "  SHEARS_API_KEY=secret shears serve --host 0.0.0.0",
       declare};
@@ -56,7 +63,9 @@ struct ServeFlags {
   std::string host = "127.0.0.1";
   size_t port = 8080;
   std::string api_key;
+  std::vector<std::string> cors_origins;  // In lower case.
   std::string alias;
+  bool is_quiet = false;
   size_t idle_seconds = 10;
   Capacity capacity;
   RequestFlags request;

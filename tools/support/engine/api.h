@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "runtime/include/shears.h"
 #include "tools/support/program/failure.h"
@@ -62,6 +63,22 @@ inline shears_statistics statistics_of(const shears_conversation* conversation) 
   auto statistics = sized<shears_statistics>();
   call(shears_get_statistics, conversation, &statistics);
   return statistics;
+}
+
+// With the spelling of a control token.
+inline std::string_view spelling_of(const shears_engine* engine, shears_token token) {
+  size_t size = 0;
+  const char* bytes = shears_token_spelling(engine, token, &size);
+  return {bytes, size};
+}
+
+inline std::vector<shears_token> tokens_of(shears_engine* engine, std::string_view text,
+                                           unsigned flags) {
+  size_t count = 0;
+  call(shears_tokenize, engine, text.data(), text.size(), flags, nullptr, size_t{0}, &count);
+  std::vector<shears_token> tokens(count);
+  call(shears_tokenize, engine, text.data(), text.size(), flags, tokens.data(), count, &count);
+  return tokens;
 }
 
 inline double speed(uint64_t tokens, double seconds) {

@@ -226,7 +226,9 @@ ResolverInput EngineFlags::input_for(const shears_model* model, const Needs& nee
   input.options.history_tokens = history_.value_or(0);
   if (!needs.recalls) input.options.flags |= SHEARS_NO_RECALL;
   input.options.conversations = needs.conversations;
-  input.format_warning = formats_.emplace_back(turns.choose_format(model, input.options)).warning;
+  const ChosenFormat& format = formats_.emplace_back(turns.choose_format(model, input.options));
+  // The server has whole chats, so it runs the template itself.
+  if (needs.workload != SHEARS_FOR_SERVER || !format.probed) input.format_warning = format.warning;
   choose_profile(model, input.options);
   return input;
 }

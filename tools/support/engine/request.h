@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "tools/support/chat/script.h"
 #include "tools/support/engine/api.h"
 #include "tools/support/engine/turn_style.h"
 #include "tools/support/files/document.h"
@@ -27,6 +29,16 @@ struct Sampling {
   std::vector<std::string> stops;
   uint64_t max_tokens = UINT64_MAX;
   uint64_t max_bytes = UINT64_MAX;  // The reply ends with the token that reaches them.
+  std::vector<shears_logit_bias> biases;
+  // If it is set, the sink gets each token's probability, and those of that many of the likeliest.
+  std::optional<size_t> top_logprobs;
+  size_t vocabulary = 0;  // The model's, which those need.
+};
+
+// The natural logarithm of the model's own probability, before any sampling option.
+struct Logprob {
+  shears_token token;
+  float value;
 };
 
 struct Message {
@@ -54,13 +66,17 @@ struct Request {
   // Questions that steer what is kept, from the first message that is not the system's or the
   // assistant's. These and `question` are as lead_to_question() gives them.
   std::vector<std::string> steering{};
+  // If it is set, it is the whole prompt, in place of the messages, `instruction` and `question`.
+  const Script* script = nullptr;
+  // They follow the script, and the sink gets their probabilities as it gets a reply's.
+  std::span<const shears_token> scored_tokens{};
 
   // The rest is for a reply. These two follow the last message.
   std::string instruction{};
   std::string question{};
-  bool is_chat = true;  // If not, the reply continues the text.
   Sampling sampling{};
   std::shared_ptr<const Schema> schema{};
+  std::span<const shears_token> spelled_tokens{};
 };
 
 // A question, with what leads to it from a document. Unless told so, a small model often takes the
@@ -69,8 +85,8 @@ inline std::string lead_to_question(std::string_view question, bool raw) {
   return (raw ? "\n\n" : "\n\n" SHEARS_QUESTION_LEAD) + std::string(question);
 }
 
-inline std::string instruction_for(const Schema& schema) {
-  return "\n\nAnswer in JSON that fits this schema: " + schema.shown;
+inline std::string instruction_for(const std::string& schema) {
+  return "\n\nAnswer in JSON that fits this schema: " + schema;
 }
 
 }  // namespace shears

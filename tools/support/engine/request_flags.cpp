@@ -122,7 +122,7 @@ void RequestFlags::settle() {
 
   if (schema_) {
     defaults_.schema = std::make_shared<Schema>(schema_from(*schema_));
-    defaults_.instruction = instruction_for(*defaults_.schema);
+    defaults_.instruction = instruction_for(defaults_.schema->shown);
     turns.reasoning = false;  // A model cannot think within JSON.
   }
 
@@ -136,6 +136,7 @@ void RequestFlags::settle() {
 
 void RequestFlags::adopt_sampling_of(const shears_model* model) {
   shears_sampler_options& options = defaults_.sampling.options;
+  defaults_.sampling.vocabulary = info_of(model).vocabulary;
   shears_sampler_options recommended = options;
   if (const shears_error error = attempt(shears_model_get_sampler, model, &recommended);
       error.code != SHEARS_OK) {
@@ -148,6 +149,12 @@ void RequestFlags::adopt_sampling_of(const shears_model* model) {
   if (!given_.min_p) options.min_p = recommended.min_p;
   if (!given_.repeat_penalty) options.repeat_penalty = recommended.repeat_penalty;
   if (!given_.repeat_last_n) options.repeat_last_n = recommended.repeat_last_n;
+}
+
+void RequestFlags::ask_for_logprobs() {
+  Sampling& sampling = defaults_.sampling;
+  sampling.top_logprobs = 0;
+  sampling.max_tokens = std::min<uint64_t>(sampling.max_tokens, limits::kLogprobTokens);
 }
 
 std::vector<Message> RequestFlags::opening() const {

@@ -16,6 +16,8 @@ class RequestFlags {
   void settle();
   // Takes what the model's file recommends for each sampling flag that was not given.
   void adopt_sampling_of(const shears_model* model);
+  // That bounds a reply's tokens, since their probabilities are kept until it ends.
+  void ask_for_logprobs();
 
   // A request with no messages. Its seed is random, unless one was given.
   const Request& defaults() const { return defaults_; }

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <utility>
 
 #include "tools/support/program/console.h"
 #include "tools/support/program/interrupt.h"
+#include "tools/support/program/limits.h"
 
 namespace shears {
 namespace {
@@ -46,6 +49,50 @@ auto with_stops(const Sampling& sampling, Use use) {
   return use(&options);
 }
 
+// Numbers that were not finite leave only the replies that had them without a prediction.
+void check_prediction(const shears_error& error, const shears_error& of_the_pass) {
+  check(error.code == SHEARS_BAD_ARGUMENT && of_the_pass.code != SHEARS_OK ? of_the_pass : error);
+}
+
+// The probabilities of the next token.
+class NextToken {
+ public:
+  NextToken(shears_conversation* conversation, const Sampling& sampling,
+            const shears_error& of_the_pass)
+      : size_(1 + sampling.top_logprobs.value_or(0)) {
+    check_prediction(attempt(shears_logits, conversation, &logits_), of_the_pass);
+    const std::span all(logits_, sampling.vocabulary);
+    const float max = std::ranges::max(all);
+    double total = 0;
+    for (const float logit : all) total += std::exp(logit - max);
+    log_total_ = max + std::log(total);
+
+    size_ = std::min(size_, 1 + all.size());
+    list_.fill({SHEARS_NO_TOKEN, -INFINITY});
+    for (size_t token = 0; token < all.size() && size_ > 1; ++token) {
+      const float value = logprob_of(all[token]);
+      for (size_t at = size_ - 1; at > 0 && value > list_[at].value; --at) {
+        list_[at + 1] = std::exchange(list_[at], {static_cast<shears_token>(token), value});
+      }
+    }
+  }
+
+  // Only until the conversation changes.
+  float logit_of(shears_token token) const { return logits_[token]; }
+  std::span<const Logprob> list_for(shears_token token, double logit) {
+    list_[0] = {token, logprob_of(logit)};
+    return std::span(list_).first(size_);
+  }
+
+ private:
+  float logprob_of(double logit) const { return static_cast<float>(logit - log_total_); }
+
+  const float* logits_ = nullptr;
+  double log_total_;
+  size_t size_;
+  std::array<Logprob, limits::kTopLogprobs + 2> list_;  // The last is for one that drops out.
+};
+
 }  // namespace
 
 shears_error Sampling::validate() const {
@@ -62,15 +109,19 @@ void Slot::start(const Request& request, Sink& sink, size_t held) {
   *this = Slot(conversation_);
   request_ = &request;
   sink_ = &sink;
-  stage_ = Stage::begin_message;
+  stage_ = request.script == nullptr ? Stage::begin_message : Stage::script;
   message_ = held;
+  recalled_before_ = statistics_of(conversation_).recalled_tokens;
   call(shears_set_read_limit, conversation_, size_t{1});
 }
 
 void Slot::abandon() {
   stage_ = Stage::free;
   call(shears_set_read_limit, conversation_, size_t{0});
-  call(shears_set_automaton, conversation_, nullptr, size_t{0});  // Its bytes are the request's.
+  // These lie in the request.
+  call(shears_set_automaton, conversation_, nullptr, size_t{0});
+  call(shears_set_logit_biases, conversation_, nullptr, size_t{0});
+  call(shears_set_spelled_tokens, conversation_, nullptr, size_t{0});
 }
 
 void Slot::finish() {
@@ -102,6 +153,10 @@ bool Slot::advance() {
     return true;
   };
   switch (stage_) {
+    case Stage::script:
+      if (!run_script()) return false;
+      if (request_->goal == Request::Goal::reply) set_up_reply();
+      return go_to(request_->goal == Request::Goal::reply ? Stage::predict : Stage::end_document);
     case Stage::begin_message:
       if (message_ == request_->messages.size()) return go_to(Stage::end_document);
       return begin_message() && go_to(Stage::feed_message, request_->messages[message_].text);
@@ -122,36 +177,82 @@ bool Slot::advance() {
     case Stage::question:
       return feed(request_->text_flags) && go_to(Stage::begin_reply);
     case Stage::begin_reply:
-      if (request_->is_chat &&
-          !completes(shears_begin_turn, conversation_, int{SHEARS_ASSISTANT})) {
-        return false;
-      }
+      if (!completes(shears_begin_turn, conversation_, int{SHEARS_ASSISTANT})) return false;
       set_up_reply();
       return go_to(Stage::predict);
     default:
       if (!predict()) return false;
       recalled_tokens_ = statistics_of(conversation_).recalled_tokens - recalled_before_;
+      if (tokens_fed_ < request_->scored_tokens.size()) return go_to(Stage::scoring);
       sink_->on_prompt_read();
       return go_to(Stage::replying);
   }
 }
 
-bool Slot::begin_message() {
-  const auto& [role, text, document] = request_->messages[message_];
-  if (document != nullptr) document->require_text();
-  if (role != Message::kContinued && !has_begun_turn_) {
-    if (!completes(shears_begin_turn, conversation_, role)) return false;
-    has_begun_turn_ = true;
+bool Slot::run_script() {
+  const Script& script = *request_->script;
+  for (; message_ < script.steps.size(); ++message_, has_begun_ = false) {
+    if (!std::exchange(has_begun_, true)) text_ = script.text_of(message_, message_ + 1);
+    if (!run_step(script.steps[message_])) return false;
   }
-  const bool steers = role != SHEARS_SYSTEM && role != SHEARS_ASSISTANT;
-  for (; steers && questions_added_ < request_->steering.size(); ++questions_added_) {
+  tokens_fed_ = 0;
+  return true;
+}
+
+bool Slot::run_step(Script::Step step) {
+  switch (step.op) {
+    case Script::Op::text:
+      return feed(step.argument);
+    case Script::Op::tokens:
+      return feed_tokens();
+    case Script::Op::turn:
+      if (!completes(shears_begin_turn, conversation_, step.argument | SHEARS_BARE)) return false;
+      if (step.argument == SHEARS_USER)
+        recalled_before_ = statistics_of(conversation_).recalled_tokens;
+      return true;
+    case Script::Op::steer:
+      return steer();
+    case Script::Op::end_document:
+      return completes(shears_end_questions, conversation_);
+    default:
+      return completes(shears_recall, conversation_);
+  }
+}
+
+// No text comes before a script's tokens, so all that the conversation gains are those.
+bool Slot::feed_tokens() {
+  const auto taken = [&] {
+    const shears_statistics now = statistics_of(conversation_);
+    return now.position + now.waiting_tokens;
+  };
+  const std::vector<shears_token>& tokens = request_->script->tokens;
+  const uint64_t before = taken();
+  const bool whole = completes(shears_feed_tokens, conversation_, tokens.data() + tokens_fed_,
+                               tokens.size() - tokens_fed_);
+  tokens_fed_ = std::min(tokens.size(), tokens_fed_ + static_cast<size_t>(taken() - before));
+  return whole;
+}
+
+bool Slot::steer() {
+  for (; questions_added_ < request_->steering.size(); ++questions_added_) {
     const std::string& question = request_->steering[questions_added_];
     if (!completes(shears_add_question, conversation_, question.data(), question.size(),
                    request_->text_flags)) {
       return false;
     }
   }
-  has_begun_turn_ = false;
+  return true;
+}
+
+bool Slot::begin_message() {
+  const auto& [role, text, document] = request_->messages[message_];
+  if (document != nullptr) document->require_text();
+  if (role != Message::kContinued && !has_begun_) {
+    if (!completes(shears_begin_turn, conversation_, role)) return false;
+    has_begun_ = true;
+  }
+  if (role != SHEARS_SYSTEM && role != SHEARS_ASSISTANT && !steer()) return false;
+  has_begun_ = false;
   return true;
 }
 
@@ -183,12 +284,16 @@ bool Slot::feed(unsigned flags) {
   return whole;
 }
 
-// It removes any automaton that came with a copy of another conversation.
+// It removes what came with a copy of another conversation.
 void Slot::set_up_reply() {
   request_->sampling.apply_to(conversation_);
   std::span<const std::byte> automaton;
   if (request_->schema) automaton = request_->schema->automaton;
   call(shears_set_automaton, conversation_, automaton.data(), automaton.size());
+  const std::span biases = request_->sampling.biases;
+  call(shears_set_logit_biases, conversation_, biases.data(), biases.size());
+  const std::span spelled = request_->spelled_tokens;
+  call(shears_set_spelled_tokens, conversation_, spelled.data(), spelled.size());
 }
 
 bool Slot::predict() {
@@ -202,16 +307,34 @@ bool Slot::predict() {
 // ---- A slot: the reply
 
 bool Slot::wants_token() const {
+  if (stage_ == Stage::scoring) return true;
   return is_replying() && generated_tokens_ < request_->sampling.max_tokens &&
          generated_bytes_ < request_->sampling.max_bytes;
 }
 
+// Each token needs a prediction, so they are read as a reply's are.
+void Slot::score_token(const shears_error& of_the_pass) {
+  NextToken prediction(conversation_, request_->sampling, of_the_pass);
+  const shears_token token = request_->scored_tokens[tokens_fed_++];
+  sink_->on_logprobs(prediction.list_for(token, prediction.logit_of(token)));
+  call(shears_feed_tokens, conversation_, &token, size_t{1});
+  if (tokens_fed_ == request_->scored_tokens.size()) stage_ = Stage::predict;
+}
+
 void Slot::generate(const shears_error& of_the_pass) {
+  if (stage_ == Stage::scoring) return score_token(of_the_pass);
   if (!wants_token()) return end_reply(reason::kLength);
+  std::optional<NextToken> prediction;
+  if (request_->sampling.top_logprobs) {
+    const shears_statistics now = statistics_of(conversation_);
+    if (now.waiting_tokens <= now.room)
+      prediction.emplace(conversation_, request_->sampling, of_the_pass);
+  }
   auto piece = sized<shears_piece>();
-  const shears_error error = attempt(shears_generate, conversation_, &piece);
-  // Numbers that were not finite left only the replies that had them without a prediction.
-  check(error.code == SHEARS_BAD_ARGUMENT && of_the_pass.code != SHEARS_OK ? of_the_pass : error);
+  check_prediction(attempt(shears_generate, conversation_, &piece), of_the_pass);
+  if (prediction && piece.token != SHEARS_NO_TOKEN) {
+    sink_->on_logprobs(prediction->list_for(piece.token, piece.logit));
+  }
   if (piece.token != SHEARS_NO_TOKEN) ++generated_tokens_;
   generated_bytes_ += piece.length;
   stop_reason_ = reason_of(piece.stop);
@@ -238,10 +361,12 @@ Scheduler::Scheduler(shears_engine* engine) : engine_(engine) {
 }
 
 bool Scheduler::read_chunk() {
+  const bool is_busy = std::ranges::any_of(
+      slots_, [](const Slot& slot) { return !slot.is_free() && !slot.is_background_; });
   for (size_t tried = 0; tried < slots_.size(); ++tried) {
     Slot& slot = slots_[next_reader_];
     next_reader_ = (next_reader_ + 1) % slots_.size();
-    if (!slot.is_reading()) continue;
+    if (!slot.is_reading() || (slot.is_background_ && is_busy)) continue;
     slot.read_chunk();
     return slot.is_reading();
   }

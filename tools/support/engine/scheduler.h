@@ -25,6 +25,8 @@ class Sink {
  public:
   virtual void on_chunk_read() {}
   virtual void on_prompt_read() {}
+  // Of a token, and then of the likeliest in its place. That of a reply comes before its text.
+  virtual void on_logprobs(std::span<const Logprob> /*logprobs*/) {}
   // `text` is whole UTF-8 characters, perhaps none. Returns whether anyone still reads the reply.
   virtual bool on_text(std::string_view text) = 0;
   virtual void on_end() {}
@@ -49,15 +51,18 @@ class Slot {
  public:
   explicit Slot(shears_conversation* conversation) : conversation_(conversation) {}
 
-  // The slot is free, and its conversation already holds the first `held` messages. The request and
-  // the sink must last until it is free again.
+  // The slot is free, and its conversation already holds the first `held` messages or steps.
+  // The request and the sink must last until it is free again.
   void start(const Request& request, Sink& sink, size_t held = 0);
   // Frees it at once, and tells the sink nothing. What was read stays in the conversation.
   void abandon();
 
+  // It then reads only while no other slot has work.
+  void set_background(bool is_background) { is_background_ = is_background; }
+
   shears_conversation* conversation() const { return conversation_; }
   bool is_free() const { return stage_ == Stage::free; }
-  bool is_replying() const { return stage_ == Stage::replying; }
+  bool is_replying() const { return stage_ == Stage::scoring || stage_ == Stage::replying; }
   bool is_reading() const { return !is_free() && !is_replying(); }
   // Of its last reply. The reason is null until that has ended.
   uint64_t generated_tokens() const { return generated_tokens_; }
@@ -67,8 +72,9 @@ class Slot {
  private:
   friend class Scheduler;
 
-  // A request goes through these in order.
+  // A request goes through these in order. A script takes the place of all before `predict`.
   enum class Stage : uint8_t {
+    script,
     begin_message,
     feed_message,
     end_document,
@@ -76,6 +82,7 @@ class Slot {
     question,
     begin_reply,
     predict,
+    scoring,
     replying,
     free
   };
@@ -85,6 +92,10 @@ class Slot {
   void read_chunk();
   // These return false if they were paused, and must then be called again.
   bool advance();
+  bool run_script();
+  bool run_step(Script::Step step);
+  bool feed_tokens();
+  bool steer();
   bool begin_message();
   bool feed_message();
   bool end_document();
@@ -93,6 +104,7 @@ class Slot {
 
   void set_up_reply();
   bool wants_token() const;
+  void score_token(const shears_error& of_the_pass);
   void generate(const shears_error& of_the_pass);
   void end_reply(const char* why);
   void finish();
@@ -101,9 +113,11 @@ class Slot {
   const Request* request_ = nullptr;
   Sink* sink_ = nullptr;
   Stage stage_ = Stage::free;
-  size_t message_ = 0;
-  std::string_view text_;  // What is left to feed of this stage's text.
-  bool has_begun_turn_ = false;
+  bool is_background_ = false;
+  size_t message_ = 0;      // Or the step of a script.
+  size_t tokens_fed_ = 0;   // Of a script's, and then of those to score.
+  std::string_view text_;   // What is left to feed of this stage's text.
+  bool has_begun_ = false;  // That message or step.
   size_t questions_added_ = 0;
   bool must_read_ahead_ = false;
   uint64_t recalled_before_ = 0;

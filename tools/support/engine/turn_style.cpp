@@ -1,5 +1,6 @@
 #include "tools/support/engine/turn_style.h"
 
+#include "tools/support/chat/chat_writer.h"
 #include "tools/support/engine/engine_flags.h"
 #include "tools/support/files/input_file.h"
 #include "tools/support/template/interpreter.h"
@@ -72,6 +73,22 @@ ChosenFormat TurnStyle::choose_format(const shears_model* model,
                   "--chat-template NAME, or continue raw text with -no-cnv.\nThe names are " +
                   option_names("chat_template"));
   }
+}
+
+std::shared_ptr<const ChatWriter> TurnStyle::make_writer(const shears_model* model) const {
+  const shears_model_info info = info_of(model);
+  auto options = sized<shears_engine_options>();
+  const bool runs_template = choose_format(model, options).probed != nullptr;
+  return std::make_shared<const ChatWriter>(
+      ChatWriter::Source{.jinja = source_of(*this, info),
+                         .bos = {info.bos_text, info.bos_length},
+                         .eos = {info.eos_text, info.eos_length},
+                         .adds_bos = info.bos != SHEARS_NO_TOKEN,
+                         .built_in = runs_template   ? ""
+                                     : is_raw(model) ? "raw"
+                                                     : options.chat_template,
+                         .is_the_models = source_of(*this, info) == source_of({}, info),
+                         .text_flags = text_flags});
 }
 
 std::string TurnStyle::render(const shears_model* model, const jinja::Value& request) const {

@@ -10,6 +10,7 @@
 
 namespace shears {
 
+class ChatWriter;
 class ProbedFormat;
 namespace jinja {
 class Value;
@@ -29,6 +30,8 @@ struct TurnStyle {
   bool is_raw(const shears_model* model) const;
   // Throws a Failure if the template cannot be used, and resembles no built-in format.
   ChosenFormat choose_format(const shears_model* model, shears_engine_options& options) const;
+  // For whole chats, in the style that choose_format() has chosen.
+  std::shared_ptr<const ChatWriter> make_writer(const shears_model* model) const;
   // What the template makes of a whole chat request.
   std::string render(const shears_model* model, const jinja::Value& request) const;
 

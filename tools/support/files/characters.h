@@ -18,6 +18,13 @@ inline std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kAsciiSpaces) + 1);
 }
 
+// The size of the longest end of `text` that is a start of `marker`, or all of that.
+inline size_t overlap_of(std::string_view text, std::string_view marker) {
+  size_t size = std::min(text.size(), marker.size());
+  while (!text.ends_with(marker.substr(0, size))) --size;
+  return size;
+}
+
 // Only ASCII letters change, whatever the locale.
 inline std::string lower_case(std::string_view text) {
   std::string lower;
@@ -25,16 +32,22 @@ inline std::string lower_case(std::string_view text) {
   return lower;
 }
 
-// With U+FFFD for the bytes that make no character.
-inline std::string valid_utf8(std::string_view text) {
-  std::string valid;
+// Visits the text in pieces, with U+FFFD for the bytes that make no character.
+template <class Visit>
+void for_each_valid_piece(std::string_view text, Visit visit) {
   while (true) {
     const size_t size = valid_utf8_size(text);
-    valid += text.substr(0, size);
-    if (size == text.size()) return valid;
-    valid += "\ufffd";
+    visit(text.substr(0, size));
+    if (size == text.size()) return;
+    visit("\ufffd");
     text.remove_prefix(size + read_utf8(text.substr(size)).size);
   }
+}
+
+inline std::string valid_utf8(std::string_view text) {
+  std::string valid;
+  for_each_valid_piece(text, [&](std::string_view piece) { valid += piece; });
+  return valid;
 }
 
 // The code points of UTF-8.

@@ -17,6 +17,7 @@ inline constexpr size_t kFiles = 256;                  // That are read as one d
 inline constexpr size_t kSystemPromptBytes = 1 << 20;  // Of a file that has one.
 inline constexpr size_t kLineBytes = 1 << 20;          // Of input that is read by lines.
 inline constexpr size_t kLineReplyBytes = 1 << 16;     // A longer reply to one ends as if by -n.
+inline constexpr size_t kLogprobTokens = 1 << 14;      // So does one under --logprobs.
 
 // Schemas.
 inline constexpr size_t kSchemaBytes = 1 << 16;
@@ -42,6 +43,13 @@ inline constexpr size_t kQueuedRequests = 1024;
 inline constexpr size_t kHttpHeadBytes = 1 << 14;  // A request's first line and headers.
 inline constexpr size_t kSpareConnections = 8;     // Beyond the conversations and the queue.
 inline constexpr size_t kServedReplyBytes = 1 << 17;
+inline constexpr size_t kChatValues = 1 << 16;   // That a template is given of one request,
+inline constexpr size_t kReplyValues = 1 << 12;  // and of one reply.
+inline constexpr size_t kTools = 512;
+inline constexpr size_t kToolNameBytes = 128;
+inline constexpr size_t kServedChoices = 128;  // The replies to all prompts of one request.
+inline constexpr size_t kLogitBiases = 1024;
+inline constexpr size_t kTopLogprobs = 20;
 
 // Measurements.
 inline constexpr size_t kSampleTokens = 1 << 26;

@@ -111,7 +111,8 @@ class Grammar {
     array,
     object,
     dictionary,
-    choice
+    choice,
+    untyped
   };
 
   explicit Grammar(Effort& effort);

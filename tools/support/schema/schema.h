@@ -18,6 +18,9 @@ struct Schema {
 // It takes bounded time and memory, whatever the schema.
 Schema compile_schema(std::string_view json, const std::string& source);
 
+// Throws a Failure if a schema's text is too long to compile.
+void check_schema_size(size_t bytes, const std::string& source);
+
 // The path "-" is standard input.
 Schema read_schema(const std::string& path);
 

@@ -69,10 +69,10 @@ Node encoded(Grammar& grammar, CodeRange codes, char32_t lead, size_t more, Node
 }
 
 // One of `chars`, which are writable, in its shortest spelling.
-Node character_of(Grammar& grammar, const CharSet& chars, Node next) {
+Node character_of(Grammar& grammar, const CharSet& chars, bool is_raw, Node next) {
   Node escapes = kNever;
   for (const std::string_view pair : {"\"\"", "\\\\", "\bb", "\ff", "\nn", "\rr", "\tt"}) {
-    if (!contains(chars, pair[0])) continue;
+    if (is_raw || !contains(chars, pair[0])) continue;
     escapes = grammar.either(escapes, grammar.text(pair.substr(1), next));
   }
   Node any = grammar.text("\\", escapes);
@@ -81,9 +81,13 @@ Node character_of(Grammar& grammar, const CharSet& chars, Node next) {
       const CodeRange codes = {std::max(low, range.low), std::min(high, range.high)};
       any = grammar.either(any, encoded(grammar, codes, lead, more, next));
     };
-    add(' ', '!', 0, 0);
-    add('#', '[', 0, 0);
-    add(']', '~', 0, 0);
+    if (is_raw) {
+      add(0, '~', 0, 0);
+    } else {
+      add(' ', '!', 0, 0);
+      add('#', '[', 0, 0);
+      add(']', '~', 0, 0);
+    }
     add(0x80, 0x7ff, 0xc0, 1);
     add(0x800, 0xffff, 0xe0, 2);
     add(0x10000, kLastCode, 0xf0, 3);
@@ -97,21 +101,25 @@ Node character_of(Grammar& grammar, const CharSet& chars, Node next) {
 class MatchingText {
  public:
   // Without `counts`, each length is a phase of its own.
-  MatchingText(Grammar& grammar, Dfa dfa, bool counts)
-      : grammar_(grammar), dfa_(std::move(dfa)), counts_(counts), nodes_(grammar.effort()) {
+  MatchingText(Grammar& grammar, Dfa dfa, bool counts, const Quotes* quotes)
+      : grammar_(grammar),
+        dfa_(std::move(dfa)),
+        counts_(counts),
+        quotes_(quotes),
+        nodes_(grammar.effort()) {
     for (const DfaState& state : dfa_) size_ += 1 + state.edges.size();
   }
 
   Node quoted(Length length, Node next) {
     if (length.min > length.max || next == kNever || !plan_phases(length)) return kNever;
-    const Node close = grammar_.text("\"", next);
+    const Node close = grammar_.text(quotes_ == nullptr ? "\"" : quotes_->close, next);
     const Node start = node_at(0, phases_.size() - 1);
     while (!waiting_.empty()) {
       const auto [state, phase, node] = waiting_.back();
       waiting_.pop_back();
       grammar_.define(node, ways_from(state, phase, close));
     }
-    return grammar_.text("\"", start);
+    return grammar_.text(quotes_ == nullptr ? "\"" : quotes_->open, start);
   }
 
  private:
@@ -213,7 +221,8 @@ class MatchingText {
     Node any = phases_[phase].may_stop && dfa_[state].accepts ? close : kNever;
     for (const auto& [target, chars] : dfa_[state].edges) {
       if (!phases_[phase].onward[target]) continue;
-      any = grammar_.either(any, character_of(grammar_, chars, arrival(target, phase)));
+      any = grammar_.either(
+          any, character_of(grammar_, chars, quotes_ != nullptr, arrival(target, phase)));
     }
     return any;
   }
@@ -221,6 +230,7 @@ class MatchingText {
   Grammar& grammar_;
   Dfa dfa_;
   bool counts_;
+  const Quotes* quotes_;
   size_t size_ = 0;  // States and edges.
   std::vector<Phase> phases_;
   Memo nodes_;
@@ -228,19 +238,25 @@ class MatchingText {
 };
 
 Node matching_text(Grammar& grammar, Languages& languages, const Strings& strings, bool counts,
-                   Node next) {
+                   Node next, const Quotes* quotes = nullptr) {
   Dfa dfa = languages.dfa(strings.term, writable_characters(), strings.length.max);
-  return MatchingText(grammar, std::move(dfa), counts).quoted(strings.length, next);
+  return MatchingText(grammar, std::move(dfa), counts, quotes).quoted(strings.length, next);
 }
 
 }  // namespace
 
-Node string_value(Grammar& grammar, Languages& languages, const Strings& strings) {
+Node string_value(Grammar& grammar, Languages& languages, const Strings& strings,
+                  const Quotes* quotes) {
   const Length length = strings.length;
-  return grammar.shared({Grammar::string, strings.term, length.min, length.max}, [&] {
-    return strings.term == kAnyString ? quoted_text(grammar, length, kEnd)
-                                      : matching_text(grammar, languages, strings, true, kEnd);
-  });
+  return grammar.shared(
+      {Grammar::string, strings.term, length.min, length.max, quotes == nullptr ? 0U : 1U}, [&] {
+        if (quotes != nullptr) {
+          const Strings raw = languages.without(strings, languages.wide(quotes->close_as_pattern));
+          return matching_text(grammar, languages, raw, true, kEnd, quotes);
+        }
+        return strings.term == kAnyString ? quoted_text(grammar, length, kEnd)
+                                          : matching_text(grammar, languages, strings, true, kEnd);
+      });
 }
 
 Node member_name(Grammar& grammar, Languages& languages, Strings names, Node next) {

@@ -3,10 +3,13 @@
 
 #include "tools/support/schema/grammar.h"
 #include "tools/support/schema/languages.h"
+#include "tools/support/schema/notation.h"
 
 namespace shears::schema {
 
-Node string_value(Grammar& grammar, Languages& languages, const Strings& strings);
+// It is raw if it has `quotes`.
+Node string_value(Grammar& grammar, Languages& languages, const Strings& strings,
+                  const Quotes* quotes);
 
 // A member's name, with its quotes. The count is that of its object, so each character of a bounded
 // name takes room, and a bound above kNameLength is lowered to that.

@@ -24,6 +24,14 @@ Node mark(Grammar& grammar, std::string_view text, Node next) {
   return grammar.text(text, white_space(grammar, next));
 }
 
+// A space in `marks` stands for white space.
+Node punctuate(Grammar& grammar, std::string_view marks, Node next) {
+  for (size_t i = marks.size(); i-- > 0;) {
+    next = marks[i] == ' ' ? white_space(grammar, next) : grammar.text(marks.substr(i, 1), next);
+  }
+  return next;
+}
+
 Node build_array(Grammar& grammar, const std::vector<Node>& first, Node rest, Length length) {
   const Node bracket = grammar.text("]", kEnd);
   if (first.empty()) return mark(grammar, "[", bracket);
@@ -40,26 +48,30 @@ Node build_array(Grammar& grammar, const std::vector<Node>& first, Node rest, Le
 }
 
 // Each member is built once for each number of members before it that the bounds tell apart.
-Node build_object(Grammar& grammar, const std::vector<Member>& members, Length length) {
+Node build_object(Grammar& grammar, const std::vector<Member>& members, Length length,
+                  const Punctuation& marks) {
   const size_t top = length.max == kUnbounded ? length.min : length.max;
   // Both by the number written. The brace is there while no later member is required.
-  std::vector<Node> brace(top + 1, grammar.text("}", kEnd));
+  std::vector<Node> brace(top + 1, grammar.text(marks.close.substr(1), kEnd));
   std::vector<Node> later(top + 1, kNever);  // Any member that may come next.
   std::fill_n(brace.begin(), length.min, kNever);
   for (size_t i = members.size(); i-- > 0;) {
     const Member& member = members[i];
+    const std::string name = std::string(marks.before_name) + member.name;
     for (size_t written = 0; written <= std::min(i, top); ++written) {
-      grammar.effort().spend(4 + member.name.size());
+      grammar.effort().spend(4 + name.size());
       const size_t then = std::min(written + 1, top);
-      const Node after = written == length.max ? kNever
-                                               : grammar.either(mark(grammar, ",", later[then]),
-                                                                white_space(grammar, brace[then]));
-      const Node value = mark(grammar, ":", grammar.call(member.value, after));
+      const Node after =
+          written == length.max
+              ? kNever
+              : grammar.either(punctuate(grammar, marks.comma, later[then]),
+                               punctuate(grammar, marks.close.substr(0, 1), brace[then]));
+      const Node value = punctuate(grammar, marks.colon, grammar.call(member.value, after));
       if (member.required) brace[written] = later[written] = kNever;
-      later[written] = grammar.either(grammar.text(member.name, value), later[written]);
+      later[written] = grammar.either(grammar.text(name, value), later[written]);
     }
   }
-  return mark(grammar, "{", grammar.either(later[0], brace[0]));
+  return punctuate(grammar, marks.open, grammar.either(later[0], brace[0]));
 }
 
 Node build_dictionary(Grammar& grammar, Languages& languages, const std::vector<Entries>& kinds,
@@ -105,19 +117,21 @@ Node array_value(Grammar& grammar, std::vector<Node> first, Node rest, Length le
   return grammar.shared(key, [&] { return build_array(grammar, first, rest, length); });
 }
 
-Node object_value(Grammar& grammar, const std::vector<Member>& members, Length length) {
+Node object_value(Grammar& grammar, const std::vector<Member>& members, Length length,
+                  const Punctuation& punctuation) {
   if (length.min > std::min(length.max, members.size())) return kNever;
   if (length.max >= members.size()) length.max = kUnbounded;
   if (std::cmp_less_equal(length.min, std::ranges::count_if(members, &Member::required))) {
     length.min = 0;
   }
   Key key = {Grammar::object, length.min, length.max};
+  append(key, punctuation.open);
   for (const Member& member : members) {
     append(key, member.name);
     key.push_back(member.value);
     key.push_back(member.required);
   }
-  return grammar.shared(key, [&] { return build_object(grammar, members, length); });
+  return grammar.shared(key, [&] { return build_object(grammar, members, length, punctuation); });
 }
 
 Node dictionary_value(Grammar& grammar, Languages& languages, const std::vector<Entries>& kinds,

@@ -7,6 +7,7 @@
 
 #include "tools/support/schema/grammar.h"
 #include "tools/support/schema/languages.h"
+#include "tools/support/schema/notation.h"
 
 namespace shears::schema {
 
@@ -14,7 +15,7 @@ namespace shears::schema {
 Node literal_value(Grammar& grammar, std::string_view json);
 
 struct Member {
-  std::string name;  // As JSON, with its quotes.
+  std::string name;  // As it is written, with any quotes.
   Node value = kNever;
   bool required = false;
 };
@@ -31,7 +32,8 @@ struct Entries {
 // The items in `first`, and then any of `rest`.
 Node array_value(Grammar& grammar, std::vector<Node> first, Node rest, Length length);
 // These members in their order, and no others.
-Node object_value(Grammar& grammar, const std::vector<Member>& members, Length length);
+Node object_value(Grammar& grammar, const std::vector<Member>& members, Length length,
+                  const Punctuation& punctuation);
 // Members of any of the `kinds`. A name may repeat, so `length.min` is at most 1.
 Node dictionary_value(Grammar& grammar, Languages& languages, const std::vector<Entries>& kinds,
                       Length length);

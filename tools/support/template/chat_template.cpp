@@ -75,7 +75,8 @@ ChatTemplate::ChatTemplate(std::string source, std::string bos, std::string eos,
       eos_(std::move(eos)),
       now_(now) {}
 
-std::string ChatTemplate::render(const Value& request, bool reasoning, uint64_t max_steps) const {
+Value ChatTemplate::render_at(std::time_t now, const Value& request, bool reasoning,
+                              uint64_t max_steps) const {
   const Value wants_reply = field_of(request, "add_generation_prompt");
   const std::pair<const char*, Value> given[] = {
       {"messages", messages_of(request)},
@@ -93,7 +94,12 @@ std::string ChatTemplate::render(const Value& request, bool reasoning, uint64_t 
     throw Failure("chat_template_kwargs must be an object");
   }
   variables.insert(variables.end(), more.items().begin(), more.items().end());
-  return jinja::render(tree_, Value::dict(variables), now_, max_steps);
+  return jinja::render(tree_, Value::dict(variables), now, max_steps);
+}
+
+std::string_view end_of_open_thought(std::string_view prompt) {
+  if (prompt.ends_with("<think>\n")) return "\n</think>\n\n";
+  return prompt.ends_with("<think>") ? "</think>" : "";
 }
 
 void append_content_part(std::string& text, std::string_view part) {

@@ -26,6 +26,11 @@ struct FilterCall {
     meter.charge_for_items(subject);
     return subject.iterate();
   }
+  // For a result that is not put together from whole parts.
+  Origin origin() const {
+    return Value::list({subject, Value::list(arguments.positional), Value::list(arguments.named)})
+        .origin();
+  }
   // Without the first `count`, for the filter or the test that those name.
   Arguments arguments_after(size_t count) const {
     if (arguments.positional.size() < count) refuse("an argument is missing");
@@ -68,7 +73,7 @@ std::string indent_of(const Value& width) {
 }
 
 Value as_string(const Value& value) {
-  return value.is_string() ? value : Value::string(to_text(value));
+  return value.is_string() ? value : StringBuilder().append(value).finish();
 }
 
 Value as_string_method(const FilterCall& call) {
@@ -78,15 +83,17 @@ Value as_string_method(const FilterCall& call) {
 
 Value replace_filter(const FilterCall& call) {
   const auto given = call.arguments.bind({"old", "new", "count"});
-  return Value::string(replace(to_text(call.subject), to_text(given[0]), to_text(given[1]),
-                               is_given(given[2]) ? given[2].as_integer() : -1));
+  const Value count = is_given(given[2]) ? given[2] : Value::integer(-1);
+  return call_method(StringBuilder().append(call.subject).finish(), "replace",
+                     {{as_string(given[0]), as_string(given[1]), count}});
 }
 
 Value string_filter(const FilterCall& call) {
   call.arguments.bind({});
   Value text = as_string(call.subject);
   if (call.is("string") || text.is(Type::markup)) return text;
-  return Value::of(Type::markup, {}, call.is("safe") ? text.text() : escape_html(text.text()));
+  if (call.is("safe")) return StringBuilder().append(text).finish(Type::markup);
+  return Value::string_from(text.origin(), escape_html(text.text()), Type::markup);
 }
 
 Value indent_filter(const FilterCall& call) {
@@ -102,7 +109,7 @@ Value indent_filter(const FilterCall& call) {
     }
     check_size((indented += line).size());
   }
-  return Value::of(call.subject.type(), {}, std::move(indented));
+  return Value::string_from(call.origin(), std::move(indented), call.subject.type());
 }
 
 Value tojson_filter(const FilterCall& call) {
@@ -116,7 +123,7 @@ Value tojson_filter(const FilterCall& call) {
     layout.comma = item_of(given[2], Value::integer(0)).as_string();
     layout.colon = item_of(given[2], Value::integer(1)).as_string();
   }
-  return Value::string(to_json(call.subject, layout));
+  return Value::string_from(call.origin(), to_json(call.subject, layout));
 }
 
 // ---- Of numbers
@@ -183,7 +190,8 @@ Value join_filter(const FilterCall& call) {
   const auto given = call.arguments.bind({"d", "attribute"});
   std::vector<Value> parts = call.items();
   for (Value& part : parts) part = as_string(part_of(part, given[1], call.meter));
-  return call_method(Value::string(to_text(given[0])), "join", {{Value::list(std::move(parts))}});
+  return call_method(StringBuilder().append(given[0]).finish(), "join",
+                     {{Value::list(std::move(parts))}});
 }
 
 Value sum_filter(const FilterCall& call) {

@@ -68,7 +68,7 @@ class Interpreter {
     add_variables(scopes_[0].variables, variables);
   }
 
-  std::string render(const Syntax& tree) {
+  Value render(const Syntax& tree) {
     try {
       run(tree);
     } catch (const Raised&) {
@@ -76,7 +76,7 @@ class Interpreter {
     } catch (const Failure& failure) {
       refuse_line(line_, failure.what());
     }
-    return std::move(output_);
+    return output_.finish();
   }
 
  private:
@@ -115,9 +115,9 @@ class Interpreter {
 
   Flow run(const Syntax& node) {
     if (node.kind < Kind::block) {
-      const std::string text = to_text(evaluate(node));
-      meter_.charge(text.size() / limits::kTemplateStepBytes);
-      check_size((output_ += text).size());
+      const Value value = evaluate(node);
+      const size_t before = output_.weight();
+      meter_.charge((output_.append(value).weight() - before) / limits::kTemplateStepBytes);
       return Flow::on;
     }
     enter(node);
@@ -342,7 +342,7 @@ class Interpreter {
     if (name == "range") return charged(range(arguments));
     if (name == "raise_exception")
       throw Raised(Printable(to_text(arguments.bind({"message"})[0])).c_str());
-    if (name == "strftime_now") return format_now(arguments.bind({"format"})[0].as_string());
+    if (name == "strftime_now") return format_now(arguments.bind({"format"})[0]);
     Value dict = dict_of(arguments);
     meter_.charge_for(dict, 1 + dict.items().size() / 16);
     if (name == "dict") return dict;
@@ -372,19 +372,20 @@ class Interpreter {
   Value captured(const Syntax& block, size_t parent, SetUp set_up) {
     open_scope(parent);
     set_up();
-    std::string outer = std::exchange(output_, {});
+    StringBuilder outer = std::exchange(output_, StringBuilder());
     run(block);
     scopes_.pop_back();
-    return Value::string(std::exchange(output_, std::move(outer)));
+    return std::exchange(output_, std::move(outer)).finish();
   }
 
-  Value format_now(const std::string& format) const {
+  Value format_now(const Value& given) const {
+    const std::string& format = given.as_string();
     std::tm parts{};
     gmtime_r(&now_, &parts);
     std::array<char, 256> text{};
     const size_t size = std::strftime(text.data(), text.size(), format.c_str(), &parts);
     if (size == 0 && !format.empty()) refuse("a date is longer than 255 bytes");
-    return Value::string({text.data(), size});
+    return Value::string_from(given.origin(), {text.data(), size});
   }
 
   std::time_t now_;
@@ -392,7 +393,7 @@ class Interpreter {
   uint64_t serials_ = 0;
   std::vector<Variables> spaces_;
   std::vector<Macro> macros_;
-  std::string output_;
+  StringBuilder output_;
   StepMeter meter_;
   size_t depth_ = 0;
   size_t line_ = 1;
@@ -423,8 +424,7 @@ void refuse_unsupported(const char* kind, const std::string& name) {
   refuse(std::string("the ") + kind + " '" + Printable(name).c_str() + "' is not supported");
 }
 
-std::string render(const Syntax& tree, const Value& variables, std::time_t now,
-                   uint64_t max_steps) {
+Value render(const Syntax& tree, const Value& variables, std::time_t now, uint64_t max_steps) {
   return Interpreter(variables, now, max_steps).render(tree);
 }
 

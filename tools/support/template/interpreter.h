@@ -16,6 +16,6 @@ struct Raised : Failure {
 };
 
 // `variables` is a dict, and strftime_now() writes `now` in UTC. A Failure names the line.
-std::string render(const Syntax& tree, const Value& variables, std::time_t now, uint64_t max_steps);
+Value render(const Syntax& tree, const Value& variables, std::time_t now, uint64_t max_steps);
 
 }  // namespace shears::jinja

@@ -28,14 +28,15 @@ std::optional<std::string_view> string_unless_none(const Value& value) {
 }
 
 // Only fields without a format of their own: {}, {0} and {name}.
-std::string format(std::string_view pattern, const Arguments& arguments) {
+Value format(const Value& subject, const Arguments& arguments) {
+  std::string_view pattern = subject.text();
   const Value named = Value::dict(arguments.named);
   const Value positional = Value::list(arguments.positional);
-  std::string text;
-  for (int64_t next = 0; !pattern.empty(); check_size(text.size())) {
+  StringBuilder text;
+  for (int64_t next = 0; !pattern.empty();) {
     const bool is_escaped = pattern.starts_with("{{") || pattern.starts_with("}}");
     if (is_escaped || (pattern[0] != '{' && pattern[0] != '}')) {
-      text += pattern[0];
+      text.append(subject, pattern.substr(0, 1));
       pattern.remove_prefix(is_escaped ? 2 : 1);
       continue;
     }
@@ -48,27 +49,25 @@ std::string format(std::string_view pattern, const Arguments& arguments) {
             ? item_of(positional, Value::integer(is_index ? field[0] - '0' : next++))
             : named.find(Value::string(field));
     if (!value || value->is(Type::undefined)) refuse_unsupported("field", "{" + field + "}");
-    text += to_text(*value);
+    text.append(*value);
     pattern.remove_prefix(end + 1);
   }
-  return text;
+  return text.finish();
 }
 
 // A string that is marked safe stays so.
 Value call_string_method(const Value& subject, const std::string& name,
                          const Arguments& arguments) {
   const std::string_view text = subject.text();
-  const auto string = [&](std::string_view result) {
-    return Value::of(subject.type(), {}, std::string(result));
-  };
   if (name == "strip" || name == "lstrip" || name == "rstrip") {
     const Ends ends = name[0] == 'l' ? Ends::start : name[0] == 'r' ? Ends::end : Ends::both;
-    return string(strip(text, ends, string_unless_none(arguments.bind({"chars"})[0])));
+    return subject.substring(strip(text, ends, string_unless_none(arguments.bind({"chars"})[0])));
   }
   if (name == "lower" || name == "upper" || name == "capitalize") {
     arguments.bind({});
     using enum LetterCase;
-    return string(in_case(text, name == "lower" ? lower : name == "upper" ? upper : capitalized));
+    const LetterCase wanted = name == "lower" ? lower : name == "upper" ? upper : capitalized;
+    return Value::string_from(subject.origin(), in_case(text, wanted), subject.type());
   }
   if (name == "startswith" || name == "endswith") {
     const Value given = arguments.bind({"affix"})[0];
@@ -86,7 +85,7 @@ Value call_string_method(const Value& subject, const std::string& name,
          given.empty() ? split_lines(text)
                        : split(text, string_unless_none(given[0]),
                                given[1].otherwise(Value::integer(-1)).as_integer())) {
-      parts.push_back(string(part));
+      parts.push_back(subject.substring(part));
     }
     return Value::list(std::move(parts));
   }
@@ -102,17 +101,17 @@ Value call_string_method(const Value& subject, const std::string& name,
   if (subject.is(Type::markup)) refuse_unsupported("method of a safe string", name);
   if (name == "replace") {
     const auto given = arguments.bind({"old", "new", "count"});
-    return string(replace(text, given[0].as_string(), given[1].as_string(),
-                          given[2].otherwise(Value::integer(-1)).as_integer()));
+    return replace(subject, given[0].as_string(), given[1],
+                   given[2].otherwise(Value::integer(-1)).as_integer());
   }
-  if (name == "format") return string(format(text, arguments));
+  if (name == "format") return format(subject, arguments);
   if (name != "join") refuse_unsupported("method", name);
-  std::string joined;
-  std::string_view separator;
+  StringBuilder joined;
+  Value separator = Value::string("");
   for (const Value& part : arguments.bind({"iterable"})[0].iterate()) {
-    check_size(joined.append(std::exchange(separator, text)).append(part.as_string()).size());
+    joined.append(std::exchange(separator, subject)).append(part, part.as_string());
   }
-  return string(joined);
+  return joined.finish();
 }
 
 Value call_dict_method(const Value& dict, const std::string& name, const Arguments& arguments) {

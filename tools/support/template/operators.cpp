@@ -55,24 +55,26 @@ Value join_sequences(const Value& left, const Value& right) {
     return Value::of(left.type(), std::move(items));
   }
   if (!right.is_string()) right.refuse_to("cannot be added to a string");
-  if (left.type() == right.type()) return Value::of(left.type(), {}, left.text() + right.text());
-  const auto safe = [](const Value& part) {
-    return part.is(Type::markup) ? part.text() : escape_html(part.text());
-  };
-  return Value::of(Type::markup, {}, safe(left) + safe(right));
+  const Type type = left.type() == right.type() ? left.type() : Type::markup;
+  StringBuilder joined;
+  for (const Value& part : {left, right}) {
+    part.is(type) ? joined.append(part) : joined.append(escape_html(part.text()), part.origin());
+  }
+  return joined.finish(type);
 }
 
 Value repeat(const Value& sequence, int64_t times) {
   if (!sequence.is_true()) return sequence;
   times = std::clamp<int64_t>(times, 0, INT32_MAX);
   check_size(static_cast<uint64_t>(times) * (sequence.weight() - limits::kTemplateStepBytes));
-  std::string text;
+  StringBuilder text;
   std::vector<Value> items;
   for (; times > 0; --times) {
-    text += sequence.text();
+    if (sequence.is_string()) text.append(sequence);
     items.insert(items.end(), sequence.items().begin(), sequence.items().end());
   }
-  return Value::of(sequence.type(), std::move(items), std::move(text));
+  return sequence.is_string() ? text.finish(sequence.type())
+                              : Value::of(sequence.type(), std::move(items));
 }
 
 std::optional<Value> loop_attribute(const Value& loop, const std::string& name) {
@@ -95,7 +97,7 @@ bool is_indexed(const Value& subject) { return subject.is_array() || subject.is_
 }  // namespace
 
 Value calculate(std::string_view symbol, const Value& left, const Value& right) {
-  if (symbol == "~") return Value::string(to_text(left) + to_text(right));
+  if (symbol == "~") return StringBuilder().append(left).append(right).finish();
   if (symbol == "+" && is_indexed(left)) return join_sequences(left, right);
   if (symbol == "*" && is_indexed(left)) return repeat(left, right.as_integer());
   if (symbol == "*" && is_indexed(right)) return repeat(right, left.as_integer());
@@ -150,7 +152,8 @@ Value slice_of(const Value& subject, const Value& start, const Value& stop, cons
     const int64_t index = given.as_integer();
     return std::clamp(index < 0 ? index + length : index, lowest, lowest + length);
   };
-  std::string text;
+  const std::string_view whole = subject.text();
+  StringBuilder text;
   std::vector<Value> items;
   const int64_t end = bound(stop, false);
   for (int64_t i = bound(start, true); stride > 0 ? i < end : i > end; i += stride) {
@@ -158,10 +161,11 @@ Value slice_of(const Value& subject, const Value& start, const Value& stop, cons
     if (subject.is_array()) {
       items.push_back(subject.items()[at]);
     } else {
-      text.append(subject.text(), offsets[at], offsets[at + 1] - offsets[at]);
+      text.append(subject, whole.substr(offsets[at], offsets[at + 1] - offsets[at]));
     }
   }
-  return Value::of(subject.type(), std::move(items), std::move(text));
+  return subject.is_array() ? Value::of(subject.type(), std::move(items))
+                            : text.finish(subject.type());
 }
 
 }  // namespace shears::jinja

@@ -133,23 +133,6 @@ void put_json(std::string& out, const Value& value, const JsonLayout& layout, si
   out += is_dict ? '}' : ']';
 }
 
-Value value_of(const nlohmann::ordered_json& json) {
-  if (json.is_null()) return Value::none();
-  if (json.is_boolean()) return Value::boolean(json.get<bool>());
-  if (json.is_number_float()) return Value::real(json.get<double>());
-  if (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX) {
-    refuse("an integer does not fit in 64 bits");
-  }
-  if (json.is_number()) return Value::integer(json.get<int64_t>());
-  if (json.is_string()) return Value::string(json.get<std::string>());
-  std::vector<Value> items;
-  for (auto member = json.begin(); member != json.end(); ++member) {
-    if (json.is_object()) items.push_back(Value::string(member.key()));
-    items.push_back(value_of(*member));
-  }
-  return Value::of(json.is_object() ? Type::dict : Type::list, std::move(items));
-}
-
 }  // namespace
 
 std::string to_text(const Value& value) {
@@ -172,8 +155,25 @@ std::string to_json(const Value& value, const JsonLayout& layout) {
   return text;
 }
 
-Value from_json(std::string_view text, const std::string& source) {
-  return value_of(parse_ordered_json(text, source));
+Value from_json(std::string_view text, const std::string& source, Origin origin) {
+  return from_json(parse_ordered_json(text, source), origin);
+}
+
+Value from_json(const nlohmann::ordered_json& json, Origin origin) {
+  if (json.is_null()) return Value::none();
+  if (json.is_boolean()) return Value::boolean(json.get<bool>());
+  if (json.is_number_float()) return Value::real(json.get<double>());
+  if (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX) {
+    refuse("an integer does not fit in 64 bits");
+  }
+  if (json.is_number()) return Value::integer(json.get<int64_t>());
+  if (json.is_string()) return Value::string_from(origin, json.get<std::string>());
+  std::vector<Value> items;
+  for (auto member = json.begin(); member != json.end(); ++member) {
+    if (json.is_object()) items.push_back(Value::string_from(origin, member.key()));
+    items.push_back(from_json(*member, origin));
+  }
+  return Value::of(json.is_object() ? Type::dict : Type::list, std::move(items));
 }
 
 }  // namespace shears::jinja

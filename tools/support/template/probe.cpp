@@ -5,7 +5,6 @@
 #include <cstdio>
 
 #include "runtime/base/hash.h"
-#include "runtime/base/pages.h"
 #include "runtime/base/utf8.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/limits.h"
@@ -36,7 +35,6 @@ class Prober {
  public:
   Prober(const ChatTemplate& jinja, bool reasoning) : jinja_(jinja), reasoning_(reasoning) {}
 
-  // Some templates open a thought whatever they are told. Without reasoning, it is closed at once.
   std::string prompt(const Spoken& chat, bool wants_reply = true) const {
     using jinja::Value;
     constexpr const char* kRoles[] = {"", "system", "user", "assistant"};
@@ -50,8 +48,7 @@ class Prober {
         Value::dict({Value::string("messages"), Value::list(std::move(messages)),
                      Value::string("add_generation_prompt"), Value::boolean(wants_reply)}),
         reasoning_, limits::kProbeSteps);
-    if (!reasoning_ && text.ends_with("<think>\n")) text += "\n</think>\n\n";
-    if (!reasoning_ && text.ends_with("<think>")) text += "</think>";
+    if (!reasoning_) text += end_of_open_thought(text);
     return text;
   }
 
@@ -298,42 +295,9 @@ void ProbedFormat::choose_in(shears_engine_options& options) const {
 
 std::string streamed_chat(const ChatFormat& format, const ChatTemplate& jinja,
                           std::span<const SpokenTurn> chat, size_t piece) {
-  struct Text final : TextSink {
-    Status add(std::string_view& more, Controls controls) override {
-      return add_whole(std::exchange(more, {}), controls);
-    }
-    Status add_whole(std::string_view more, Controls /*controls*/) override {
-      text += more;
-      return {};
-    }
-    std::string text;
-  } sink;
-
-  Arena measuring;
-  const Chat measured(measuring, jinja.source(), &format, kNoToken);
-  const Block block = unwrap(Block::take(measuring.used().value() + 1));
-  Arena arena(block.bytes());
-  Chat filled(arena, jinja.source(), &format, kNoToken);
-  filled.build(jinja.source(), jinja.bos(), jinja.eos(),
-               std::chrono::system_clock::from_time_t(jinja.now()));
-
-  if (format.needs_bos) sink.text = jinja.bos();
-  TurnState state;
-  Turns turns(filled, state, sink);
-  if (chat.front().speaker != Speaker::system) check(turns.open_own_system());
-  for (const SpokenTurn& turn : chat) {
-    check(turns.close());
-    check(turns.open(turn.speaker));
-    for (std::string_view rest = turn.text; !rest.empty();) {
-      std::string_view next = rest.substr(0, piece);
-      rest.remove_prefix(next.size());
-      check(turns.write(next, Controls::as_text));
-    }
-  }
-  check(turns.close());
-  check(turns.open(Speaker::assistant));
-  check(turns.start_reply());
-  return sink.text;
+  return FormatWriter(format, jinja.source(), jinja.bos(), jinja.eos(), jinja.now())
+      .write(chat, /*opens_reply=*/true, piece)
+      .text();
 }
 
 const char* lookalike_format(std::string_view source) {

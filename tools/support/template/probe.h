@@ -10,15 +10,10 @@
 
 #include "runtime/include/shears.h"
 #include "runtime/text/chat_format.h"
-#include "runtime/text/turns.h"
 #include "tools/support/template/chat_template.h"
+#include "tools/support/template/format_writer.h"
 
 namespace shears {
-
-struct SpokenTurn {
-  Speaker speaker;
-  std::string text;
-};
 
 class ProbedFormat {
  public:

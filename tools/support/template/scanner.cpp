@@ -166,7 +166,8 @@ class Scanner {
       const bool has_sign = at(size + 1) == '-' || at(size + 1) == '+';
       if (at(size) == 'e' || at(size) == 'E') scan_part(has_sign ? 2 : 1);
     }
-    const std::string digits = replace(take(size), "_", "");
+    std::string digits(take(size));
+    std::erase(digits, '_');
     if (size > whole) {
       return add(Lexeme::Kind::literal, "", Value::real(std::strtod(digits.c_str(), nullptr)));
     }
@@ -227,7 +228,9 @@ void refuse_line(size_t line, const std::string& reason) {
 }
 
 std::vector<Lexeme> scan(std::string_view source) {
-  std::string text = replace(replace(source, "\r\n", "\n"), "\r", "\n");
+  const Value newline = Value::string("\n");
+  const Value given = Value::string(std::string(source));
+  std::string text = replace(replace(given, "\r\n", newline), "\r", newline).text();
   if (text.ends_with('\n')) text.pop_back();
   return Scanner(text).scan();
 }

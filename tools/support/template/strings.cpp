@@ -104,18 +104,18 @@ std::vector<std::string_view> split_lines(std::string_view text) {
   return lines;
 }
 
-std::string replace(std::string_view text, std::string_view old, std::string_view with,
-                    int64_t max) {
-  std::string replaced;
+Value replace(const Value& subject, std::string_view old, const Value& with, int64_t max) {
+  std::string_view text = subject.text();
+  StringBuilder replaced;
   for (; max != 0; max -= max > 0 ? 1 : 0) {
     const size_t at = find_text(text, old);
     if (at == text.npos) break;
-    check_size(replaced.append(text, 0, at).append(with).size());
+    replaced.append(subject, text.substr(0, at)).append(with, with.as_string());
     text.remove_prefix(at + old.size());
     if (old.empty() && text.empty()) break;
-    if (old.empty()) replaced += pop_character(text);
+    if (old.empty()) replaced.append(subject, pop_character(text));
   }
-  return replaced.append(text);
+  return replaced.append(subject, text).finish();
 }
 
 std::string in_case(std::string_view text, LetterCase letter_case) {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tools/support/template/value.h"
+
 namespace shears::jinja {
 
 // Takes the first character off a text that is not empty.
@@ -24,8 +26,7 @@ std::string_view strip(std::string_view text, Ends ends,
 std::vector<std::string_view> split(std::string_view text,
                                     std::optional<std::string_view> separator, int64_t max = -1);
 std::vector<std::string_view> split_lines(std::string_view text);
-std::string replace(std::string_view text, std::string_view old, std::string_view with,
-                    int64_t max = -1);
+Value replace(const Value& subject, std::string_view old, const Value& with, int64_t max = -1);
 
 enum class LetterCase : uint8_t { lower, upper, capitalized };
 std::string in_case(std::string_view text, LetterCase letter_case);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "tools/support/files/characters.h"
 #include "tools/support/program/failure.h"
@@ -15,6 +16,8 @@ struct Value::Body {
   std::vector<Value> items;
   size_t weight = 0;
   size_t depth = 0;
+  std::vector<Span> spans{};
+  Origin origin = kNoOrigin;
   mutable bool is_spent = false;  // Of a generator.
 };
 
@@ -44,7 +47,9 @@ Value Value::dict(const std::vector<Value>& items) {
 Value Value::of(Type type, std::vector<Value> items, std::string text, int64_t integer) {
   uint64_t weight = text.size();
   size_t depth = 0;
+  Origin origin = kNoOrigin;
   for (const Value& item : items) {
+    if (origin == kNoOrigin) origin = item.origin();
     weight += item.weight();
     if (item.body_) depth = std::max(depth, item.body_->depth + 1);
   }
@@ -54,8 +59,23 @@ Value Value::of(Type type, std::vector<Value> items, std::string text, int64_t i
   }
   Value value(type, integer);
   value.body_ = std::make_shared<const Body>(
-      Body{std::move(text), std::move(items), static_cast<size_t>(weight), depth});
+      Body{std::move(text), std::move(items), static_cast<size_t>(weight), depth, {}, origin});
   return value;
+}
+
+Value Value::string_from(Origin origin, std::string text, Type type) {
+  if (origin == kNoOrigin) return of(type, {}, std::move(text));
+  return StringBuilder().append(text, origin).finish(type);
+}
+
+std::span<const Span> Value::spans() const {
+  return body_ ? body_->spans : std::span<const Span>();
+}
+
+Origin Value::origin() const { return body_ ? body_->origin : kNoOrigin; }
+
+Value Value::substring(std::string_view part) const {
+  return StringBuilder().append(*this, part).finish(type_);
 }
 
 const std::string& Value::text() const {
@@ -111,7 +131,7 @@ std::vector<Value> Value::iterate() const {
   if (is_string()) {
     check_size(uint64_t{text().size()} * limits::kTemplateStepBytes);
     for (std::string_view rest = text(); !rest.empty();) {
-      found.push_back(string(std::string(pop_character(rest))));
+      found.push_back(StringBuilder().append(*this, pop_character(rest)).finish());
     }
   }
   if (is(Type::generator) && std::exchange(body_->is_spent, true)) return found;
@@ -160,6 +180,54 @@ bool Value::is_less_than(const Value& other) const {
 bool Value::contains(const Value& item) const {
   if (is_string()) return find_text(text(), item.as_string()) != std::string_view::npos;
   return std::ranges::count(iterate(), item) > 0;
+}
+
+StringBuilder& StringBuilder::append(const Value& value) {
+  return value.is_string() ? append(value, value.text()) : append(to_text(value), value.origin());
+}
+
+StringBuilder& StringBuilder::append(std::string_view text, Origin origin) {
+  if (is_bounded_) check_size(uint64_t{weight()} + text.size());
+  const auto begin = static_cast<uint32_t>(text_.size());
+  text_ += text;
+  if (origin != kNoOrigin) add({begin, static_cast<uint32_t>(text_.size()), origin});
+  return *this;
+}
+
+StringBuilder& StringBuilder::append(const Value& string, std::string_view part) {
+  // All that is left of a blank message is where it stands.
+  if (part.empty()) return append(part, string.spans().size() == 1 ? string.origin() : kNoOrigin);
+  const auto base = static_cast<uint32_t>(text_.size());
+  const auto begin = static_cast<uint32_t>(part.data() - string.text().data());
+  const auto end = static_cast<uint32_t>(begin + part.size());
+  append(part);
+  const std::span<const Span> spans = string.spans();
+  for (auto span = std::ranges::lower_bound(spans, begin, {}, &Span::end);
+       span != spans.end() && span->begin <= end; ++span) {
+    const uint32_t first = std::max(span->begin, begin);
+    const uint32_t last = std::min(span->end, end);
+    if (first < last || span->begin == span->end) {
+      add({base + first - begin, base + last - begin, span->origin});
+    }
+  }
+  return *this;
+}
+
+void StringBuilder::add(Span span) {
+  if (spans_.empty() || spans_.back().end != span.begin || spans_.back().origin != span.origin) {
+    return spans_.push_back(span);
+  }
+  spans_.back().end = span.end;
+}
+
+Value StringBuilder::finish(Value::Type type) {
+  const size_t bytes = weight();
+  check_size(bytes);
+  const Origin origin = spans_.empty() ? kNoOrigin : spans_[0].origin;
+  Value value(type, 0);
+  value.body_ = std::make_shared<const Value::Body>(
+      Value::Body{std::exchange(text_, {}), {}, bytes, 0, std::exchange(spans_, {}), origin});
+  return value;
 }
 
 }  // namespace shears::jinja

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,6 +15,19 @@ namespace shears::jinja {
 
 // Throws a Failure. The interpreter adds the line.
 [[noreturn]] void refuse(const std::string& reason);
+
+// Says where a text came from, by a number of the caller's. The template's own text has none, and
+// whatever a template makes of another text keeps that one's. So a request's text can always be
+// told from markup.
+using Origin = uint32_t;
+inline constexpr Origin kNoOrigin = 0;
+
+// Bytes of a string that have one origin. That of an empty string has none.
+struct Span {
+  uint32_t begin;
+  uint32_t end;
+  Origin origin;
+};
 
 class Value {
  public:
@@ -45,6 +59,7 @@ class Value {
   static Value count(size_t value) { return integer(static_cast<int64_t>(value)); }
   static Value real(double value);
   static Value string(std::string text) { return of(Type::string, {}, std::move(text)); }
+  static Value string_from(Origin origin, std::string text, Type type = Type::string);
   static Value list(std::vector<Value> items) { return of(Type::list, std::move(items)); }
   // Of keys and values in turn. The last value of a key counts.
   static Value dict(const std::vector<Value>& items);
@@ -68,6 +83,13 @@ class Value {
   // About the bytes of it and of all that it holds.
   size_t weight() const;
 
+  // In order. They do not overlap.
+  std::span<const Span> spans() const;
+  // The first of all that it holds.
+  Origin origin() const;
+  // Of a string, where `part` is a view of its text.
+  Value substring(std::string_view part) const;
+
   // These refuse another type.
   int64_t as_integer() const;
   double as_real() const;
@@ -87,6 +109,7 @@ class Value {
   [[noreturn]] void refuse_to(const std::string& complaint) const;
 
  private:
+  friend class StringBuilder;
   struct Body;
 
   Value(Type type, int64_t integer) : type_(type), integer_(integer) {}
@@ -94,6 +117,31 @@ class Value {
   Type type_ = Type::undefined;
   int64_t integer_ = 0;  // Or the bits of a real.
   std::shared_ptr<const Body> body_;
+};
+
+// Joins texts, which keep their origins.
+class StringBuilder {
+ public:
+  // A text that no template will see may be larger than a value.
+  explicit StringBuilder(bool is_bounded = true) : is_bounded_(is_bounded) {}
+
+  // As Python's str() writes it.
+  StringBuilder& append(const Value& value);
+  StringBuilder& append(std::string_view text, Origin origin = kNoOrigin);
+  // `part` is a view of the string's text.
+  StringBuilder& append(const Value& string, std::string_view part);
+
+  const std::string& text() const { return text_; }
+  std::span<const Span> spans() const { return spans_; }
+  size_t weight() const { return text_.size() + spans_.size() * sizeof(Span); }
+  Value finish(Value::Type type = Value::Type::string);
+
+ private:
+  void add(Span span);
+
+  bool is_bounded_;
+  std::string text_;
+  std::vector<Span> spans_;
 };
 
 // Refuses a text that would be larger than any value may be.
@@ -112,6 +160,8 @@ struct JsonLayout {
 };
 std::string to_json(const Value& value, const JsonLayout& layout);
 // `source` opens the message for a text that is not JSON.
-Value from_json(std::string_view text, const std::string& source);
+Value from_json(std::string_view text, const std::string& source, Origin origin = kNoOrigin);
+// All of its strings and keys have that origin.
+Value from_json(const nlohmann::ordered_json& json, Origin origin);
 
 }  // namespace shears::jinja

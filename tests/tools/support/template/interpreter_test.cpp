@@ -10,7 +10,8 @@ namespace shears {
 namespace {
 
 std::string rendered_or_refused(const std::string& source) try {
-  return jinja::render(jinja::parse(source), jinja::Value::dict({}), 0, limits::kTemplateSteps);
+  return jinja::render(jinja::parse(source), jinja::Value::dict({}), 0, limits::kTemplateSteps)
+      .text();
 } catch (const Failure& failure) {
   return failure.what();
 }
