@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$(realpath "$0")")/scripts/common.sh"
 cd "$root"
 
-targets=(convert gguf profile schema state template text)
+targets=(calls convert gguf profile schema state template text)
 fuzzer=build/sanitize/tests/fuzz/fuzzer
 work=build/fuzz
 usage="Usage: tools/fuzz.sh [SECONDS] [TARGET...]

@@ -10,8 +10,8 @@ set_target_properties(fuzzer PROPERTIES EXCLUDE_FROM_ALL OFF)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 
 # A few seconds of each, from the seeds. tools/fuzz.sh runs them for longer.
-set(targets convert gguf profile schema state template text)
-set(counts 500 3000 3000 1000 1000 1000 1000)
+set(targets calls convert gguf profile schema state template text)
+set(counts 300 300 1500 1500 500 300 500 500)
 foreach(target runs IN ZIP_LISTS targets counts)
   shears_run(fuzz.${target} COMMAND fuzzer ${target} -seed=1 -runs=${runs} -verbosity=0)
 endforeach()

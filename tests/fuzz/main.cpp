@@ -19,7 +19,8 @@ namespace {
 const Target* chosen = nullptr;
 
 const Target& find_target(std::string_view name) {
-  const std::array targets = {&kConvert, &kGguf, &kProfile, &kSchema, &kState, &kTemplate, &kText};
+  const std::array targets = {&kCalls,  &kConvert, &kGguf,     &kProfile,
+                              &kSchema, &kState,   &kTemplate, &kText};
   for (const Target* target : targets) {
     if (target->name == name) return *target;
   }

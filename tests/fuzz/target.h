@@ -22,7 +22,7 @@ struct Target {
   size_t max_bytes;
 };
 
-extern const Target kConvert, kGguf, kProfile, kSchema, kState, kTemplate, kText;
+extern const Target kCalls, kConvert, kGguf, kProfile, kSchema, kState, kTemplate, kText;
 
 // One of libFuzzer's own mutations, which may add up to `room` bytes.
 void mutate_bytes(std::string& bytes, size_t room);

@@ -1,10 +1,12 @@
 // Reads a JSON array of cases from standard input, each a `template` and its `requests`. For each
 // it writes a JSON line: the `format` that it gets with and without reasoning, and every request's
-// prompt, both `rendered` by the interpreter and `streamed` in that format. A failure is an object.
+// prompt, `rendered` by the interpreter, `streamed` in that format and `served`. A failure is an
+// object.
 #include <cstdio>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "tools/support/chat/chat_writer.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/template/probe.h"
 
@@ -33,6 +35,39 @@ std::vector<SpokenTurn> turns_of(const Json& request) {
   return turns;
 }
 
+// As the server writes it: all of its text, and the part that is parsed for control tokens.
+Json served_chat(const ChatWriter& writer, const Json& request, bool reasoning) {
+  ChatRequest chat{.thinks = reasoning,
+                   .opens_reply = request.value("add_generation_prompt", true)};
+  if (request.contains("tools")) chat.tools = &request["tools"];
+  for (const Json& message : request.at("messages")) {
+    const std::array<Json, 4> roles{"system", "user", "assistant", "tool"};
+    const auto role =
+        static_cast<ChatRole>(std::ranges::find(roles, message.at("role")) - roles.begin());
+    chat.messages.push_back({role,
+                             message.at("content"),
+                             message.value("reasoning_content", ""),
+                             {},
+                             message.value("tool_call_id", ""),
+                             message.value("name", "")});
+    for (const Json& call : message.value("tool_calls", Json::array())) {
+      chat.messages.back().calls.push_back(
+          {0, call["id"], call["function"]["name"], call["function"]["arguments"]});
+    }
+  }
+  const Script script = writer.write(chat);
+  std::string parsed;
+  std::string roles;
+  for (size_t i = 0; i < script.steps.size(); ++i) {
+    const Script::Step step = script.steps[i];
+    if (step.op == Script::Op::turn) roles += " sua"[step.argument];
+    parsed += step.argument == SHEARS_MARKUP || step.argument == SHEARS_SPECIAL
+                  ? script.text_of(i, i + 1)
+                  : " ";
+  }
+  return {{"text", script.text}, {"parsed", parsed}, {"roles", roles}};
+}
+
 Json write_chats(const Json& given) {
   constexpr std::time_t kFifthOfMarch2025 = 1'741'132'800;
   const ChatTemplate jinja(given.at("template"), "<s>", "</s>", kFifthOfMarch2025);
@@ -43,12 +78,19 @@ Json write_chats(const Json& given) {
     probed.emplace(jinja, reasoning);
     return {{"name", probed->format().name}, {"difference", probed->difference()}};
   });
+  std::optional<ChatWriter> writer;
+  result["calls"] = or_failure([&]() -> Json {
+    writer.emplace(ChatWriter::Source{jinja.source(), jinja.bos(), jinja.eos()});
+    return writer->template_has_tools() ? writer->call_syntax().name : "";
+  });
   for (const Json& request : given.at("requests")) {
+    const auto serve = [&] { return writer ? served_chat(*writer, request, reasoning) : Json(); };
     const auto render = [&] {
       return Json(jinja.render(jinja::from_json(request.dump(), "it"), reasoning));
     };
     result["chats"].push_back(
         {{"rendered", or_failure(render)},
+         {"served", or_failure(serve)},
          {"streamed", probed ? streamed_chat(probed->format(), jinja, turns_of(request)) : ""}});
   }
   return result;

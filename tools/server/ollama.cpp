@@ -109,6 +109,8 @@ class Generation final : public Responder {
 
 // ---- Requests
 
+// As ollama does, it passes over fields that it does not know. Those include ollama's own for
+// loading a model, such as keep_alive and num_ctx.
 class RequestReader {
  public:
   RequestReader(std::string_view text, bool is_chat, const ServedModel& model)
@@ -116,8 +118,6 @@ class RequestReader {
     constexpr size_t kNameBytes = 256;
     name_ = body.find("model") == nullptr ? model.name : body.text("model").substr(0, kNameBytes);
     streams_ = body.boolean("stream", true);
-    // Shears never cuts a prompt short, and its one model stays loaded.
-    body.ignore({"keep_alive", "truncate", "shift"});
     read_options();
     builder.read_logprobs(body);
     if (const Json* format = body.find("format"); format != nullptr && *format != "") {
@@ -137,7 +137,6 @@ class RequestReader {
   }
 
   Order order_for(Task (TaskBuilder::*finish)()) {
-    body.finish();
     Order order{std::make_shared<Task>((builder.*finish)())};
     order.responder = std::make_unique<Generation>(model_, *order.task, name_, is_chat_, streams_);
     return order;
@@ -148,15 +147,10 @@ class RequestReader {
   TaskBuilder builder;
 
  private:
-  // The cache, the threads and the pins are the server's own to set.
   void read_options() {
     const Json none = Json::object();
     Fields options = body.object("options").value_or(Fields(none, "options"));
     builder.read_sampling(options, options.integer("num_predict", -1, -2, INT64_MAX));
-    options.ignore({"num_ctx", "num_keep", "num_batch", "num_thread", "num_gpu", "main_gpu", "numa",
-                    "low_vram", "f16_kv", "use_mmap", "use_mlock", "vocab_only", "logits_all",
-                    "embedding_only"});
-    options.finish();
   }
 
   const ServedModel& model_;

@@ -72,14 +72,19 @@ class Completion final : public Responder {
       text_offset_ = 0;
       if (style_.is_chat) event({{"role", "assistant"}, {"content", ""}}, {}, Finish::not_yet);
     }
-    const Json piece = style_.is_chat ? delta_of(news.reply)
-                                      : Json((begins ? echo_of(choice) : "") + news.reply.content);
-    if (!news.logprobs.empty() || (piece.is_string() ? piece != "" : !piece.empty())) {
-      event(piece, news.logprobs, Finish::not_yet);
+    std::vector<Json> pieces = style_.is_chat ? deltas_of(news.reply) : std::vector<Json>();
+    if (const std::string text = (begins ? echo_of(choice) : "") + news.reply.content;
+        !style_.is_chat && !text.empty()) {
+      pieces.emplace_back(text);
     }
+    const Json nothing = style_.is_chat ? Json::object() : Json("");
+    std::span<const Logprob> logprobs = news.logprobs;
+    if (pieces.empty() && !logprobs.empty()) pieces.push_back(nothing);
+    for (Json& piece : pieces)
+      event(std::move(piece), std::exchange(logprobs, {}), Finish::not_yet);
     if (news.error) return out.put("data: " + error_json(*news.error) + "\n\n");
     if (news.finish == Finish::not_yet) return;
-    event(style_.is_chat ? Json::object() : Json(""), {}, news.finish);
+    event(nothing, {}, news.finish);
     if (choice + 1 < task_.choices()) return;
     if (style_.streams_usage) {
       out.put("data: ");
@@ -197,15 +202,14 @@ class Completion final : public Responder {
     return std::ranges::count(style_.custom_tools, call.name) > 0;
   }
 
-  // Of a whole call, or of a piece of one. A custom tool's input is given only when it is whole.
+  // Of a whole call, or of a piece of one. That of a custom tool must be whole.
   Json call_json(const ToolCall& call) const {
     const char* type = is_custom(call) ? "custom" : "function";
     Json json = call.name.empty() ? Json::object() : Json{{"id", call.id}, {"type", type}};
     if (!call.name.empty()) json[type]["name"] = call.name;
     if (!is_custom(call)) json[type]["arguments"] = call.arguments;
     if (is_custom(call))
-      json[type]["input"] =
-          call.is_whole ? parse_ordered_json(call.arguments, "a call")["input"] : "";
+      json[type]["input"] = parse_ordered_json(call.arguments, "a call")["input"];
     return json;
   }
 
@@ -220,26 +224,34 @@ class Completion final : public Responder {
   }
 
   Json message_of(const Reply& reply) const {
-    const bool has_text = !reply.content.empty() || reply.calls.empty();
+    const bool has_text = !reply.content.empty() || reply.calls.empty() || !reply.calls[0].is_whole;
     Json message{{"role", "assistant"},
                  {"content", has_text ? Json(reply.content) : Json()},
                  {"refusal", nullptr}};
     if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
-    for (const ToolCall& call : reply.calls) add_call(call, message);
+    for (const ToolCall& call : reply.calls) {
+      if (call.is_whole) add_call(call, message);
+    }
     return message;
   }
 
-  Json delta_of(const Reply& piece) {
-    Json delta = Json::object();
-    if (!piece.reasoning.empty()) delta["reasoning_content"] = piece.reasoning;
-    if (!piece.content.empty()) delta["content"] = piece.content;
+  // As from OpenAI, each has one thing, and a call's name comes before any of its arguments.
+  std::vector<Json> deltas_of(const Reply& piece) {
+    std::vector<Json> deltas;
+    if (!piece.reasoning.empty()) deltas.push_back({{"reasoning_content", piece.reasoning}});
+    if (!piece.content.empty()) deltas.push_back({{"content", piece.content}});
     for (const ToolCall& call : piece.calls) {
       if (!call.name.empty()) custom_ = {};
-      if (is_custom(call) || !custom_.calls.empty()) custom_.append({.calls = {call}});
-      if (custom_.calls.empty() || call.is_whole)
-        add_call(custom_.calls.empty() ? call : custom_.calls[0], delta);
+      if (is_custom(call) || !custom_.calls.empty()) {
+        custom_.append({.calls = {call}});
+        if (call.is_whole) add_call(custom_.calls[0], deltas.emplace_back());
+        continue;
+      }
+      if (!call.name.empty()) add_call({call.index, call.id, call.name}, deltas.emplace_back());
+      if (!call.arguments.empty())
+        add_call({.index = call.index, .arguments = call.arguments}, deltas.emplace_back());
     }
-    return delta;
+    return deltas;
   }
 
   const ServedModel& model_;

@@ -108,7 +108,7 @@ void ServerSlot::revise(std::shared_ptr<Task> task) try {
   const size_t steps = script.steps.size();
   if (has_history()) script.add(Script::Op::tokens);
   task->request.schema.reset();
-  if (!task->memory.resize(script.bytes())) return;
+  if (!task->memory.resize(task->bytes())) return;
 
   if (goes_back) call(shears_clear_for_reuse, slot_.conversation());
   held_ = {steps, digest_of_first(script, steps)};

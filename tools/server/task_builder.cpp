@@ -331,28 +331,32 @@ Task TaskBuilder::finish_chat() {
   const bool answers_at_once = demands.schema != nullptr || !chat.prefill.empty();
   task.thinks = chat.thinks = thinks.value_or(model_.flags.turns.reasoning && !answers_at_once);
   task.holds_reply = !adds_text && chat.prefill.empty() && chat.opens_reply;
+  const bool opens_reply = chat.opens_reply;
+  const bool has_prefill = !chat.prefill.empty();
   try {
-    task.prompts.push_back(model_.writer->write(chat));
+    task.prompts.push_back(model_.writer->write(std::move(chat)));
   } catch (const Failure& failure) {
     throw HttpError(400, "invalid_value", failure.what(), "messages");
   }
+  choose_form(opens_reply, has_prefill);
+  return std::move(task);
+}
 
+void TaskBuilder::choose_form(bool opens_reply, bool has_prefill) {
   // Where an automaton would have to allow a thought, only a model that is asked to think gets one.
   const bool is_held = !demands.tools.empty() || demands.schema != nullptr;
-  const bool may_think = !is_held || (chat.thinks && model_.writer->thought_syntax() != nullptr);
+  const bool may_think = !is_held || (task.thinks && model_.writer->thought_syntax() != nullptr);
   const Script& prompt = task.prompts[0];
   const std::string_view opening = prompt.text_of(prompt.last_turn(), prompt.steps.size());
-  const size_t open =
-      chat.opens_reply ? opening.rfind(trimmed(model_.thoughts->open)) : opening.npos;
+  const size_t open = opens_reply ? opening.rfind(trimmed(model_.thoughts->open)) : opening.npos;
   task.form.starts_in_thought =
       open != opening.npos && opening.find(model_.thoughts->close, open) == opening.npos;
-  if (task.form.starts_in_thought || (may_think && chat.prefill.empty()))
+  if (task.form.starts_in_thought || (may_think && !has_prefill))
     task.form.thought = model_.thoughts;
   if (!demands.tools.empty()) task.form.calls = &model_.writer->call_syntax();
   task.request.spelled_tokens = demands.tools.empty() ? model_.thought_tokens : model_.call_tokens;
   compile();
   if (!parses_thoughts && demands.tools.empty()) task.form.thought = nullptr;
-  return std::move(task);
 }
 
 // ---- A text

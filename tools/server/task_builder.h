@@ -54,6 +54,7 @@ class TaskBuilder {
   void read_stops(Fields& options);
   void take_prefill();
   void ask_question(std::string_view last_message, bool is_raw);
+  void choose_form(bool opens_reply, bool has_prefill);
   void compile();
 
   const ServedModel& model_;

@@ -45,7 +45,7 @@ class ProgramTest(unittest.TestCase):
         """An argument that is a list stands for its items."""
         words = [str(w) for a in arguments for w in (a if isinstance(a, list) else [a])]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [os.environ["SHEARS_PROGRAM"], *words, "-t", str(threads)]
+        command = [os.environ["SHEARS_PROGRAM"], *words, *(["-t", str(threads)] if threads else [])]
         process = subprocess.Popen(command, cwd=self.folder, **pipes | options)
         self.addCleanup(process.__exit__, None, None, None)
         self.addCleanup(process.kill)

@@ -1,8 +1,6 @@
 """Jinja templates through run, chat, serve and template."""
 
 import json
-import os
-import subprocess
 
 from server import ServerTest, asking, text_in, turn
 
@@ -22,11 +20,11 @@ class TemplatesTest(ServerTest):
         self.write("ours.jinja", LOOKALIKE)
 
     def render(self, request, *flags, status=0):
-        command = [os.environ["SHEARS_PROGRAM"], "template", "-f", "-", *flags]
-        given = json.dumps(request).encode()
-        done = subprocess.run(command, input=given, capture_output=True, cwd=self.folder)
-        self.assertEqual(done.returncode, status, done.stderr)
-        return (done.stderr if status else done.stdout).decode()
+        given = json.dumps(request)
+        out, err = self.shears(
+            "template", "-f", "-", *flags, given=given, status=status, threads=None
+        )
+        return err if status else out
 
     def reply(self, *flags):
         return self.json("run", SAMPLING, *flags)["text"]

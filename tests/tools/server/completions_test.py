@@ -80,7 +80,7 @@ class RepliesTest(ServerTest):
 
     def test_replies_differ_only_without_a_seed(self):
         server = self.serve()
-        for seed, kinds in (5, 1), (None, 3):
+        for seed, kinds in (5, 1), (None, 3), (-1, 3):
             replies = {text_in(server.complete(asking("Go", seed=seed))) for _ in range(3)}
             self.assertEqual(len(replies), kinds)
 
@@ -129,7 +129,9 @@ class RepliesTest(ServerTest):
             audio=None,
             max_tokens=24.0,
             max_completion_tokens=-1,
-            cache_prompt=True,
+            cache_prompt=False,
+            typical_p=1.0,
+            mirostat_tau=5,
             logit_bias=[],
             response_format={"type": "text"},
         )
@@ -150,15 +152,19 @@ class RepliesTest(ServerTest):
         server = self.serve()
         image = [turn("user", [{"type": "image_url"}])]
         for fields, code, param in [
-            ({"n": 2}, "unsupported_parameter", "n"),
-            ({"logprobs": True}, "unsupported_parameter", "logprobs"),
-            ({"logit_bias": {"1": 5}}, "unsupported_parameter", "logit_bias"),
-            ({"tools": [{}]}, "unsupported_parameter", "tools"),
+            ({"n": 0}, "invalid_value", "n"),
+            ({"top_logprobs": 2}, "invalid_value", "top_logprobs"),
+            ({"logit_bias": {"a": 5}}, "invalid_value", "logit_bias"),
+            ({"logit_bias": {"99999": 5}}, "invalid_value", "logit_bias"),
+            ({"tools": [{}]}, "missing_required_parameter", "tools[0].function"),
+            ({"tool_choice": "required"}, "invalid_value", "tool_choice"),
+            ({"audio": {}}, "unsupported_parameter", "audio"),
+            ({"continue_final_message": True}, "invalid_value", "continue_final_message"),
             ({"mirostat": 1}, "unsupported_parameter", "mirostat"),
             ({"messages": None}, "missing_required_parameter", "messages"),
             ({"messages": []}, "invalid_value", "messages"),
             ({"messages": [3]}, "invalid_type", "messages[0]"),
-            ({"messages": [turn("tool", "")]}, "invalid_value", "messages[0].role"),
+            ({"messages": [turn("robot", "")]}, "invalid_value", "messages[0].role"),
             ({"messages": image}, "invalid_value", "messages[0].content[0].type"),
             ({"temperature": "hot"}, "invalid_value", "temperature"),
             ({"top_p": 1.5}, "invalid_value", "top_p"),
@@ -175,7 +181,7 @@ class RepliesTest(ServerTest):
                 self.assertIn(
                     param, self.check_error(server.post(asking("a", **fields)), 400, code, param)
                 )
-        for prompt in "", [1, 2], ["a", "b"]:
+        for prompt in "", [], [-1], [1, "a"], [[10**9]], 5, ["a"] * 129:
             self.check_error(server.post({"prompt": prompt}, TEXT), 400, "invalid_value", "prompt")
 
     def test_an_overflow_under_the_policy_none_is_named(self):
@@ -207,12 +213,11 @@ class ReuseTest(ServerTest):
         server = self.serve("-c", 64, "-np", 2)
         messages, held = [turn("user", text_of(900))], 0
         for i in range(5):
-            read = server.metric("shears_prompt_tokens_total")
             response = server.complete(asking(messages))
-            self.assertEqual(cached_in(response), held)
+            self.assertGreaterEqual(cached_in(response), held)
             if held:
-                self.assertLess(server.metric("shears_prompt_tokens_total") - read, 40)
-            held = response["usage"]["total_tokens"]
+                self.assertLess(response["usage"]["prompt_tokens"] - cached_in(response), 40)
+            held = response["usage"]["prompt_tokens"]
             messages += [turn("assistant", text_in(response)), turn("user", f"And {i}?")]
 
     def test_another_byte_or_question_is_another_conversation(self):

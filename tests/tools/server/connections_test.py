@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import select
 import signal
 import socket
@@ -54,6 +55,85 @@ class BoundsTest(ServerTest):
         head = "Origin: https://example.com\r\nAuthorization: Bearer sesame\r\n"
         self.check_error(self.serve().post(asking("a"), head=head), 403, "origin_not_allowed")
         self.assertEqual(self.serve("--api-key", "sesame").post(asking("a"), head=head)[0], 200)
+
+    def test_only_its_own_page_needs_no_flag(self):
+        server = self.serve()
+        for host, status in (
+            ("127.0.0.1:1", 200),
+            ("[::1]:1", 200),
+            ("pi.local", 200),
+            ("rebound.example.com", 403),
+        ):
+            self.assertEqual(
+                server.post(asking("a"), head=f"Host: {host}\r\nOrigin: http://{host}\r\n")[0],
+                status,
+            )
+        self.assertEqual(
+            server.post(asking("a"), head="Host: localhost:1\r\nOrigin: http://localhost:2\r\n")[0],
+            403,
+        )
+        self.assertIn(b"<title>Shears", self.serve("--api-key", "sesame").get("/")[1])
+
+    def test_an_allowed_origin_passes_a_preflight_and_reads_errors(self):
+        server = self.serve(
+            "--cors-origin",
+            "HTTPS://a.example:443/",
+            "--cors-origin",
+            "http://b.example",
+            "--api-key",
+            "sesame",
+        )
+        client = server.client(self)
+        for method, origin, status, shared in [
+            ("OPTIONS", "https://a.example", 204, True),
+            ("OPTIONS", "https://b.example", 403, False),
+            ("POST", "http://b.example", 401, True),
+        ]:
+            client.request(
+                method, CHAT, headers={"Origin": origin, "Access-Control-Request-Headers": "x-a"}
+            )
+            response = client.getresponse()
+            self.assertEqual(
+                (response.status, b"--cors-origin" in response.read()), (status, not shared)
+            )
+            self.assertEqual(
+                response.headers["Access-Control-Allow-Origin"], origin if shared else None
+            )
+            self.assertEqual(
+                response.headers["Access-Control-Allow-Headers"], "x-a" if status == 204 else None
+            )
+        self.assertIn("scheme", self.shears("serve", "--cors-origin", "a.example", status=2)[1])
+
+    def test_a_connection_carries_many_requests(self):
+        server = self.serve()
+        client, ports = server.client(self), set()
+        for fields, status in ({}, 200), ({"stream": True}, 200), ({"n": 0}, 400), ({"n": 2}, 200):
+            client.request("POST", CHAT, json.dumps(asking("a", **fields)))
+            ports.add(client.sock.getsockname())
+            with client.getresponse() as response:
+                self.assertEqual((response.status, bool(response.read())), (status, True))
+        self.assertEqual(len(ports), 1)
+        with server.open(
+            wire(CHAT, asking("a")) * 2 + wire(CHAT, {}, "Connection: close\r\n")
+        ) as at_once:
+            self.assertEqual(
+                re.findall(rb"HTTP/1.1 (\d+)", at_once.makefile("rb").read()),
+                [b"200", b"200", b"400"],
+            )
+
+    def test_each_request_is_logged_without_its_text(self):
+        server = self.serve()
+        client = server.client(self)
+        for path, body in (CHAT, asking("secret")), (CHAT, asking("a", secret=1)), ("/secret", {}):
+            client.request("POST", path, json.dumps(body))
+            client.getresponse().read()
+        lines = b"".join(server.process.stderr.readline() for _ in range(3)).decode()
+        self.assertRegex(
+            lines,
+            rf"Z POST {CHAT} 200 ms=\d+ prompt=\d+ .*generated=24 .*\n"
+            r".* 400 .*error=unsupported_parameter\n.* POST - 404 ",
+        )
+        self.assertNotIn("secret", lines)
 
     def test_a_line_between_chunks_is_bounded(self):
         server = self.serve(LARGE_BODIES)
@@ -176,7 +256,7 @@ class BoundsTest(ServerTest):
     def test_the_forms_that_clients_give_a_request(self) -> None:
         server = self.serve()
         self.assertEqual(server.get("/v1/models/tiny%2Egguf?a=b")[0], 200)
-        with server.open(b"HEAD /health HTTP/1.1\r\n\r\n") as connection:
+        with server.open(b"HEAD /health HTTP/1.1\r\nConnection: close\r\n\r\n") as connection:
             self.assertRegex(connection.makefile("rb").read(), rb"(?s)^HTTP/1.1 200 .*\r\n\r\n\Z")
         upgrade = "Connection: Upgrade\r\nUpgrade: h2c\r\n"
         self.assertEqual(server.post(asking("a"), head=upgrade)[0], 200)
@@ -247,13 +327,40 @@ class EnduranceTest(ServerTest):
         self.assertLess(memory[1], memory[0] + (1 << 20))
 
     def test_the_worst_bodies_at_once_stay_within_the_plan(self):
-        server = self.serve("-np", 1, "--queue", 7)
         bodies = [
             b"[" + unit * (((1 << 20) - 3) // len(unit)) + b"0]"
             for unit in (b"[],", b"{},", b"0,", b'"",')
         ]
+        deep = json.loads("[" * 25 + json.dumps([""] * 9000) + "]" * 25)
+        self.write(
+            "indents.jinja",
+            "{{ more | default(0) | tojson(indent=4) }}"
+            "{{ messages | map(attribute='content') | join }}",
+        )
+        chats = [
+            asking(
+                [turn("user", "")] * 30_000 + [turn("tool", "")], chat_template_kwargs={"more": 1}
+            ),
+            asking("a", chat_template_kwargs={"more": [""] * 65_000, "rest": [[]] * 150_000}),
+            asking("a", chat_template_kwargs={"more": deep}, metadata=[[]] * 200_000),
+            asking([turn("user", "a")] * 28_000),
+        ]
+        server = self.serve(
+            "-np",
+            1,
+            "--queue",
+            7,
+            "--policy",
+            "none",
+            "-c",
+            32,
+            "--chat-template-file",
+            "indents.jinja",
+        )
         with ThreadPoolExecutor(8) as clients:
-            self.assertEqual({status for status, _ in clients.map(server.post, 2 * bodies)}, {400})
+            self.assertEqual(
+                {status for status, _ in clients.map(server.post, 2 * (bodies + chats))}, {400}
+            )
         self.assertLess(
             self.peak_bytes(server.process), server.metric("shears_planned_memory_bytes")
         )

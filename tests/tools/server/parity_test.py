@@ -110,6 +110,24 @@ class ParityTest(ServerTest):
                     (text_in(served), served["evicted"]), (ran["text"], ran["evicted"])
                 )
 
+    def test_the_server_cuts_turns_as_each_built_in_format_does(self):
+        if REAL_MODEL:
+            self.skipTest("the formats are those of other models")
+        for name in "llama2", "llama3.2", "zephyr", "mistral-v3", "gemma", "smollm3", "raw":
+            flags = ["--chat-template", name, "--ignore-eos", "-c", 224]
+            server = self.serve(flags)
+            for system in None, "Be vivid.":
+                with self.subTest(name=name, system=system):
+                    ran = self.json(
+                        "run", "-p", PROMPT, SAMPLING, flags, ["-sys", system] * bool(system)
+                    )
+                    self.assertGreater(ran["evicted"], 100)
+                    turns = [turn("system", system)] * bool(system) + [turn("user", PROMPT)]
+                    served = server.complete(asking(turns, max_tokens=TOKENS, seed=SEED))
+                    self.assertEqual(
+                        (text_in(served), served["evicted"]), (ran["text"], ran["evicted"])
+                    )
+
     def test_the_library_gives_that_reply_too(self):
         if not os.environ["SHEARS_UNSANITIZED"]:
             self.skipTest("Python cannot load a library that needs a sanitizer")

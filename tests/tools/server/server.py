@@ -57,6 +57,12 @@ class Server:
         connection.sendall(data)
         return connection
 
+    def client(self, test):
+        """It keeps its connection."""
+        client = http.client.HTTPConnection("127.0.0.1", self.port)
+        test.addCleanup(client.close)
+        return client
+
     def get(self, path, head=""):
         return response_on(self.open(f"GET {path} HTTP/1.1\r\n{head}\r\n".encode()))
 

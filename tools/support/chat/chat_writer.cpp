@@ -40,6 +40,23 @@ Value dict_of(std::initializer_list<std::pair<const char*, Value>> members) {
   return Value::of(Value::Type::dict, std::move(items));
 }
 
+// For a template that has no place for them. Later system messages become the user's, or if there
+// are none, the first starts the user's first. Returns whether anything changed.
+bool fold_system_messages(std::vector<ChatMessage>& messages) {
+  bool has_later = false;
+  for (ChatMessage& message : std::span(messages).subspan(1)) {
+    has_later = has_later || message.role == ChatRole::system;
+    if (message.role == ChatRole::system) message.role = ChatRole::user;
+  }
+  if (has_later) return true;
+  if (messages.size() < 2 || messages[0].role != ChatRole::system ||
+      messages[1].role != ChatRole::user)
+    return false;
+  messages[1].content.insert(0, messages[0].content + "\n\n");
+  messages.erase(messages.begin());
+  return true;
+}
+
 // Templates differ in these, within one syntax.
 std::string without_spaces_or_quotes(std::string text) {
   std::erase_if(
@@ -286,7 +303,16 @@ void ChatWriter::find_call_syntax() {
   if (has_tools_) calls_ = &*found;
 }
 
-Script ChatWriter::write(const ChatRequest& chat) const { return write(chat, limits::kChatValues); }
+Script ChatWriter::write(ChatRequest chat) const {
+  while (true) {
+    try {
+      return write(chat, limits::kChatValues);
+    } catch (const jinja::Raised& raised) {
+      if (fold_system_messages(chat.messages)) continue;
+      throw Failure(std::string("the chat template refuses this chat: ") + raised.what());
+    }
+  }
+}
 
 Script ChatWriter::write(const ChatRequest& chat, size_t max_values) const {
   const std::time_t now = std::time(nullptr);
@@ -315,9 +341,8 @@ Script ChatWriter::write(const ChatRequest& chat, size_t max_values) const {
       const Value text = draft.by_template(now);
       if (!draft.lacks_a_message(text)) return cut(text);
       throw jinja::Raised("it has no place for one of the messages");
-    } catch (const jinja::Raised& raised) {
-      if (!draft.is_plain())
-        throw Failure(std::string("the chat template refuses this chat: ") + raised.what());
+    } catch (const jinja::Raised&) {
+      if (!draft.is_plain()) throw;
     } catch (const Failure& failure) {
       if (!draft.is_plain())
         throw Failure(std::string("the chat template cannot write this chat: ") + failure.what());

@@ -57,7 +57,7 @@ class ChatWriter {
   ChatWriter& operator=(const ChatWriter&) = delete;
 
   // Throws a Failure if the template cannot write it, and the format cannot either.
-  Script write(const ChatRequest& chat) const;
+  Script write(ChatRequest chat) const;
   // The assistant's turn, as the request that follows this reply will have it.
   Script write_reply(const Reply& reply, bool thinks) const;
 

@@ -93,7 +93,7 @@ Value string_filter(const FilterCall& call) {
   Value text = as_string(call.subject);
   if (call.is("string") || text.is(Type::markup)) return text;
   if (call.is("safe")) return StringBuilder().append(text).finish(Type::markup);
-  return Value::string_from(text.origin(), escape_html(text.text()), Type::markup);
+  return escape_html(text);
 }
 
 Value indent_filter(const FilterCall& call) {

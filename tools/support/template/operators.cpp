@@ -56,11 +56,8 @@ Value join_sequences(const Value& left, const Value& right) {
   }
   if (!right.is_string()) right.refuse_to("cannot be added to a string");
   const Type type = left.type() == right.type() ? left.type() : Type::markup;
-  StringBuilder joined;
-  for (const Value& part : {left, right}) {
-    part.is(type) ? joined.append(part) : joined.append(escape_html(part.text()), part.origin());
-  }
-  return joined.finish(type);
+  const auto part = [&](const Value& given) { return given.is(type) ? given : escape_html(given); };
+  return StringBuilder().append(part(left)).append(part(right)).finish(type);
 }
 
 Value repeat(const Value& sequence, int64_t times) {

@@ -136,15 +136,17 @@ std::string in_case(std::string_view text, LetterCase letter_case) {
   return changed;
 }
 
-std::string escape_html(std::string_view text) {
+Value escape_html(const Value& string) {
   constexpr std::string_view kSpecial = "&<>'\"";
   constexpr const char* kEntities[] = {"&amp;", "&lt;", "&gt;", "&#39;", "&#34;"};
-  std::string escaped;
-  for (const char c : text) {
-    const size_t special = kSpecial.find(c);
-    escaped += special == kSpecial.npos ? std::string_view(&c, 1) : kEntities[special];
+  StringBuilder escaped;
+  for (std::string_view rest = string.text();; rest.remove_prefix(1)) {
+    const std::string_view plain = rest.substr(0, rest.find_first_of(kSpecial));
+    escaped.append(string, plain);
+    rest.remove_prefix(plain.size());
+    if (rest.empty()) return escaped.finish(Value::Type::markup);
+    escaped.append(kEntities[kSpecial.find(rest[0])], string.substring(rest.substr(0, 1)).origin());
   }
-  return escaped;
 }
 
 }  // namespace shears::jinja

@@ -31,6 +31,7 @@ Value replace(const Value& subject, std::string_view old, const Value& with, int
 enum class LetterCase : uint8_t { lower, upper, capitalized };
 std::string in_case(std::string_view text, LetterCase letter_case);
 
-std::string escape_html(std::string_view text);
+// A string that is marked safe, in which each part keeps its origin.
+Value escape_html(const Value& string);
 
 }  // namespace shears::jinja

@@ -153,6 +153,34 @@ def check_stream(name, request, expected, streamed, reasoning):
     return 1
 
 
+def check_served(name, request, expected, served, syntax):
+    """The server's prompt is the template's, and only the template's own bytes are parsed."""
+    if served is None:
+        return 0  # It has no format, which was reported.
+    if "failure" in served:
+        show(f"{name}, served", "", served)
+        return 1
+    text, parsed = served["text"], served["parsed"]
+    faults = [mark for mark in ("<b>", "<others>", "Zürich", "Be brief", "Done.") if mark in parsed]
+    control = re.compile(r"<[|\uff5c][^<>\s]+>|\[/?[A-Z_]+\]")
+    faults += ["markup as text"] * (control.findall(text) != control.findall(parsed))
+    faults += [served["roles"]] * (
+        request in PLAIN and not re.fullmatch("s?(ua)+", served["roles"])
+    )
+    has_system = request["messages"][0] != SYSTEM[0] or "Be brief." in expected
+    has_calls = any(message.get("tool_calls") for message in request["messages"])
+    is_native = "tools" not in request or (
+        syntax and (not has_calls or "Zürich" in expected.split("blue")[-1])
+    )
+    today = datetime.date(2025, 3, 5).strftime("%Y") in expected
+    expected = expected.removeprefix("<s>")
+    if has_system and is_native and not today and not text.removeprefix("<s>").startswith(expected):
+        faults.append("other text")
+    if faults:
+        show(f"{name}, served with {faults}", expected, text.removeprefix("<s>"))
+    return len(faults)
+
+
 def check_published(program, paths):
     cases = [
         {"template": path.read_text(), "reasoning": reasoning, "requests": REQUESTS}
@@ -169,6 +197,8 @@ def check_published(program, paths):
             format_ = result.get("format", result)
             if reasoning and format_.get("difference") != "":
                 print(f"{path.name}: {format_}")
+            if reasoning and isinstance(result.get("calls"), str) and result["calls"]:
+                print(f"{path.name} calls tools as {result['calls']}")
             if result.get("is_checked") and format_.get("name", "jinja").startswith("jinja"):
                 faults += 1
                 print(f"{path.name} is among the checked templates, but has no built-in format")
@@ -178,6 +208,9 @@ def check_published(program, paths):
                     continue
                 compared += 1
                 rendered.add(path)
+                faults += check_served(
+                    path.name, request, expected, chat.get("served"), result.get("calls")
+                )
                 if not isinstance(chat["rendered"], str):
                     refused.add(path)
                     show(path.name, "", chat["rendered"])
