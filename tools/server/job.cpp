@@ -51,7 +51,7 @@ bool Lease::resize(uint64_t amount) {
 }
 
 // A list that grows may have twice the room that it uses, and a slot has a copy of one reply.
-uint64_t Task::bytes() const {
+uint64_t ServerTask::bytes() const {
   const Sampling& sampling = request.sampling;
   const uint64_t entries = sampling.top_logprobs ? 1 + *sampling.top_logprobs : 0;
   const uint64_t token_bytes = 2 * entries * sizeof(Logprob);

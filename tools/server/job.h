@@ -91,7 +91,7 @@ class Lease {
 };
 
 // All that one request of any API asks for. Its choices are served one after another.
-struct Task {
+struct ServerTask {
   size_t choices() const { return prompts.size() * replies_each; }
   const Script& prompt_of(size_t choice) const { return prompts[choice / replies_each]; }
   // The most that it holds until its response is sent.
@@ -109,7 +109,7 @@ struct Task {
 };
 
 struct Job {
-  std::shared_ptr<Task> task;
+  std::shared_ptr<ServerTask> task;
   size_t choice;
   std::shared_ptr<Outbox> outbox;
   Lease place{};  // In the queue. The last job of a task has it.

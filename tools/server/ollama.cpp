@@ -38,7 +38,7 @@ Json response_for(const std::string& name, bool is_chat, const Reply& reply) {
 
 class Generation final : public Responder {
  public:
-  Generation(const ServedModel& model, const Task& task, std::string name, bool is_chat,
+  Generation(const ServedModel& model, const ServerTask& task, std::string name, bool is_chat,
              bool streams)
       : model_(model),
         name_(std::move(name)),
@@ -136,8 +136,8 @@ class RequestReader {
     return {.answer = dump_json(response)};
   }
 
-  Order order_for(Task (TaskBuilder::*finish)()) {
-    Order order{std::make_shared<Task>((builder.*finish)())};
+  Order order_for(ServerTask (TaskBuilder::*finish)()) {
+    Order order{std::make_shared<ServerTask>((builder.*finish)())};
     order.responder = std::make_unique<Generation>(model_, *order.task, name_, is_chat_, streams_);
     return order;
   }

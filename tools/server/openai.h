@@ -26,7 +26,8 @@ struct Style {
 };
 
 // `task` outlives it.
-std::unique_ptr<Responder> make_responder(const ServedModel& model, const Task& task, Style style);
+std::unique_ptr<Responder> make_responder(const ServedModel& model, const ServerTask& task,
+                                          Style style);
 
 std::string error_json(const HttpError& error);
 std::string model_json(const ServedModel& model);

@@ -116,8 +116,8 @@ Style read_common(Fields& body, bool is_chat, const ServedModel& model, TaskBuil
   return style;
 }
 
-Order order_for(Task task, const ServedModel& model, Style style) {
-  Order order{std::make_shared<Task>(std::move(task))};
+Order order_for(ServerTask task, const ServedModel& model, Style style) {
+  Order order{std::make_shared<ServerTask>(std::move(task))};
   order.responder = make_responder(model, *order.task, std::move(style));
   return order;
 }

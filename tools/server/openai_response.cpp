@@ -44,7 +44,7 @@ std::string random_id() {
 
 class Completion final : public Responder {
  public:
-  Completion(const ServedModel& model, const Task& task, Style style)
+  Completion(const ServedModel& model, const ServerTask& task, Style style)
       : model_(model),
         task_(task),
         style_(std::move(style)),
@@ -255,7 +255,7 @@ class Completion final : public Responder {
   }
 
   const ServedModel& model_;
-  const Task& task_;
+  const ServerTask& task_;
   Style style_;
   size_t top_;
   std::string warning_;
@@ -268,7 +268,8 @@ class Completion final : public Responder {
 
 }  // namespace
 
-std::unique_ptr<Responder> make_responder(const ServedModel& model, const Task& task, Style style) {
+std::unique_ptr<Responder> make_responder(const ServedModel& model, const ServerTask& task,
+                                          Style style) {
   return std::make_unique<Completion>(model, task, std::move(style));
 }
 

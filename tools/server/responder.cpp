@@ -64,7 +64,7 @@ void describe_memory(const Usage& usage, std::string warning, Json& response) {
   if (!warning.empty()) response["warning"] = warning;
 }
 
-std::string warning_of(const Task& task) {
+std::string warning_of(const ServerTask& task) {
   std::string all;
   if (!task.request.schema) return all;
   for (const std::string& warning : task.request.schema->warnings)

@@ -47,7 +47,7 @@ class Responder {
 
 // A request that was read. One that asks for no reply has only its answer.
 struct Order {
-  std::shared_ptr<Task> task{};
+  std::shared_ptr<ServerTask> task{};
   std::unique_ptr<Responder> responder{};
   std::string answer{};
 };
@@ -55,6 +55,6 @@ struct Order {
 // Adds what is particular to Shears to a response: how the cache holds the tokens, and any warning.
 void describe_memory(const Usage& usage, std::string warning, nlohmann::ordered_json& response);
 // What was ignored in the task's schemas, if anything.
-std::string warning_of(const Task& task);
+std::string warning_of(const ServerTask& task);
 
 }  // namespace shears

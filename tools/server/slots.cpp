@@ -95,7 +95,7 @@ bool ServerSlot::is_extended_by(const Job& job) const {
 
 // With the whole history, the library compares the tokens, and reads again from the first that
 // differs. Without it, the reply stays as the model wrote it, and gets only its closing markup.
-void ServerSlot::revise(std::shared_ptr<Task> task) try {
+void ServerSlot::revise(std::shared_ptr<ServerTask> task) try {
   const Script turn = context_.writer.write_reply(reply_, task->thinks);
   const bool goes_back = has_whole_history() && context_.keep == 0;
   if (!goes_back && (slot_.stop_reason() == reason::kStop || !turn.ends_with_text(SHEARS_MARKUP)))
@@ -144,7 +144,7 @@ void ServerSlot::start(Job job, uint64_t turn, const ServerSlot* donor) {
 
 void ServerSlot::start_job(const ServerSlot* donor) try {
   at_start_ = statistics_of(slot_.conversation());
-  const Task& task = *job_->task;
+  const ServerTask& task = *job_->task;
   request_ = task.request;
   request_.script = &script_of(*job_);
   request_.sampling.options.seed += job_->choice % task.replies_each;
@@ -254,7 +254,7 @@ void ServerSlot::on_end() {
     return;
   }
   const Finish finish = finish_of_reply();
-  std::shared_ptr<Task> task = job_->task;
+  std::shared_ptr<ServerTask> task = job_->task;
   // The place is free before the client hears of it, and can ask again.
   const std::shared_ptr<Outbox> outbox = vacate();
   // Anyone could guess an empty reply.

@@ -89,7 +89,7 @@ class ServerSlot final : Sink {
   size_t start_anew(const ServerSlot* donor);
   void score_prompt();
   Finish finish_of_reply() const;
-  void revise(std::shared_ptr<Task> task);
+  void revise(std::shared_ptr<ServerTask> task);
   void end_revision();
   std::shared_ptr<Outbox> vacate();
 
@@ -106,7 +106,7 @@ class ServerSlot final : Sink {
   std::optional<Digest> pinned_;    // Of the pins that a reset returns to.
   std::optional<Outline> outline_;  // Unless the conversation cannot be reused.
   uint64_t turn_ = 0;
-  std::shared_ptr<Task> revised_;  // It has the script of a revision that is under way.
+  std::shared_ptr<ServerTask> revised_;  // It has the script of a revision that is under way.
 
   std::optional<Job> job_;  // It waits for such a revision.
   Request request_;

@@ -308,7 +308,7 @@ void TaskBuilder::compile() {
   }
 }
 
-Task TaskBuilder::finish_chat() {
+ServerTask TaskBuilder::finish_chat() {
   take_prefill();
   std::vector<ChatMessage>& messages = chat.messages;
   const auto& system = model_.flags.turns.system;
@@ -391,7 +391,7 @@ void TaskBuilder::add_token_prompt(std::vector<shears_token> tokens) {
   script.add(Script::Op::tokens);
 }
 
-Task TaskBuilder::finish_text() {
+ServerTask TaskBuilder::finish_text() {
   compile();
   return std::move(task);
 }

@@ -35,10 +35,10 @@ class TaskBuilder {
 
   void add_text_prompt(std::string_view text, std::string_view suffix);
   void add_token_prompt(std::vector<shears_token> tokens);
-  Task finish_chat();
-  Task finish_text();
+  ServerTask finish_chat();
+  ServerTask finish_text();
 
-  Task task;
+  ServerTask task;
   ChatRequest chat;
   ReplyDemands demands;
   std::optional<bool> thinks;
