@@ -7,7 +7,7 @@ import unittest
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from browser import CHROMIUM, Browser
-from server import CHAT, ServerTest, asking, cached_in, text_in, turn
+from server import CHAT, ServerTest, asking, text_in, turn
 from tiny_program import text_of
 
 SHORT = ["-n", 24, "--ignore-eos", "--temp", 0]
@@ -328,7 +328,7 @@ class PageTest(ServerTest):
             server = self.serve(flags)
             self.assertEqual(fetch(server, headers=headers), "TypeError")
             self.assertEqual(fetch(server), "TypeError")  # This one is sent without a preflight.
-            self.assertEqual(cached_in(server.complete(asking("Hello"))), 0)  # None was run.
+            self.assertEqual(server.metric('shears_responses_total{status="403"}'), 2)
         expected = text_in(server.complete(asking("Hello")))
         self.assertEqual(text_in(fetch(self.serve("--cors-origin", origin))), expected)
         server = self.serve("--cors-origin", origin, "--api-key", "secret")
