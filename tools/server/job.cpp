@@ -7,6 +7,15 @@
 
 namespace shears {
 
+std::string unpinned_warning(const Usage& usage) {
+  const uint64_t all = usage.pinned + usage.unpinned;
+  // A system prompt may take three quarters of what can be pinned.
+  return "only the first " + std::to_string(usage.pinned) + " of the " + std::to_string(all) +
+         " tokens of the system prompt and tools are pinned, so the rest may be evicted; start the "
+         "server with -c " +
+         std::to_string((all * 4 / 3 / 512 + 2) * 512) + ", or with a larger --memory";
+}
+
 void Outbox::post(const Reply& piece, std::span<const Logprob> logprobs, const Usage& usage,
                   Finish finish) {
   const std::lock_guard lock(mutex_);

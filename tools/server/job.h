@@ -33,6 +33,8 @@ struct Usage {
   uint64_t unpinned = 0;  // The end of a system prompt that was too long to pin.
 };
 
+std::string unpinned_warning(const Usage& usage);
+
 enum class Finish : uint8_t { not_yet, stop, length, tool_calls };
 
 // What has happened to a reply since the last news of it.

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <ctime>
+#include <utility>
 
 namespace shears {
 
@@ -22,6 +23,7 @@ void RequestLog::write(const Entry& entry) {
     add("recalled", usage->recalled_tokens);
     add("generated", usage->completion_tokens);
     add("evicted", usage->evicted);
+    if (usage->unpinned > 0) add("unpinned", usage->unpinned);
   }
   // The message about a client's fault may quote the client.
   if (entry.error) line.append(" error=").append(entry.error->code);
@@ -31,6 +33,10 @@ void RequestLog::write(const Entry& entry) {
   const std::lock_guard lock(mutex_);
   if (dropped_ > 0) add("dropped_lines", dropped_);
   line += '\n';
+  // Few clients show a response's warning.
+  if (entry.usage && entry.usage->unpinned > 0 && !std::exchange(has_advised_, true)) {
+    line += "warning: " + unpinned_warning(*entry.usage) + "\n";
+  }
   pollfd output{STDERR_FILENO, POLLOUT, 0};
   const bool has_room = poll(&output, 1, 0) > 0 && output.revents == POLLOUT;
   dropped_ = has_room && ::write(STDERR_FILENO, line.data(), line.size()) > 0 ? 0 : dropped_ + 1;

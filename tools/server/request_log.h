@@ -27,6 +27,7 @@ class RequestLog {
  private:
   std::mutex mutex_;
   uint64_t dropped_ = 0;
+  bool has_advised_ = false;
 };
 
 // As in 2025-03-05T14:00:00Z.

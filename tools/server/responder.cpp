@@ -56,10 +56,7 @@ void describe_memory(const Usage& usage, std::string warning, Json& response) {
   response["pinned"] = usage.pinned;
   if (usage.unpinned > 0) {
     response["unpinned"] = usage.unpinned;
-    warning += (warning.empty() ? "" : "\n") + ("only the first " + std::to_string(usage.pinned)) +
-               " of the system prompt's " + std::to_string(usage.pinned + usage.unpinned) +
-               " tokens are pinned, so the rest may be evicted; a server with a larger -c or "
-               "--memory pins more";
+    warning += (warning.empty() ? "" : "\n") + unpinned_warning(usage);
   }
   if (!warning.empty()) response["warning"] = warning;
 }
