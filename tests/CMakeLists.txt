@@ -265,22 +265,34 @@ if(runs_program)
                COMMAND ${python} -B -m unittest --verbose ${script}_test)
   endfunction()
   file(GLOB scripts CONFIGURE_DEPENDS tools/cli/*_test.py tools/server/*_test.py)
+  list(FILTER scripts EXCLUDE REGEX "/server/(clients|ollama|openai|page|tools)_test\\.py$")
   foreach(script IN LISTS scripts)
-    if(script MATCHES "([^/]+)/([^/]+)_test\\.py$" AND NOT CMAKE_MATCH_2 STREQUAL openai)
+    if(script MATCHES "([^/]+)/([^/]+)_test\\.py$")
       shears_script(${CMAKE_MATCH_2} Python3::Interpreter ${CMAKE_MATCH_1})
     endif()
   endforeach()
+  shears_script(tools ${validating_python} server)
+  shears_script(page Python3::Interpreter server FULL)
   if(TARGET shears_manual)
     shears_script(man_page Python3::Interpreter scripts/manual)
     shears_script(shell_completion Python3::Interpreter scripts/manual)
   endif()
-  set(SHEARS_OPENAI_PYTHON ${PROJECT_SOURCE_DIR}/build/openai/bin/python
-      CACHE FILEPATH "A Python that has the openai package")
-  if(EXISTS ${SHEARS_OPENAI_PYTHON})
-    shears_script(openai ${SHEARS_OPENAI_PYTHON} server)
-  else()
-    shears_run(openai COMMAND sh -c "echo 'SKIPPED: tools/test.sh installs the client' && exit 77")
-  endif()
+
+  set(SHEARS_CLIENTS_PYTHON ${PROJECT_SOURCE_DIR}/build/clients/bin/python
+      CACHE FILEPATH "A Python that has the packages openai and ollama")
+  set(SHEARS_ALL_CLIENTS_PYTHON ${PROJECT_SOURCE_DIR}/build/all-clients/bin/python
+      CACHE FILEPATH "A Python that has the clients of tests/tools/server/clients_test.py")
+  # shears_client_script(NAME PYTHON INSTALLER ...) is shears_script, or a skip if there is no PYTHON.
+  function(shears_client_script name python installer)
+    if(EXISTS ${python})
+      shears_script(${name} ${python} server ${ARGN})
+    else()
+      shears_run(${name} ${ARGN}
+                 COMMAND sh -c "echo 'SKIPPED: ${installer} installs what it needs' && exit 77")
+    endif()
+  endfunction()
+  shears_client_script(openai ${SHEARS_CLIENTS_PYTHON} tools/test.sh)
+  shears_client_script(ollama ${SHEARS_CLIENTS_PYTHON} tools/test.sh)
 
   if(unsanitized)
     target_compile_definitions(cli_test
@@ -301,6 +313,8 @@ if(runs_program)
     shears_script(parity.real Python3::Interpreter server FULL
                   ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models
                               SHEARS_REAL_MODEL=HuggingFaceTB/SmolLM2-135M-Instruct)
+    shears_client_script(clients ${SHEARS_ALL_CLIENTS_PYTHON} "tools/test.sh --full" FULL
+                         ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models)
     # It takes too long even for the full tests. docs/reliability.md says how to run it.
     add_executable(million_tokens real/million_tokens.cpp)
     target_link_libraries(million_tokens PRIVATE shears_tools allocation_counter)
@@ -330,7 +344,7 @@ endif()
 # A first run knows no times, so the longest tests are marked to start first.
 get_property(longest DIRECTORY PROPERTY TESTS)
 list(FILTER longest INCLUDE REGEX
-     "^(decode|real|long_chat|fetched|connections|kernels\\.|cli\\.(families|run)|hub\\.download)")
+     "^(clients|decode|real|long_chat|fetched|connections|kernels\\.|cli\\.(families|run)|hub\\.download)")
 set_tests_properties(${longest} PROPERTIES COST 100)
 
 # They read no users' files, and take minutes without optimization.

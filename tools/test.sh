@@ -97,8 +97,13 @@ finish_lint() {
 
 # All is installed and configured first, because the lint installs too, and reads those builds.
 install_test_packages dpkg-dev file man-db python3-jinja2 python3-jsonschema qemu-user zsh
-if $full; then install_packages git llvm-19; fi
-if wants native; then install_python_package openai 2.29.0 "$root/build/openai"; fi
+if $full; then install_packages chromium git llvm-19; fi
+if wants native; then install_python_clients "$root/build/clients" ollama==0.6.5 openai==2.29.0; fi
+if wants native && $full; then
+  install_python_clients "$root/build/all-clients" langchain-ollama==1.2.0 \
+    langchain-openai==1.8.11 litellm==1.115.1 llm==0.36 'lm-eval[api]==0.4.13' ollama==0.6.5 \
+    openai==3.76.1 transformers==5.27.1
+fi
 if wants aarch64; then prepare_cross_build aarch64 arm64; fi
 if wants armv7; then prepare_cross_build armv7 armhf; fi
 if wants arm64; then prepare_cross_build arm64 arm64; fi

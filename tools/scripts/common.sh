@@ -122,6 +122,19 @@ install_python_package() {
   touch "$prefix/installed-$version"
 }
 
+# install_python_clients PREFIX NAME==VERSION... makes one environment of them all, from PyPI. It
+# compiles no bytecode, which would take longer than the tests that use it.
+install_python_clients() {
+  local prefix=$1
+  shift
+  [[ ! -f $prefix/installed || $(<"$prefix/installed") != "$*" ]] || return 0
+  say "Installing $* in $prefix"
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+  quietly python3 -m venv --clear "$prefix"
+  quietly "$prefix/bin/pip" install --prefer-binary --no-compile "$@"
+  echo "$*" >"$prefix/installed"
+}
+
 # Configures a preset, wherever the caller is.
 configure() { quietly cmake -S "$root" --preset "$1"; }
 
