@@ -1,6 +1,8 @@
 #include "tools/server/ollama.h"
 
+#include <algorithm>
 #include <ctime>
+#include <sstream>
 
 #include "tools/server/request_log.h"
 #include "tools/server/task_builder.h"
@@ -109,15 +111,49 @@ class Generation final : public Responder {
 
 // ---- Requests
 
+// What ollama's own clients write is not quite JSON Schema. Go's gives null for an empty keyword,
+// and Python's gives several types as "string, integer".
+void mend_schema(Json& schema) {
+  if (!schema.is_object()) return;
+  for (const char* name : {"type", "properties", "required", "items", "enum", "anyOf", "$defs"}) {
+    if (schema.contains(name) && schema[name].is_null()) schema.erase(name);
+  }
+  if (const auto type = schema.find("type"); type != schema.end() && type->is_string()) {
+    std::istringstream list(type->get<std::string>());
+    std::vector<std::string> names;
+    for (std::string name; names.size() < 8 && std::getline(list >> std::ws, name, ',');)
+      names.push_back(name);
+    if (names.size() > 1) *type = names;
+  }
+  if (schema.contains("items")) mend_schema(schema["items"]);
+  for (const char* name : {"properties", "anyOf", "$defs"}) {
+    if (schema.contains(name)) std::ranges::for_each(schema[name], mend_schema);
+  }
+}
+
+Json with_tools_mended(Json body) {
+  if (!body.contains("tools")) return body;
+  const Json::json_pointer parameters("/function/parameters");
+  for (Json& tool : body["tools"]) {
+    if (tool.contains(parameters)) mend_schema(tool[parameters]);
+  }
+  return body;
+}
+
 // As ollama does, it passes over fields that it does not know. Those include ollama's own for
 // loading a model, such as keep_alive and num_ctx.
 class RequestReader {
  public:
   RequestReader(std::string_view text, bool is_chat, const ServedModel& model)
-      : json(parse_body(text)), body(json, ""), builder(model), model_(model), is_chat_(is_chat) {
+      : json(with_tools_mended(parse_body(text))),
+        body(json, ""),
+        builder(model),
+        model_(model),
+        is_chat_(is_chat) {
     constexpr size_t kNameBytes = 256;
     name_ = body.find("model") == nullptr ? model.name : body.text("model").substr(0, kNameBytes);
     streams_ = body.boolean("stream", true);
+    builder.is_lenient = true;
     read_options();
     builder.read_logprobs(body);
     if (const Json* format = body.find("format"); format != nullptr && *format != "") {

@@ -170,11 +170,7 @@ void respond_whole(Exchange& exchange, const std::shared_ptr<Subscription>& repl
 }  // namespace
 
 Routes::Routes(const ServeFlags& given, const ServedModel& model, JobQueue& queue, Metrics& metrics)
-    : model_(model),
-      access_(given),
-      body_bytes_(given.capacity.body_bytes),
-      queue_(queue),
-      metrics_(metrics) {
+    : model_(model), access_(given), queue_(queue), metrics_(metrics) {
   if (!given.is_quiet) log_.emplace();
 }
 
@@ -218,12 +214,12 @@ void Routes::route(Exchange& exchange, RequestLog::Entry& entry) {
 }
 
 void Routes::post(Exchange& exchange, Read read, RequestLog::Entry& entry) {
-  exchange.check_body(body_bytes_);
+  exchange.check_body(model_.body_bytes);
   Lease place = queue_.admit();
-  Lease memory = queue_.reserve(body_bytes_);
+  Lease memory = queue_.reserve(model_.body_bytes);
   Order order;
   {
-    const std::string body = exchange.read_body(body_bytes_);
+    const std::string body = exchange.read_body(model_.body_bytes);
     const std::lock_guard lock(parsing_);
     Order read_order = read(body, model_);
     if (read_order.task) JobQueue::resize(memory, read_order.task->bytes());

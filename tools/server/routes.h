@@ -29,7 +29,6 @@ class Routes {
 
   const ServedModel& model_;
   Access access_;
-  uint64_t body_bytes_;
   JobQueue& queue_;
   Metrics& metrics_;
   std::optional<RequestLog> log_;

@@ -27,6 +27,7 @@ struct ServedModel {
   int64_t created;  // In seconds since 1970.
   shears_model_info info;
   const RequestFlags& flags;  // Their -n is a limit too.
+  uint64_t body_bytes;
   const EngineHandle& engine;
   bool has_raw_turns;
   std::shared_ptr<const ChatWriter> writer;

@@ -16,8 +16,8 @@ std::string quoted_in_message(const std::string& text) { return Printable(text).
 
 // ---- Messages
 
-ChatRole read_role(Fields& message) {
-  const std::string& role = message.text("role");
+ChatRole read_role(Fields& message, bool is_lenient) {
+  const std::string role = is_lenient ? lower_case(message.text("role")) : message.text("role");
   if (role == "system" || role == "developer") return ChatRole::system;
   if (role == "user") return ChatRole::user;
   if (role == "assistant") return ChatRole::assistant;
@@ -67,9 +67,9 @@ std::vector<ToolCall> read_calls(Fields& message) {
   return calls;
 }
 
-ChatMessage read_message(Fields& fields) {
-  ChatMessage message{read_role(fields)};
-  if (message.role == ChatRole::system) fields.require("content");
+ChatMessage read_message(Fields& fields, bool is_lenient) {
+  ChatMessage message{read_role(fields, is_lenient)};
+  if (message.role == ChatRole::system && !is_lenient) fields.require("content");
   message.content = read_content(fields);
   if (message.role == ChatRole::assistant) message.calls = read_calls(fields);
   fields.allow_only("images", {"[]"});
@@ -84,7 +84,7 @@ ChatMessage read_message(Fields& fields) {
   }
   fields.ignore({"name", "refusal", "annotations", "parsed", "id", "cache_control",
                  "provider_specific_fields", "thinking_blocks", "reasoning_details"});
-  fields.finish();
+  if (!is_lenient) fields.finish();
   return message;
 }
 
@@ -154,7 +154,7 @@ void TaskBuilder::read_sampling(Fields& options, int64_t max_tokens, int64_t def
       options.integer("seed", model_.flags.has_seed() ? static_cast<int64_t>(chosen.seed) : -1,
                       INT64_MIN, INT64_MAX);
   chosen.seed = seed == -1 ? std::random_device()() : static_cast<uint64_t>(seed);
-  chosen.temperature = options.real("temperature", chosen.temperature, 0, 2);
+  chosen.temperature = options.real("temperature", chosen.temperature, 0, is_lenient ? 1000 : 2);
   chosen.top_k =
       std::max(0, static_cast<int32_t>(options.integer("top_k", chosen.top_k, -1, INT32_MAX)));
   chosen.top_p = options.real("top_p", chosen.top_p, 0, 1);
@@ -168,8 +168,9 @@ void TaskBuilder::read_sampling(Fields& options, int64_t max_tokens, int64_t def
   const bool has_penalty = options.real("presence_penalty", 0, -2, 2) != 0 ||
                            options.real("frequency_penalty", 0, -2, 2) != 0;
   if (has_penalty) chosen.repeat_last_n = -1;
-  chosen.repeat_last_n = static_cast<int32_t>(
-      options.integer("repeat_last_n", chosen.repeat_last_n, -1, SHEARS_MAX_REPEAT_LAST_N));
+  const int64_t last_n = options.integer("repeat_last_n", chosen.repeat_last_n, -1,
+                                         is_lenient ? INT64_MAX : SHEARS_MAX_REPEAT_LAST_N);
+  chosen.repeat_last_n = static_cast<int32_t>(std::min<int64_t>(last_n, SHEARS_MAX_REPEAT_LAST_N));
   chosen.ignore_eos = options.boolean("ignore_eos", chosen.ignore_eos != 0) ? 1 : 0;
   if (const shears_error error = sampling.validate(); error.code != SHEARS_OK) {
     throw HttpError(400, "invalid_value", error.message);
@@ -196,7 +197,7 @@ void TaskBuilder::read_messages(Fields& body) {
   size_t results_start = 0;
   for (size_t i = 0; i < given.size(); ++i) {
     Fields fields = body.element("messages", i);
-    ChatMessage message = read_message(fields);
+    ChatMessage message = read_message(fields, is_lenient);
     if (message.role == ChatRole::system && messages.size() == 1 &&
         messages[0].role == ChatRole::system) {
       messages[0].content += "\n\n" + message.content;
@@ -369,6 +370,13 @@ void TaskBuilder::add_text_prompt(std::string_view text, std::string_view suffix
   if (!suffix.empty() && !model_.infill) {
     throw HttpError(400, "unsupported_parameter",
                     "suffix needs a model that has tokens such as <|fim_middle|>", "suffix");
+  }
+  if (!task.prompts.empty())
+    repeated_bytes_ += suffix.size() + chat.instruction.size() + question_.size();
+  if (repeated_bytes_ > model_.body_bytes) {
+    throw HttpError(413, "request_too_large",
+                    "with its suffix, question and schema after each prompt, the request is "
+                    "longer than --max-body; send fewer prompts at a time");
   }
   ask_question(text, /*is_raw=*/true);
   Script& script = task.prompts.emplace_back();

@@ -41,6 +41,8 @@ class TaskBuilder {
   ServerTask task;
   ChatRequest chat;
   ReplyDemands demands;
+  // As ollama is about a message's fields and role, and the samplers' ranges.
+  bool is_lenient = false;
   std::optional<bool> thinks;
   bool parses_thoughts = true;
   // Whether a last message of the assistant's goes on. By default it does where it can.
@@ -59,6 +61,7 @@ class TaskBuilder {
 
   const ServedModel& model_;
   std::string question_;
+  size_t repeated_bytes_ = 0;  // Of what is copied to each prompt after the first.
 };
 
 }  // namespace shears

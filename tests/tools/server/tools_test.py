@@ -162,9 +162,6 @@ class ToolsTest(ServerTest):
 
     def test_a_fault_in_a_tool_is_named(self):
         server = self.serve()
-        broken = turn("assistant", None) | {
-            "tool_calls": [{"function": {"name": "light", "arguments": "{"}}]
-        }
         unique = {"name": "f", "parameters": {"properties": {"a": {"not": {}}}, "required": ["a"]}}
         for fields, code, param in [
             ({"tools": [named("a b")]}, "invalid_value", "tools[0].function.name"),
@@ -176,10 +173,50 @@ class ToolsTest(ServerTest):
                 "tools[0].function.parameters",
             ),
             ({"tool_choice": named("other")}, "invalid_value", "tool_choice.function.name"),
-            ({"messages": [turn("user", "a"), broken]}, "invalid_value", "messages"),
         ]:
             with self.subTest(fields=fields):
                 self.check_error(server.post(calling() | fields), 400, code, param)
+
+    def test_a_chat_goes_on_after_arguments_that_are_no_object(self):
+        server = self.serve(OWN)
+
+        def prompt_tokens(arguments):
+            call = {"function": {"name": "light", "arguments": arguments}}
+            reply = turn("assistant", None) | {"tool_calls": [call]}
+            body = asking([turn("user", "a"), reply, turn("tool", "Not JSON")], max_tokens=0)
+            return server.complete(body)["usage"]["prompt_tokens"]
+
+        self.assertEqual(prompt_tokens("null"), prompt_tokens("{}"))
+        self.assertEqual(prompt_tokens('{"on":'), prompt_tokens({"arguments": '{"on":'}))
+
+    def test_a_bound_may_take_all_64_bits(self):
+        count = {"type": "integer", "minimum": 0, "maximum": 2**64 - 1}
+        parameters = {"properties": {"count": count}, "required": ["count"]}
+        body = calling(tools=[{"function": {"name": "f", "parameters": parameters}}], **AT_ONCE)
+        [(_, arguments)] = calls_in(self.serve(OWN).complete(body))
+        self.assertIn(arguments["count"], range(2**64))
+
+    def test_what_ollamas_clients_write_is_taken(self):
+        server = self.serve()
+
+        def prompt_tokens(messages, parameters, **options):
+            tools = [{"function": {"name": "f", "parameters": {"type": "object"} | parameters}}]
+            body = {"messages": messages, "tools": tools, "stream": False}
+            body["options"] = {"num_predict": 1} | options
+            return server.complete(body, "/api/chat")["prompt_eval_count"]
+
+        self.assertEqual(
+            prompt_tokens(
+                [{"role": "system"}, turn("User", "a") | {"timestamp": 1}],
+                {"properties": {"a": {"type": "string, integer", "enum": None}}, "required": None},
+                temperature=2.5,
+                repeat_last_n=100_000,
+            ),
+            prompt_tokens(
+                [turn("system", ""), turn("user", "a")],
+                {"properties": {"a": {"type": ["string", "integer"]}}},
+            ),
+        )
 
     def test_the_prompt_is_what_the_template_renders(self):
         server = self.serve(OWN)

@@ -25,11 +25,13 @@ constexpr std::string_view kAfterTools =
     "<tool_call>\n{\"name\": \"NAME\", \"arguments\": {\"KEY\": \"VALUE\"}}\n</tool_call>\n"
     "Its result then comes within <tool_response> tags. If no tool is needed, reply in words.";
 
+// Templates need an object. A client may send back a call that was cut off.
 Json arguments_of(const ToolCall& call) {
-  const std::string source = std::string("the arguments of ") + Printable(call.name).c_str();
-  Json arguments = parse_ordered_json(call.arguments.empty() ? "{}" : call.arguments, source);
-  if (!arguments.is_object()) throw Failure(source + " must be a JSON object");
-  return arguments;
+  if (call.arguments.empty() || call.arguments == "null") return Json::object();
+  const bool is_object = trimmed(call.arguments).starts_with('{') && Json::accept(call.arguments);
+  if (!is_object) return {{"arguments", call.arguments}};
+  return parse_ordered_json(call.arguments,
+                            std::string("the arguments of ") + Printable(call.name).c_str());
 }
 
 Value dict_of(std::initializer_list<std::pair<const char*, Value>> members) {

@@ -37,11 +37,9 @@ class ReplyGrammar {
     const auto& [open, close] = *form.thought;
     const Node thought = text_until(close, is_free ? answer : spaced("\n", answer), is_free);
     if (form.starts_in_thought) return assemble(grammar_, thought);
-    if (is_free && form.calls_lead) {
-      return assemble(grammar_, text_led_by(trigger, calls, open, thought));
-    }
-    // A thought takes every byte, so no call within it gets as far as its arguments.
-    return assemble(grammar_, grammar_.either(grammar_.text(open, thought), answer));
+    if (!is_free) return assemble(grammar_, grammar_.either(grammar_.text(open, thought), answer));
+    return assemble(grammar_, form.calls_lead ? text_led_by(trigger, calls, open, thought)
+                                              : text_until(trigger, calls, true, open, thought));
   }
 
   std::vector<std::byte> names_and_arguments(const ReplyDemands& demands) {
@@ -108,17 +106,24 @@ class ReplyGrammar {
     return any;
   }
 
-  // Any text up to the first `marker`, and then `next`.
-  Node text_until(std::string_view marker, Node next, bool may_end) {
+  // Any text up to the first `marker`, and then `next`. Or `other` at once, and then
+  // `after_other`.
+  Node text_until(std::string_view marker, Node next, bool may_end, std::string_view other = {},
+                  Node after_other = kNever) {
     std::vector<Node> matched(marker.size() + 1, next);  // By the marker's bytes that have come.
     for (size_t size = 0; size < marker.size(); ++size) matched[size] = grammar_.declare();
-    for (size_t size = 0; size < marker.size(); ++size) {
+    const auto after = [&](std::string_view text, Node on_other) {
       const Node onward = any_byte([&](char byte) {
-        return matched[overlap_of(std::string(marker.substr(0, size)) + byte, marker)];
+        if (on_other != kNever && byte == other[text.size()]) return on_other;
+        return matched[overlap_of(std::string(text) + byte, marker)];
       });
-      grammar_.define(matched[size], grammar_.either(onward, may_end ? kEnd : kNever));
-    }
-    return matched[0];
+      return grammar_.either(onward, may_end ? kEnd : kNever);
+    };
+    for (size_t size = 0; size < marker.size(); ++size)
+      grammar_.define(matched[size], after(marker.substr(0, size), kNever));
+    Node start = other.empty() ? matched[0] : after_other;
+    for (size_t size = other.size(); size-- > 0;) start = after(other.substr(0, size), start);
+    return start;
   }
 
   // Any text, unless it starts with `marker` after any white space, or with `other` at once.

@@ -32,7 +32,7 @@ class Effort {
   [[noreturn]] void give_up(const std::string& reason) const {
     throw TooComplex(
         source_ + ": the schema is too complex: " + reason +
-        "; use fewer branches, optional properties or enum values, or simpler patterns");
+        "; use fewer tools, branches, optional properties or enum values, or simpler patterns");
   }
 
  private:

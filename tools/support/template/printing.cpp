@@ -162,10 +162,8 @@ Value from_json(std::string_view text, const std::string& source, Origin origin)
 Value from_json(const nlohmann::ordered_json& json, Origin origin) {
   if (json.is_null()) return Value::none();
   if (json.is_boolean()) return Value::boolean(json.get<bool>());
-  if (json.is_number_float()) return Value::real(json.get<double>());
-  if (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX) {
-    refuse("an integer does not fit in 64 bits");
-  }
+  const bool is_huge = json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX;
+  if (json.is_number_float() || is_huge) return Value::real(json.get<double>());
   if (json.is_number()) return Value::integer(json.get<int64_t>());
   if (json.is_string()) return Value::string_from(origin, json.get<std::string>());
   std::vector<Value> items;

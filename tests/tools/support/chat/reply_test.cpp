@@ -85,6 +85,17 @@ TEST_CASE("a call must name a tool and fit its schema, and ends the reply") {
   CHECK(!accepts_text(trial.automaton(), "<<tool_call>"));
 }
 
+TEST_CASE("the room that a thought takes does not grow with the tools") {
+  const auto room_beside = [](const std::string& name) {
+    ReplyDemands demands;
+    demands.tools.push_back({name, &sample_tools()["get"], name});
+    const CallSyntax& syntax = syntax_named("hermes");
+    return CallTrial(syntax, Thought::may_open, demands).compiled.automaton.size() -
+           CallTrial(syntax, Thought::none, demands).compiled.automaton.size();
+  };
+  CHECK(room_beside(std::string(60, 'x')) == room_beside("x"));
+}
+
 TEST_CASE("a required call leaves no room for text, and a single one none for a second") {
   const std::string call = "[TOOL_CALLS]get_all[ARGS]{}";
   const CallTrial trial(syntax_named("ministral"), Thought::is_open,
