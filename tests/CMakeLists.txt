@@ -347,7 +347,12 @@ list(FILTER longest INCLUDE REGEX
      "^(clients|decode|real|long_chat|fetched|connections|kernels\\.|cli\\.(families|run)|hub\\.download)")
 set_tests_properties(${longest} PROPERTIES COST 100)
 
-# They read no users' files, and take minutes without optimization.
-if(SHEARS_TOOLS AND NOT unsanitized)
-  set_tests_properties(eval.choices analyze.analyzer PROPERTIES LABELS full)
+# Under sanitizers these take from ten seconds to minutes. Without them they run every time.
+if(NOT unsanitized)
+  get_property(slow DIRECTORY PROPERTY TESTS)
+  set(names analyze.analyzer api.fitting api.history cache..* chat cli.families cli.run completions
+      connections eval.choices hub.download lines prompt_cache)
+  list(JOIN names "|" names)
+  list(FILTER slow INCLUDE REGEX "^(${names})$")
+  set_tests_properties(${slow} PROPERTIES LABELS full)
 endif()

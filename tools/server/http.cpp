@@ -202,6 +202,10 @@ class Connection {
     if (!request_->can_go_on() || max_bytes == 0) throw bad_http(complaint);
     if (unread_.empty()) unread_ = receive(max_bytes, until, waits_.stopping);
     if (unread_.empty()) throw waits_.stopping ? shutting_down() : bad_http(complaint);
+    if (is_idle()) {  // Some clients end a body with a line end that it does not count.
+      unread_.remove_prefix(std::min(unread_.size(), unread_.find_first_not_of("\r\n")));
+      if (unread_.empty()) return;
+    }
     const size_t taken = request_->feed(unread_);
     received_bytes_ += std::max<size_t>(taken, 1);
     unread_.remove_prefix(taken);
@@ -287,7 +291,8 @@ bool Exchange::answer(const std::function<void()>& handle,
 void Exchange::read_head() {
   connection_.begin_request();
   const IncomingRequest& request = connection_.request();
-  for (const auto until = connection_.deadline(); !request.has_head;) {
+  for (auto until = connection_.deadline(); !request.has_head;) {
+    const bool was_idle = connection_.is_idle();
     connection_.read_more(
         static_cast<size_t>(
             limits::kHttpHeadBytes -
@@ -295,6 +300,7 @@ void Exchange::read_head() {
         until,
         "this is not an HTTP request, or its head is too long, too slow or has a Content-Length "
         "that is no number");
+    if (was_idle && !connection_.is_idle()) until = connection_.deadline();
   }
   watch_ = {};
   const auto method = static_cast<http_method>(request.parser.method);

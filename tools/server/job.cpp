@@ -69,6 +69,8 @@ uint64_t ServerTask::bytes() const {
       std::min<uint64_t>(limits::kServedReplyBytes, tokens * limits::kTokenBytes);
   uint64_t sum = form.argument_types.size() + sampling.biases.size() * sizeof(shears_logit_bias) +
                  reply_bytes + choices() * (reply_bytes + tokens * token_bytes);
+  constexpr uint64_t kEchoCopies = 16;  // JSON may take six bytes for one, in a string that grows.
+  sum += kEchoCopies * echo_bytes;
   if (request.schema) sum += request.schema->automaton.size();
   for (const std::string& question : request.steering) sum += question.size();
   for (const Script& prompt : prompts) {

@@ -103,6 +103,7 @@ struct ServerTask {
   size_t replies_each = 1;
   Request request{};  // Without its script.
   ReplyForm form{};
+  uint64_t echo_bytes = 0;  // Of the longest prompt that the response repeats.
   bool scores_prompt = false;
   bool must_end_itself = false;  // Whether a stop string leaves the reply incomplete.
   bool thinks = false;

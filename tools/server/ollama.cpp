@@ -161,8 +161,7 @@ class RequestReader {
         body.refuse("format", "must be json or a schema");
       builder.set_schema(format->is_object() ? format : nullptr, "format");
     }
-    if (const Json* think = body.find("think"))
-      builder.thinks = think->is_string() || body.boolean("think", true);
+    builder.read_think(body);
   }
 
   // A request without a prompt only has ollama load the model.

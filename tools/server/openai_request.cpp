@@ -186,7 +186,7 @@ Json read_thinking(Fields& body, TaskBuilder& builder) {
   if (const std::string effort = body.optional_text("reasoning_effort"); !effort.empty()) {
     builder.thinks = effort != "none";
   }
-  if (body.find("think") != nullptr) builder.thinks = body.boolean("think", true);
+  builder.read_think(body);
   if (std::optional<Fields> given = body.object("chat_template_kwargs")) {
     if (given->find("enable_thinking") != nullptr)
       builder.thinks = given->boolean("enable_thinking", true);
@@ -230,6 +230,17 @@ void read_prompts(Fields& body, const ServedModel& model, TaskBuilder& builder) 
       builder.add_token_prompt(read_token_ids(body, prompt, model));
     }
   }
+}
+
+uint64_t longest_spelling(std::span<const Script> prompts, const ServedModel& model) {
+  uint64_t longest = 0;
+  for (const Script& prompt : prompts) {
+    uint64_t bytes = prompt.text.size();
+    for (const shears_token token : prompt.tokens)
+      bytes += spelling_of(model.engine.get(), token).size();
+    longest = std::max(longest, bytes);
+  }
+  return longest;
 }
 
 }  // namespace
@@ -287,6 +298,7 @@ Order read_completion(std::string_view text, const ServedModel& model) {
     body.refuse("echo", "cannot go with a suffix, a question or a schema, which add to the prompt");
   }
   read_prompts(body, model, builder);
+  if (style.echoes) builder.task.echo_bytes = longest_spelling(builder.task.prompts, model);
   body.ignore({"parallel_tool_calls"});
   body.allow_only("chat_template_kwargs", {"{}"});
   for (const char* name : {"tools", "functions"}) body.allow_only(name, {"[]"});

@@ -71,6 +71,7 @@ class Subscription {
   Subscription& operator=(const Subscription&) = delete;
   ~Subscription() { outbox_->abandon(); }
 
+  const ServerTask& task() const { return *order_.task; }
   Responder& responder() const { return *order_.responder; }
   bool streams() const { return responder().stream_type() != nullptr; }
   bool is_over() const {
@@ -147,12 +148,15 @@ void respond_in_stream(Exchange& exchange, const std::shared_ptr<Subscription>& 
       });
 }
 
-// Only a short response is put together first, so that it can have a Content-Length.
+// Only a short response is put together first, so that it can have a Content-Length. Any other
+// keeps its task, and so its share of the plan, until it is sent.
 void respond_whole(Exchange& exchange, const std::shared_ptr<Subscription>& replies) {
   std::vector<News> choices;
   while (!replies->is_over()) choices.push_back(replies->next(exchange));
   if (choices.back().error) return refuse(exchange, *choices.back().error);
-  const bool is_short = choices.size() == 1 && choices[0].logprobs.empty();
+  constexpr size_t kShortBytes = 32 << 10;
+  const bool is_short = choices.size() == 1 && choices[0].logprobs.empty() &&
+                        replies->task().echo_bytes + choices[0].reply.size() <= kShortBytes;
   auto produce = [replies, choices = std::move(choices)](const Exchange::Write& write) mutable {
     BodyWriter out(write);
     replies->responder().write_whole(choices, replies->total(), out);

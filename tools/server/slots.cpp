@@ -242,8 +242,8 @@ bool ServerSlot::on_text(std::string_view text) {
 Finish ServerSlot::finish_of_reply() const {
   const char* why = slot_.stop_reason();
   if (why != reason::kEos && why != reason::kStop) return Finish::length;
-  if (!reply_.calls.empty())
-    return reply_.calls.back().is_whole ? Finish::tool_calls : Finish::length;
+  if (parser_->is_within_call()) return Finish::length;
+  if (!reply_.calls.empty()) return Finish::tool_calls;
   return why == reason::kStop && job_->task->must_end_itself ? Finish::length : Finish::stop;
 }
 

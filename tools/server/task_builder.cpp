@@ -188,6 +188,11 @@ void TaskBuilder::read_logprobs(Fields& body) {
 
 // ---- A chat
 
+void TaskBuilder::read_think(Fields& body) {
+  if (const Json* think = body.find("think"))
+    thinks = think->is_string() || body.boolean("think", true);
+}
+
 // System messages at the start are one turn, so that all of them are pinned.
 void TaskBuilder::read_messages(Fields& body) {
   const Json& given = body.require("messages");

@@ -24,6 +24,8 @@ class TaskBuilder {
   void read_sampling(Fields& options, int64_t max_tokens, int64_t default_tokens = kDefaultTokens);
   // Of a chat: `logprobs` and `top_logprobs`.
   void read_logprobs(Fields& body);
+  // It is true, false, or the name of an effort.
+  void read_think(Fields& body);
   void read_messages(Fields& body);
   void read_tools(Fields& body);
   // `function` has a name, and perhaps a description and parameters.

@@ -121,6 +121,12 @@ class BoundsTest(ServerTest):
                 [b"200", b"200", b"400"],
             )
 
+    def test_a_line_end_after_a_body_is_no_request(self):
+        server = self.serve("--idle-timeout", 1)
+        with server.open(wire(CHAT, asking("a")) + b"\r\n") as connection:
+            received = connection.makefile("rb").read()
+        self.assertEqual(re.findall(rb"HTTP/1.1 (\d+)", received), [b"200"])
+
     def test_each_request_is_logged_without_its_text(self):
         server = self.serve()
         client = server.client(self)

@@ -49,6 +49,11 @@ class ChoicesTest(ServerTest):
         self.check_error(server.post(body), 413, "request_too_large")
         self.assertEqual(server.post(body | {"max_tokens": 2})[0], 200)
 
+    def test_an_echo_counts_against_the_plan(self):
+        server = self.serve("-np", 1, "--queue", 0)
+        body = {"prompt": [0] * 300_000, "echo": True, "max_tokens": 0}
+        self.check_error(server.post(body, "/v1/completions"), 413, "request_too_large")
+
     def test_what_each_prompt_repeats_counts_against_the_body(self):
         server = self.serve()
         body = {"prompt": ["a"] * 128, "question": "q " * 5000, "max_tokens": 0}

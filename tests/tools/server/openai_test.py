@@ -40,9 +40,9 @@ class ClientTest(ServerTest):
         self.assertEqual(client.models.retrieve("owner/name"), model)
 
     def test_a_chat_whole_and_streamed(self):
-        completions = self.connect().chat.completions
-        whole = completions.create(**HELLO, **NOISE)
+        whole = self.connect().chat.completions.create(**HELLO, **NOISE)
         self.assertEqual((whole.usage.completion_tokens, whole.evicted), (20, 0))
+        completions = self.connect().chat.completions
         with completions.stream(**HELLO, **NOISE, stream_options={"include_usage": True}) as stream:
             chunks = [event.chunk for event in stream if event.type == "chunk"]
             streamed = stream.current_completion_snapshot

@@ -47,7 +47,7 @@ class ReuseTest(ServerTest):
         self.assertGreater(plan["checkpoint_bytes"], plan["kv_bytes"])
         self.assertEqual(self.json("plan", flags, "--parallel", 4)["checkpoint_bytes"], 0)
         server = self.serve(flags)
-        server.complete(asking(chat_ending_with("Which planet?")))
+        server.complete(asking(chat_ending_with("Which planet?"), max_tokens=0))
         self.assertGreater(
             read_in(self.reused(server, flags, asking(chat_ending_with(QUESTION)))), 500
         )

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tools/support/files/characters.h"
+#include "tools/support/files/digest.h"
 #include "tools/support/files/json.h"
 #include "tools/support/program/limits.h"
 #include "tools/support/template/interpreter.h"
@@ -42,15 +43,53 @@ Value dict_of(std::initializer_list<std::pair<const char*, Value>> members) {
   return Value::of(Value::Type::dict, std::move(items));
 }
 
-// For a template that has no place for them. Later system messages become the user's, or if there
-// are none, the first starts the user's first. Returns whether anything changed.
-bool fold_system_messages(std::vector<ChatMessage>& messages) {
+// These three change a chat that a template has refused, and return whether anything changed.
+
+bool give_later_system_messages_to_the_user(std::vector<ChatMessage>& messages) {
   bool has_later = false;
   for (ChatMessage& message : std::span(messages).subspan(1)) {
     has_later = has_later || message.role == ChatRole::system;
     if (message.role == ChatRole::system) message.role = ChatRole::user;
   }
-  if (has_later) return true;
+  return has_later;
+}
+
+// As Mistral's templates ask: questions and answers take turns, calls and results aside, no answer
+// is empty, and an id has nine characters.
+bool make_turns_alternate(std::vector<ChatMessage>& messages, bool has_short_ids) {
+  constexpr const char* kFiller = "...";
+  bool has_changed = false;
+  const auto mend_id = [&](std::string& id) {
+    if (!has_short_ids || id.size() == 9) return;
+    id = hash_of_bytes(id, HashKind::sha256).substr(0, 9);
+    has_changed = true;
+  };
+  std::vector<ChatMessage> mended;
+  ChatRole due = ChatRole::user;
+  for (ChatMessage& message : messages) {
+    for (ToolCall& call : message.calls) mend_id(call.id);
+    if (message.role == ChatRole::tool) mend_id(message.call_id);
+    const bool is_answer = message.role == ChatRole::assistant && message.calls.empty();
+    if (is_answer && message.content.empty()) {
+      message.content = kFiller;
+      has_changed = true;
+    }
+    if (is_answer || message.role == ChatRole::user) {
+      has_changed = has_changed || message.role != due;
+      if (message.role != due && !mended.empty() && mended.back().role == message.role) {
+        mended.back().content += "\n\n" + message.content;
+        continue;
+      }
+      if (message.role != due) mended.push_back({due, kFiller});
+      due = is_answer ? ChatRole::user : ChatRole::assistant;
+    }
+    mended.push_back(std::move(message));
+  }
+  messages = std::move(mended);
+  return has_changed;
+}
+
+bool give_the_system_prompt_to_the_user(std::vector<ChatMessage>& messages) {
   if (messages.size() < 2 || messages[0].role != ChatRole::system ||
       messages[1].role != ChatRole::user)
     return false;
@@ -310,7 +349,11 @@ Script ChatWriter::write(ChatRequest chat) const {
     try {
       return write(chat, limits::kChatValues);
     } catch (const jinja::Raised& raised) {
-      if (fold_system_messages(chat.messages)) continue;
+      if (give_later_system_messages_to_the_user(chat.messages) ||
+          make_turns_alternate(chat.messages, calls_->has_short_ids) ||
+          give_the_system_prompt_to_the_user(chat.messages)) {
+        continue;
+      }
       throw Failure(std::string("the chat template refuses this chat: ") + raised.what());
     }
   }

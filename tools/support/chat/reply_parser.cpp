@@ -1,6 +1,7 @@
 #include "tools/support/chat/reply_parser.h"
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <random>
@@ -153,16 +154,24 @@ class CallReader {
     const std::string ended = std::string(raw) + ' ';
     CallReader other(ended, schema::kJson);
     const bool is_other = !raw.starts_with('"') && other.value(1) && other.rest() == " ";
-    return put(is_other && tool_takes(other.json) ? other.json : json_string(raw));
+    const std::string as_string = json_string(raw);
+    if (!is_other || !types_) return put(is_other ? other.json : as_string);
+    // Where the two belong to different branches, the reply's automaton has taken the string's.
+    const Onward after_other = onward_from(other.json);
+    const Onward after_string = onward_from(as_string);
+    return put(after_string == Onward{} || after_string == after_other ? other.json : as_string);
   }
 
-  bool tool_takes(std::string_view value) {
-    if (!types_) return true;
+  // The instructions that a comma and a closing brace lead to after a value, if they may follow it.
+  using Onward = std::array<std::optional<uint16_t>, 2>;
+  Onward onward_from(const std::string& value) {
     types_->advance(state_, std::string_view(json).substr(std::exchange(checked_, json.size())));
-    Automaton::State state = state_;
-    if (!types_->advance(state, value)) return false;
-    const std::bitset<256> next = types_->next_bytes(state);
-    return next[','] || next['}'];
+    const auto after = [&](char next) -> std::optional<uint16_t> {
+      Automaton::State state = state_;
+      if (!types_->advance(state, value + next)) return std::nullopt;
+      return state.frame.instruction;
+    };
+    return {after(','), after('}')};
   }
 
   std::string_view text_;
@@ -173,6 +182,13 @@ class CallReader {
 };
 
 }  // namespace
+
+size_t Reply::size() const {
+  size_t bytes = reasoning.size() + content.size();
+  for (const ToolCall& call : calls)
+    bytes += call.id.size() + call.name.size() + call.arguments.size();
+  return bytes;
+}
 
 void Reply::append(const Reply& piece) {
   reasoning += piece.reasoning;
@@ -207,6 +223,12 @@ Reply ReplyParser::push(std::string_view text, bool last) {
                                       : read_call(piece);
   }
   return piece;
+}
+
+bool ReplyParser::is_within_call() const {
+  if (phase_ != Phase::calls || given_.is_whole) return false;
+  const std::string_view separator = form_.calls->separator;
+  return calls_ == 0 || (!separator.empty() && CallReader(rest_, schema::kJson).skip(separator));
 }
 
 // As for the automaton, a reply that may have calls is a thought only from its first byte.

@@ -20,6 +20,7 @@ struct ToolCall {
 // A reply, or a piece of one.
 struct Reply {
   bool empty() const { return reasoning.empty() && content.empty() && calls.empty(); }
+  size_t size() const;  // In bytes.
   void append(const Reply& piece);
 
   std::string reasoning{};
@@ -36,6 +37,8 @@ class ReplyParser {
 
   // Takes whole UTF-8 characters, and gives what is now settled. Nothing comes after the `last`.
   Reply push(std::string_view text, bool last = false);
+  // Whether a call has begun and is not whole. It may have no name yet.
+  bool is_within_call() const;
 
  private:
   enum class Phase : uint8_t { start, thought, answer, text, calls };

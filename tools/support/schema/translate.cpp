@@ -48,8 +48,10 @@ class Translator {
     demands.keep_types(types);
     const Node node = value(demands, {});
     if (node != kNever) return node;
-    document_.refuse_schema(unmet_ == nullptr ? document_.root() : *unmet_,
-                            std::string(types == kObject ? "allows no object" : "allows no value") +
+    const Json& blamed = unmet_ == nullptr ? document_.root() : *unmet_;
+    const bool needs_object = types == kObject && &blamed == &document_.root();
+    document_.refuse_schema(blamed,
+                            std::string(needs_object ? "allows no object" : "allows no value") +
                                 ", within the limits on nesting, digits and formats");
   }
 

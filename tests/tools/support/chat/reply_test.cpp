@@ -144,6 +144,35 @@ TEST_CASE("between tags, the schema says whether a value is a string") {
   check_value("Mode", "a\"b", R"("a\"b")");
 }
 
+TEST_CASE(
+    "between tags, a value that is a string in one branch and a number in another is a string") {
+  const auto parameters = nlohmann::ordered_json::parse(R"({"anyOf": [
+      {"properties": {"a": {"const": "1"}, "b": {"const": "x"}}, "required": ["a", "b"]},
+      {"properties": {"a": {"const": 1}, "b": {"const": "y"}}, "required": ["a", "b"]}]})");
+  const CallTrial trial(syntax_named("qwen3.5"), Thought::none,
+                        {.tools = {{"f", &parameters, "f"}}});
+  const auto call = [](const std::string& b) {
+    return "<tool_call>\n<function=f>\n<parameter=a>\n1\n</parameter>\n<parameter=b>\n" + b +
+           "\n</parameter>\n</function>\n</tool_call>";
+  };
+  CHECK(!accepts_text(trial.automaton(), call("y")));
+  check_reply(trial, call("x"), R"(||f{"a":"1","b":"x"})");
+}
+
+TEST_CASE("a call has begun before its name comes") {
+  const CallTrial trial(syntax_named("hermes"), Thought::none);
+  const auto is_within_call = [&](const std::string& text) {
+    ReplyParser parser(trial.form);
+    parser.push(text, /*last=*/true);
+    return parser.is_within_call();
+  };
+  const std::string call = R"(<tool_call>{"name": "get_all", "arguments": {}}</tool_call>)";
+  CHECK(!is_within_call("Hm"));
+  CHECK(is_within_call("Hm <tool_call>"));
+  CHECK(!is_within_call(call + "\n"));
+  CHECK(is_within_call(call + "\n<tool_call>"));
+}
+
 TEST_CASE("a call that is cut off is not whole") {
   const CallTrial trial(syntax_named("gemma4"), Thought::none);
   CHECK(CallTrial::outline_of(trial.parse(R"(<|tool_call>call:get{city:<|"|>Os<|)")) ==

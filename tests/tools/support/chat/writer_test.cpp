@@ -127,6 +127,16 @@ TEST_CASE("tools") {
         tagged_template("m.content if m.role != 'system'", "{# <tool_call> #}" + list);
     CHECK(written(jinja, chat).starts_with("|«<d>»|<user>«S\n\nU»^</>"));
   }
+  SUBCASE("make the speakers take turns if the template insists") {
+    const std::string strict =
+        "{# <tool_call> #}{% for m in messages if m.role != 'tool' and not m.tool_calls %}"
+        "{% if (m.role == 'user') != (loop.index is odd) %}{{ raise_exception('No.') }}{% endif %}"
+        "{% endfor %}";
+    const ChatRequest uneven{.messages = {{assistant, "A"}, {user, "U"}, {system, "S"}},
+                             .tools = &tools};
+    CHECK(written(tagged_template("m.content", strict + list), uneven) ==
+          "|«<d>»|<user>«...»^</>|<assistant>«A»</>|<user>«U\n\nS»^</>|<assistant>");
+  }
   SUBCASE("are in the syntax that the template writes") {
     const std::string calls =
         "m.content }}{% for c in m.tool_calls %}[TOOL_CALLS]{{ c.function.name }}[ARGS]{{ "
