@@ -35,7 +35,7 @@ class TemplatesTest(ServerTest):
         self.assertRegex(prompt, r"(?s)^<\|im_start\|>system\nIn French.*Be brief.*hi.*Reply:\Z")
         expected = self.reply("-no-cnv", "-sp", "-p", prompt)
         self.assertNotEqual(self.reply("-sys", "Be brief.", "-p", "hi"), expected)
-        self.write("system", "Be brief.\r\n".encode("utf-16"))
+        self.write("system", "Be brief. \r\n\r\n".encode("utf-16"))
         flags = [*OURS, "--system-prompt-file", "system"]
         self.assertEqual(self.reply(flags, "-p", "hi"), expected)
         self.assertEqual(self.shears("chat", SAMPLING, flags, given="hi")[0], expected + "\n")

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "tools/support/engine/engine_flags.h"
+#include "tools/support/files/characters.h"
 #include "tools/support/files/text_input.h"
 #include "tools/support/program/console.h"
 #include "tools/support/program/limits.h"
@@ -22,7 +23,8 @@ void add_integer_flag(Flags& flags, const char* names, int32_t& target, int64_t 
 
 std::string read_system_prompt(const std::string& path) {
   TextInput input(path);
-  return input.read_all(limits::kSystemPromptBytes);
+  const std::string text = input.read_all(limits::kSystemPromptBytes);
+  return text.substr(0, text.find_last_not_of(kAsciiSpaces) + 1);
 }
 
 Schema schema_from(const std::string& text_or_path) {
