@@ -350,8 +350,8 @@ set_tests_properties(${longest} PROPERTIES COST 100)
 # Under sanitizers these take from ten seconds to minutes. Without them they run every time.
 if(NOT unsanitized)
   get_property(slow DIRECTORY PROPERTY TESTS)
-  set(names analyze.analyzer api.fitting api.history cache..* chat cli.families cli.run completions
-      connections eval.choices hub.download lines prompt_cache)
+  set(names analyze.analyzer api.drafts api.fitting api.history cache..* chat cli.families cli.run
+      completions connections eval.choices hub.download lines prompt_cache)
   list(JOIN names "|" names)
   list(FILTER slow INCLUDE REGEX "^(${names})$")
   set_tests_properties(${slow} PROPERTIES LABELS full)

@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Measures what batching and schemas gain or cost, each as a ratio of runs that take turns.
+"""Measures what batching, schemas and drafts gain or cost, each as a ratio of runs that take turns.
 
   together  Tokens a second of shears serve with 8 clients, against one
   schema    Decoding speed under each schema of a folder, against none
   lines     run --lines on generated log lines, against a loop over llama-completion
+  drafts    Decoding speed with drafts against without, on Spec-Bench, editing and schemas
 
 Example:
   tools/workloads.py lines -m model.gguf -t 2 --llama path/to/llama-completion
@@ -13,6 +14,7 @@ import argparse
 import json
 import random
 import re
+import statistics
 import subprocess
 import tempfile
 import time
@@ -30,6 +32,9 @@ T = TypeVar("T")
 
 CLIENTS = 8
 SCHEMAS = Path(__file__).parents[1] / "tests/tools/support/schema/schemas"
+
+SPEC_BENCH_TASKS = ("translation", "summarization", "qa", "math_reasoning", "rag")
+EDITING_TASK = "Correct any spelling mistakes in this text, and change nothing else:\n\n"
 
 LOG_TASK = "Which topic is the log line below about: disk, network or login?"
 LOG_SCHEMA = {
@@ -85,7 +90,7 @@ def served_speed(url: str, clients: int) -> float:
 
 
 def together(options: argparse.Namespace) -> None:
-    command = shears(options, "serve", "--port", "0", "--parallel", str(CLIENTS))
+    command = shears(options, "serve", "--port", "0", "--parallel", str(CLIENTS), "--draft", "off")
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             found = (re.match(r"listening on (\S+)", line) for line in server.stderr or ())
@@ -110,7 +115,8 @@ def schema(options: argparse.Namespace) -> None:
     """The free reply has the same prompt, and as many tokens."""
 
     def reply(*flags: str) -> tuple[int, float]:
-        result = json.loads(run(shears(options, "run", "--json", "-s", "1", *flags)).out)
+        command = shears(options, "run", "--json", "-s", "1", "--draft", "off", *flags)
+        result = json.loads(run(command).out)
         return result["generated_tokens"], result["decode_tps"]
 
     prompt, ratios = "Make up an example.", []
@@ -175,8 +181,55 @@ def lines(options: argparse.Namespace) -> None:
     print("Speed against the loop:", summary(ratios, 1))
 
 
+def spec_bench_tasks(path: Path, count: int) -> dict[str, list[str]]:
+    """The first turns of `count` questions of each task. MT-Bench's categories are one."""
+    tasks: dict[str, list[str]] = {}
+    for question in map(json.loads, path.read_text().splitlines()):
+        task = question["category"] if question["category"] in SPEC_BENCH_TASKS else "mt_bench"
+        tasks.setdefault(task, []).append(question["turns"][0])
+    return {task: random.Random(1).sample(prompts, count) for task, prompts in tasks.items()}
+
+
+def gain_from_drafts(options: argparse.Namespace, task: str, cases: list[list[str]]) -> float:
+    """Each case is the flags of one reply, which is made without drafts and with them in turn."""
+    common = ("--json", "-s", "1", "-n", str(options.tokens), "--temp", str(options.temperature))
+    seconds = {"off": 0.0, "auto": 0.0}
+    tokens = accepted = 0
+    for index, flags in enumerate(cases):
+        replies = {
+            mode: json.loads(run(shears(options, "run", *common, "--draft", mode, *flags)).out)
+            for mode in sorted(seconds, reverse=index % 2 == 0)
+        }
+        if replies["off"]["text"] != replies["auto"]["text"]:
+            raise ScriptError(f"drafts changed reply {index} of {task}")
+        if replies["off"]["generated_tokens"] < 2:
+            continue
+        for mode, reply in replies.items():
+            seconds[mode] += reply["generated_tokens"] / reply["decode_tps"]
+        tokens += replies["auto"]["generated_tokens"]
+        accepted += replies["auto"]["accepted_tokens"]
+    gain = seconds["off"] / seconds["auto"]
+    print(f"{task}: {gain:.2f}; {accepted} of {tokens} tokens were drafted", flush=True)
+    return gain
+
+
+def drafts(options: argparse.Namespace) -> None:
+    if not options.questions:
+        raise ScriptError("drafts needs --questions")
+    tasks = spec_bench_tasks(options.questions, options.prompts)
+    gains = [
+        gain_from_drafts(options, task, [["-p", prompt] for prompt in prompts])
+        for task, prompts in tasks.items()
+    ]
+    print(f"Geometric mean: {statistics.geometric_mean(gains):.2f}")
+    articles = [prompt.removeprefix("Summarize: ")[:600] for prompt in tasks["summarization"]]
+    gain_from_drafts(options, "editing", [["-p", EDITING_TASK + text] for text in articles])
+    held = [["-p", "Make up an example.", "-j", str(p)] for p in sorted(SCHEMAS.glob("*.json"))]
+    gain_from_drafts(options, "schemas", held)
+
+
 def main() -> None:
-    workloads = {work.__name__: work for work in (together, schema, lines)}
+    workloads = {work.__name__: work for work in (together, schema, lines, drafts)}
     parser = make_parser(__doc__ or "")
     parser.add_argument("workload", choices=workloads)
     parser.add_argument("-m", "--model", required=True, help="a GGUF file")
@@ -184,6 +237,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--lines", type=int, default=500, help="in all rounds together")
     parser.add_argument("--llama", help="the llama-completion program")
+    parser.add_argument("--questions", type=Path, help="Spec-Bench's question.jsonl")
+    parser.add_argument("--prompts", type=int, default=10, help="of each of its tasks")
+    parser.add_argument("--tokens", type=int, default=256, help="the most of a reply to one")
+    parser.add_argument("--temperature", type=float, default=0)
     options = parser.parse_args()
     print(f"{cpu_name()}; threads: {options.threads}; as median (lowest to highest).", flush=True)
     with exit_on_failure():

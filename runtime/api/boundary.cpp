@@ -36,7 +36,7 @@ SHEARS_ENDS_WITH(shears_wishes, state_size);
 SHEARS_ENDS_WITH(shears_resolution, memory_bytes);
 SHEARS_ENDS_WITH(shears_sampler_options, seed);
 SHEARS_ENDS_WITH(shears_piece, logit);
-SHEARS_ENDS_WITH(shears_statistics, coarse);
+SHEARS_ENDS_WITH(shears_statistics, accepted_tokens);
 SHEARS_ENDS_WITH(shears_passage, line);
 #undef SHEARS_ENDS_WITH
 

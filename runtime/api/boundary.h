@@ -50,13 +50,22 @@ shears_code as_only_call(shears_engine* engine, shears_error* error, Work work) 
   return report(runtime.exclusively([&] { return work(runtime); }), error);
 }
 
-// The same for `work(conversation)`.
+// The same for `work(conversation)`, which only predicts or goes on with a reply.
 template <class Work>
-shears_code as_only_call(shears_conversation* handle, shears_error* error, Work work) {
+shears_code as_reply_call(shears_conversation* handle, shears_error* error, Work work) {
   if (handle == nullptr) return report(require(handle, "conversation"), error);
   Conversation& conversation = *from_handle(handle);
   return as_only_call(to_handle(conversation.runtime()), error, [&](Runtime&) -> Status {
     conversation.begin_call();
+    return work(conversation);
+  });
+}
+
+// The same for any work, which may outdate a draft.
+template <class Work>
+shears_code as_only_call(shears_conversation* handle, shears_error* error, Work work) {
+  return as_reply_call(handle, error, [&](Conversation& conversation) -> Status {
+    conversation.runtime().drop_draft();
     return work(conversation);
   });
 }

@@ -207,7 +207,7 @@ shears_code shears_set_spelled_tokens(shears_conversation* conversation, const s
 
 shears_code shears_logits(shears_conversation* conversation, const float** logits,
                           shears_error* error) {
-  return as_only_call(conversation, error, [&](Conversation& own) {
+  return as_reply_call(conversation, error, [&](Conversation& own) {
     SHEARS_TRY(require(logits, "logits"));
     SHEARS_TRY(own.predict());
     *logits = own.sequence().logits().data();
@@ -227,7 +227,7 @@ shears_code shears_sample(shears_conversation* conversation, shears_token* token
 
 shears_code shears_generate(shears_conversation* conversation, shears_piece* piece,
                             shears_error* error) {
-  return as_only_call(conversation, error, [&](Conversation& own) -> Status {
+  return as_reply_call(conversation, error, [&](Conversation& own) -> Status {
     SHEARS_TRY(size_of(piece, "piece").status());
     SHEARS_LET(generated, own.generate());
     return write_struct(generated, piece, "piece");

@@ -103,7 +103,7 @@ Result<EngineOptions> read_options(const shears_model* model, const shears_engin
   SHEARS_TRY(check_flags(known.flags, SHEARS_NO_REPACK | SHEARS_LOCK_MEMORY | SHEARS_NO_REASONING |
                                           SHEARS_ONEDNN | SHEARS_NO_MEMORY_CHECK |
                                           SHEARS_PIN_WHAT_FITS | SHEARS_NO_RECALL |
-                                          SHEARS_CHECKPOINT));
+                                          SHEARS_CHECKPOINT | SHEARS_DRAFT));
   SHEARS_LET(options, parse_options(*from_handle(model), known));
   if (const Runtime* lender = from_handle(known.weights_from)) {
     if (&lender->model() != from_handle(model)) {
@@ -126,7 +126,8 @@ Result<EngineOptions> complete_options(const shears_model* model,
 Result<shears_wishes> read_wishes(const shears_wishes* given) {
   shears_wishes wishes{};
   if (given != nullptr) SHEARS_TRY(read_struct(given, wishes, "wishes"));
-  SHEARS_TRY(check_flags(wishes.flags, SHEARS_SPECIAL | SHEARS_ASK_AFTER | SHEARS_NO_HISTORY));
+  SHEARS_TRY(check_flags(wishes.flags,
+                         SHEARS_SPECIAL | SHEARS_ASK_AFTER | SHEARS_NO_HISTORY | SHEARS_NO_DRAFT));
   if (wishes.question_count > limits::kQuestions) {
     return fail(Code::bad_argument, "there are %zu questions; the limit is %zu",
                 wishes.question_count, limits::kQuestions);
@@ -145,6 +146,7 @@ void write_resolved(const EngineOptions& resolved, shears_engine_options& option
   options.threads = resolved.threads;
   if (resolved.pins_what_fits) options.flags |= SHEARS_PIN_WHAT_FITS;
   if (resolved.checkpoints) options.flags |= SHEARS_CHECKPOINT;
+  if (resolved.drafts) options.flags |= SHEARS_DRAFT;
   options.history_tokens = resolved.history_tokens;
   options.chunk = resolved.chunk;
   options.budget = cache.budget.value_or(0);
@@ -181,6 +183,7 @@ Result<EngineOptions> parse_options(const Model& model, const shears_engine_opti
                         .history_tokens = given.history_tokens,
                         .recalls = !has(SHEARS_NO_RECALL),
                         .checkpoints = has(SHEARS_CHECKPOINT),
+                        .drafts = has(SHEARS_DRAFT),
                         .kernels = find_kernels(isa),
                         .repack = !has(SHEARS_NO_REPACK),
                         .onednn = has(SHEARS_ONEDNN),

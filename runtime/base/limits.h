@@ -49,6 +49,7 @@ inline constexpr size_t kChunk = 4096;
 inline constexpr size_t kConversations = 256;
 inline constexpr size_t kBudget = 1 << 24;
 inline constexpr size_t kReach = (1 << 16) - 16;  // The oldest that an unpinned token can grow.
+inline constexpr size_t kDraftTokens = 7;
 inline constexpr size_t kQuestions = 32;
 inline constexpr size_t kQuestionTokens = 128;  // Of each.
 

@@ -202,6 +202,12 @@ void Bank::release(size_t slot) {
   --live_slots_;
 }
 
+void Bank::unclaim(size_t slot) {
+  SHEARS_ASSERT(slot < slots() && is_live(slot));
+  live().set(slot, false);
+  --live_slots_;
+}
+
 void Bank::forget_attention() const {
   std::ranges::fill(counts(), 0.0F);
   std::ranges::fill(short_counts(), 0);

@@ -225,6 +225,8 @@ class Bank {
   // Takes this free slot, and leaves its contents to the caller.
   void occupy(size_t slot, uint64_t position);
   void release(size_t slot);
+  // Takes back a claim, and leaves the slot's key and value for the next.
+  void unclaim(size_t slot);
   // Makes its slots as if no query had looked at them.
   void forget_attention() const;
 

@@ -129,6 +129,7 @@ class Cache {
   Cache(Arena& arena, const Shape& shape, const Budget& budget,
         std::optional<Category> whole = std::nullopt);
 
+  const Policy& policy() const { return *policy_; }
   // The number of tokens read, which is the position of the next.
   uint64_t position() const { return position_; }
   // The slots that are never evicted. Some of their first tokens may still be to come.

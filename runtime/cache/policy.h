@@ -14,6 +14,15 @@ namespace shears {
 
 // What one position's queries made of one block of a bank.
 struct Observation {
+  // Its rows of attention follow these.
+  Observation of_next_position() const {
+    return {position + 1,
+            live_slots + 1,
+            counts,
+            {attention.weights + attention.rows * kBlockSlots, attention.shares + attention.rows,
+             attention.rows, attention.tiles}};
+  }
+
   uint64_t position;
   size_t live_slots;  // In the whole head, this position's own included.
   float* counts;      // Those of the block's first slot.
@@ -31,6 +40,9 @@ struct Policy {
 
   // Whether each slot also has a guess of its later use, and a short count in place of floats.
   bool guesses = false;
+
+  // Whether `observe` only counts hits, so that add_hits() can do that later.
+  bool counts_hits = false;
 
   // Any of these may be null. A policy without `dropped` never evicts.
   size_t (*dropped)(size_t slots) = nullptr;  // A multiple of kStep.

@@ -3,6 +3,7 @@
 #include "runtime/cache/scissorhands.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -20,14 +21,20 @@ constexpr float kHitShares = 2;
 constexpr float kHalfLife = 32;
 constexpr float kPooledHalfLife = 96;
 
+float hit_threshold(const Observation& seen) {
+  return kHitShares / static_cast<float>(seen.live_slots);
+}
+
+// Counts decay only once a step, so within it later hits are worth more instead.
+float hit_worth(const Bank& bank, uint64_t position) {
+  const auto later = static_cast<float>(position % kStep);
+  return bank.has_guesses() ? std::round(std::exp2(later / kPooledHalfLife) / kCountUnit)
+                            : std::exp2(later / kHalfLife);
+}
+
 void count_hits(const Kernels& kernels, const Bank& bank, const Observation& seen) {
-  // Counts decay only once a step, so within it later hits are worth more instead.
-  const auto later = static_cast<float>(seen.position % kStep);
-  const float worth = bank.has_guesses()
-                          ? std::round(std::exp2(later / kPooledHalfLife) / kCountUnit)
-                          : std::exp2(later / kHalfLife);
-  const float threshold = kHitShares / static_cast<float>(seen.live_slots);
-  kernels.count_hits(seen.attention, threshold, worth, seen.counts);
+  kernels.count_hits(seen.attention, hit_threshold(seen), hit_worth(bank, seen.position),
+                     seen.counts);
 }
 
 void decay_counts(Bank& bank, bool /*evicted*/) {
@@ -62,6 +69,7 @@ constexpr Policy kScissorhands = {.name = "scissorhands",
                                   .min_recent = 10,
                                   .recent_share = 0.25F,
                                   .voted_share = 0.25F,
+                                  .counts_hits = true,
                                   .dropped = one_step,
                                   .counts = one_count,
                                   .observe = count_hits,
@@ -74,6 +82,7 @@ constexpr Policy kPooledScissorhands = {.name = "scissorhands",
                                         .recent_share = 0.125F,
                                         .voted_share = 0.25F,
                                         .guesses = true,
+                                        .counts_hits = true,
                                         .dropped = one_step,
                                         .observe = count_hits,
                                         .begin_step = decay_short_counts};
@@ -237,16 +246,37 @@ void observe_block(const Kernels& kernels, const Policy& policy, const Bank& ban
 
   Observation seen = first;
   seen.counts = bank.has_guesses() ? widened.data() : &bank.counts()[block.first];
-  for (; seen.position < first.position + tokens; ++seen.position, ++seen.live_slots) {
+  for (; seen.position < first.position + tokens; seen = seen.of_next_position()) {
     policy.observe(kernels, bank, seen);
-    seen.attention.weights += seen.attention.rows * kBlockSlots;
-    seen.attention.shares += seen.attention.rows;
   }
 
   for (size_t tile = 0; tile < slots; tile += kTileSlots) {
     for (size_t i = 0; i < kTileSlots; ++i) {
       const auto count = static_cast<int32_t>(widened[tile + i]);
       counts[tile + i] = static_cast<uint16_t>(count < UINT16_MAX ? count : UINT16_MAX);
+    }
+  }
+}
+
+void find_hits(const Kernels& kernels, const Observation& seen, float* hits) {
+  kernels.count_hits(seen.attention, hit_threshold(seen), 1, hits);
+}
+
+void add_hits(const Bank& bank, uint64_t position, std::span<const uint8_t> hits, int shift) {
+  const float worth = hit_worth(bank, position);
+  const auto whole_worth = static_cast<uint16_t>(worth);
+  for (size_t tile = 0; tile < hits.size(); tile += kTileSlots) {
+    std::array<uint16_t, kTileSlots> own;
+    for (size_t i = 0; i < kTileSlots; ++i) own[i] = hits.data()[tile + i] >> shift & 0xf;
+    if (bank.has_guesses()) {
+      uint16_t* counts = bank.short_counts().data() + tile;
+      for (size_t i = 0; i < kTileSlots; ++i) {
+        const auto sum = static_cast<uint16_t>(counts[i] + own[i] * whole_worth);
+        counts[i] = sum < counts[i] ? UINT16_MAX : sum;
+      }
+    } else {
+      float* counts = bank.counts().data() + tile;
+      for (size_t i = 0; i < kTileSlots; ++i) counts[i] += static_cast<float>(own[i]) * worth;
     }
   }
 }

@@ -65,6 +65,12 @@ uint64_t eviction_order(const SlotRecord& record, size_t slot, const Head& head,
 void observe_block(const Kernels& kernels, const Policy& policy, const Bank& bank, SlotBlock block,
                    Observation first, size_t tokens);
 
+// The same in two halves, for one position under a policy that counts hits. The first adds each
+// slot's hits to `hits`. The second takes those of a bank's first slots, in the four bits from
+// `shift`.
+void find_hits(const Kernels& kernels, const Observation& seen, float* hits);
+void add_hits(const Bank& bank, uint64_t position, std::span<const uint8_t> hits, int shift);
+
 // It holds one thread's scratch, and nothing between calls.
 class Evictor {
  public:

@@ -59,7 +59,9 @@ shears_statistics Conversation::statistics() const {
           .recalled_tokens = prefill_.recalled_tokens(),
           .history_start = std::min(prefill_.history().start(), prefill_.tokens()),
           .load_forgotten_tokens = load_loss_.forgotten,
-          .coarse = prefill_.is_repeating() ? 0 : cache().coarse()};
+          .coarse = prefill_.is_repeating() ? 0 : cache().coarse(),
+          .drafted_tokens = drafted_tokens_,
+          .accepted_tokens = accepted_tokens_};
 }
 
 // ---- Input
@@ -278,8 +280,36 @@ Status Conversation::set_spelled_tokens(std::span<const Token> tokens) {
   return {};
 }
 
+// A system turn that is being generated may still be pinned as it is read.
+Status Conversation::read_with_draft() {
+  Drafter* drafter = runtime_->drafter();
+  const std::optional<Token> token = prefill_.waiting_generated();
+  if (drafter == nullptr || !token || !state_.replying || state_.pin_turn != PinTurn::no ||
+      prefill_.cancelled || cache().room() == 0)
+    return {};
+  const Stopwatch watch;
+  drafter->learn_token(*token);
+  if (engine_->accept(*sequence_, *token)) {
+    ++accepted_tokens_;
+    prefill_.have_read(1, watch.seconds());
+    return {};
+  }
+  const std::span<const Token> tokens =
+      drafter->draft({prefill_.history(), sequence_->last_token(), *token, engine_->tokenizer(),
+                      automaton_ ? &*automaton_ : nullptr, state_.automaton},
+                     engine_->max_draft(*sequence_));
+  drafted_tokens_ += tokens.size() - 1;
+  const double before = prefill_.decoding.seconds;
+  SHEARS_TRY(prefill_.read_generated(tokens));
+  for (size_t row = 0; row < tokens.size(); ++row) drafter->learn_logits(row, engine_->logits(row));
+  drafter->learn_time(watch.seconds());
+  prefill_.decoding.seconds = before + watch.seconds();
+  return {};
+}
+
 Status Conversation::predict() {
   SHEARS_TRY(prefill_.check_may_read());
+  SHEARS_TRY(read_with_draft());
   SHEARS_TRY(turns().start_reply(/*may_reason=*/!automaton_));
   SHEARS_TRY(prefill_.read_all());
   if (!sequence_->logits().empty()) return {};

@@ -52,6 +52,8 @@ class Conversation {
   void set_automaton(const std::optional<Automaton>& automaton);
   Status set_logit_biases(LogitBiases biases);
   Status set_spelled_tokens(std::span<const Token> tokens);
+  // If the engine drafts, and only a reply's last token waits, this reads it.
+  Status read_with_draft();
   // Reads what waits, and leaves the logits in the sequence.
   Status predict();
   Result<Token> sample();
@@ -104,6 +106,8 @@ class Conversation {
   OutputText reply_;
   State state_;
   LoadLoss load_loss_;
+  uint64_t drafted_tokens_ = 0;
+  uint64_t accepted_tokens_ = 0;
   // These three lie in the caller's memory.
   std::optional<Automaton> automaton_;
   LogitBiases biases_;

@@ -197,13 +197,25 @@ Status Prefill::read(size_t count, Logits logits) {
   }
   const Stopwatch watch;
   const Run run{sequence_, tokens_.first(count), logits};
-  if (const Status status = engine_->forward({&run, 1}); !status.ok()) {
+  const Status status = engine_->forward({&run, 1});
+  return end_pass(status, count, watch.seconds());
+}
+
+Status Prefill::read_generated(std::span<const Token> tokens) {
+  if (tokens.size() == 1) return read(1, Logits::last);
+  const Stopwatch watch;
+  const Status status = engine_->speculate(*sequence_, tokens);
+  return end_pass(status, 1, watch.seconds());
+}
+
+Status Prefill::end_pass(const Status& status, size_t count, double seconds) {
+  if (status.ok()) {
+    have_read(count, seconds);
+  } else {
     waiting_ = 0;
     cut_history();
-    return status;
   }
-  have_read(count, watch.seconds());
-  return {};
+  return status;
 }
 
 void Prefill::have_read(size_t count, double seconds) {

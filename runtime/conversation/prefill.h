@@ -61,6 +61,13 @@ class Prefill final : public TextSink {
   void have_read(size_t count, double seconds);
   // Nothing else waits.
   void add_generated(Token token);
+  // That token, if it is all that waits.
+  std::optional<Token> waiting_generated() const {
+    return generated_ && waiting_ == 1 && held_bytes() == 0 ? std::optional(tokens_[0])
+                                                            : std::nullopt;
+  }
+  // Reads it, as the first of `tokens`. Any others are a draft.
+  Status read_generated(std::span<const Token> tokens);
   // Adds a pin that the engine has read to the history. `is_in_message(index)` tells its markup.
   template <class IsInMessage>
   void note_pin(std::span<const Token> tokens, Speaker speaker, IsInMessage is_in_message) {
@@ -153,6 +160,7 @@ class Prefill final : public TextSink {
   size_t run_size() const;
   Status read_while_more_than_a_run(size_t coming);
   Status read(size_t count, Logits logits);
+  Status end_pass(const Status& status, size_t count, double seconds);
 
   Engine* engine_ = nullptr;
   Sequence* sequence_ = nullptr;

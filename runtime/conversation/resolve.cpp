@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cinttypes>
+#include <utility>
 
 #include "runtime/base/host.h"
 #include "runtime/base/team.h"
@@ -20,6 +21,7 @@ struct Workload {
   bool pins_what_fits = false;
   bool goes_back = false;
   size_t history_tokens = SHEARS_DEFAULT_HISTORY;
+  bool drafts = true;
 };
 constexpr Workload kWorkloads[] = {
     {},
@@ -29,7 +31,7 @@ constexpr Workload kWorkloads[] = {
      .question_tokens = limits::kQuestionTokens,
      .pins_what_fits = true,
      .goes_back = true},
-    {.history_tokens = 0},
+    {.history_tokens = 0, .drafts = false},
 };
 
 // Without wishes, a chat model gets room for a short system prompt.
@@ -148,11 +150,12 @@ Status count_texts(const Model& model, const shears_wishes& wishes, EngineOption
 
 // ---- The cache
 
-// The bound that users are told has room for the reserved threads, so that as a limit it gives the
-// same cache again.
+// The bound that users are told has room for the reserved threads and for drafts, so that as a
+// limit it gives the same cache again.
 Result<uint64_t> stated_memory(const Model& model, const shears_wishes& wishes,
                                EngineOptions options) {
   options.threads = std::max(options.threads, reserved_threads());
+  options.drafts |= kWorkloads[wishes.workload].drafts;
   SHEARS_LET(footprint, Footprint::of(model, options, wishes.buffer_bytes));
   return footprint.total_bytes();
 }
@@ -212,6 +215,7 @@ class CacheSolver {
     EngineOptions reserved = options_;
     reserved.threads = reserved_threads();
     reserved.chunk = kWorkloads[wishes_.workload].chunk;
+    reserved.drafts |= kWorkloads[wishes_.workload].drafts;
     const uint64_t max = std::min(*options_.cache.kv_bytes, wishes_.memory_bytes);
     const std::optional<uint64_t> best = largest_that_fits(min_bytes(), max, [&](uint64_t bytes) {
       reserved.cache.kv_bytes = bytes;
@@ -410,6 +414,13 @@ Status check_room(const Model& model, const EngineOptions& options, const Footpr
               room.limit);
 }
 
+bool has_room(const Model& model, const shears_wishes& wishes, const EngineOptions& options) {
+  const Result<uint64_t> needed = stated_memory(model, wishes, options);
+  shears_resolution ignored{};
+  return needed.ok() && (wishes.memory_bytes == 0 || *needed <= wishes.memory_bytes) &&
+         check_machine(model, options, wishes.buffer_bytes, ignored).ok();
+}
+
 }  // namespace
 
 Status apply_defaults(const Model& model, EngineOptions& options) {
@@ -452,15 +463,13 @@ Status resolve(const Model& model, const shears_wishes& wishes, EngineOptions& o
   const Status sound = Runtime::plan(model, unlimited).status();
   if (sound.code() != Code::out_of_memory) SHEARS_TRY(sound);
 
+  // Drafts and a checkpoint only save time, so they give way unless the options ask for them.
   SHEARS_TRY(solve_with_history(model, wishes, state, options, resolution));
-  // A checkpoint only saves time, so it never takes room from the cache.
+  if (workload.drafts && !options.drafts && (wishes.flags & SHEARS_NO_DRAFT) == 0)
+    options.drafts = has_room(model, wishes, options);
   if (workload.goes_back && !options.checkpoints && options.history_tokens > 0) {
     options.checkpoints = true;
-    const Result<uint64_t> needed = stated_memory(model, wishes, options);
-    shears_resolution ignored{};
-    options.checkpoints = needed.ok() &&
-                          (wishes.memory_bytes == 0 || *needed <= wishes.memory_bytes) &&
-                          check_machine(model, options, wishes.buffer_bytes, ignored).ok();
+    options.checkpoints = has_room(model, wishes, options);
   }
 
   SHEARS_LET(budget, Budget::split(model.shape(), options.cache));

@@ -19,12 +19,14 @@ struct Runtime::Layout {
               return Conversation(arena.charge_to(Category::text), options.chunk, history);
             })),
         runs(arena.take<Run>(options.conversations)),
-        recall(arena.take<Recall>(options.has_recall() ? 1 : 0)) {}
+        recall(arena.take<Recall>(options.has_recall() ? 1 : 0)),
+        drafter(arena.take<Drafter>(options.draft_tokens(shape) > 0 ? 1 : 0)) {}
 
   void* runtime;
   std::span<Conversation> conversations;
   std::span<Run> runs;
   std::span<Recall> recall;
+  std::span<Drafter> drafter;
 };
 
 Runtime::Runtime(const Model& model, const EngineOptions& options, const Layout& layout,
@@ -39,7 +41,8 @@ Runtime::Runtime(const Model& model, const EngineOptions& options, const Layout&
       engine_(std::move(engine)),
       conversations_(layout.conversations),
       runs_(layout.runs),
-      recall_(layout.recall.empty() ? nullptr : new (layout.recall.data()) Recall) {}
+      recall_(layout.recall.empty() ? nullptr : new (layout.recall.data()) Recall),
+      drafter_(layout.drafter.empty() ? nullptr : new (layout.drafter.data()) Drafter) {}
 
 Result<Plan> Runtime::plan(const Model& model, const EngineOptions& options) {
   SHEARS_LET(plan, Engine::plan(model, options));
@@ -86,6 +89,12 @@ void Runtime::destroy(Runtime* runtime) {
   runtime->~Runtime();
 }
 
+void Runtime::drop_draft() {
+  engine_->drop_draft();
+  if (drafter_ != nullptr) drafter_->forget_draft();
+}
+
+// Several replies already share the cost of the weights, so only one that is alone gets drafts.
 Status Runtime::read_together(std::span<Conversation* const> batch) {
   for (size_t i = 0; i < batch.size(); ++i) {
     if (batch[i] == nullptr) return fail(Code::bad_argument, "a conversation is NULL");
@@ -96,6 +105,8 @@ Status Runtime::read_together(std::span<Conversation* const> batch) {
       return fail(Code::bad_argument, "conversation %zu of the list is in it twice", i);
     }
   }
+  if (batch.size() == 1) SHEARS_TRY(batch[0]->read_with_draft());
+  if (batch.size() > 1) drop_draft();
   while (!batch.empty()) SHEARS_TRY(read_one_pass(batch));
   return {};
 }

@@ -8,6 +8,7 @@
 
 #include "runtime/base/pages.h"
 #include "runtime/conversation/conversation.h"
+#include "runtime/conversation/drafter.h"
 #include "runtime/conversation/recall.h"
 
 namespace shears {
@@ -28,6 +29,10 @@ class Runtime {
   std::span<Conversation> conversations() const { return conversations_; }
   // Null unless its conversations recall.
   Recall* recall() const { return recall_; }
+  // Null unless its engine drafts.
+  Drafter* drafter() const { return drafter_; }
+  // For a call that may change a conversation otherwise than its reply does.
+  void drop_draft();
   // The block that it took from the system.
   std::span<const std::byte> own_block() const { return own_block_->bytes(); }
 
@@ -62,6 +67,7 @@ class Runtime {
   std::span<Conversation> conversations_;
   std::span<Run> runs_;  // Room for one of each conversation.
   Recall* recall_;
+  Drafter* drafter_;
   std::atomic<bool> busy_ = false;
 };
 

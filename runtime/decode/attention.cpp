@@ -179,6 +179,10 @@ void Attention::append(const Step& step, size_t head, size_t token,
   float* key = step.chunk.keys[row] + head * size;
   float* value = step.chunk.values[row] + head * size;
   const size_t slot = written.claim(step.position + token);
+  if (step.speculation != nullptr) {
+    step.speculation->slots_of(step.layer.first_kv_head + head)[(step.position + token) % kStep] =
+        static_cast<uint32_t>(slot);
+  }
   if (written.has_guesses()) {
     written.guesses()[slot] =
         tables.guess(step.layer.first_kv_head + head, {key, size}, {value, size});

@@ -22,6 +22,7 @@
 #include "runtime/decode/options.h"
 #include "runtime/decode/rope.h"
 #include "runtime/decode/rows.h"
+#include "runtime/decode/speculation.h"
 
 namespace shears {
 
@@ -56,6 +57,8 @@ class Attention {
     uint64_t position;
     // For a layer that shares another's keys and values: the tokens that the cache has by now.
     std::optional<uint64_t> shared_end{};
+    // If it is set, all tokens but that at the cache's position are a draft.
+    const Speculation* speculation = nullptr;
     std::array<uint32_t, limits::kHeads + 1> first_block{};  // Of each head. run() sets them.
 
     Head& head(size_t index) const { return cache.heads_of(layer)[index]; }

@@ -59,10 +59,11 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
       query_scales_(arena.take<float>(shape_.scales_queries() ? options.rows() : 0)),
       mixed_(arena, options.rows(), mixed_columns(shape_), matrices.readers),
       hidden_(arena, options.rows(), shape_.feed_forward, matrices.readers),
-      logits_(arena, options.logit_rows(), shape_.vocabulary),
+      logits_(arena, options.logit_rows(shape_), shape_.vocabulary),
       team_(arena.charge_to(Category::scratch), options.threads),
       products_(arena, matrices, options),
-      attention_(arena, shape_, budget, options) {
+      attention_(arena, shape_, budget, options),
+      speculation_(arena.charge_to(Category::scratch), shape_, budget, options) {
   recurrence_ = arena.take_each<Recurrence>(
       shape_.taps > 0 ? 1 : 0, [&](size_t) { return Recurrence(arena, shape_, options); });
   layer_embedding_ = arena.take_each<LayerEmbedding>(
@@ -91,6 +92,7 @@ void Decoder::forward(std::span<const Run> runs, Probe* probe) {
     if (!layer_embedding_.empty()) layer_embedding_[0].look_up(run.tokens, pass.rows);
     pass.rows += run.tokens.size();
     attention_.prepare(*run.cache, &run - runs.data());
+    if (run.has_draft) speculation_.begin(*run.cache);
   }
   team_.run([&](Worker& worker) {
     size_t row = 0;
@@ -110,7 +112,10 @@ void Decoder::forward(std::span<const Run> runs, Probe* probe) {
     }
     predict(worker, runs);
   });
-  for (const Run& run : runs) run.cache->advance(run.tokens.size());
+  for (const Run& run : runs) {
+    run.cache->advance(run.has_draft ? 1 : run.tokens.size());
+    if (run.has_draft) speculation_.withdraw(*run.cache, run.tokens.size() - 1);
+  }
 }
 
 void Decoder::ask(Cache& cache, const Questions& questions) {
@@ -232,7 +237,8 @@ void Decoder::attend(Worker& worker, const Pass& pass, const LayerShape& layer) 
   for (const Run& run : pass.runs) {
     const size_t index = &run - pass.runs.data();
     if (layer.has_cache) {
-      attention_.attend(worker, *run.cache, index, layer, projections_, row, run.tokens.size());
+      attention_.attend(worker, *run.cache, index, layer, projections_, row, run.tokens.size(),
+                        run.has_draft ? &speculation_ : nullptr);
     } else {
       attention_.attend_shared(worker, *run.cache, index, layer, projections_, row, run.logit_rows,
                                run.cache->position() + run.tokens.size());

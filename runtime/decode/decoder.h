@@ -27,7 +27,8 @@ class Decoder {
   struct Run {
     Cache* cache;
     std::span<const Token> tokens;
-    size_t logit_rows;  // How many of the last tokens need logits.
+    size_t logit_rows;       // How many of the last tokens need logits.
+    bool has_draft = false;  // Whether all but the first are one. Only a pass's sole run has that.
   };
 
   Decoder(Arena& arena, const Model& model, const Budget& budget, const EngineOptions& options);
@@ -47,6 +48,7 @@ class Decoder {
   }
 
   const Shape& shape() const { return shape_; }
+  const Speculation& speculation() const { return speculation_; }
   const Weights& weights() const { return weights_; }
   // Those that the last forward() was asked for, run after run.
   std::span<const float> logits(size_t row) const { return {logits_[row], shape_.vocabulary}; }
@@ -114,6 +116,7 @@ class Decoder {
   Team team_;
   Products products_;
   SelfAttention attention_;
+  Speculation speculation_;
   std::span<Recurrence> recurrence_;  // These two have one element, or none.
   std::span<LayerEmbedding> layer_embedding_;
   std::span<RowScratch> scratch_;  // One for each thread.

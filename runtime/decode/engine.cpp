@@ -5,6 +5,7 @@
 #include <cinttypes>
 #include <new>
 
+#include "runtime/base/assert.h"
 #include "runtime/base/limits.h"
 #include "runtime/decode/onednn.h"
 
@@ -110,7 +111,7 @@ Result<Engine::Inputs> Engine::check(const Model& model, const EngineOptions& op
 
 Engine::Engine(Arena& arena, const Inputs& inputs)
     : chunk_(inputs.options.chunk),
-      logit_rows_(inputs.options.logit_rows()),
+      logit_rows_(inputs.options.logit_rows(inputs.model.shape())),
       goes_by_steps_(inputs.options.all_logits && inputs.model.shape().shared_layers > 0),
       decoder_(arena, inputs.model, inputs.budget, inputs.options),
       runs_(arena.take<Decoder::Run>(inputs.options.conversations)),
@@ -190,6 +191,7 @@ size_t Engine::max_tokens(const Sequence& sequence) const {
 
 Status Engine::forward(std::span<const Run> runs, Probe* probe) {
   SHEARS_TRY(check(runs));
+  drop_draft();
   for (size_t i = 0; i < runs.size(); ++i) {
     Sequence& sequence = *runs[i].sequence;
     if (sequence.questions().due(sequence.cache().position())) {
@@ -201,6 +203,46 @@ Status Engine::forward(std::span<const Run> runs, Probe* probe) {
   }
   decoder_.forward(runs_.first(runs.size()), probe);
   return hand_out_logits(runs);
+}
+
+// Questions are asked only before a pass.
+size_t Engine::max_draft(const Sequence& sequence) const {
+  const Cache& cache = sequence.cache();
+  if (cache.room() == 0 || sequence.questions_.due(cache.position())) return 0;
+  const uint64_t tokens = std::min<uint64_t>(max_tokens(sequence), cache.room());
+  return to_size(std::min<uint64_t>(decoder_.speculation().room_in(cache), tokens - 1));
+}
+
+Status Engine::speculate(Sequence& sequence, std::span<const Token> tokens) {
+  SHEARS_ASSERT(tokens.size() > 1 && tokens.size() <= 1 + max_draft(sequence));
+  SHEARS_TRY(check(Run{&sequence, tokens}));
+  drop_draft();
+  sequence.logits_position_ = Sequence::kNoLogits;
+  sequence.remember(tokens.first(1));
+  const Decoder::Run pass{&sequence.cache(), tokens, tokens.size(), /*has_draft=*/true};
+  decoder_.forward({&pass, 1}, nullptr);
+  const Run real{&sequence, tokens.first(1)};
+  SHEARS_TRY(hand_out_logits({&real, 1}));
+  draft_ = {.sequence = &sequence, .size = tokens.size(), .next = 1};
+  std::ranges::copy(tokens, draft_.tokens.begin());
+  return {};
+}
+
+bool Engine::accept(Sequence& sequence, Token token) {
+  const size_t row = draft_.next;
+  if (draft_.sequence != &sequence || row == draft_.size || draft_.tokens[row] != token ||
+      !all_finite(logits(row))) {
+    return false;
+  }
+  sequence.remember({&token, 1});
+  decoder_.speculation().accept(sequence.cache(), row - 1);
+  set_logits(sequence, draft_.next++);
+  return true;
+}
+
+void Engine::set_logits(Sequence& sequence, size_t row) {
+  std::ranges::copy(logits(row), sequence.logits_.begin());
+  sequence.logits_position_ = sequence.cache().position();
 }
 
 Status Engine::feed(Sequence& sequence, std::span<const Token> tokens) {
@@ -319,8 +361,7 @@ Status Engine::hand_out_logits(std::span<const Run> runs) {
     bool finite = true;
     for (size_t i = 0; i < logit_rows_of(run); ++i) finite &= all_finite(logits(row++));
     if (finite) {
-      std::ranges::copy(logits(row - 1), sequence.logits_.begin());
-      sequence.logits_position_ = sequence.cache().position();
+      set_logits(sequence, row - 1);
     } else {
       status = fail(Code::not_finite,
                     "the model computed NaN or infinity by position %" PRIu64

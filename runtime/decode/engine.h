@@ -77,6 +77,15 @@ class Engine {
   // The logits that the last forward() was asked for, run after run.
   std::span<const float> logits(size_t row) const { return decoder_.logits(row); }
 
+  // Drafts. A pass reads the first of `tokens`, and computes the rest too, of which there are at
+  // most max_draft(). The sequence then stands as if they had not been there.
+  size_t max_draft(const Sequence& sequence) const;
+  Status speculate(Sequence& sequence, std::span<const Token> tokens);
+  // If `token` is the next of that draft, this reads it with no pass, to the same bits.
+  bool accept(Sequence& sequence, Token token);
+  // Call it if the sequence changes in any other way than by a pass.
+  void drop_draft() { draft_ = {}; }
+
   // Reads any number of tokens, a chunk at a time, and predicts the next.
   Status feed(Sequence& sequence, std::span<const Token> tokens);
 
@@ -96,6 +105,12 @@ class Engine {
 
  private:
   struct Inputs;
+  struct Draft {
+    const Sequence* sequence = nullptr;
+    std::array<Token, 1 + limits::kDraftTokens> tokens{};  // Those of the pass.
+    size_t size = 0;
+    size_t next = 0;
+  };
 
   static Result<Inputs> check(const Model& model, const EngineOptions& options);
   Engine(Arena& arena, const Inputs& inputs);
@@ -105,6 +120,7 @@ class Engine {
   Status check(const Run& run) const;
   Status check(std::span<const Run> runs) const;
   Status hand_out_logits(std::span<const Run> runs);
+  void set_logits(Sequence& sequence, size_t row);
 
   size_t chunk_;
   size_t logit_rows_;
@@ -117,6 +133,7 @@ class Engine {
   SamplerScratch sampler_scratch_;
   std::span<Sequence> sequences_;
   std::span<Sequence> checkpoints_;
+  Draft draft_;
   PageLock lock_;
 };
 

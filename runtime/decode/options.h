@@ -25,6 +25,7 @@ struct EngineOptions {
   size_t history_tokens = 0;
   bool recalls = true;  // These two need a history.
   bool checkpoints = false;
+  bool drafts = false;
 
   const Kernels* kernels = find_kernels();
   bool repack = true;        // If not, weights stay in the file and are interleaved at each use.
@@ -40,7 +41,18 @@ struct EngineOptions {
   bool has_checkpoints() const { return checkpoints && history_tokens > 0; }
   // The most tokens that go through the layers at once.
   size_t rows() const { return std::max(chunk, question_tokens); }
-  size_t logit_rows() const { return all_logits ? chunk : conversations; }
+  size_t logit_rows(const Shape& shape) const {
+    return all_logits ? chunk : std::max(conversations, 1 + draft_tokens(shape));
+  }
+  // The most that a draft can have. Recurrent state and the counts of the rival policies cannot be
+  // taken back, and a hit count has four bits. Each token needs a row of logits.
+  size_t draft_tokens(const Shape& shape) const {
+    constexpr size_t kLogitBytes = 2 << 20;
+    const bool can = shape.taps == 0 && shape.group() <= 0xf &&
+                     (cache.policy->counts_hits || cache.policy->observe == nullptr);
+    const size_t rows = std::max<size_t>(3, kLogitBytes / sizeof(float) / shape.vocabulary);
+    return drafts && can ? std::min({limits::kDraftTokens, chunk - 1, rows}) : 0;
+  }
 };
 
 }  // namespace shears

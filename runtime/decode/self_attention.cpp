@@ -23,6 +23,16 @@ float norm_gain(const LayerShape& layer, const LayerWeights& weights, const floa
   return squared_length(weights.attention_output_norm.gains.values) / before;
 }
 
+// How many of a step's first tokens are no draft.
+size_t real_tokens(const Attention::Step& step) {
+  if (step.speculation == nullptr) return step.tokens;
+  return step.position == step.cache.position() ? 1 : 0;
+}
+
+size_t place_in_draft(const Attention::Step& step, size_t token) {
+  return to_size(step.position + token - step.cache.position()) - 1;
+}
+
 }  // namespace
 
 SelfAttention::SelfAttention(Arena& arena, const Shape& shape, const Budget& budget,
@@ -69,7 +79,8 @@ const SelfAttention::ThreadScratch& SelfAttention::scratch_for(const Worker& wor
 }
 
 void SelfAttention::attend(Worker& worker, const Cache& cache, size_t run, const LayerShape& layer,
-                           const Projections& chunk, size_t first_row, size_t tokens) const {
+                           const Projections& chunk, size_t first_row, size_t tokens,
+                           const Speculation* speculation) const {
   for (size_t done = 0; done < tokens;) {
     const uint64_t position = cache.position() + done;
     Attention::Step step{.layer = layer,
@@ -79,7 +90,8 @@ void SelfAttention::attend(Worker& worker, const Cache& cache, size_t run, const
                          .chunk = chunk,
                          .first_row = first_row + done,
                          .tokens = std::min<size_t>(tokens - done, kStep - position % kStep),
-                         .position = position};
+                         .position = position,
+                         .speculation = speculation};
     attention_.run(worker, step, tables_, [&](size_t head) {
       if (position % kStep == 0) make_room(step, head, scratch_for(worker, head));
     });
@@ -130,12 +142,19 @@ void SelfAttention::observe(const Attention::Step& step, const Attention::Attend
   const Head& head = step.head(block.head);
   if (head.holds_its_window()) return;
   const BlockAttention& all = block.rows;
-  observe_block(kernels_, policy_, block.bank, block.slots,
-                {.position = step.position,
-                 .live_slots = head.live_slots() - step.tokens + 1,
-                 .counts = nullptr,
-                 .attention = {all.weights, all.shares, step.layer.group(), all.tiles}},
-                step.tokens);
+  Observation seen{.position = step.position,
+                   .live_slots = head.live_slots() - step.tokens + 1,
+                   .counts = nullptr,
+                   .attention = {all.weights, all.shares, step.layer.group(), all.tiles}};
+  const size_t real = real_tokens(step);
+  if (real > 0) observe_block(kernels_, policy_, block.bank, block.slots, seen, real);
+  const size_t first_slot =
+      (&block.bank == &head.precise ? 0 : head.precise.slots()) + block.slots.first;
+  for (size_t t = 0; real < step.tokens && t < step.tokens; ++t, seen = seen.of_next_position()) {
+    if (t < real) continue;
+    step.speculation->note_hits(kernels_, step.layer.first_kv_head + block.head, first_slot,
+                                place_in_draft(step, t), seen);
+  }
   const bool is_first = &block.bank == &head.precise && block.slots.first == 0;
   if (is_first && step.cache.pool().is_contested_at(step.position))
     measure_demand(step, block.head);
@@ -153,6 +172,10 @@ void SelfAttention::measure_demand(const Attention::Step& step, size_t index) co
     }
     const float loss =
         attention_.loss_without_weak(index, t) * gain / step.chunk.residual_powers[row];
+    if (t >= real_tokens(step)) {
+      step.speculation->note_loss(step.layer.first_kv_head + index, place_in_draft(step, t), loss);
+      continue;
+    }
     add_to_demand(head, loss, head.live_slots() - step.later_than(t) - step.cache.pinned_in(head),
                   step.position + t - step.cache.pool().contest_start);
   }

@@ -36,9 +36,11 @@ class SelfAttention {
   // The caller sets the position of each row of the coming chunk.
   const RopeTable& rope() const { return attention_.rope(); }
 
-  // Adds `tokens` rows from `first_row` to one layer of the cache, and attends with them.
+  // Adds `tokens` rows from `first_row` to one layer of the cache, and attends with them. With a
+  // `speculation`, all but the first are a draft.
   void attend(Worker& worker, const Cache& cache, size_t run, const LayerShape& layer,
-              const Projections& chunk, size_t first_row, size_t tokens) const;
+              const Projections& chunk, size_t first_row, size_t tokens,
+              const Speculation* speculation = nullptr) const;
 
   // Attends with `tokens` rows of a layer that shares another's keys and values, and changes
   // nothing in the cache. They are the last before the position `end`, and lie in one step.

@@ -143,7 +143,10 @@ enum {
   SHEARS_NO_RECALL = 64,
   /* With a history, keep a second cache as it stood before the user's last turn, so that going
    * back there reads nothing again. */
-  SHEARS_CHECKPOINT = 128
+  SHEARS_CHECKPOINT = 128,
+  /* Have shears_generate guess a few tokens ahead, and check them in the same pass. No result
+   * changes. It has no effect with recurrent layers, or under the policies "paper" and "h2o". */
+  SHEARS_DRAFT = 256
 };
 
 enum { SHEARS_TRIM_NONE = 0, SHEARS_TRIM_END = 1, SHEARS_TRIM_BOTH = 2 };
@@ -303,7 +306,7 @@ enum {
 typedef struct shears_wishes {
   size_t size;
   size_t workload;              /* One of SHEARS_FOR_... */
-  size_t flags;                 /* SHEARS_SPECIAL, SHEARS_ASK_AFTER and SHEARS_NO_HISTORY. */
+  size_t flags;                 /* SHEARS_SPECIAL, and those that are only for wishes. */
   const char* system_prompt;    /* It ends with NUL. Default: the model's own. */
   const char* const* questions; /* Those for shears_add_question, each of which ends with NUL. */
   size_t question_count;
@@ -344,7 +347,8 @@ typedef struct shears_resolution {
   size_t min_budget;       /* The smallest that has room for the pins. */
   size_t max_budget;       /* As far back as the model can attend. */
   size_t fitting_budget;   /* With SHEARS_NOTE_NO_ROOM, the largest that would fit, or 0. */
-  /* If one of the wishes' two limits was too small, what the smallest cache needs of it. */
+  /* If one of the wishes' two limits was too small, what the smallest cache needs of it. The second
+   * has room for 4 threads and for drafts. */
   uint64_t min_kv_bytes;
   uint64_t min_memory_bytes;
   uint64_t memory_bytes; /* A bound on the peak resident memory of the process. */
@@ -355,7 +359,7 @@ typedef struct shears_resolution {
  * template), and takes the largest cache within the limits.
  *
  * The cache never depends on `threads` or `chunk`, so neither changes a token. Under memory_bytes
- * it leaves room for 4 threads and the default chunk, and larger choices are cut to what fits.
+ * it leaves room for 4 threads, the default chunk and drafts, and larger choices are cut to fit.
  *
  * It fails with SHEARS_CANNOT_PIN if the pins need a larger budget, with SHEARS_OUT_OF_MEMORY if a
  * limit or this machine is too small, and with SHEARS_UNSUPPORTED for a chat template that it does
@@ -377,7 +381,9 @@ enum {
   SHEARS_UNSEARCHED = 8,
   /* The markup of a turn that SHEARS_BARE opened. It is parsed as under SHEARS_SPECIAL, is never
    * trimmed, and recall passes over it. */
-  SHEARS_MARKUP = 16
+  SHEARS_MARKUP = 16,
+  /* Only in wishes: the options do not get SHEARS_DRAFT. */
+  SHEARS_NO_DRAFT = 32
 };
 
 /* Sets `count` to the number of the text's tokens, and writes as many of them as `capacity`
@@ -633,6 +639,9 @@ typedef struct shears_statistics {
   uint64_t history_start;         /* The first position that the history still holds. */
   uint64_t load_forgotten_tokens; /* Those of the last state's history that had no room. */
   uint64_t coarse;                /* The tokens that a head holds in coarse slots, on average. */
+  /* Since the engine was created: the tokens of drafts, and those of them that were right. */
+  uint64_t drafted_tokens;
+  uint64_t accepted_tokens;
 } shears_statistics;
 
 shears_code shears_get_statistics(const shears_conversation* conversation,

@@ -25,7 +25,8 @@ struct Candidate {
 // No step's result depends on how the standard library sorts, so a seed means the same everywhere.
 using Candidates = std::span<Candidate>;
 
-// The `k` highest logits, ties going to the lower token, in `room`, which has one element a logit.
+// The `k` highest logits, ties going to the lower token, in `room`, which has one element a logit
+// or else 2k + 32.
 // NaN and minus infinity are left out, so there may be fewer, or none.
 // So are the tokens that a `filter` forbids. It is asked only about those that could be kept.
 Candidates keep_top_k(std::span<const float> logits, size_t k, Candidates room,

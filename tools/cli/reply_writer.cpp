@@ -57,7 +57,8 @@ void ReplyWriter::make_way_for_errors() {
 }
 
 void ReplyWriter::finish(const char* stop_reason, uint64_t cached_tokens) {
-  const uint64_t evicted = statistics_of(engine_.conversation()).evicted;
+  const shears_statistics now = statistics_of(engine_.conversation());
+  const uint64_t evicted = now.evicted;
   const uint64_t kv_bytes = engine_.plan.kv_bytes;
   const uint64_t total_bytes = engine_.resolution.memory_bytes;
   const char* kernels = shears_engine_kernels(engine_.get());
@@ -70,6 +71,8 @@ void ReplyWriter::finish(const char* stop_reason, uint64_t cached_tokens) {
   if (json_) {
     put_answers();
     logprobs_.print(out_);
+    out_.print(R"(,"drafted_tokens":%)" PRIu64 R"(,"accepted_tokens":%)" PRIu64, now.drafted_tokens,
+               now.accepted_tokens);
     out_.print(R"(,"stop_reason":"%s","prompt_tokens":%)" PRIu64 R"(,"cached_tokens":%)" PRIu64
                R"(,"recalled_tokens":%)" PRIu64 R"(,"generated_tokens":%)" PRIu64
                R"(,"evicted":%)" PRIu64 R"(,"isa":"%s","kernels":"%s","prompt_tps":%.2f,)"

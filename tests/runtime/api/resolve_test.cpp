@@ -97,6 +97,7 @@ TEST_CASE("a limit that is too small is refused with the least that would do") {
   const ApiModel tiny;
   shears_engine_options given = options_with(4);
   given.conversations = 3;
+  given.flags = SHEARS_DRAFT;
   for (const auto& [limit, least] :
        {std::pair{&shears_wishes::memory_bytes, &shears_resolution::min_memory_bytes},
         std::pair{&shears_wishes::kv_bytes, &shears_resolution::min_kv_bytes}}) {
@@ -110,6 +111,25 @@ TEST_CASE("a limit that is too small is refused with the least that would do") {
     wishes.*limit -= 1;
     CHECK(Resolved(tiny.model, wishes, given).error.code == SHEARS_OUT_OF_MEMORY);
   }
+}
+
+TEST_CASE("drafts that the options do not ask for give way to a limit, and to the wishes") {
+  const ApiModel tiny;
+  const auto drafts = [&](const shears_wishes& wishes) {
+    const Resolved resolved(tiny.model, wishes, options_with(4));
+    REQUIRE(resolved.error.code == SHEARS_OK);
+    return (resolved.options.flags & SHEARS_DRAFT) != 0;
+  };
+  auto wishes = sized<shears_wishes>();
+  CHECK(drafts(wishes));
+  wishes.memory_bytes = 1;
+  wishes.memory_bytes = Resolved(tiny.model, wishes, options_with(4)).resolution.min_memory_bytes;
+  CHECK(drafts(wishes));
+  --wishes.memory_bytes;
+  CHECK_FALSE(drafts(wishes));
+  wishes.memory_bytes = 0;
+  wishes.flags = SHEARS_NO_DRAFT;
+  CHECK_FALSE(drafts(wishes));
 }
 
 TEST_CASE("a limit that has no room for four threads gives fewer the smallest cache, with a note") {

@@ -166,6 +166,24 @@ TEST_CASE("nor do recall and going back") {
   CHECK(statistics_of(made.first).recalled_tokens > 0);
 }
 
+TEST_CASE("nor do drafts") {
+  const ApiModel tiny;
+  shears_engine_options options = small_options();
+  options.history_tokens = 1000;
+  options.flags = SHEARS_DRAFT;
+  const ApiEngine made(tiny.model, options);
+  const shears_logit_bias bias{tokens_of(made.engine, "a", 0).back(), 100};
+  succeeds(shears_set_logit_biases, made.first, &bias, size_t{1});
+  feed(made.first, "Go");
+  auto piece = sized<shears_piece>();
+  int failures = 0;
+  CHECK(allocations_in([&] {
+          for (int i = 0; i < 200; ++i) failures += shears_generate(made.first, &piece, nullptr);
+        }) == 0);
+  CHECK(failures == 0);
+  CHECK(statistics_of(made.first).accepted_tokens > 0);
+}
+
 TEST_CASE("nor do saved states, late pins, reading early or an automaton") {
   const ApiModel tiny;
   shears_engine_options options = small_options();

@@ -137,6 +137,12 @@ void EngineFlags::declare_history(Flags& flags) {
         options.flags =
             (options.flags & ~size_t{SHEARS_NO_RECALL}) | (is_off ? SHEARS_NO_RECALL : 0);
       });
+  flags.custom("--draft", "auto|off",
+               "Whether a reply's next tokens are guessed, and checked together. That changes only "
+               "its speed (default: auto)",
+               [this](const std::string& value) {
+                 drafts_ = one_of({"auto", "off"}, value) != std::string_view("off");
+               });
 }
 
 void EngineFlags::declare_machine(Flags& flags) {
@@ -215,6 +221,7 @@ ResolverInput EngineFlags::input_for(const shears_model* model, const Needs& nee
   input.wishes.workload = needs.workload;
   input.wishes.flags = turns.text_flags | (needs.ask_after ? SHEARS_ASK_AFTER : 0);
   if (history_ == 0) input.wishes.flags |= SHEARS_NO_HISTORY;
+  if (!drafts_) input.wishes.flags |= SHEARS_NO_DRAFT;
   input.wishes.system_prompt = turns.system ? turns.system->c_str() : nullptr;
   input.wishes.questions = input.questions.data();
   input.wishes.question_count = input.questions.size();

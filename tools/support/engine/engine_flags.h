@@ -72,6 +72,7 @@ class EngineFlags {
   const char* isa_ = nullptr;
   size_t keep_ = 0;
   std::optional<size_t> history_;
+  bool drafts_ = true;
   std::string profile_ = "auto";  // Or uniform, late or a path.
   std::optional<uint64_t> kv_memory_;
   std::optional<uint64_t> memory_;

@@ -1,0 +1,182 @@
+#include "runtime/conversation/drafter.h"
+
+#include <algorithm>
+
+#include "runtime/text/sampler.h"
+
+namespace shears {
+namespace {
+
+// The kinds of guesses: forced, a match of each length, and each state of a successor.
+constexpr size_t kForcedKind = 0;
+constexpr size_t kFirstMatchKind = 1;
+
+constexpr uint64_t kSearchedTokens = 1 << 14;  // The newest of the history.
+constexpr float kClearMargin = 2;              // Between the two highest logits.
+constexpr float kFirstTries = 8;               // What the first chances are worth.
+constexpr float kRememberedTries = 64;
+constexpr double kFirstRowCost = 0.08;
+
+uint64_t hash_of_pair(Token before, Token last) {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  return (uint64_t{static_cast<uint32_t>(before)} << 32 | static_cast<uint32_t>(last)) *
+             kGoldenRatio >>
+         32;
+}
+
+}  // namespace
+
+Drafter::Drafter() : row_cost_(kFirstRowCost) {
+  constexpr std::array<float, kKinds> kFirstChances = {
+      0.8F,  0.15F, 0.35F, 0.5F,  0.6F,  0.65F, 0.7F,  0.75F, 0.85F, 0.12F, 0.25F,
+      0.35F, 0.3F,  0.5F,  0.65F, 0.25F, 0.45F, 0.55F, 0.5F,  0.7F,  0.8F};
+  for (size_t kind = 0; kind < kKinds; ++kind)
+    tallies_[kind] = {kFirstChances[kind] * kFirstTries, kFirstTries};
+}
+
+// ---- The sources
+
+// The longest token that the automaton leaves no choice about.
+Drafter::Guess Drafter::forced_guess(const Context& context, Automaton::State state) {
+  std::array<char, 24> bytes{};
+  Guess guess{.kind = kForcedKind};
+  for (size_t size = 0; context.automaton != nullptr && size < bytes.size();) {
+    const std::bitset<256> next = context.automaton->next_bytes(state);
+    if (next.count() != 1) break;
+    size_t byte = 0;
+    while (!next[byte]) ++byte;
+    bytes[size] = static_cast<char>(byte);
+    context.automaton->advance(state, {&bytes[size++], 1});
+    const Token token = context.tokenizer.tokens().find_ordinary({bytes.data(), size});
+    if (token != kNoToken) guess.token = token;
+  }
+  return guess;
+}
+
+// Of the history followed by the draft so far. The newest of equal ones wins.
+Drafter::Match Drafter::longest_match(const History& history) const {
+  const auto from_end = [&](size_t back) {
+    if (back < size_) return tokens_[size_ - 1 - back];
+    const uint64_t position = history.end() - 2 - (back - size_);
+    return history.holds(position) ? history[position].token() : kNoToken;
+  };
+  const Token last = from_end(0);
+  Match best;
+  const uint64_t end = history.end() - std::min<uint64_t>(history.end(), 1);
+  history.for_each(end - std::min(end, kSearchedTokens), end, [&](HistoryEntry entry, uint64_t at) {
+    if (entry.token() != last) return;
+    size_t length = 1;
+    while (length < kMaxMatch && history.holds(at - length) &&
+           history[at - length].token() == from_end(length))
+      ++length;
+    if (length >= best.length) best = {at + 1, length};
+  });
+  return best;
+}
+
+// After one token if `before` is kNoToken.
+Drafter::Guess Drafter::successor_guess(Token before, Token last) const {
+  const uint64_t hash = hash_of_pair(before, last);
+  const Successor& entry = successors_[hash % kSuccessors];
+  if (entry.check != hash >> 16) return {};
+  const size_t state = (before == kNoToken ? 0 : 6) + (entry.is_clear ? 3 : 0) + entry.repeats;
+  return {entry.token, kFirstMatchKind + kMaxMatch + state};
+}
+
+// ---- A draft
+
+// A row pays if its chance of being used exceeds the tokens that its time would bring otherwise.
+std::span<const Token> Drafter::draft(const Context& context, size_t max) {
+  const History& history = context.history;
+  before_ = context.before;
+  tokens_[0] = context.last;
+  size_ = 1;
+  guessed_ = checked_ = 0;
+  Automaton::State state = context.state;
+  Match match;
+  for (double chance = 1, expected = 1;; expected += chance) {
+    if (match.length == 0 || !history.holds(match.next)) match = longest_match(history);
+    const Token last = tokens_[size_ - 1];
+    Guesses& guesses = guesses_[guessed_++] = {
+        forced_guess(context, state),
+        match.length == 0 ? Guess()
+                          : Guess{history[match.next].token(), kFirstMatchKind + match.length - 1},
+        successor_guess(size_ == 1 ? before_ : tokens_[size_ - 2], last),
+        successor_guess(kNoToken, last)};
+    Guess best;
+    Automaton::State after_best = state;
+    for (Guess& guess : guesses) {
+      Automaton::State after = state;
+      if (context.tokenizer.ends_generation(guess.token) ||
+          (context.automaton != nullptr &&
+           !context.automaton->advance(after, context.tokenizer.spelled(guess.token)))) {
+        guess.token = kNoToken;
+      }
+      if (guess.token == kNoToken ||
+          (best.token != kNoToken && chance_of(guess) <= chance_of(best)))
+        continue;
+      best = guess;
+      after_best = after;
+    }
+    if (best.token == kNoToken || size_ > max) break;
+    chance *= chance_of(best);
+    if (chance * (1 + row_cost_ * static_cast<double>(size_ - 1)) <= row_cost_ * expected) break;
+
+    tokens_[size_++] = best.token;
+    state = after_best;
+    match = guesses[1].token == best.token
+                ? Match{match.next + 1, std::min(match.length + 1, kMaxMatch)}
+                : Match();
+  }
+  return std::span(tokens_).first(size_);
+}
+
+// ---- Learning
+
+void Drafter::set_successor(Token before, Token last, Token token, bool is_clear) {
+  const uint64_t hash = hash_of_pair(before, last);
+  Successor& entry = successors_[hash % kSuccessors];
+  const bool is_again = entry.check == hash >> 16 && entry.token == token;
+  entry = {token, static_cast<uint16_t>(hash >> 16),
+           static_cast<uint8_t>(is_again ? std::min(entry.repeats + 1, 2) : 0), is_clear};
+}
+
+// Rows that will be rejected teach as much as any.
+void Drafter::learn_logits(size_t row, std::span<const float> logits) {
+  std::array<Candidate, 64> room;
+  const Candidates top = keep_top_k(logits, 2, room);
+  if (top.size() < 2) return;
+  const bool is_clear = top[0].logit - top[1].logit > kClearMargin;
+  for (const Token before : {row == 0 ? before_ : tokens_[row - 1], kNoToken}) {
+    set_successor(before, tokens_[row], top[0].token, is_clear);
+  }
+}
+
+// One pass that another process has slowed must not end all drafts, and if none is drafted, the
+// cost drifts back to where it is tried again.
+void Drafter::learn_time(double seconds) {
+  constexpr double kRate = 0.125;
+  constexpr double kMinRowCost = 0.02;
+  if (size_ == 1) {
+    pass_seconds_ += pass_seconds_ == 0
+                         ? seconds
+                         : kRate * (std::min(seconds, 2 * pass_seconds_) - pass_seconds_);
+    if (row_cost_ > kFirstRowCost) row_cost_ *= 0.998;
+  } else if (pass_seconds_ > 0) {
+    const double cost = (seconds / pass_seconds_ - 1) / static_cast<double>(size_ - 1);
+    row_cost_ = std::max(kMinRowCost, row_cost_ + kRate * std::clamp(cost - row_cost_, -0.1, 0.1));
+  }
+}
+
+void Drafter::learn_token(Token token) {
+  if (checked_ == guessed_) return;
+  for (const Guess& guess : guesses_[checked_++]) {
+    if (guess.token == kNoToken) continue;
+    Tally& tally = tallies_[guess.kind];
+    const float kept = tally.tries < kRememberedTries ? 1 : 1 - 1 / kRememberedTries;
+    tally = {tally.right * kept + (guess.token == token ? 1.0F : 0.0F), tally.tries * kept + 1};
+  }
+  if (checked_ >= size_ || tokens_[checked_] != token) forget_draft();
+}
+
+}  // namespace shears

@@ -1,0 +1,176 @@
+// Drafts change no token, no logit and no byte of a saved state.
+#include "runtime/text/random.h"
+#include "tests/runtime/api/api_engine.h"
+#include "tests/support/temp_folder.h"
+#include "tools/support/program/failure.h"
+
+namespace shears {
+namespace {
+
+// It takes "[", then "ab" or "ac" any number of times, and "]".
+std::string list_automaton() {
+  const auto range = [](char low, char high) { return static_cast<uint16_t>(high << 8 | low); };
+  const uint16_t code[][3] = {{1, range('[', '['), 1},
+                              {0, range(']', ']'), 4},
+                              {1, range('a', 'a'), 3},
+                              {1, range('b', 'c'), 1},
+                              {6, 0, 0}};
+  const uint32_t header[] = {1, std::size(code)};
+  return "SHEARSAU" + std::string(reinterpret_cast<const char*>(header), sizeof header) +
+         std::string(reinterpret_cast<const char*>(code), sizeof code);
+}
+
+// A random model repeats itself once it can choose among few tokens, so that drafts are often
+// right.
+class Twins {
+ public:
+  Twins(const shears_model* model, shears_engine_options options, uint64_t seed)
+      : plain_(model, options), drafting_(model, with_drafts(options)), random_(seed) {
+    for (const char* letter : {"a", "b", "c"})
+      biases_.push_back({tokens_of(plain_.engine, letter, 0).back(), 30});
+    both(shears_set_logit_biases, biases_.data(), biases_.size());
+  }
+
+  void run(int turns) {
+    for (int turn = 0; turn < turns; ++turn) {
+      both(shears_begin_turn, int{SHEARS_USER});
+      if (one_in(4)) both(shears_add_question, "How far?", SHEARS_TERMINATED, 0U);
+      const std::string said = prose(below(150));
+      both(shears_feed_text, said.data(), said.size(), 0U);
+      both(shears_begin_turn, int{SHEARS_ASSISTANT});
+      choose_sampling();
+      reply();
+      if (one_in(3)) check_states();
+      if (one_in(2)) both(shears_end_questions);
+      if (one_in(6)) go_back();
+    }
+    check_states();
+  }
+
+  shears_statistics statistics() const { return statistics_of(drafting_.first); }
+
+ private:
+  static shears_engine_options with_drafts(shears_engine_options options) {
+    options.flags |= SHEARS_DRAFT;
+    return options;
+  }
+  size_t below(size_t bound) { return static_cast<size_t>(random_.next() % bound); }
+  bool one_in(size_t times) { return below(times) == 0; }
+
+  template <class Function, class... Arguments>
+  void both(Function function, Arguments... arguments) {
+    for (const ApiEngine* engine : {&plain_, &drafting_})
+      succeeds(function, engine->first, arguments...);
+  }
+
+  void choose_sampling() {
+    shears_sampler_options sampler;
+    shears_sampler_defaults(&sampler, sizeof sampler);
+    const char* stop = "abca";
+    sampler.stops = &stop;
+    sampler.stop_count = one_in(4) ? 1 : 0;
+    sampler.temperature = one_in(2) ? 0 : 0.6F;
+    sampler.repeat_penalty = one_in(3) ? 1.05F : 1;
+    sampler.seed = random_.next();
+    both(shears_set_sampler, &sampler);
+    const bool is_held = one_in(4);
+    both(shears_set_automaton, is_held ? automaton_.data() : nullptr,
+         is_held ? automaton_.size() : 0);
+  }
+
+  void reply() {
+    auto expected = sized<shears_piece>();
+    auto piece = sized<shears_piece>();
+    for (size_t left = below(70); left > 0 && piece.stop == SHEARS_STOP_NONE; --left) {
+      if (one_in(30)) {
+        shears_cancel(drafting_.first);
+        fails(SHEARS_CANCELLED, "cancelled", shears_generate, drafting_.first, &piece);
+        shears_resume(drafting_.first);
+      }
+      if (one_in(4)) succeeds(shears_read_together, drafting_.engine, &drafting_.first, size_t{1});
+      if (one_in(3)) REQUIRE(logits_of(drafting_.first) == logits_of(plain_.first));
+      succeeds(shears_generate, plain_.first, &expected);
+      succeeds(shears_generate, drafting_.first, &piece);
+      REQUIRE((piece.token == expected.token && piece.logit == expected.logit &&
+               piece.stop == expected.stop));
+      if (one_in(60)) check_states();
+    }
+  }
+
+  void go_back() {
+    uint64_t position = 0;
+    succeeds(shears_find_turn, plain_.first, int{SHEARS_USER}, UINT64_MAX, &position);
+    both(shears_rewind, position);
+  }
+
+  void check_states() {
+    const std::string path = folder_ / "state";
+    succeeds(shears_save_state, plain_.first, path.c_str(), nullptr, size_t{0});
+    const std::string expected = read_file(path);
+    succeeds(shears_save_state, drafting_.first, path.c_str(), nullptr, size_t{0});
+    REQUIRE((read_file(path) == expected));
+  }
+
+  ApiEngine plain_;
+  ApiEngine drafting_;
+  Random random_;
+  TempFolder folder_;
+  std::vector<shears_logit_bias> biases_;
+  std::string automaton_ = list_automaton();
+};
+
+shears_engine_options twin_options() {
+  shears_engine_options options = small_options();
+  options.history_tokens = 4096;
+  options.flags = SHEARS_CHECKPOINT;
+  return options;
+}
+
+shears_statistics compare_twins(const shears_model* model, const shears_engine_options& options,
+                                uint64_t seed) {
+  INFO("seed ", seed);
+  Twins twins(model, options, seed);
+  twins.run(10);
+  return twins.statistics();
+}
+
+TEST_CASE("drafts change nothing, across evictions, stops, automata, cancels and going back") {
+  const ApiModel model;
+  uint64_t seed = 0;
+  for (const char* policy : {"scissorhands", "window", "keydiff"}) {
+    for (const char* sharing : {"none", "uniform"}) {
+      for (const size_t budget : {64, 160}) {
+        shears_engine_options options = twin_options();
+        options.policy = policy;
+        options.sharing = sharing;
+        options.budget = budget;
+        options.threads = 1 + seed % 2;
+        const shears_statistics end = compare_twins(model.model, options, ++seed);
+        CHECK(end.evicted > 0);
+        CHECK(end.accepted_tokens > 10);
+        CHECK(end.drafted_tokens > end.accepted_tokens);
+      }
+    }
+  }
+}
+
+TEST_CASE("that is so for windows and shared layers, and what cannot be taken back has no drafts") {
+  const auto drafted_by = [](const std::string& family, const char* policy) {
+    INFO(family);
+    shears_model* opened = nullptr;
+    succeeds(shears_model_open, (SHEARS_FIXTURES "/families/" + family + "/llama-cpp.gguf").c_str(),
+             &opened);
+    const ModelHandle model(opened, shears_model_close);
+    shears_engine_options options = twin_options();
+    options.policy = policy;
+    options.chat_template = "chatml";
+    return compare_twins(model.get(), options, 1).accepted_tokens;
+  };
+  CHECK(drafted_by("gemma3", nullptr) > 0);
+  CHECK(drafted_by("gemma4", nullptr) > 0);
+  CHECK(drafted_by("lfm2", nullptr) == 0);
+  CHECK(drafted_by("gemma3", "h2o") == 0);
+}
+
+}  // namespace
+}  // namespace shears
