@@ -287,6 +287,7 @@ Status Conversation::read_with_draft() {
   if (drafter == nullptr || !token || !state_.replying || state_.pin_turn != PinTurn::no ||
       prefill_.cancelled || cache().room() == 0)
     return {};
+  if (!drafter->stays_with(*sequence_)) return {};
   const Stopwatch watch;
   drafter->learn_token(*token);
   if (engine_->accept(*sequence_, *token)) {
@@ -301,7 +302,8 @@ Status Conversation::read_with_draft() {
   drafted_tokens_ += tokens.size() - 1;
   const double before = prefill_.decoding.seconds;
   SHEARS_TRY(prefill_.read_generated(tokens));
-  for (size_t row = 0; row < tokens.size(); ++row) drafter->learn_logits(row, engine_->logits(row));
+  for (size_t row = 0; row < tokens.size(); ++row)
+    drafter->learn_logits(row, engine_->logits(row).first(engine_->tokenizer().size()));
   drafter->learn_time(watch.seconds());
   prefill_.decoding.seconds = before + watch.seconds();
   return {};

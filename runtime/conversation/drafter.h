@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "runtime/base/limits.h"
 #include "runtime/conversation/history.h"
@@ -19,6 +20,8 @@
 #include "runtime/text/tokenizer.h"
 
 namespace shears {
+
+class Sequence;
 
 class Drafter {
  public:
@@ -33,6 +36,12 @@ class Drafter {
 
   Drafter();
 
+  // Whether the last call was for this sequence too. A draft lasts only until the next pass, so
+  // replies that take turns would throw each other's away.
+  bool stays_with(const Sequence& sequence) {
+    if (sequence_ != &sequence) forget_draft();
+    return std::exchange(sequence_, &sequence) == &sequence;
+  }
   // Gives `last` and up to `max` drafted tokens. They last until the next call.
   std::span<const Token> draft(const Context& context, size_t max);
   // After the pass that read those: the logits of each, and the pass's time.
@@ -83,6 +92,7 @@ class Drafter {
   double pass_seconds_ = 0;  // Of one row.
   double row_cost_;          // Of each further one, as a share of that.
 
+  const Sequence* sequence_ = nullptr;
   Token before_ = kNoToken;
   std::array<Token, 1 + limits::kDraftTokens> tokens_{};
   size_t size_ = 0;

@@ -465,8 +465,10 @@ Status resolve(const Model& model, const shears_wishes& wishes, EngineOptions& o
 
   // Drafts and a checkpoint only save time, so they give way unless the options ask for them.
   SHEARS_TRY(solve_with_history(model, wishes, state, options, resolution));
-  if (workload.drafts && !options.drafts && (wishes.flags & SHEARS_NO_DRAFT) == 0)
+  if (workload.drafts && !options.drafts && (wishes.flags & SHEARS_NO_DRAFT) == 0) {
+    options.drafts = true;
     options.drafts = has_room(model, wishes, options);
+  }
   if (workload.goes_back && !options.checkpoints && options.history_tokens > 0) {
     options.checkpoints = true;
     options.checkpoints = has_room(model, wishes, options);

@@ -182,6 +182,15 @@ void Attention::append(const Step& step, size_t head, size_t token,
   if (step.speculation != nullptr) {
     step.speculation->slots_of(step.layer.first_kv_head + head)[(step.position + token) % kStep] =
         static_cast<uint32_t>(slot);
+    // Even a hidden slot's NaN would reach the real token. That row's logits keep it from use.
+    const bool is_drafted = step.position + token > step.cache.position();
+    const auto is_finite = [size](const float* numbers) {
+      return std::all_of(numbers, numbers + size, [](float one) { return std::isfinite(one); });
+    };
+    if (is_drafted && !(is_finite(key) && is_finite(value))) {
+      std::fill_n(key, size, 0.0F);
+      std::fill_n(value, size, 0.0F);
+    }
   }
   if (written.has_guesses()) {
     written.guesses()[slot] =

@@ -1,4 +1,6 @@
 // Drafts change no token, no logit and no byte of a saved state.
+#include <cmath>
+
 #include "runtime/text/random.h"
 #include "tests/runtime/api/api_engine.h"
 #include "tests/support/temp_folder.h"
@@ -154,7 +156,45 @@ TEST_CASE("drafts change nothing, across evictions, stops, automata, cancels and
   }
 }
 
-TEST_CASE("that is so for windows and shared layers, and what cannot be taken back has no drafts") {
+TEST_CASE("a drafted token that computes NaN spares the real one") {
+  constexpr shears_token kSound = 7;
+  TinyModel damaged({.tied = false});
+  for (size_t token = 0; token < kTinyShape.vocabulary; ++token) {
+    if (token != kSound) damaged.tensor(Role::embedding).at(token, 0) = NAN;
+  }
+  const ApiModel model(damaged);
+  shears_engine_options options = small_options();
+  options.flags = SHEARS_DRAFT;
+  const ApiEngine made(model.model, options);
+  const shears_logit_bias bias{kSound, 100};
+  succeeds(shears_set_logit_biases, made.first, &bias, size_t{1});
+  succeeds(shears_feed_tokens, made.first, &kSound, size_t{1});
+  auto piece = sized<shears_piece>();
+  for (int i = 0; i < 40; ++i) succeeds(shears_generate, made.first, &piece);
+  CHECK(statistics_of(made.first).drafted_tokens > 0);
+}
+
+TEST_CASE("replies that take turns get no drafts, which each would throw away") {
+  const ApiModel model;
+  shears_engine_options options = twin_options();
+  options.flags = SHEARS_DRAFT;
+  const ApiEngine made(model.model, options);
+  const shears_logit_bias bias{tokens_of(made.engine, "a", 0).back(), 100};
+  auto piece = sized<shears_piece>();
+  for (shears_conversation* conversation : {made.first, made.second}) {
+    succeeds(shears_set_logit_biases, conversation, &bias, size_t{1});
+    feed(conversation, "Go");
+  }
+  for (int i = 0; i < 40; ++i)
+    succeeds(shears_generate, i % 2 == 0 ? made.first : made.second, &piece);
+  CHECK(statistics_of(made.first).drafted_tokens == 0);
+  for (int i = 0; i < 20; ++i) succeeds(shears_generate, made.first, &piece);
+  CHECK(statistics_of(made.first).accepted_tokens > 0);
+}
+
+TEST_CASE(
+    "drafts change nothing with windows and shared layers, and what cannot be taken back has no "
+    "drafts") {
   const auto drafted_by = [](const std::string& family, const char* policy) {
     INFO(family);
     shears_model* opened = nullptr;
