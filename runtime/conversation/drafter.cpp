@@ -94,7 +94,9 @@ std::span<const Token> Drafter::draft(const Context& context, size_t max) {
   guessed_ = checked_ = 0;
   Automaton::State state = context.state;
   Match match;
-  for (double chance = 1, expected = 1;; expected += chance) {
+  double chance = 1;    // That all of it is right.
+  double expected = 1;  // The tokens that the pass will bring.
+  while (true) {
     if (match.length == 0 || !history.holds(match.next)) match = longest_match(history);
     const Token last = tokens_[size_ - 1];
     Guesses& guesses = guesses_[guessed_++] = {
@@ -122,6 +124,7 @@ std::span<const Token> Drafter::draft(const Context& context, size_t max) {
     chance *= chance_of(best);
     if (chance * (1 + row_cost_ * static_cast<double>(size_ - 1)) <= row_cost_ * expected) break;
 
+    expected += chance;
     tokens_[size_++] = best.token;
     state = after_best;
     match = guesses[1].token == best.token

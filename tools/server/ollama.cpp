@@ -156,7 +156,7 @@ class RequestReader {
     builder.is_lenient = true;
     read_options();
     builder.read_logprobs(body);
-    if (const Json* format = body.find("format"); format != nullptr && *format != "") {
+    if (const Json* format = body.find("format"); format != nullptr && *format != Json("")) {
       if (!format->is_object() && *format != "json")
         body.refuse("format", "must be json or a schema");
       builder.set_schema(format->is_object() ? format : nullptr, "format");
