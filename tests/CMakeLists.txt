@@ -347,12 +347,7 @@ list(FILTER longest INCLUDE REGEX
      "^(clients|decode|real|long_chat|fetched|connections|kernels\\.|cli\\.(families|run)|hub\\.download)")
 set_tests_properties(${longest} PROPERTIES COST 100)
 
-# Under sanitizers these take from ten seconds to minutes. Without them they run every time.
+# Under sanitizers each of these takes a quarter of a minute or more.
 if(NOT unsanitized)
-  get_property(slow DIRECTORY PROPERTY TESTS)
-  set(names analyze.analyzer api.drafts api.fitting api.history cache..* chat cli.families cli.run
-      completions connections eval.choices hub.download lines prompt_cache)
-  list(JOIN names "|" names)
-  list(FILTER slow INCLUDE REGEX "^(${names})$")
-  set_tests_properties(${slow} PROPERTIES LABELS full)
+  set_tests_properties(api.drafts api.fitting api.history PROPERTIES LABELS full)
 endif()

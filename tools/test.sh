@@ -47,11 +47,11 @@ wants() { [[ " ${stages[*]} " == *" $1 "* ]]; }
 
 heading() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 
-# build PRESET TARGET
+# build PRESET TARGET...
 build() {
   heading "Building $1"
   configure "$1"
-  quietly cmake --build --preset "$1" --target "$2" --parallel "$(job_count)"
+  quietly cmake --build --preset "$1" --target "${@:2}" --parallel "$(job_count)"
 }
 
 # run_tests PRESET [arguments of ctest]
@@ -120,9 +120,12 @@ if wants native; then
 fi
 if wants lint; then start_lint; fi
 if wants native; then run_tests test --label-exclude "^(quiet|$left_out)$"; fi
-if wants sanitize; then
+if wants sanitize && $full; then
   build sanitize all
-  run_tests sanitize --label-exclude "^$left_out$"
+  run_tests sanitize
+elif wants sanitize; then
+  build sanitize fuzzer {api,base,decode,kernels,model,text}_test
+  run_tests sanitize --label-exclude '^full$' -R '^(fuzz|api|base|decode|kernels|model|text)\.'
 fi
 for arm in aarch64 armv7; do
   if can_cross_build $arm; then
