@@ -160,7 +160,7 @@ class PageTest(ServerTest):
                 self.check_shown("#error", message)
 
     def test_stop_keeps_the_text_and_frees_the_server(self):
-        server = self.open("--ignore-eos", "--parallel", 1)
+        server = self.open("--ignore-eos", "--parallel", 1, "-n", 100_000)
         self.send("Hello")
         self.wait_for_text()
         self.browser.click("#send")
