@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <future>
 
+#include "runtime/base/arena.h"
 #include "tests/runtime/api/api_engine.h"
 #include "tests/support/numbers.h"
 #include "tests/support/temp_folder.h"

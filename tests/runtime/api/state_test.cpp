@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "runtime/cache/budget.h"
+#include "runtime/cache/record.h"
 #include "tests/runtime/api/replies.h"
 #include "tests/support/numbers.h"
 #include "tests/support/tiny_model.h"
