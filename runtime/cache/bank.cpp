@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "runtime/base/assert.h"
+#include "runtime/base/finite.h"
 
 namespace shears {
 namespace {
@@ -38,24 +39,8 @@ size_t whole_bytes(const BankLayout& layout) {
   return (layout.is_coarse() ? codebook_size(layout.head_size) : layout.head_size) * sizeof(Bfloat);
 }
 
-// By the bits, and with no early exit, so that it compiles to vector code.
-template <class Bits>
-bool all_finite(const void* numbers, size_t count, Bits exponent) {
-  Bits others = 0;
-  for (size_t i = 0; i < count; ++i) {
-    Bits bits = 0;
-    std::memcpy(&bits, static_cast<const std::byte*>(numbers) + i * sizeof(Bits), sizeof(Bits));
-    others |= static_cast<Bits>((bits & exponent) == exponent);
-  }
-  return others == 0;
-}
-
-constexpr uint32_t kF32Exponent = 0x7f800000;
-constexpr uint16_t kF16Exponent = 0x7c00;
-constexpr uint16_t kBf16Exponent = 0x7f80;
-
 // `slots` is a whole number of tiles. Codes are always finite, so only their scales can fail.
-bool all_finite(const SlotVectors& vectors, SlotType type, size_t slots) {
+bool slots_are_finite(const SlotVectors& vectors, SlotType type, size_t slots) {
   if (format_of(type).quantized) return all_finite(vectors.scales, slots, kBf16Exponent);
   const size_t count = slots * vectors.head_size;
   return type == SlotType::f16 ? all_finite(vectors.elements, count, kF16Exponent)
@@ -162,11 +147,11 @@ size_t Bank::used_slots(uint64_t tokens) const {
 bool Bank::is_finite(size_t first_slots) const {
   SHEARS_ASSERT(first_slots <= slots() && first_slots % kTileSlots == 0);
   if (is_coarse()) return all_finite(codebook().data(), codebook().size(), kBf16Exponent);
-  bool finite =
-      all_finite(keys(), key_type_, first_slots) && all_finite(values(), value_type_, first_slots);
+  bool finite = slots_are_finite(keys(), key_type_, first_slots) &&
+                slots_are_finite(values(), value_type_, first_slots);
   if (guesses_) finite &= all_finite(summary().data(), head_size_, kBf16Exponent);
   for (size_t first = 0; first < counts().size(); first += slots()) {
-    finite &= all_finite(&counts()[first], first_slots, kF32Exponent);
+    finite &= all_finite(counts().subspan(first, first_slots));
   }
   return finite;
 }

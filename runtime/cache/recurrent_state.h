@@ -9,6 +9,7 @@
 
 #include "kernels/kernels.h"
 #include "runtime/base/arena.h"
+#include "runtime/base/finite.h"
 #include "runtime/model/shape.h"
 
 namespace shears {
@@ -34,9 +35,7 @@ class RecurrentState {
     return {own.first(history_size(shape)), own.subspan(history_size(shape))};
   }
   std::span<float> all() const { return all_; }
-  bool is_finite() const {
-    return std::ranges::all_of(all_, [](float number) { return std::isfinite(number); });
-  }
+  bool is_finite() const { return all_finite(all_); }
 
  private:
   static size_t history_size(const Shape& shape) { return (kTaps - 1) * channels(shape); }

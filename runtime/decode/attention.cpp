@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "runtime/base/assert.h"
+#include "runtime/base/finite.h"
 #include "runtime/cache/summary.h"
 
 namespace shears {
@@ -56,6 +57,11 @@ void hide_later_slots(const Bank& bank, SlotBlock block, uint64_t position, size
     if (slot > position || (has_age && bank.age(slot, position) > limits::kReach))
       seen.set(i, false);
   }
+}
+
+// The tokens that the cache's own banks hold. Those of a question lie in side banks.
+uint64_t cached_tokens(const Attention::Step& step) {
+  return step.side_banks.empty() ? step.position + step.tokens : step.cache.position();
 }
 
 }  // namespace
@@ -125,7 +131,7 @@ CoarseAttention::Place Attention::coarse_place(const Step& step, size_t head,
 
 Segments Attention::segments_of(const Step& step, size_t head) const {
   const uint64_t end = step.position + step.tokens;
-  const uint64_t cached = step.side_banks.empty() ? end : step.cache.position();
+  const uint64_t cached = cached_tokens(step);
   Segments segments = step.cache.segments(step.head(head), cached, step.position, has_far_keys_);
   if (!step.side_banks.empty()) {
     const Bank& side = step.side_banks[head];
@@ -184,10 +190,7 @@ void Attention::append(const Step& step, size_t head, size_t token,
         static_cast<uint32_t>(slot);
     // Even a hidden slot's NaN would reach the real token. That row's logits keep it from use.
     const bool is_drafted = step.position + token > step.cache.position();
-    const auto is_finite = [size](const float* numbers) {
-      return std::all_of(numbers, numbers + size, [](float one) { return std::isfinite(one); });
-    };
-    if (is_drafted && !(is_finite(key) && is_finite(value))) {
+    if (is_drafted && !(all_finite({key, size}) && all_finite({value, size}))) {
       std::fill_n(key, size, 0.0F);
       std::fill_n(value, size, 0.0F);
     }
@@ -295,8 +298,7 @@ void Attention::merge_blocks(const Step& step, size_t head, size_t token,
   const size_t first = step.first_block[head];
   const size_t end = step.first_block[head + 1];
   // The blocks of a coarse bank follow the precise ones.
-  const uint64_t cached =
-      step.side_banks.empty() ? step.position + step.tokens : step.cache.position();
+  const uint64_t cached = cached_tokens(step);
   const size_t first_coarse = first + divide_up(own.precise.used_slots(cached), kBlockSlots);
   const size_t end_coarse = first_coarse + divide_up(own.coarse.used_slots(cached), kBlockSlots);
   const bool measures = watches_weak_slots(step, head);

@@ -1,11 +1,11 @@
 #include "runtime/decode/engine.h"
 
 #include <algorithm>
-#include <bit>
 #include <cinttypes>
 #include <new>
 
 #include "runtime/base/assert.h"
+#include "runtime/base/finite.h"
 #include "runtime/base/limits.h"
 #include "runtime/decode/onednn.h"
 
@@ -15,16 +15,6 @@ namespace {
 size_t logit_rows_of(const Run& run) {
   if (run.logits == Logits::all) return run.tokens.size();
   return run.logits == Logits::last ? 1 : 0;
-}
-
-// By the bits, and with no early exit, so that it compiles to vector code.
-bool all_finite(std::span<const float> values) {
-  constexpr uint32_t kExponent = 0x7f800000;
-  uint32_t others = 0;
-  for (const float value : values) {
-    others += (std::bit_cast<uint32_t>(value) & kExponent) == kExponent ? 1 : 0;
-  }
-  return others == 0;
 }
 
 Status check_count(const char* name, size_t value, size_t max) {

@@ -150,8 +150,8 @@ void SelfAttention::observe(const Attention::Step& step, const Attention::Attend
   if (real > 0) observe_block(kernels_, policy_, block.bank, block.slots, seen, real);
   const size_t first_slot =
       (&block.bank == &head.precise ? 0 : head.precise.slots()) + block.slots.first;
-  for (size_t t = 0; real < step.tokens && t < step.tokens; ++t, seen = seen.of_next_position()) {
-    if (t < real) continue;
+  for (size_t t = real; t < step.tokens; ++t) {
+    if (t > 0) seen = seen.of_next_position();  // Before a draft there is one real token at most.
     step.speculation->note_hits(kernels_, step.layer.first_kv_head + block.head, first_slot,
                                 place_in_draft(step, t), seen);
   }

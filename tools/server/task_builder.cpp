@@ -294,7 +294,7 @@ void TaskBuilder::take_prefill() {
 void TaskBuilder::ask_question(std::string_view last_message, bool is_raw) {
   if (question_.empty()) return;
   task.request.steering = {lead_to_question(question_, is_raw)};
-  last_message = last_message.substr(0, last_message.find_last_not_of(kAsciiSpaces) + 1);
+  last_message = trimmed_end(last_message);
   const bool is_asked = last_message.starts_with(question_) || last_message.ends_with(question_);
   chat.question = is_asked ? "" : task.request.steering[0];
   chat.steers = true;

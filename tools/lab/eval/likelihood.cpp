@@ -17,7 +17,7 @@ ChoicePrompt::Branch encode_choice(TextCoder& coder, const std::string& examples
                                    const Choice& choice) {
   std::string context = examples + choice.context;
   const std::vector<Token> whole = coder.encode(context + " " + choice.ending);
-  context.erase(context.find_last_not_of(kAsciiSpaces) + 1);
+  context.resize(trimmed_end(context).size());
   std::vector<Token> tokens = coder.encode(context);
   const size_t ending = whole.size() - std::min(whole.size(), tokens.size());
 

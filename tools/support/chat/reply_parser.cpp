@@ -17,10 +17,6 @@ namespace {
 
 using schema::Notation;
 
-std::string_view after_spaces(std::string_view text) {
-  return text.substr(std::min(text.size(), text.find_first_not_of(kAsciiSpaces)));
-}
-
 std::string json_string(std::string_view text) {
   return dump_json(nlohmann::ordered_json(std::string(text)));
 }
@@ -45,7 +41,7 @@ class CallReader {
     std::string_view rest = text_;
     for (const char byte : pattern) {
       if (spaces.find(byte) != spaces.npos) {
-        rest = after_spaces(rest);
+        rest = trimmed_start(rest);
       } else if (rest.starts_with(byte)) {
         rest.remove_prefix(1);
       } else {
@@ -234,7 +230,7 @@ bool ReplyParser::is_within_call() const {
 // As for the automaton, a reply that may have calls is a thought only from its first byte.
 bool ReplyParser::read_start(bool last) {
   const std::string_view open = form_.thought->open;
-  const std::string_view start = form_.calls == nullptr ? after_spaces(rest_) : rest_;
+  const std::string_view start = form_.calls == nullptr ? trimmed_start(rest_) : rest_;
   drops_spaces_ = start.starts_with(open);
   if (!drops_spaces_ && open.starts_with(start) && !last) return false;
   if (drops_spaces_) rest_.erase(0, rest_.size() - start.size() + open.size());
@@ -253,7 +249,7 @@ bool ReplyParser::read_answer(bool last) {
   phase_ = Phase::text;
   if (form_.calls == nullptr || !form_.calls_lead) return true;
   const std::string_view trigger = form_.calls->trigger;
-  const std::string_view start = after_spaces(rest_);
+  const std::string_view start = trimmed_start(rest_);
   if (start.starts_with(trigger)) {
     rest_.erase(0, rest_.size() - start.size() + trigger.size());
     phase_ = Phase::calls;
@@ -278,8 +274,7 @@ bool ReplyParser::read_until(std::string_view marker, bool last, std::string& ou
   const size_t found = rest_.find(marker);
   const bool is_found = found != rest_.npos;
   size_t end = is_found ? found : rest_.size() - (last ? 0 : overlap_of(rest_, marker));
-  if (is_found || !last)
-    end = std::string_view(rest_).substr(0, end).find_last_not_of(kAsciiSpaces) + 1;
+  if (is_found || !last) end = trimmed_end(std::string_view(rest_).substr(0, end)).size();
   out.append(rest_, 0, end);
   rest_.erase(0, is_found ? found + marker.size() : end);
   return is_found;

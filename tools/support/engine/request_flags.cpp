@@ -23,8 +23,7 @@ void add_integer_flag(Flags& flags, const char* names, int32_t& target, int64_t 
 
 std::string read_system_prompt(const std::string& path) {
   TextInput input(path);
-  const std::string text = input.read_all(limits::kSystemPromptBytes);
-  return text.substr(0, text.find_last_not_of(kAsciiSpaces) + 1);
+  return std::string(trimmed_end(input.read_all(limits::kSystemPromptBytes)));
 }
 
 Schema schema_from(const std::string& text_or_path) {

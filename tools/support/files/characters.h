@@ -12,11 +12,14 @@ namespace shears {
 
 inline constexpr std::string_view kAsciiSpaces = " \t\n\v\f\r";
 
-// Without the white space at its ends.
-inline std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kAsciiSpaces)));
+// Without the white space at its start, at its end, or at both.
+inline std::string_view trimmed_start(std::string_view text) {
+  return text.substr(std::min(text.size(), text.find_first_not_of(kAsciiSpaces)));
+}
+inline std::string_view trimmed_end(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kAsciiSpaces) + 1);
 }
+inline std::string_view trimmed(std::string_view text) { return trimmed_end(trimmed_start(text)); }
 
 // The size of the longest end of `text` that is a start of `marker`, or all of that.
 inline size_t overlap_of(std::string_view text, std::string_view marker) {
