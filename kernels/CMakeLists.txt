@@ -27,13 +27,18 @@ if(SHEARS_FOR_x86_64)
   # Not every CPU with AVX2 has prefetchw, so there a prefetch for writing is one for reading.
   set(avx512 ${avx2} -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mprfchw)
   shears_isa(avx2 ${avx2})
+  shears_isa(avxvnni ${avx2} -mavxvnni)
   shears_isa(avx512bw ${avx512})
   shears_isa(avx512vnni ${avx512} -mavx512vnni)
 elseif(SHEARS_FOR_aarch64)
-  # GCC's first scheduling pass makes full tiles spill.
-  target_compile_options(shears_isa PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  # GCC's first scheduling pass makes full tiles spill, and the Cortex-A55 loads a pair of vectors
+  # more slowly than two. Renaming lets the second pass do more, but spoils neon's own order.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    target_compile_options(shears_isa PRIVATE -fno-schedule-insns -moverride=tune=no_ldp_stp_qregs)
+    set(renaming -frename-registers)
+  endif()
   shears_isa(neon)
-  shears_isa(dotprod -march=armv8.2-a+dotprod)
+  shears_isa(dotprod -march=armv8.2-a+dotprod ${renaming})
   shears_isa(i8mm -march=armv8.2-a+dotprod+i8mm)
 elseif(SHEARS_FOR_arm)
   shears_isa(armv7 -march=armv7-a -mfpu=neon-vfpv4 $<$<CXX_COMPILER_ID:GNU>:-mfp16-format=ieee>)
@@ -43,5 +48,5 @@ else()
 endif()
 set(SHEARS_VECTOR_KERNELS ${names} PARENT_SCOPE)
 
-target_sources(shears_runtime PRIVATE codes.cpp dispatch.cpp panels.cpp reference.cpp
+target_sources(shears_runtime PRIVATE codes.cpp dispatch.cpp panels.cpp planes.cpp reference.cpp
                $<TARGET_OBJECTS:shears_isa>)

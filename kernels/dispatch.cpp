@@ -14,6 +14,18 @@ namespace {
 
 bool always() { return true; }
 
+[[maybe_unused]] Kernels improve(Kernels kernels, const ByteKernels& better, const char* isa,
+                                 const char* name) {
+  kernels.isa = isa;
+  kernels.name = name;
+  kernels.peak_macs = better.peak_macs;
+  if (better.multiply_codes[0] != nullptr) kernels.multiply_codes = better.multiply_codes;
+  for (size_t type = 0; type < kWeightTypes; ++type) {
+    if (better.multiply[type] != nullptr) kernels.multiply[type] = better.multiply[type];
+  }
+  return kernels;
+}
+
 #if defined(__x86_64__)
 
 // The compiler's checks read XGETBV too, so they know whether the system enabled the registers.
@@ -32,11 +44,24 @@ bool has_avx512() {
          __builtin_cpu_supports("avx512vl");
 }
 
-bool has_vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
+bool has_avx512_vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
+
+// Clang before 18 has no name for it.
+bool has_avx_vnni() {
+  constexpr unsigned kAvxVnniBit = 1U << 4;
+  unsigned features = 0;
+  unsigned unused = 0;
+  return has_avx2() && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
+         (features & kAvxVnniBit) != 0;
+}
 
 std::span<const KernelChoice> choices() {
-  static constexpr KernelChoice kChoices[] = {{&kAvx512VnniKernels, has_vnni},
+  static const Kernels avx512_vnni =
+      improve(kAvx512BwKernels, kAvx512VnniKernels, "avx512", "avx512vnni");
+  static const Kernels avx_vnni = improve(kAvx2Kernels, kAvxVnniKernels, "avxvnni", "avxvnni");
+  static constexpr KernelChoice kChoices[] = {{&avx512_vnni, has_avx512_vnni},
                                               {&kAvx512BwKernels, has_avx512},
+                                              {&avx_vnni, has_avx_vnni},
                                               {&kAvx2Kernels, has_avx2},
                                               {&kScalarKernels, always}};
   return kChoices;
@@ -52,20 +77,9 @@ constexpr unsigned long kI8mmBit = 1UL << 13;
 bool has_dotprod() { return (getauxval(AT_HWCAP) & kDotprodBit) != 0; }
 bool has_i8mm() { return has_dotprod() && (getauxval(AT_HWCAP2) & kI8mmBit) != 0; }
 
-Kernels neon_with(const ByteKernels& better, const char* name) {
-  Kernels kernels = kNeonKernels;
-  kernels.isa = kernels.name = name;
-  kernels.peak_macs = better.peak_macs;
-  kernels.multiply_codes = kDotprodKernels.multiply_codes;
-  for (size_t type = 0; type < kWeightTypes; ++type) {
-    if (better.multiply[type] != nullptr) kernels.multiply[type] = better.multiply[type];
-  }
-  return kernels;
-}
-
 std::span<const KernelChoice> choices() {
-  static const Kernels i8mm = neon_with(kI8mmKernels, "i8mm");
-  static const Kernels dotprod = neon_with(kDotprodKernels, "dotprod");
+  static const Kernels dotprod = improve(kNeonKernels, kDotprodKernels, "dotprod", "dotprod");
+  static const Kernels i8mm = improve(dotprod, kI8mmKernels, "i8mm", "i8mm");
   static constexpr KernelChoice kChoices[] = {{&i8mm, has_i8mm},
                                               {&dotprod, has_dotprod},
                                               {&kNeonKernels, always},

@@ -11,6 +11,7 @@
 
 #include "kernels/codes.h"
 #include "kernels/panels.h"
+#include "kernels/planes.h"
 #include "kernels/slot_types.h"
 #include "kernels/weight_types.h"
 
@@ -46,6 +47,15 @@ struct Product {
 using Multiply = void(const Product& job);
 // Copies a float panel to output[column][row].
 using Widen = void(const std::byte* panel, size_t columns, float* output, size_t stride);
+
+// A number that no row of a q8_0 panel exceeds in its product with one token, from its high plane.
+// It is infinity if that product may not be finite.
+struct Ceiling {
+  const HighBlock* high;
+  size_t columns;         // At most kMaxPlaneColumns.
+  const float* products;  // [kPanelRows]: those of the high plane.
+  const Slack* slacks;    // Of each of the token's blocks.
+};
 
 // values[i] = f(values[i]) * factors[i]. Null factors are ones.
 using Activate = void(float* values, const float* factors, size_t size);
@@ -207,6 +217,8 @@ struct Kernels {
   void (*quantize)(const float* values, size_t columns, InputBlock* blocks);
   std::array<Multiply*, kWeightTypes> multiply;
   std::array<Widen*, kWeightTypes> widen;  // Null for quantized types.
+  void (*join_planes)(Planes planes, size_t columns, std::byte* panel);
+  float (*find_ceiling)(const Ceiling& job);
 
   // Attention.
   SlotKernels slots[kSlotTypes];

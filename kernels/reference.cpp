@@ -102,6 +102,30 @@ void multiply_blocks(const Product& job) {
   }
 }
 
+void join_planes(Planes planes, size_t columns, std::byte* panel) {
+  auto* whole = reinterpret_cast<PanelBlock<BlockQ8>*>(panel);
+  for (size_t b = 0; b < columns / kBlockColumns; ++b) {
+    for (size_t row = 0; row < kPanelRows; ++row) {
+      std::byte block[sizeof(BlockQ8)];
+      unpack_row(Planes{planes.high + b, planes.low + b}, row, kBlockColumns, block);
+      whole[b].put(row, block);
+    }
+  }
+}
+
+float find_ceiling(const Ceiling& job) {
+  float ceiling = -INFINITY;
+  for (size_t row = 0; row < kPanelRows; ++row) {
+    float bound = job.products[row] * (1 << kLowBits) + kMinMagnitude;
+    for (size_t b = 0; b < job.columns / kBlockColumns; ++b) {
+      const float scale = to_float(job.high[b].f16_fields[0][row]);
+      bound += scale * job.slacks[b].centre + std::abs(scale) * job.slacks[b].radius;
+    }
+    ceiling = std::max(ceiling, std::isfinite(bound) ? bound : INFINITY);
+  }
+  return ceiling;
+}
+
 template <class Element>
 void widen(const std::byte* panel, size_t columns, float* output, size_t stride) {
   const auto* elements = reinterpret_cast<const Element*>(panel);
@@ -459,6 +483,8 @@ constinit const Kernels kScalarKernels{
       }
     }),
     .widen = {widen<float>, widen<Half>, widen<Bfloat>},
+    .join_planes = join_planes,
+    .find_ceiling = find_ceiling,
     .slots = {kSlotKernels<float>, kSlotKernels<Half>, kSlotKernels<int8_t>,
               kSlotKernels<Packed<6>>, kSlotKernels<Packed<4>>},
     .round_rows = round_rows,

@@ -8,7 +8,6 @@ namespace shears {
 extern const Kernels kScalarKernels;
 extern const Kernels kAvx2Kernels;
 extern const Kernels kAvx512BwKernels;
-extern const Kernels kAvx512VnniKernels;
 extern const Kernels kNeonKernels;
 
 // For ISAs that add to another only better products of bytes. They take all else from its table, so
@@ -18,6 +17,8 @@ struct ByteKernels {
   decltype(Kernels::multiply_codes) multiply_codes;
   decltype(Kernels::peak_macs) peak_macs;
 };
+extern const ByteKernels kAvxVnniKernels;
+extern const ByteKernels kAvx512VnniKernels;
 extern const ByteKernels kDotprodKernels;
 extern const ByteKernels kI8mmKernels;
 

@@ -56,7 +56,7 @@ PROMPTS = {
     "Q8_0": r"multiply_groups<.*(TiledDot<8>|LaneDot|MatrixDot), 32ul, 0, false>",
     "Q4_0": r"multiply_groups<.*(TiledDot<4>|LaneDot|MatrixDot), 32ul, 0, false>",
 }
-DECODING = {"Q8_0": r"multiply_few<.*BlockQ8, 1ul>", "Q4_0": r"multiply_few<.*BlockQ4, 1ul>"}
+DECODING = {"Q8_0": r"multiply_one<.*BlockQ8>", "Q4_0": r"multiply_one<.*BlockQ4>"}
 ATTENTION = {
     "scores": r"simd::score<.*signed char>",
     "values": r"simd::weighted_sum<.*signed char>",

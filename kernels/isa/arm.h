@@ -32,6 +32,14 @@ struct Arm {
     const int16x8_t words = vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(bytes)));
     return vmovl_s16(vget_low_s16(words));
   }
+  static Ints load_bytes(const void* tile, size_t vector) {
+    const int8x16_t bytes = vld1q_s8(static_cast<const int8_t*>(tile));
+    const int16x8_t words = vmovl_s8(vector < 2 ? vget_low_s8(bytes) : vget_high_s8(bytes));
+    return vmovl_s16(vector % 2 == 0 ? vget_low_s16(words) : vget_high_s16(words));
+  }
+  static Ints shift_bytes_down(Ints bytes, int bits) {
+    return vreinterpretq_s32_u8(vreinterpretq_u8_s32(bytes) >> static_cast<uint8_t>(bits));
+  }
   static void store(Half* to, Floats values) {
     vst1_u8(reinterpret_cast<uint8_t*>(to), vreinterpret_u8_f16(vcvt_f16_f32(values)));
   }
@@ -59,11 +67,21 @@ struct SignedDot {
     int8x16_t first, second;
   };
   static constexpr size_t kTokens = 1;
+  static constexpr size_t kSumSteps = 4;
 
   static constexpr int excess(int /*zero*/) { return 0; }
   static Weights prepare(int32x4_t first, int32x4_t second, int zero) {
     const int8x16_t zeros = vdupq_n_s8(static_cast<int8_t>(zero));
     return {vreinterpretq_s8_s32(first) - zeros, vreinterpretq_s8_s32(second) - zeros};
+  }
+
+  template <size_t Count>
+  static int32x4_t sum_of(const int8_t* columns) {
+    int16x8_t words = vpaddlq_s8(vld1q_s8(columns));
+    if constexpr (Count == 32) words = vpadalq_s8(words, vld1q_s8(columns + 16));
+    int32x4_t sums = vpaddlq_s16(words);
+    sums += vextq_s32(sums, sums, 2);
+    return sums + vrev64q_s32(sums);
   }
 };
 
@@ -72,6 +90,7 @@ struct SignedDot {
 template <class Bytes>
 struct WideningDot : SignedDot {
   using Input = typename Bytes::Quads;
+  static constexpr simd::TileShape kTile = Bytes::kTile;
 };
 
 // A group's products with codes of up to six bits fit in those lanes, so sums widen only once.

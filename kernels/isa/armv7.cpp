@@ -11,7 +11,9 @@ namespace {
 // It has half the registers of aarch64, and names both halves of each.
 struct Armv7 : Arm<xsimd::neon> {
   static constexpr simd::TileShape kFloatTile{.rows = 4, .sums = 8};
-  static constexpr simd::TileShape kIntegerTile{.rows = 3, .sums = 3};
+  static constexpr simd::TileShape kCodeTile{.rows = 3, .sums = 3};
+  static constexpr size_t kVectorsForOne = 2;
+  static constexpr size_t kVectorsForFew = 1;
 
   static Ints look_up(const int8_t* table, Ints indices) {
     const int8x8x2_t halves = {vld1_s8(table), vld1_s8(table + 8)};
@@ -21,8 +23,10 @@ struct Armv7 : Arm<xsimd::neon> {
   }
 
   struct Bytes {
+    static constexpr simd::TileShape kTile = kCodeTile;
+
     struct Quads {
-      Quads(const int8_t* step, size_t /*stride*/) {
+      Quads(const int8_t* step, const int8_t* /*next*/) {
         const int32x2x2_t quads = vld2_dup_s32(reinterpret_cast<const int32_t*>(step));
         first = vreinterpret_s8_s32(quads.val[0]);
         second = vreinterpret_s8_s32(quads.val[1]);

@@ -25,7 +25,9 @@ struct Avx512 {
   using Ints = xsimd::batch<int32_t, xsimd::avx512bw>;
 
   static constexpr simd::TileShape kFloatTile{.rows = 12, .sums = 24};
-  static constexpr simd::TileShape kIntegerTile{.rows = 6, .sums = 12};
+  static constexpr simd::TileShape kCodeTile{.rows = 6, .sums = 12};
+  static constexpr size_t kVectorsForOne = 2;
+  static constexpr size_t kVectorsForFew = 2;
 
   static Floats load(const Half* from) { return _mm512_cvtph_ps(_mm256_loadu_epi16(from)); }
   static Floats load(const Bfloat* from) {
@@ -59,6 +61,8 @@ struct Avx512 {
 
   struct Bytes {
     using Vector = __m512i;
+    static constexpr simd::TileShape kTile{.rows = 6, .sums = 12};
+
     static Vector broadcast(int32_t quad) { return _mm512_set1_epi32(quad); }
   };
 };

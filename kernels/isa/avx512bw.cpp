@@ -14,6 +14,8 @@ struct Avx512Bw : Avx512 {
     static Vector add(Vector a, Vector b) { return _mm512_add_epi32(a, b); }
 
     struct Signed {
+      static constexpr simd::TileShape kTile = Bytes::kTile;
+
       static Signed of(Vector first, Vector second) {
         return {{_mm512_abs_epi8(first), _mm512_abs_epi8(second)},
                 {_mm512_movepi8_mask(first), _mm512_movepi8_mask(second)}};

@@ -9,30 +9,17 @@ namespace shears {
 namespace {
 
 struct Avx512Vnni : Avx512 {
-  // vpdpbusd needs unsigned weights. Flipping the top bit of a signed byte adds 128.
-  template <int Bias>
-  struct BiasedDot : UnsignedDot<Bytes> {
-    struct Weights {
-      __m512i first, second;
-    };
-
-    static constexpr int excess(int zero) { return zero + Bias; }
-    static Weights prepare(Ints first, Ints second, int /*zero*/) {
-      const Ints flip = _mm512_set1_epi8(static_cast<char>(Bias));
-      return {first ^ flip, second ^ flip};
+  struct Bytes : Avx512::Bytes {
+    static Vector add_quads(Vector sum, Vector u8, Vector s8) {
+      return _mm512_dpbusd_epi32(sum, u8, s8);
     }
-    static Sum add(Sum sum, const Weights& weights, const Input& input) {
-      return in_order(_mm512_dpbusd_epi32(_mm512_dpbusd_epi32(sum, weights.first, input.first),
-                                          weights.second, input.second));
-    }
-    static Ints total(Sum sum, size_t /*token*/) { return sum; }
   };
   template <int Bits>
-  using Dot = BiasedDot<Bits == 8 ? 128 : 0>;
+  using Dot = DotWithVnni<Bytes, Bits>;
 };
 
 }  // namespace
 
-constinit const Kernels kAvx512VnniKernels = simd::make_table<Avx512Vnni>("avx512", "avx512vnni");
+constinit const ByteKernels kAvx512VnniKernels = simd::make_byte_table<Avx512Vnni>();
 
 }  // namespace shears

@@ -8,13 +8,12 @@
 namespace shears {
 namespace {
 
-struct Dotprod : Aarch64 {
-  static constexpr simd::TileShape kIntegerTile{.rows = 4, .sums = 8};
-
+struct Dotprod : InOrder {
   struct LaneDot : SignedDot {
+    static constexpr simd::TileShape kTile{.rows = 4, .sums = 8};
     using Sum = int32x4_t;
     struct Input {
-      Input(const int8_t* step, size_t /*stride*/) : quads(vld1_s8(step)) {}
+      Input(const int8_t* step, const int8_t* /*next*/) : quads(vld1_s8(step)) {}
       int8x8_t quads;
     };
 

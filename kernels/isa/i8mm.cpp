@@ -9,17 +9,16 @@ namespace shears {
 namespace {
 
 struct I8mm : Aarch64 {
-  static constexpr simd::TileShape kIntegerTile{.rows = 4, .sums = 8};
-
   // One instruction multiplies a step of two tokens by that of two rows.
   struct MatrixDot : SignedDot {
+    static constexpr simd::TileShape kTile{.rows = 4, .sums = 8};
     static constexpr size_t kTokens = 2;
     struct Sum {
       int32x4_t low, high;  // [token][row], of two rows each.
     };
     struct Input {
-      Input(const int8_t* step, size_t stride)
-          : steps(vcombine_s8(vld1_s8(step), vld1_s8(step + stride))) {}
+      Input(const int8_t* step, const int8_t* next)
+          : steps(vcombine_s8(vld1_s8(step), vld1_s8(next))) {}
       int8x16_t steps;
     };
 

@@ -5,13 +5,14 @@
 namespace shears {
 namespace {
 
-struct Neon : Aarch64 {
+struct Neon : InOrder {
   static constexpr simd::TileShape kFloatTile{.rows = 6, .sums = 24};
-  static constexpr simd::TileShape kIntegerTile{.rows = 4, .sums = 8};
 
   struct Bytes {
+    static constexpr simd::TileShape kTile{.rows = 4, .sums = 8};
+
     struct Quads {
-      Quads(const int8_t* step, size_t /*stride*/) {
+      Quads(const int8_t* step, const int8_t* /*next*/) {
         const int32x4x2_t quads = vld2q_dup_s32(reinterpret_cast<const int32_t*>(step));
         first = vreinterpretq_s8_s32(quads.val[0]);
         second = vreinterpretq_s8_s32(quads.val[1]);
@@ -36,8 +37,6 @@ struct Neon : Aarch64 {
 };
 
 struct NeonForMany : Aarch64 {
-  static constexpr simd::TileShape kIntegerTile{.rows = 3, .sums = 6};
-
   template <int Bits>
   using Dot = TiledDot<Bits == 5 ? 6 : Bits>;
 };

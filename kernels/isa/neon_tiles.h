@@ -10,15 +10,11 @@
 namespace shears {
 namespace {
 
-template <class Value>
-void have_ready(Value value) {
-  asm volatile("" : : "w"(value));
-}
-
 // A turn multiplies 16 columns of a token, as they lie or with neighbouring quads swapped, by a
 // vector that holds the matching quads of two rows. So no quad has to be spread over a vector.
 template <int Bits>
 struct TiledDot : SignedDot {
+  static constexpr simd::TileShape kTile{.rows = 3, .sums = 6};
   static constexpr size_t kTurns = 4;  // For 16 columns: two orders of quads, by two pairs of rows.
 
   template <size_t Steps>
@@ -32,8 +28,8 @@ struct TiledDot : SignedDot {
     }
   }
 
-  template <size_t Tokens, size_t Vectors, class G>
-  static void multiply(const G* groups, const InputBlock* input, size_t stride, size_t column,
+  template <size_t Vectors, class G, size_t Tokens>
+  static void multiply(const G* groups, const simd::Inputs<Tokens>& inputs, size_t column,
                        Aarch64::Ints* totals) {
     constexpr size_t kSize = Tokens * Vectors;
     constexpr size_t kLastTurn = 2 * G::kSteps - 1;
@@ -44,21 +40,21 @@ struct TiledDot : SignedDot {
       SHEARS_UNROLL
       for (size_t v = 0; v < Vectors; ++v) {
         if (turn > kLastTurn) {
-          have_ready(float32x4_t(groups[v].scale));
+          InOrder::have_ready(float32x4_t(groups[v].factors().scale));
         } else {
           const Weights& step = groups[v].steps[turn / 2];
-          have_ready(next.weights[v] = turn % 2 == 0 ? step.first : step.second);
+          InOrder::have_ready(next.weights[v] = turn % 2 == 0 ? step.first : step.second);
         }
       }
       SHEARS_UNROLL
       for (size_t t = 0; t < Tokens; ++t) {
-        const InputBlock& block = input[t * stride];
+        const InputBlock& block = *inputs[t];
         if (turn > kLastTurn) {
-          have_ready(block.scale);
+          InOrder::have_ready(block.scale);
         } else if (turn % kTurns == 0) {
-          have_ready(next.columns[t] = vld1q_s8(&block.values[column + turn * kQuad]));
+          InOrder::have_ready(next.columns[t] = vld1q_s8(&block.values[column + turn * kQuad]));
         } else if (turn % kTurns == 2) {
-          have_ready(next.columns[t] = swap_quads(next.columns[t]));
+          InOrder::have_ready(next.columns[t] = swap_quads(next.columns[t]));
         }
       }
     };
@@ -80,16 +76,17 @@ struct TiledDot : SignedDot {
       for (size_t i = 0; i < kSize; ++i) {
         add_high(sums[i], now.weights[i % Vectors], now.columns[i / Vectors]);
       }
+      if (!kWidens || turn == kLastTurn) {
+        // If a sum could take an operand's register, GCC would then copy it.
+        SHEARS_UNROLL
+        for (const int8x16_t weights : now.weights) InOrder::have_ready(weights);
+        SHEARS_UNROLL
+        for (const int8x16_t columns : now.columns) InOrder::have_ready(columns);
+      }
       if constexpr (kWidens) {
         fetch(turn + 1);  // No sooner, for want of registers.
         SHEARS_UNROLL
         for (size_t i = 0; i < kSize; ++i) add_pairs(wide[turn % 2][i], is_first, sums[i]);
-      } else {
-        // If a sum could take an operand's register, GCC would then copy it.
-        SHEARS_UNROLL
-        for (const int8x16_t weights : now.weights) have_ready(weights);
-        SHEARS_UNROLL
-        for (const int8x16_t columns : now.columns) have_ready(columns);
       }
     }
 

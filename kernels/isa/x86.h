@@ -6,6 +6,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "kernels/simd/common.h"
+
 namespace shears {
 namespace {
 
@@ -22,11 +24,13 @@ template <class Bytes>
 struct UnsignedDot {
   using Sum = typename Bytes::Vector;
   struct Input {
-    Input(const int8_t* step, size_t /*stride*/)
+    Input(const int8_t* step, const int8_t* /*next*/)
         : first(broadcast(step)), second(broadcast(step + 4)) {}
     Sum first, second;
   };
   static constexpr size_t kTokens = 1;
+  static constexpr size_t kSumSteps = 4;
+  static constexpr simd::TileShape kTile = Bytes::kTile;
 
   static constexpr int excess(int zero) { return zero; }
   static Sum zero() { return Sum{}; }
@@ -53,13 +57,14 @@ struct PairwiseDot : UnsignedDot<Bytes> {
   }
 };
 
-// Half a block of nibble products fits in 16 bits, so sums widen only once.
-template <class Bytes>
-struct NibbleDot : PairwiseDot<Bytes> {
+// Sixteen products with codes of four bits fit in 16 bits, and eight with codes of five.
+template <class Bytes, size_t Steps>
+struct NarrowDot : PairwiseDot<Bytes> {
   using Sum = typename Bytes::Vector;
+  static constexpr size_t kSumSteps = Steps;
 
   static Sum add(Sum sum, const auto& weights, const auto& input) {
-    return in_order(Bytes::add_words(sum, NibbleDot::pairs(weights, input)));
+    return in_order(Bytes::add_words(sum, NarrowDot::pairs(weights, input)));
   }
   static Sum total(Sum sum, size_t /*token*/) { return Bytes::widen_pairs(sum); }
 };
@@ -81,6 +86,7 @@ template <class Bytes>
 struct ByteDot : UnsignedDot<Bytes> {
   using Sum = typename Bytes::Vector;
   using Weights = typename Bytes::Signed;
+  static constexpr simd::TileShape kTile = Weights::kTile;
 
   static Weights prepare(Sum first, Sum second, int /*zero*/) { return Weights::of(first, second); }
   static Sum add(Sum sum, const Weights& weights, const auto& input) {
@@ -93,8 +99,32 @@ struct ByteDot : UnsignedDot<Bytes> {
 
 template <class Bytes, int Bits>
 using DotWithoutVnni =
-    std::conditional_t<Bits <= 4, NibbleDot<Bytes>,
+    std::conditional_t<Bits <= 5, NarrowDot<Bytes, Bits <= 4 ? 4 : 2>,
                        std::conditional_t<Bits <= 6, SixBitDot<Bytes>, ByteDot<Bytes>>>;
+
+// vpdpbusd adds the products of a quad at once, but it too needs unsigned weights. Flipping the top
+// bit of a signed byte adds 128.
+template <class Bytes, int Bias>
+struct BiasedDot : UnsignedDot<Bytes> {
+  using Sum = typename Bytes::Vector;
+  struct Weights {
+    Sum first, second;
+  };
+
+  static constexpr int excess(int zero) { return zero + Bias; }
+  static Weights prepare(Sum first, Sum second, int /*zero*/) {
+    const Sum flip = Bytes::broadcast(static_cast<int32_t>(Bias * 0x01010101U));
+    return {first ^ flip, second ^ flip};
+  }
+  static Sum add(Sum sum, const Weights& weights, const auto& input) {
+    sum = Bytes::add_quads(sum, weights.first, input.first);
+    return in_order(Bytes::add_quads(sum, weights.second, input.second));
+  }
+  static Sum total(Sum sum, size_t /*token*/) { return sum; }
+};
+
+template <class Bytes, int Bits>
+using DotWithVnni = BiasedDot<Bytes, Bits == 8 ? 128 : 0>;
 
 }  // namespace
 }  // namespace shears

@@ -67,7 +67,8 @@ Ints<Isa> unpack_quad(const std::byte* high, const std::byte* low, size_t square
 // Multiplies Rows rows from `row` with Vectors vectors of the output's columns, from `column`.
 template <class Isa, size_t Bits, size_t Rows, size_t Vectors>
 void multiply_squares(const CodeProduct& job, size_t row, size_t column) {
-  using Dot = typename Isa::template Dot<Bits <= 4 ? 4 : 6>;
+  using Dot = typename Isa::template Dot<std::max<int>(Bits, 4)>;
+  constexpr size_t kSumSquares = Dot::kSumSteps / 2;
   constexpr int kZero = 1 << (Bits - 1);
   const size_t size = job.codes.head_size;
   const size_t tile_bytes = code_tile_bytes(size, Bits);
@@ -88,12 +89,11 @@ void multiply_squares(const CodeProduct& job, size_t row, size_t column) {
   SHEARS_UNROLL
   for (Ints<Isa>& total : totals) total = Ints<Isa>(0);
   for (size_t done = 0; done < squares;) {
-    // Narrow sums have room for two squares.
     typename Dot::Sum sums[Rows * Vectors];
     SHEARS_UNROLL
     for (typename Dot::Sum& sum : sums) sum = Dot::zero();
 #pragma GCC unroll 1
-    for (const size_t end = std::min(done + 2, squares); done < end; ++done) {
+    for (const size_t end = std::min(done + kSumSquares, squares); done < end; ++done) {
       SHEARS_UNROLL
       for (size_t quad = 0; quad < 4; quad += 2, input += 8) {
         typename Dot::Weights weights[Vectors];
@@ -106,7 +106,7 @@ void multiply_squares(const CodeProduct& job, size_t row, size_t column) {
         }
         SHEARS_UNROLL
         for (size_t r = 0; r < Rows; ++r) {
-          const typename Dot::Input step(input + r * stride, 0);
+          const typename Dot::Input step(input + r * stride, nullptr);
           SHEARS_UNROLL
           for (size_t v = 0; v < Vectors; ++v) {
             sums[r * Vectors + v] = Dot::add(sums[r * Vectors + v], weights[v], step);
@@ -159,9 +159,8 @@ SHEARS_KERNEL void multiply_codes(const CodeProduct& given) {
       multiply.template operator()<kTile.rows, kTile.sums / kTile.rows>(first);
     }
   }
-  for_each_piece<Isa::kIntegerTile.rows>(first, job.rows, [&]<size_t Rows>(size_t row) {
-    multiply.template operator()<Rows, tile_vectors(Isa::kIntegerTile, Rows, kTileVectors<Isa>)>(
-        row);
+  for_each_piece<Isa::kCodeTile.rows>(first, job.rows, [&]<size_t Rows>(size_t row) {
+    multiply.template operator()<Rows, tile_vectors(Isa::kCodeTile, Rows, kTileVectors<Isa>)>(row);
   });
 }
 

@@ -8,7 +8,8 @@
 //   swap_pairs(floats)           lane i becomes lane i ^ 1
 //   pick(bits, yes, no)          lane i from `yes` where bit i is set
 //   look_up(table, indices)      each byte, from 0 to 15, replaced by that one of 16
-//   kFloatTile, kIntegerTile     the register tiles of products
+//   kFloatTile, kCodeTile        the register tiles of products with floats, and with coarse slots
+//   kVectorsForOne, ...ForFew    the vectors of quantized rows that so many tokens take at once
 //   Dot<Bits>                    the integer dot product for such codes (see block_product.h)
 //
 // The ISA is a type in an unnamed namespace, which makes every instantiation local to its file.
@@ -98,6 +99,22 @@ Floats<Isa> greatest_magnitude(const float* values, size_t size) {
     greatest = xsimd::max(greatest, xsimd::abs(load<Isa>(values + i)));
   }
   return lane_max<Isa>(greatest);
+}
+
+// A core that runs instructions in order stalls on one that needs the result of the last.
+template <class Isa>
+inline constexpr bool kRunsInOrder = requires {
+  Isa::have_ready(0.0F);
+};
+
+// There this has all of `values` computed here, so that a tile takes each kind of instruction in
+// turn.
+template <class Isa, class Value, size_t Size>
+void have_ready(const Value (&values)[Size]) {
+  if constexpr (kRunsInOrder<Isa>) {
+    SHEARS_UNROLL
+    for (const Value& value : values) Isa::have_ready(value);
+  }
 }
 
 // A register tile holds the sums of up to `rows` rows, in up to `sums` vectors in all.

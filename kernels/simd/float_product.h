@@ -1,6 +1,8 @@
 // Products in floating point: the register tile that weights, keys and values all go through.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/simd/common.h"
 
 namespace shears::simd {
@@ -19,6 +21,8 @@ inline constexpr size_t kBits<Packed<Bits>> = Bits;
 template <class Isa, size_t Rows, size_t Vectors, class Element, class Right, class Emit>
 void multiply_tile(const float* left, size_t stride, size_t depth, const Element* stream,
                    Right right, Emit emit) {
+  // The rows by which factors are loaded early.
+  constexpr size_t kAhead = kRunsInOrder<Isa> ? std::min<size_t>(2, Rows) : 0;
   constexpr size_t kRun = 16;
   constexpr size_t kStepBytes = Vectors * kLanes<Isa> * kBits<Element> / 8;
   Floats<Isa> sums[Rows][Vectors];
@@ -30,14 +34,19 @@ void multiply_tile(const float* left, size_t stride, size_t depth, const Element
 #pragma GCC unroll 1
     for (size_t k = run; k < run + kRun; ++k, stream += kStepBytes / sizeof(Element)) {
       prefetch_next_page<kStepBytes>(stream);  // A burst of these would stall the arithmetic.
+      float factors[Rows];
+      SHEARS_UNROLL
+      for (size_t r = 0; r != kAhead; ++r) factors[r] = left[r * stride + k];
       Floats<Isa> columns[Vectors];
       SHEARS_UNROLL
       for (size_t v = 0; v < Vectors; ++v) columns[v] = right(k, v);
       SHEARS_UNROLL
       for (size_t r = 0; r < Rows; ++r) {
-        const Floats<Isa> factor(left[r * stride + k]);
+        if (r + kAhead < Rows) factors[r + kAhead] = left[(r + kAhead) * stride + k];
+        if constexpr (kRunsInOrder<Isa>) Isa::have_ready(factors[std::min(r + kAhead, Rows - 1)]);
         SHEARS_UNROLL
-        for (size_t v = 0; v < Vectors; ++v) sums[r][v] = Isa::fma(factor, columns[v], sums[r][v]);
+        for (size_t v = 0; v < Vectors; ++v)
+          sums[r][v] = Isa::fma(Floats<Isa>(factors[r]), columns[v], sums[r][v]);
       }
     }
   }

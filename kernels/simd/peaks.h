@@ -26,7 +26,7 @@ template <class Isa>
 SHEARS_KERNEL void peak_macs(const int32_t* rows, const int32_t* quads, int32_t* sums) {
   using Dot = typename Isa::template Dot<4>;
   constexpr size_t kVectors = 2;  // With one, loading the quads would be the limit.
-  constexpr size_t kSets = std::max<size_t>(Isa::kIntegerTile.sums / kVectors / Dot::kTokens, 1);
+  constexpr size_t kSets = std::max<size_t>(Dot::kTile.sums / kVectors / Dot::kTokens, 1);
   constexpr size_t kSetBytes = Dot::kTokens * kStepColumns;
   static_assert(kPeakQuads * kQuad % (kSets * kSetBytes) == 0);
   const auto* bytes = reinterpret_cast<const int8_t*>(quads);
@@ -44,7 +44,8 @@ SHEARS_KERNEL void peak_macs(const int32_t* rows, const int32_t* quads, int32_t*
     for (const int8_t* step = bytes; step < bytes + kPeakQuads * kQuad; step += kSets * kSetBytes) {
       SHEARS_UNROLL
       for (size_t set = 0; set < kSets; ++set) {
-        const typename Dot::Input input(step + set * kSetBytes, kStepColumns);
+        const typename Dot::Input input(step + set * kSetBytes,
+                                        step + set * kSetBytes + kStepColumns);
         SHEARS_UNROLL
         for (size_t v = 0; v < kVectors; ++v) {
           dots[v][set] = Dot::add(dots[v][set], weights[v], input);

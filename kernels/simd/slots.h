@@ -45,6 +45,15 @@ struct Elements {
     }
   }
 
+  // The same for a vector of the kTileSlots columns from the first, which share some of the work.
+  Floats<Isa> read_in_tile(size_t row, size_t vector) const {
+    if constexpr (std::is_same_v<Element, int8_t> && requires { Isa::load_bytes(first, vector); }) {
+      return xsimd::to_float(Isa::load_bytes(first + row * width, vector));
+    } else {
+      return read(row, vector * kLanes<Isa>);
+    }
+  }
+
   template <class Narrow>
   void write(size_t row, size_t column, Narrow value) const {
     if constexpr (kIsPacked<Element>) {
@@ -143,14 +152,18 @@ SHEARS_KERNEL void read_keys(const SlotVectors& keys, size_t tile, float* output
 template <class Isa, class Element, size_t Rows, size_t Vectors, bool Masked>
 void score_tile(const Scoring& job, size_t row, size_t slot) {
   const size_t size = job.keys.head_size;
-  Elements<Isa, Element> keys[Vectors];
+  constexpr size_t kTiles = (Vectors + kTileVectors<Isa> - 1) / kTileVectors<Isa>;
+  Elements<Isa, Element> keys[kTiles];
   SHEARS_UNROLL
-  for (size_t v = 0; v < Vectors; ++v) {
-    keys[v] = keys_from<Isa, Element>(job.keys, job.block.first + slot + v * kLanes<Isa>);
+  for (size_t tile = 0; tile < kTiles; ++tile) {
+    keys[tile] = keys_from<Isa, Element>(job.keys, job.block.first + slot + tile * kTileSlots);
   }
   multiply_tile<Isa, Rows, Vectors>(
       job.queries + row * size, size, size, keys[0].first,
-      [&](size_t channel, size_t v) { return keys[v].read(channel, 0); },
+      [&](size_t channel, size_t v) {
+        if constexpr (Vectors < kTileVectors<Isa>) return keys[0].read(channel, v * kLanes<Isa>);
+        return keys[v / kTileVectors<Isa>].read_in_tile(channel, v % kTileVectors<Isa>);
+      },
       [&, scores = job.scores, scale = job.scale, scales = job.keys.scales](size_t r, size_t v,
                                                                             Floats<Isa> dot) {
         const size_t at = slot + v * kLanes<Isa>;
@@ -207,7 +220,13 @@ SHEARS_KERNEL void weighted_sum(const WeightedSum& job) {
               values.first + first * kLanes<Isa> * slots * kBits<Element> / 8 / sizeof(Element);
           multiply_tile<Isa, Rows, Vectors>(
               weights, kBlockSlots, slots, stream,
-              [&](size_t slot, size_t v) { return values.read(slot, (first + v) * kLanes<Isa>); },
+              [&](size_t slot, size_t v) {
+                const auto columns = values.from(0, first * kLanes<Isa>);
+                if constexpr (Vectors < kTileVectors<Isa>)
+                  return columns.read(slot, v * kLanes<Isa>);
+                return columns.from(0, v / kTileVectors<Isa> * kTileSlots)
+                    .read_in_tile(slot, v % kTileVectors<Isa>);
+              },
               [&](size_t r, size_t v, Floats<Isa> sum) {
                 sum.store_unaligned(output + r * size + v * kLanes<Isa>);
               });

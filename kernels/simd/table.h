@@ -6,6 +6,7 @@
 #include "kernels/simd/float_product.h"
 #include "kernels/simd/importance.h"
 #include "kernels/simd/peaks.h"
+#include "kernels/simd/planes.h"
 #include "kernels/simd/recurrence.h"
 #include "kernels/simd/slots.h"
 #include "kernels/simd/vectors.h"
@@ -34,6 +35,8 @@ consteval Kernels make_table(const char* isa, const char* name) {
         }
       }),
       .widen = {widen<Isa, float>, widen<Isa, Half>, widen<Isa, Bfloat>},
+      .join_planes = join_planes<Isa>,
+      .find_ceiling = find_ceiling<Isa>,
       .slots = {slot_kernels<Isa, float>(), slot_kernels<Isa, Half>(), slot_kernels<Isa, int8_t>(),
                 slot_kernels<Isa, Packed<6>>(), slot_kernels<Isa, Packed<4>>()},
       .round_rows = round_rows<Isa>,

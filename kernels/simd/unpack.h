@@ -13,18 +13,18 @@ namespace shears::simd {
 // One block of each of a vector of rows.
 template <class Isa, class Block>
 struct Lanes {
-  Floats<Isa> half(size_t index) const { return Isa::load(&block.f16_fields[index][row]); }
+  Floats<Isa> half(size_t index) const { return Isa::load(&block->f16_fields[index][row]); }
 
   // The raw bits of an f16 field in the top half of each lane, where widening a Bfloat puts them.
   Ints<Isa> half_bits(size_t index) const {
-    const auto* halves = reinterpret_cast<const Bfloat*>(&block.f16_fields[index][row]);
+    const auto* halves = reinterpret_cast<const Bfloat*>(&block->f16_fields[index][row]);
     return std::bit_cast<Ints<Isa>>(Isa::load(halves));
   }
 
   // The quad `index` of the array that starts at `offset` in a Block.
   Ints<Isa> quad(size_t offset, size_t index) const {
     const size_t first = (offset - PanelBlock<Block>::kQuadsOffset) / kQuad;
-    return Ints<Isa>::load_unaligned(&block.quads[first + index][row]);
+    return Ints<Isa>::load_unaligned(&block->quads[first + index][row]);
   }
 
   // Four adjacent fields, as field<Bits, Run> gives them, each moved up to bit `to` of its byte.
@@ -47,6 +47,9 @@ struct Lanes {
 
   // Keeps `count` bits of each byte, moved from bit `from` to bit `to`.
   static Ints<Isa> move_bits(Ints<Isa> bytes, int count, int from, int to) {
+    if constexpr (requires { Isa::shift_bytes_down(bytes, from); }) {
+      if (from + count == 8 && to == 0) return Isa::shift_bytes_down(bytes, from);
+    }
     return shift(bytes, from, to) & Ints<Isa>((((1 << count) - 1) << to) * 0x01010101);
   }
 
@@ -64,7 +67,7 @@ struct Lanes {
     return xsimd::to_float(bytes << static_cast<int>(24 - 8 * index) >> 24);
   }
 
-  const PanelBlock<Block>& block;
+  const PanelBlock<Block>* block;
   size_t row;
 };
 

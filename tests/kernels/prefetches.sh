@@ -7,8 +7,9 @@ set -euo pipefail
 "$1" --disassemble --demangle --no-show-raw-insn "${@:2}" | awk '
   /^[0-9a-f]+ </ {
     name = $0
-    streams = /^[0-9a-f]+ <[a-z]+ shears::simd::(multiply_(few|many|floats)|score|weighted_sum|peak_read)</ && !/\.cold/
-    if (streams) { soon[name]; later[name]; ++kernels }
+    streams = /^[0-9a-f]+ <[a-z]+ shears::simd::(multiply_(one|few|many|floats)|score|weighted_sum|peak_read)</ && !/\.cold/
+    # With several tokens, the arithmetic leaves time enough for one kind of prefetch.
+    if (streams) { soon[name]; later[name] = /multiply_(few|many)</; ++kernels }
   }
   streams && /prefetcht0|pldl1keep|pld\t/ { ++soon[name] }
   streams && /prefetcht1|pldl2keep|pld\t/ { ++later[name] }

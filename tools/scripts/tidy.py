@@ -34,7 +34,9 @@ DECLARED_TYPE = re.compile(
 )
 
 # Clang refuses these flags of GCC's, and its precompiled headers.
-GCC_FLAGS = re.compile(r" -(fno-schedule-insns|fvect-cost-model|mfp16-format|include \S+_pch)\S*")
+GCC_FLAGS = re.compile(
+    r" -(fno-schedule-insns|frename-reg|fvect-cost-model|mfp16-format|moverride|include \S+_pch)\S*"
+)
 # Units may be joined though they differ in these: the batch gets those of all its units.
 LOOSE_FLAGS = ("-D", "-O", "-W", "-fPIC", "-fvisibility")
 

@@ -14,7 +14,7 @@ namespace {
 using Names = std::vector<const char*>;
 
 // The plan is the same for all of them, so `plan` takes another machine's too.
-const Names kIsas = {"scalar",     "avx2", "avx512",  "avx512bw",
+const Names kIsas = {"scalar",     "avx2", "avxvnni", "avx512", "avx512bw",
                      "avx512vnni", "neon", "dotprod", "i8mm"};
 
 Names names_of(const char* option) {

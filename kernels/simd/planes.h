@@ -1,0 +1,68 @@
+// Panels that are cut into planes: putting them together, and bounding their products.
+#pragma once
+
+#include <cstring>
+#include <limits>
+
+#include "kernels/simd/common.h"
+#include "kernels/simd/float_product.h"
+
+namespace shears::simd {
+
+template <class Isa>
+SHEARS_KERNEL void join_planes(Planes planes, size_t columns, std::byte* panel) {
+  // These are often not the next to the last ones read.
+  prefetch<Fetch::to_read_soon, kSmallPage / 2>(planes.high);
+  prefetch<Fetch::to_read_soon, kSmallPage / 2>(planes.low);
+  auto* whole = reinterpret_cast<PanelBlock<BlockQ8>*>(panel);
+  for (size_t b = 0; b < columns / kBlockColumns; ++b) {
+    const HighBlock& high = planes.high[b];
+    const LowBlock& low = planes.low[b];
+    prefetch<Fetch::to_read_soon, sizeof(high)>(&high, kSmallPage / 2);
+    prefetch<Fetch::to_read_soon, sizeof(low)>(&low, kSmallPage / 2);
+    std::memcpy(whole[b].f16_fields, high.f16_fields, sizeof(high.f16_fields));
+    for (size_t row = 0; row < kPanelRows; row += kLanes<Isa>) {
+      Ints<Isa> quads[kBlockColumns / kQuad];
+      SHEARS_UNROLL
+      for (size_t quad = 0; quad < kBlockColumns / kQuad; ++quad) {
+        quads[quad] = join_quad<Ints<Isa>>(high, low, quad, [&](const int32_t* rows) {
+          return Ints<Isa>::load_unaligned(rows + row);
+        });
+      }
+      SHEARS_UNROLL
+      for (size_t quad = 0; quad < kBlockColumns / kQuad; ++quad) {
+        quads[quad].store_unaligned(&whole[b].quads[quad][row]);
+      }
+    }
+  }
+}
+
+template <class Isa>
+SHEARS_KERNEL float find_ceiling(const Ceiling& job) {
+  using F = Floats<Isa>;
+  F centres[kPanelVectors<Isa>];
+  F radii[kPanelVectors<Isa>];
+  SHEARS_UNROLL
+  for (size_t v = 0; v < kPanelVectors<Isa>; ++v) {
+    centres[v] = load<Isa>(job.products + v * kLanes<Isa>) * F(1 << kLowBits);
+    radii[v] = F(kMinMagnitude);
+  }
+  for (size_t b = 0; b < job.columns / kBlockColumns; ++b) {
+    SHEARS_UNROLL
+    for (size_t v = 0; v < kPanelVectors<Isa>; ++v) {
+      const F scales = Isa::load(&job.high[b].f16_fields[0][v * kLanes<Isa>]);
+      centres[v] = Isa::fma(scales, F(job.slacks[b].centre), centres[v]);
+      radii[v] = Isa::fma(xsimd::abs(scales), F(job.slacks[b].radius), radii[v]);
+    }
+  }
+  const F infinity(std::numeric_limits<float>::infinity());
+  F ceiling = -infinity;
+  SHEARS_UNROLL
+  for (size_t v = 0; v < kPanelVectors<Isa>; ++v) {
+    const F bound = centres[v] + radii[v];
+    ceiling = xsimd::max(ceiling, xsimd::select(xsimd::abs(bound) < infinity, bound, infinity));
+  }
+  return lane_max<Isa>(ceiling).get(0);
+}
+
+}  // namespace shears::simd
