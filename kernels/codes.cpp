@@ -19,79 +19,97 @@ constexpr float kClippedStep = 0.586F;
 // Rounding shrinks a vector a little, and this makes up for it.
 constexpr float kCodeGains[kCodeWidths] = {1.04F, 1.01F, 1, 1};
 
-// Calls `visit(Word{}, bytes, shift, channel)` for each four bytes of a plane that hold a part of
-// the slot's vector, of which a key has all four and a value only one.
-template <size_t PlaneBits, class Visit>
-void for_each_word(const CodeMatrix& matrix, std::byte* plane, size_t slot, Visit visit) {
-  constexpr CodePlane kPlane{PlaneBits};
-  const size_t within = slot % kTileSlots;
-  if (matrix.holds == CodeMatrix::Holds::keys) {
-    for (size_t field = 0; field < matrix.head_size / 4; ++field) {
-      visit(uint32_t{}, plane + kPlane.line(field) + 4 * within, kPlane.shift(field), 4 * field);
-    }
-    return;
-  }
-  for (size_t first = 0; first < matrix.head_size; first += kTileSlots) {
-    const size_t field = (first + within) / 4;
-    std::byte* line = plane + kPlane.line(field) + within % 4;
-    for (size_t column = 0; column < kTileSlots; ++column) {
-      visit(uint8_t{}, line + 4 * column, kPlane.shift(field), first + column);
-    }
-  }
-}
+// One plane of a tile, and which bits of a code it has.
+struct TilePlane {
+  std::byte* lines;
+  CodePlane form;
+  int below;
+};
 
-// The same for both planes: `visit(Word{}, bytes, shift, channel, mask, bits below the plane)`.
 template <class Visit>
-void for_each_field(const CodeMatrix& matrix, size_t slot, Visit visit) {
-  std::byte* plane =
+void for_each_plane(const CodeMatrix& matrix, size_t slot, Visit visit) {
+  const CodePlane high = CodePlane::high(matrix.bits);
+  const CodePlane low = CodePlane::low(matrix.bits);
+  std::byte* tile =
       matrix.tiles + slot / kTileSlots * code_tile_bytes(matrix.head_size, matrix.bits);
-  size_t below = matrix.bits;
-  for (const CodePlane each : {CodePlane::high(matrix.bits), CodePlane::low(matrix.bits)}) {
-    below -= each.bits;
-    const auto in_plane = [&](auto word, std::byte* bytes, int shift, size_t channel) {
-      visit(word, bytes, shift, channel, each.mask() * 0x01010101U, below);
-    };
-    if (each.bits == 4) for_each_word<4>(matrix, plane, slot, in_plane);
-    if (each.bits == 2) for_each_word<2>(matrix, plane, slot, in_plane);
-    if (each.bits == 1) for_each_word<1>(matrix, plane, slot, in_plane);
-    plane += each.bytes(matrix.head_size);
+  visit(TilePlane{tile, high, static_cast<int>(low.bits)});
+  if (low.bits > 0) visit(TilePlane{tile + high.bytes(matrix.head_size), low, 0});
+}
+
+template <class T>
+T read_at(const void* bytes) {
+  T value;
+  std::memcpy(&value, bytes, sizeof(value));
+  return value;
+}
+
+// A key has four channels in one word of each line.
+void put_key(TilePlane plane, size_t slot, const uint8_t* codes, size_t size) {
+  const uint32_t mask = plane.form.mask() * 0x01010101U;
+  for (size_t field = 0; field < size / 4; ++field) {
+    std::byte* bytes = plane.lines + plane.form.line(field) + 4 * slot;
+    const int shift = plane.form.shift(field);
+    const uint32_t word = (read_at<uint32_t>(bytes) & ~(mask << shift)) |
+                          (read_at<uint32_t>(codes + 4 * field) >> plane.below & mask) << shift;
+    std::memcpy(bytes, &word, sizeof(word));
   }
 }
 
-template <class Word>
-uint32_t word_at(const void* bytes) {
-  Word word = 0;
-  std::memcpy(&word, bytes, sizeof(word));
-  return word;
+void add_key(TilePlane plane, size_t slot, uint8_t* codes, size_t size) {
+  const uint32_t mask = plane.form.mask() * 0x01010101U;
+  for (size_t field = 0; field < size / 4; ++field) {
+    const auto word = read_at<uint32_t>(plane.lines + plane.form.line(field) + 4 * slot);
+    const uint32_t four = read_at<uint32_t>(codes + 4 * field) |
+                          (word >> plane.form.shift(field) & mask) << plane.below;
+    std::memcpy(codes + 4 * field, &four, sizeof(four));
+  }
 }
 
-template <class Word>
-void set_word(void* bytes, uint32_t value) {
-  const auto word = static_cast<Word>(value);
-  std::memcpy(bytes, &word, sizeof(word));
+// A value has one channel in each word of a line. These loops over copies compile to vector code.
+using Line = std::array<uint32_t, kTileSlots>;
+using LineCodes = std::array<uint8_t, kTileSlots>;
+
+void put_value(TilePlane plane, size_t slot, const uint8_t* codes, size_t size) {
+  const auto mask = static_cast<uint32_t>(plane.form.mask());
+  for (size_t first = 0; first < size; first += kTileSlots) {
+    const size_t field = (first + slot) / 4;
+    const int shift = plane.form.shift(field) + static_cast<int>(slot % 4 * 8);
+    const auto own = read_at<LineCodes>(codes + first);
+    auto line = read_at<Line>(plane.lines + plane.form.line(field));
+    for (size_t i = 0; i < kTileSlots; ++i) {
+      line[i] = (line[i] & ~(mask << shift)) | (uint32_t{own[i]} >> plane.below & mask) << shift;
+    }
+    std::memcpy(plane.lines + plane.form.line(field), &line, sizeof(line));
+  }
+}
+
+void add_value(TilePlane plane, size_t slot, uint8_t* codes, size_t size) {
+  const auto mask = static_cast<uint32_t>(plane.form.mask());
+  for (size_t first = 0; first < size; first += kTileSlots) {
+    const size_t field = (first + slot) / 4;
+    const int shift = plane.form.shift(field) + static_cast<int>(slot % 4 * 8);
+    const auto line = read_at<Line>(plane.lines + plane.form.line(field));
+    auto own = read_at<LineCodes>(codes + first);
+    for (size_t i = 0; i < kTileSlots; ++i) {
+      own[i] |= static_cast<uint8_t>((line[i] >> shift & mask) << plane.below);
+    }
+    std::memcpy(codes + first, &own, sizeof(own));
+  }
 }
 
 }  // namespace
 
 void CodeMatrix::put(size_t slot, const uint8_t* codes) const {
-  for_each_field(*this, slot,
-                 [&]<class Word>(Word, std::byte* bytes, int shift, size_t channel, uint32_t mask,
-                                 size_t below) {
-                   const uint32_t bits_in = word_at<Word>(codes + channel) >> below & mask;
-                   set_word<Word>(bytes,
-                                  (word_at<Word>(bytes) & ~(mask << shift)) | bits_in << shift);
-                 });
+  for_each_plane(*this, slot, [&](const TilePlane& plane) {
+    (holds == Holds::keys ? put_key : put_value)(plane, slot % kTileSlots, codes, head_size);
+  });
 }
 
 void CodeMatrix::get(size_t slot, uint8_t* codes) const {
   std::fill_n(codes, head_size, 0);
-  for_each_field(*this, slot,
-                 [&]<class Word>(Word, std::byte* bytes, int shift, size_t channel, uint32_t mask,
-                                 size_t below) {
-                   const uint32_t bits_out = word_at<Word>(bytes) >> shift & mask;
-                   set_word<Word>(codes + channel,
-                                  word_at<Word>(codes + channel) | bits_out << below);
-                 });
+  for_each_plane(*this, slot, [&](const TilePlane& plane) {
+    (holds == Holds::keys ? add_key : add_value)(plane, slot % kTileSlots, codes, head_size);
+  });
 }
 
 void CodeMatrix::write(size_t slot, const float* vector) const {

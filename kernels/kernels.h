@@ -55,6 +55,7 @@ struct Ceiling {
   size_t columns;         // At most kMaxPlaneColumns.
   const float* products;  // [kPanelRows]: those of the high plane.
   const Slack* slacks;    // Of each of the token's blocks.
+  float spread;           // The panel's, times the length of the token.
 };
 
 // values[i] = f(values[i]) * factors[i]. Null factors are ones.
@@ -217,7 +218,8 @@ struct Kernels {
   void (*quantize)(const float* values, size_t columns, InputBlock* blocks);
   std::array<Multiply*, kWeightTypes> multiply;
   std::array<Widen*, kWeightTypes> widen;  // Null for quantized types.
-  void (*join_planes)(Planes planes, size_t columns, std::byte* panel);
+  // It asks for the memory of the `next` that it will be given.
+  void (*join_planes)(Planes planes, Planes next, size_t columns, std::byte* panel);
   float (*find_ceiling)(const Ceiling& job);
 
   // Attention.

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kernels/prefetch.h"
+#include "kernels/streaming.h"
 
 namespace shears {
 namespace {
@@ -38,18 +39,21 @@ void decode(const Block& block, float* values) {
 }  // namespace
 
 void pack_panel(WeightType type, const std::byte* rows, size_t row_count, size_t columns,
-                std::byte* panel) {
-  if (row_count < kPanelRows) std::memset(panel, 0, panel_bytes(type, columns));
+                std::byte* panel, Use use) {
   const size_t stride = row_bytes(type, columns);
   with_block(type, [=]<class Block>(Block) {
     auto* pieces = reinterpret_cast<PanelPiece<Block>*>(panel);
+    PanelPiece<Block> piece{};
     for (size_t b = 0; b < stride / sizeof(Block); ++b) {
       // No hardware prefetcher follows so many rows at once, so ask for the next panel's.
-      prefetch<Fetch::to_read_later, sizeof(*pieces)>(rows,
-                                                      kPanelRows * stride + b * sizeof(*pieces));
-      prefetch<Fetch::to_write, sizeof(*pieces)>(&pieces[b], kSmallPage / 2);
+      prefetch<Fetch::to_read_later, sizeof(piece)>(rows, kPanelRows * stride + b * sizeof(piece));
       for (size_t row = 0; row < row_count; ++row) {
-        pieces[b].put(row, rows + row * stride + b * sizeof(Block));
+        piece.put(row, rows + row * stride + b * sizeof(Block));
+      }
+      if (use == Use::later) {
+        store_past_the_cache(pieces[b], piece);
+      } else {
+        pieces[b] = piece;
       }
     }
   });

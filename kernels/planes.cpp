@@ -1,9 +1,15 @@
 #include "kernels/planes.h"
 
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 
+#include "kernels/kernels.h"
 #include "kernels/prefetch.h"
+#include "kernels/streaming.h"
 
 namespace shears {
 namespace {
@@ -28,37 +34,60 @@ void split_block(const PanelBlock<BlockQ8>& whole, HighBlock& high, LowBlock& lo
       bottom.pairs[quad / 4][row] |= move(2, 0, quad % 4 * 2);
     }
   }
-  high = top;
-  low = bottom;
+  store_past_the_cache(high, top);
+  store_past_the_cache(low, bottom);
+}
+
+void add_squares(const PanelBlock<BlockQ8>& whole, std::array<float, kPanelRows>& squares) {
+  std::array<uint16_t, kPanelRows * kQuad> sums{};  // Of twice the distances.
+  for (const auto& quads : whole.quads) {
+    const auto bytes = std::bit_cast<std::array<uint8_t, kPanelRows * kQuad>>(quads);
+    for (size_t i = 0; i < bytes.size(); ++i) {
+      const auto twice = static_cast<int16_t>(2 * (bytes[i] & 7) - 7);
+      sums[i] = static_cast<uint16_t>(sums[i] + twice * twice);
+    }
+  }
+  for (size_t row = 0; row < kPanelRows; ++row) {
+    const float scale = to_float(whole.f16_fields[0][row]) / 2;
+    const uint16_t* own = &sums[row * kQuad];
+    squares[row] += scale * scale * static_cast<float>(own[0] + own[1] + own[2] + own[3]);
+  }
 }
 
 }  // namespace
 
-// Low bits lie within 3.5 of 3.5. The rest of the radius covers the rounding of both products: in a
-// row of n blocks that is under 2^-24 * (n + 4) * 1024 of the same sum of magnitudes.
-Slack slack_of(const int8_t* values, float scale) {
+float find_slacks(const InputBlock* input, size_t columns, Slack* slacks) {
   constexpr float kMiddle = 3.5F;
-  constexpr float kRounding = 0x1p-4F;
-  int sum = 0;
-  int magnitudes = 0;
-  for (size_t i = 0; i < kBlockColumns; ++i) {
-    sum += values[i];
-    magnitudes += std::abs(values[i]);
+  double length = 0;
+  for (size_t b = 0; b < columns / kBlockColumns; ++b) {
+    int magnitudes = 0;
+    int squares = 0;
+    for (const int value : input[b].values) {
+      magnitudes += std::abs(value);
+      squares += value * value;
+    }
+    const float scale = input[b].scale;
+    slacks[b] = {kMiddle * input[b].sum,
+                 kMiddle / (1 - kRoundingShare) * static_cast<float>(magnitudes) * scale};
+    length += double{scale} * scale * squares;
   }
-  return {kMiddle * static_cast<float>(sum) * scale,
-          (kMiddle + kRounding) * static_cast<float>(magnitudes) * scale};
+  return static_cast<float>(std::sqrt(length));
 }
 
-void pack_planes(const std::byte* rows, size_t row_count, size_t columns, Planes planes) {
+float pack_planes(const std::byte* rows, size_t row_count, size_t columns, Planes planes) {
+  constexpr float kRounding = 1.0001F;
   const size_t stride = row_bytes(WeightType::q8_0, columns);
   PanelBlock<BlockQ8> whole{};
+  std::array<float, kPanelRows> squares{};
   for (size_t b = 0; b < columns / kBlockColumns; ++b) {
     prefetch<Fetch::to_read_later, sizeof(whole)>(rows, kPanelRows * stride + b * sizeof(whole));
     for (size_t row = 0; row < row_count; ++row) {
       whole.put(row, rows + row * stride + b * sizeof(BlockQ8));
     }
     split_block(whole, planes.high[b], planes.low[b]);
+    add_squares(whole, squares);
   }
+  return kRounding * std::sqrt(std::ranges::max(squares));
 }
 
 void unpack_row(Planes planes, size_t row, size_t columns, std::byte* file_row) {

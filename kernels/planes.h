@@ -12,6 +12,8 @@
 
 namespace shears {
 
+struct InputBlock;
+
 inline constexpr WeightType kHighPlane = WeightType::q5_0;
 inline constexpr int kLowBits = 3;
 using HighBlock = PanelBlock<BlockQ5>;
@@ -50,16 +52,22 @@ Words join_quad(const HighBlock& high, const LowBlock& low, size_t quad, Load lo
 // Wider rows could round by more than a Slack allows for.
 inline constexpr size_t kMaxPlaneColumns = 1 << 14;
 
-// What the low bits can add to a product with one block of input, at most:
+// Low bits lie within 3.5 of 3.5. So with one block of input they add to a product at most
 // scale * centre + |scale| * radius, with the scale of the row's block.
 struct Slack {
   float centre;
   float radius;
 };
-Slack slack_of(const int8_t* values, float scale);
+// The share of a radius that is for the rounding of both products. In a row of n blocks that is
+// under 2^-24 * (n + 4) * 1024 of the sum of the input's magnitudes.
+inline constexpr float kRoundingShare = 0.018F;
 
-// As pack_panel and unpack_row do for q8_0.
-void pack_planes(const std::byte* rows, size_t row_count, size_t columns, Planes planes);
+// Fills in a Slack for each block of an input, and gives its length.
+float find_slacks(const InputBlock* input, size_t columns, Slack* slacks);
+
+// As pack_panel and unpack_row do for q8_0. The first gives the panel's spread: the greatest
+// length of any row's scaled low bits less 3.5. That times the input's length bounds them too.
+float pack_planes(const std::byte* rows, size_t row_count, size_t columns, Planes planes);
 void unpack_row(Planes planes, size_t row, size_t columns, std::byte* file_row);
 
 }  // namespace shears

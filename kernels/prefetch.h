@@ -34,8 +34,12 @@ template <size_t Bytes>
 }
 
 // Starts the hardware's prefetcher on the page after the next, by asking for its first quarter.
+// AMD's cores wait for enough lines by themselves, and are only slowed by this.
 template <size_t Bytes>
 [[gnu::always_inline]] inline void wake_prefetcher(const void* start) {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("amd")) return;
+#endif
   const size_t within = reinterpret_cast<uintptr_t>(start) % kSmallPage;
   prefetch<Fetch::to_read_later, Bytes / 4>(start, 2 * kSmallPage - within + within / 4);
 }

@@ -102,7 +102,7 @@ void multiply_blocks(const Product& job) {
   }
 }
 
-void join_planes(Planes planes, size_t columns, std::byte* panel) {
+void join_planes(Planes planes, Planes /*next*/, size_t columns, std::byte* panel) {
   auto* whole = reinterpret_cast<PanelBlock<BlockQ8>*>(panel);
   for (size_t b = 0; b < columns / kBlockColumns; ++b) {
     for (size_t row = 0; row < kPanelRows; ++row) {
@@ -116,11 +116,14 @@ void join_planes(Planes planes, size_t columns, std::byte* panel) {
 float find_ceiling(const Ceiling& job) {
   float ceiling = -INFINITY;
   for (size_t row = 0; row < kPanelRows; ++row) {
-    float bound = job.products[row] * (1 << kLowBits) + kMinMagnitude;
+    float centre = job.products[row] * (1 << kLowBits);
+    float radius = kMinMagnitude;
     for (size_t b = 0; b < job.columns / kBlockColumns; ++b) {
       const float scale = to_float(job.high[b].f16_fields[0][row]);
-      bound += scale * job.slacks[b].centre + std::abs(scale) * job.slacks[b].radius;
+      centre += scale * job.slacks[b].centre;
+      radius += std::abs(scale) * job.slacks[b].radius;
     }
+    const float bound = centre + std::min(radius, radius * kRoundingShare + job.spread);
     ceiling = std::max(ceiling, std::isfinite(bound) ? bound : INFINITY);
   }
   return ceiling;

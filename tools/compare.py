@@ -128,8 +128,8 @@ def parse_options() -> argparse.Namespace:
         "--tune",
         type=Path,
         metavar="FILE",
-        help="run each peer at its fastest -fa, -rtr, -ctk and -ctv for each case, and keep them "
-        "in FILE so that they are found only once",
+        help="run each peer at its fastest -fa, -rtr, -thp, -ctk and -ctv for each case, and keep "
+        "them in FILE so that they are found only once",
     )
     add("--plot", type=Path, metavar="SVG", help="draw speed and memory against the text's length")
     return parser.parse_args()

@@ -10,16 +10,13 @@
 namespace shears::simd {
 
 template <class Isa>
-SHEARS_KERNEL void join_planes(Planes planes, size_t columns, std::byte* panel) {
-  // These are often not the next to the last ones read.
-  prefetch<Fetch::to_read_soon, kSmallPage / 2>(planes.high);
-  prefetch<Fetch::to_read_soon, kSmallPage / 2>(planes.low);
+SHEARS_KERNEL void join_planes(Planes planes, Planes next, size_t columns, std::byte* panel) {
   auto* whole = reinterpret_cast<PanelBlock<BlockQ8>*>(panel);
   for (size_t b = 0; b < columns / kBlockColumns; ++b) {
     const HighBlock& high = planes.high[b];
     const LowBlock& low = planes.low[b];
-    prefetch<Fetch::to_read_soon, sizeof(high)>(&high, kSmallPage / 2);
-    prefetch<Fetch::to_read_soon, sizeof(low)>(&low, kSmallPage / 2);
+    prefetch<Fetch::to_read_later, sizeof(high)>(next.high, b * sizeof(high));
+    prefetch<Fetch::to_read_later, sizeof(low)>(next.low, b * sizeof(low));
     std::memcpy(whole[b].f16_fields, high.f16_fields, sizeof(high.f16_fields));
     for (size_t row = 0; row < kPanelRows; row += kLanes<Isa>) {
       Ints<Isa> quads[kBlockColumns / kQuad];
@@ -48,6 +45,9 @@ SHEARS_KERNEL float find_ceiling(const Ceiling& job) {
     radii[v] = F(kMinMagnitude);
   }
   for (size_t b = 0; b < job.columns / kBlockColumns; ++b) {
+    // The product has asked for one page of the next panel. Memory would now be idle.
+    prefetch<Fetch::to_read_soon, kCacheLine>(job.high + job.columns / kBlockColumns,
+                                              kSmallPage + b * kCacheLine);
     SHEARS_UNROLL
     for (size_t v = 0; v < kPanelVectors<Isa>; ++v) {
       const F scales = Isa::load(&job.high[b].f16_fields[0][v * kLanes<Isa>]);
@@ -59,7 +59,8 @@ SHEARS_KERNEL float find_ceiling(const Ceiling& job) {
   F ceiling = -infinity;
   SHEARS_UNROLL
   for (size_t v = 0; v < kPanelVectors<Isa>; ++v) {
-    const F bound = centres[v] + radii[v];
+    const F bound =
+        centres[v] + xsimd::min(radii[v], Isa::fma(radii[v], F(kRoundingShare), F(job.spread)));
     ceiling = xsimd::max(ceiling, xsimd::select(xsimd::abs(bound) < infinity, bound, infinity));
   }
   return lane_max<Isa>(ceiling).get(0);

@@ -209,8 +209,8 @@ shears_code shears_logits(shears_conversation* conversation, const float** logit
                           shears_error* error) {
   return as_reply_call(conversation, error, [&](Conversation& own) {
     SHEARS_TRY(require(logits, "logits"));
-    SHEARS_TRY(own.predict());
-    *logits = own.sequence().logits().data();
+    SHEARS_LET(all, own.logits());
+    *logits = all.data();
     return Status();
   });
 }

@@ -289,7 +289,7 @@ Status Conversation::read_with_draft() {
     return {};
   if (!drafter->stays_with(*sequence_)) return {};
   const Stopwatch watch;
-  drafter->learn_token(*token);
+  drafter->learn_token(*token, sequence_->known_logits().first(engine_->tokenizer().size()));
   if (engine_->accept(*sequence_, *token)) {
     ++accepted_tokens_;
     prefill_.have_read(1, watch.seconds());
@@ -302,8 +302,6 @@ Status Conversation::read_with_draft() {
   drafted_tokens_ += tokens.size() - 1;
   const double before = prefill_.decoding.seconds;
   SHEARS_TRY(prefill_.read_generated(tokens));
-  for (size_t row = 0; row < tokens.size(); ++row)
-    drafter->learn_logits(row, engine_->logits(row).first(engine_->tokenizer().size()));
   drafter->learn_time(watch.seconds());
   prefill_.decoding.seconds = before + watch.seconds();
   return {};
@@ -314,13 +312,28 @@ Status Conversation::predict() {
   SHEARS_TRY(read_with_draft());
   SHEARS_TRY(turns().start_reply(/*may_reason=*/!automaton_));
   SHEARS_TRY(prefill_.read_all());
-  if (!sequence_->logits().empty()) return {};
+  if (sequence_->has_prediction()) return {};
   return fail(Code::bad_argument, "there is nothing to predict from: feed a token first");
+}
+
+Result<std::span<const float>> Conversation::logits() {
+  SHEARS_TRY(predict());
+  const Stopwatch watch;
+  SHEARS_TRY(engine_->complete_logits(*sequence_));
+  prefill_.latest_work().seconds += watch.seconds();
+  return sequence_->logits();
+}
+
+Result<Token> Conversation::draw(const TokenFilter* filter) {
+  const Stopwatch watch;
+  SHEARS_LET(token, engine_->sample(*sequence_, filter, biases_));
+  prefill_.latest_work().seconds += watch.seconds();
+  return token;
 }
 
 Result<Token> Conversation::sample() {
   SHEARS_TRY(predict());
-  return engine_->sample(*sequence_, nullptr, biases_);
+  return draw(nullptr);
 }
 
 Result<shears_piece> Conversation::generate() {
@@ -329,9 +342,7 @@ Result<shears_piece> Conversation::generate() {
     return end_reply(full ? SHEARS_STOP_CACHE_FULL : SHEARS_STOP_END_OF_POSITIONS);
   }
   SHEARS_TRY(predict());
-  const Stopwatch watch;
   SHEARS_LET(token, sample_allowed());
-  if (state_.replying) prefill_.decoding.seconds += watch.seconds();
   if (engine_->tokenizer().ends_generation(token)) return end_reply(SHEARS_STOP_EOS);
 
   if (!state_.replying) reply_.restart();
@@ -358,10 +369,10 @@ shears_piece Conversation::end_reply(shears_stop stop) {
 
 // Draws the reply's next token, which the automaton takes if there is one.
 Result<Token> Conversation::sample_allowed() {
-  if (!automaton_) return engine_->sample(*sequence_, nullptr, biases_);
+  if (!automaton_) return draw(nullptr);
   if (!state_.replying) state_.automaton = automaton_->start();
   const TokenFilter filter(engine_->tokenizer(), *automaton_, state_.automaton, spelled_);
-  SHEARS_LET(token, engine_->sample(*sequence_, &filter, biases_));
+  SHEARS_LET(token, draw(&filter));
   automaton_->advance(state_.automaton, filter.bytes_of(token));
   return token;
 }
@@ -373,7 +384,7 @@ bool Conversation::automaton_has_ended() const {
 
 shears_piece Conversation::make_piece(std::string_view text, Token token, shears_stop stop) {
   state_.replying = stop == SHEARS_STOP_NONE;
-  const float logit = token == kNoToken ? 0 : sequence_->logits()[token];
+  const float logit = token == kNoToken ? 0 : sequence_->known_logits().values[token];
   return {sizeof(shears_piece), text.empty() ? "" : text.data(), text.size(), token, stop, logit};
 }
 

@@ -54,8 +54,7 @@ class Conversation {
   Status set_spelled_tokens(std::span<const Token> tokens);
   // If the engine drafts, and only a reply's last token waits, this reads it.
   Status read_with_draft();
-  // Reads what waits, and leaves the logits in the sequence.
-  Status predict();
+  Result<std::span<const float>> logits();
   Result<Token> sample();
   Result<shears_piece> generate();
   shears_piece end_reply(shears_stop stop);
@@ -91,6 +90,9 @@ class Conversation {
   Status pin_system_turn();
   uint64_t unpinned_tokens() const;
   Status make_way_for(Speaker speaker, Markup markup = Markup::ours);
+  // Reads what waits, and leaves a prediction in the sequence.
+  Status predict();
+  Result<Token> draw(const TokenFilter* filter);
   Result<Token> sample_allowed();
   bool automaton_has_ended() const;
   std::string_view text_of(Token token) const;

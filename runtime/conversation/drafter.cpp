@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/text/sampler.h"
-
 namespace shears {
 namespace {
 
@@ -144,8 +142,7 @@ void Drafter::set_successor(Token before, Token last, Token token, bool is_clear
            static_cast<uint8_t>(is_again ? std::min(entry.repeats + 1, 2) : 0), is_clear};
 }
 
-// Rows that will be rejected teach as much as any.
-void Drafter::learn_logits(size_t row, std::span<const float> logits) {
+void Drafter::learn_logits(size_t row, KnownLogits logits) {
   std::array<Candidate, 64> room;
   const Candidates top = keep_top_k(logits, 2, room);
   if (top.size() < 2) return;
@@ -171,8 +168,9 @@ void Drafter::learn_time(double seconds) {
   }
 }
 
-void Drafter::learn_token(Token token) {
+void Drafter::learn_token(Token token, KnownLogits logits) {
   if (checked_ == guessed_) return;
+  learn_logits(checked_, logits);
   for (const Guess& guess : guesses_[checked_++]) {
     if (guess.token == kNoToken) continue;
     Tally& tally = tallies_[guess.kind];

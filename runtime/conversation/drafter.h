@@ -17,6 +17,7 @@
 #include "runtime/base/limits.h"
 #include "runtime/conversation/history.h"
 #include "runtime/text/automaton.h"
+#include "runtime/text/sampler.h"
 #include "runtime/text/tokenizer.h"
 
 namespace shears {
@@ -44,11 +45,10 @@ class Drafter {
   }
   // Gives `last` and up to `max` drafted tokens. They last until the next call.
   std::span<const Token> draft(const Context& context, size_t max);
-  // After the pass that read those: the logits of each, and the pass's time.
-  void learn_logits(size_t row, std::span<const float> logits);
+  // The time of the pass that read those.
   void learn_time(double seconds);
-  // The reply's next token, whether or not it was drafted.
-  void learn_token(Token token);
+  // The reply's next token, whether or not it was drafted, and the logits that it was drawn from.
+  void learn_token(Token token, KnownLogits logits);
   // The next token is of another reply.
   void forget_draft() { checked_ = guessed_; }
 
@@ -83,6 +83,7 @@ class Drafter {
   Match longest_match(const History& history) const;
   Guess successor_guess(Token before, Token last) const;
   void set_successor(Token before, Token last, Token token, bool is_clear);
+  void learn_logits(size_t row, KnownLogits logits);
   float chance_of(Guess guess) const {
     return tallies_[guess.kind].right / tallies_[guess.kind].tries;
   }

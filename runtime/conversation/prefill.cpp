@@ -139,7 +139,7 @@ Status Prefill::read_tokens() {
   SHEARS_TRY(end_repeating(/*to_predict=*/held_bytes() == 0));
   SHEARS_TRY(read_backlog());
   SHEARS_TRY(read_while_more_than_a_run(0));
-  return waiting_ == 0 ? Status() : read(waiting_, Logits::last);
+  return waiting_ == 0 ? Status() : read(waiting_, Logits::deferred);
 }
 
 Status Prefill::read_settled() {
@@ -158,7 +158,7 @@ Status Prefill::read_settled() {
 std::optional<Run> Prefill::last_run() const {
   const bool fits = waiting_ <= run_size() && waiting_ <= sequence_->cache().room();
   if (waiting_ == 0 || held_bytes() > 0 || !fits || cancelled) return std::nullopt;
-  return Run{sequence_, tokens_.first(waiting_), Logits::last};
+  return Run{sequence_, tokens_.first(waiting_), Logits::deferred};
 }
 
 // A cache that never evicts is filled before it fails, so that its pins are whole.
@@ -202,7 +202,7 @@ Status Prefill::read(size_t count, Logits logits) {
 }
 
 Status Prefill::read_generated(std::span<const Token> tokens) {
-  if (tokens.size() == 1) return read(1, Logits::last);
+  if (tokens.size() == 1) return read(1, Logits::deferred);
   const Stopwatch watch;
   const Status status = engine_->speculate(*sequence_, tokens);
   return end_pass(status, 1, watch.seconds());
@@ -219,7 +219,7 @@ Status Prefill::end_pass(const Status& status, size_t count, double seconds) {
 }
 
 void Prefill::have_read(size_t count, double seconds) {
-  Work& work = generated_ ? decoding : prompt;
+  Work& work = latest_work();
   const size_t fresh = count - history_.count(TextPart::recalled, position() - count, position());
   work.tokens += fresh;
   work.seconds += seconds * static_cast<double>(fresh) / static_cast<double>(count);

@@ -135,6 +135,8 @@ class Prefill final : public TextSink {
   Progress progress;
   Work prompt;
   Work decoding;
+  // The one that the last token counts toward.
+  Work& latest_work() { return generated_ ? decoding : prompt; }
   uint64_t taken_bytes = 0;  // Of the caller's text.
 
  private:

@@ -18,7 +18,7 @@ Status Prefill::go_back(uint64_t position, bool to_predict) {
 
 Status Prefill::go_back(uint64_t position, bool to_predict, bool keeps_pins) {
   Cache& cache = sequence_->cache();
-  const bool has_prediction = position == cache.position() && !sequence_->logits().empty();
+  const bool has_prediction = position == cache.position() && sequence_->has_prediction();
   const uint64_t max = position - (to_predict && position > 0 && !has_prediction ? 1 : 0);
   const size_t pins = keeps_pins ? cache.asked_pins() : 0;
   const bool stays = cache.position() <= max && pins == cache.asked_pins() && cache.is_finite();

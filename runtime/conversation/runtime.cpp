@@ -123,6 +123,8 @@ Status Runtime::read_one_pass(std::span<Conversation* const>& batch) {
     runs_[count++] = *run;
   }
   if (count == 0) return {};
+  // Several replies share one reading of the output matrix, and its time.
+  for (size_t i = 0; count > 1 && i < count; ++i) runs_[i].logits = Logits::last;
 
   const Stopwatch watch;
   const Status status = engine_->forward(runs_.first(count));

@@ -169,6 +169,7 @@ Status Conversation::save(const char* path, std::string_view note) {
     return fail(Code::not_finite,
                 "the conversation holds NaN or infinity, so it is not saved; a reset cures it");
   }
+  SHEARS_TRY(engine_->complete_logits(*sequence_));
   out.put_section("NOTE", [&] { out.put_list<char>(note); });
   write_state(out);
   return out.finish();

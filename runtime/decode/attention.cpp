@@ -148,6 +148,7 @@ Attention::BlockScratch Attention::scratch_of(const Step& step, size_t block) co
       divide_up(step.tokens * block_bytes_, Arena::kAlignment) * Arena::kAlignment;
   SHEARS_ASSERT((block + 1) * stride <= blocks_.size());
   BlockScratch scratch{};
+  scratch.stride = stride;
   scratch.weights = reinterpret_cast<float*>(&blocks_[block * stride]);
   scratch.output = scratch.weights + rows * kBlockSlots;
   scratch.parts = reinterpret_cast<SoftmaxPart*>(scratch.output + rows * step.layer.head_size);
@@ -155,6 +156,13 @@ Attention::BlockScratch Attention::scratch_of(const Step& step, size_t block) co
   scratch.shares = reinterpret_cast<float*>(scratch.weak + (losses_.empty() ? 0 : rows));
   scratch.live = reinterpret_cast<TileMask*>(scratch.shares + rows);
   return scratch;
+}
+
+inline Attention::BlockScratch Attention::BlockScratch::later(size_t blocks) const {
+  const auto move = [&]<class T>(T* part) {
+    return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(part) + blocks * stride);
+  };
+  return {stride, move(weights), move(output), move(parts), move(weak), move(shares), move(live)};
 }
 
 std::span<float> Attention::queries_for(const Segment& segment, size_t head) const {
@@ -295,11 +303,11 @@ void Attention::merge_blocks(const Step& step, size_t head, size_t token,
   const Head& own = step.head(head);
   const size_t size = step.layer.head_size;
   const size_t group = step.layer.group();
-  const size_t first = step.first_block[head];
-  const size_t end = step.first_block[head + 1];
+  const BlockScratch first = scratch_of(step, step.first_block[head]);
+  const size_t blocks = step.first_block[head + 1] - step.first_block[head];
   // The blocks of a coarse bank follow the precise ones.
   const uint64_t cached = cached_tokens(step);
-  const size_t first_coarse = first + divide_up(own.precise.used_slots(cached), kBlockSlots);
+  const size_t first_coarse = divide_up(own.precise.used_slots(cached), kBlockSlots);
   const size_t end_coarse = first_coarse + divide_up(own.coarse.used_slots(cached), kBlockSlots);
   const bool measures = watches_weak_slots(step, head);
   const uint64_t seen_tokens =
@@ -309,10 +317,10 @@ void Attention::merge_blocks(const Step& step, size_t head, size_t token,
   float loss = 0;
   for (size_t i = token * group; i < (token + 1) * group; ++i, output += size) {
     float peak = kNoPeak;
-    for (size_t b = first; b < end; ++b) peak = std::max(peak, scratch_of(step, b).parts[i].peak);
+    for (size_t b = 0; b < blocks; ++b) peak = std::max(peak, first.later(b).parts[i].peak);
     float sum = 0;
-    for (size_t b = first; b < end; ++b) {
-      const BlockScratch block = scratch_of(step, b);
+    for (size_t b = 0; b < blocks; ++b) {
+      const BlockScratch block = first.later(b);
       const float below = block.parts[i].peak - peak;
       block.shares[i] = below < -kSoftmaxRange ? 0 : std::exp(below);
       sum += block.shares[i] * block.parts[i].sum;
@@ -321,8 +329,8 @@ void Attention::merge_blocks(const Step& step, size_t head, size_t token,
     std::fill_n(output, size, 0.0F);
     float coarse = 0;
     Moments weak{0, 0};
-    for (size_t b = first; b < end; ++b) {
-      const BlockScratch block = scratch_of(step, b);
+    for (size_t b = 0; b < blocks; ++b) {
+      const BlockScratch block = first.later(b);
       const float share = block.shares[i] /= sum;
       kernels_.add_scaled(&block.output[i * size], share, size, output);
       if (b >= first_coarse && b < end_coarse) coarse += share * block.parts[i].sum;

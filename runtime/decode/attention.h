@@ -132,6 +132,10 @@ class Attention {
   // [kind of segment][rows][head_size]: a head's queries, rotated as that segment meets them.
   using HeadQueries = std::array<std::span<float>, Segment::kKinds>;
   struct BlockScratch {
+    // The same for the block that is that many later.
+    BlockScratch later(size_t blocks) const;
+
+    size_t stride;       // In bytes.
     float* weights;      // [rows][kBlockSlots]
     float* output;       // [rows][head_size]
     SoftmaxPart* parts;  // [rows]

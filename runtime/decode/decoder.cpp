@@ -59,9 +59,10 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
       query_scales_(arena.take<float>(shape_.scales_queries() ? options.rows() : 0)),
       mixed_(arena, options.rows(), mixed_columns(shape_), matrices.readers),
       hidden_(arena, options.rows(), shape_.feed_forward, matrices.readers),
-      logits_(arena, options.logit_rows(shape_), shape_.vocabulary),
       team_(arena.charge_to(Category::scratch), options.threads),
       products_(arena, matrices, options),
+      output_(arena.charge_to(Category::activations), shape_, weights_.output, matrices.readers,
+              options, team_, products_),
       attention_(arena, shape_, budget, options),
       speculation_(arena.charge_to(Category::scratch), shape_, budget, options) {
   recurrence_ = arena.take_each<Recurrence>(
@@ -86,6 +87,7 @@ Status Decoder::build(const Model& model) {
 
 void Decoder::forward(std::span<const Run> runs, Probe* probe) {
   Pass pass{runs, nullptr, probe, 0, std::ranges::any_of(runs, &Run::logit_rows)};
+  size_t logit_rows = 0;
   for (const Run& run : runs) {
     SHEARS_ASSERT(run.tokens.size() <= std::min(run.cache->room(), run.cache->tokens_in_round()));
     SHEARS_ASSERT(run.logit_rows <= run.tokens.size());
@@ -93,7 +95,9 @@ void Decoder::forward(std::span<const Run> runs, Probe* probe) {
     pass.rows += run.tokens.size();
     attention_.prepare(*run.cache, &run - runs.data());
     if (run.has_draft) speculation_.begin(*run.cache);
+    logit_rows += run.logit_rows;
   }
+  if (pass.predicts) output_.begin(logit_rows);
   team_.run([&](Worker& worker) {
     size_t row = 0;
     for (const Run& run : runs) {
@@ -176,7 +180,8 @@ void Decoder::run_layer(Worker& worker, const Pass& pass, size_t index) const {
 
 // normed = norm(residual)
 void Decoder::normalize(Worker& worker, size_t rows, const Norm& norm) const {
-  worker.share(rows, [&](size_t row) { normalize_row(worker, row, norm, row); });
+  worker.share(
+      rows, [&](size_t row) { normed_.store(kernels_, row, 0, normalize_row(worker, row, norm)); });
 }
 
 // mixed = mixer(normed)
@@ -322,38 +327,26 @@ void Decoder::predict(Worker& worker, std::span<const Run> runs) const {
   for (const Run& run : runs) {
     end += shape_.shared_layers > 0 ? run.logit_rows : run.tokens.size();
     worker.share(run.logit_rows, [&](size_t i) {
-      normalize_row(worker, end - run.logit_rows + i, weights_.output_norm, wanted + i);
+      const auto normed = normalize_row(worker, end - run.logit_rows + i, weights_.output_norm);
+      if (weights_.project_out.empty()) return output_.store(wanted + i, normed);
+      normed_.store(kernels_, wanted + i, 0, normed);
     });
     wanted += run.logit_rows;
   }
-  if (!weights_.project_out.empty()) {
-    products_.multiply(worker, normed_, wanted, {{weights_.project_out, branch_}});
-    worker.share(wanted, [&](size_t row) {
-      projected_.store(kernels_, row, 0, {branch_[row], weights_.output.columns()});
-    });
-  }
-  products_.multiply(worker, weights_.project_out.empty() ? normed_ : projected_, wanted,
-                     {{weights_.output, logits_}});
-  if (shape_.logit_cap) cap_logits(worker, wanted);
-}
-
-void Decoder::cap_logits(Worker& worker, size_t rows) const {
-  constexpr size_t kPart = 1 << 14;
-  const size_t size = weights_.output.panels() * kPanelRows;
-  const size_t parts = divide_up(size, kPart);
-  worker.share(rows * parts, [&](size_t item) {
-    const size_t first = item % parts * kPart;
-    kernels_.soft_cap(logits_[item / parts] + first, std::min(kPart, size - first),
-                      *shape_.logit_cap);
+  if (weights_.project_out.empty()) return;
+  products_.multiply(worker, normed_, wanted, {{weights_.project_out, branch_}});
+  worker.share(wanted, [&](size_t row) {
+    output_.store(row, {branch_[row], weights_.output.columns()});
   });
 }
 
-void Decoder::normalize_row(Worker& worker, size_t row, const Norm& norm, size_t to_row) const {
+// The result lies in the worker's scratch.
+std::span<const float> Decoder::normalize_row(Worker& worker, size_t row, const Norm& norm) const {
   const std::span<float> normed = scratch_[worker.index()].values.first(shape_.width);
-  projections_.residual_powers[to_row] =
+  projections_.residual_powers[row] =
       norm.apply(kernels_, residual_[row], residual_epsilon_, normed);
   if (shape_.norms_after) std::ranges::copy(normed, residual_[row]);
-  normed_.store(kernels_, to_row, 0, normed);
+  return normed;
 }
 
 }  // namespace shears

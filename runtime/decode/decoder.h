@@ -11,6 +11,7 @@
 #include "runtime/cache/cache.h"
 #include "runtime/decode/layer_embedding.h"
 #include "runtime/decode/options.h"
+#include "runtime/decode/output_layer.h"
 #include "runtime/decode/products.h"
 #include "runtime/decode/recurrence.h"
 #include "runtime/decode/rows.h"
@@ -50,8 +51,9 @@ class Decoder {
   const Shape& shape() const { return shape_; }
   const Speculation& speculation() const { return speculation_; }
   const Weights& weights() const { return weights_; }
-  // Those that the last forward() was asked for, run after run.
-  std::span<const float> logits(size_t row) const { return {logits_[row], shape_.vocabulary}; }
+  // It has the rows that the last forward() was asked to predict from, run after run.
+  OutputLayer& output() { return output_; }
+  const OutputLayer& output() const { return output_; }
 
  private:
   // The rows that go through the layers together.
@@ -76,7 +78,7 @@ class Decoder {
   size_t keep_predicting_rows(Worker& worker, std::span<const Run> runs) const;
   void run_layer(Worker& worker, const Pass& pass, size_t index) const;
   void normalize(Worker& worker, size_t rows, const Norm& norm) const;
-  void normalize_row(Worker& worker, size_t row, const Norm& norm, size_t to_row) const;
+  std::span<const float> normalize_row(Worker& worker, size_t row, const Norm& norm) const;
   void mix(Worker& worker, const Pass& pass, size_t index) const;
   void recur(Worker& worker, const Pass& pass, const LayerShape& layer) const;
   void self_attention(Worker& worker, const Pass& pass, size_t index,
@@ -88,7 +90,6 @@ class Decoder {
   void add(Worker& worker, size_t rows, const ProductInput& input, const Matrix& matrix,
            const Norm& norm) const;
   void predict(Worker& worker, std::span<const Run> runs) const;
-  void cap_logits(Worker& worker, size_t rows) const;
 
   const Kernels& kernels_;
   Shape shape_;
@@ -111,10 +112,10 @@ class Decoder {
   std::span<float> query_scales_;  // [chunk], if the model has any.
   ProductInput mixed_;             // The mixer's output.
   ProductInput hidden_;            // [chunk][feed_forward]
-  Rows logits_;
 
   Team team_;
   Products products_;
+  OutputLayer output_;
   SelfAttention attention_;
   Speculation speculation_;
   std::span<Recurrence> recurrence_;  // These two have one element, or none.

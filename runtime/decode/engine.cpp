@@ -14,7 +14,7 @@ namespace {
 
 size_t logit_rows_of(const Run& run) {
   if (run.logits == Logits::all) return run.tokens.size();
-  return run.logits == Logits::last ? 1 : 0;
+  return run.logits == Logits::none ? 0 : 1;
 }
 
 Status check_count(const char* name, size_t value, size_t max) {
@@ -211,9 +211,10 @@ Status Engine::speculate(Sequence& sequence, std::span<const Token> tokens) {
   sequence.remember(tokens.first(1));
   const Decoder::Run pass{&sequence.cache(), tokens, tokens.size(), /*has_draft=*/true};
   decoder_.forward({&pass, 1}, nullptr);
-  const Run real{&sequence, tokens.first(1)};
+  const Run real{&sequence, tokens.first(1), Logits::deferred};
   SHEARS_TRY(hand_out_logits({&real, 1}));
-  draft_ = {.sequence = &sequence, .size = tokens.size(), .next = 1};
+  draft_ = {
+      .sequence = &sequence, .size = tokens.size(), .next = 1, .pass = decoder_.output().pass()};
   std::ranges::copy(tokens, draft_.tokens.begin());
   return {};
 }
@@ -221,18 +222,31 @@ Status Engine::speculate(Sequence& sequence, std::span<const Token> tokens) {
 bool Engine::accept(Sequence& sequence, Token token) {
   const size_t row = draft_.next;
   if (draft_.sequence != &sequence || row == draft_.size || draft_.tokens[row] != token ||
-      !all_finite(logits(row))) {
+      draft_.pass != decoder_.output().pass() || !decoder_.output().has_finite_input(row)) {
     return false;
   }
   sequence.remember({&token, 1});
   decoder_.speculation().accept(sequence.cache(), row - 1);
-  set_logits(sequence, draft_.next++);
+  set_prediction(sequence, draft_.next++);
   return true;
 }
 
-void Engine::set_logits(Sequence& sequence, size_t row) {
-  std::ranges::copy(logits(row), sequence.logits_.begin());
+void Engine::set_prediction(Sequence& sequence, size_t row) {
+  decoder_.output().attach(row, sequence.logits_);
   sequence.logits_position_ = sequence.cache().position();
+}
+
+Status Engine::drop_prediction(Sequence& sequence) {
+  sequence.logits_position_ = Sequence::kNoLogits;
+  return fail(Code::not_finite,
+              "the model computed NaN or infinity by position %" PRIu64
+              "; its weights may be damaged",
+              sequence.cache().position() - 1);
+}
+
+Status Engine::complete_logits(Sequence& sequence) {
+  if (!sequence.has_prediction() || decoder_.output().complete(sequence.logits_)) return {};
+  return drop_prediction(sequence);
 }
 
 Status Engine::feed(Sequence& sequence, std::span<const Token> tokens) {
@@ -291,13 +305,14 @@ Status Engine::read(Sequence& sequence, std::span<const Token> tokens, Logits lo
 }
 
 Result<Token> Engine::sample(Sequence& sequence, const TokenFilter* filter, LogitBiases biases) {
-  if (sequence.logits().empty()) {
+  if (!sequence.has_prediction()) {
     return fail(Code::bad_argument, "there are no logits to sample from: feed a token first");
   }
-  // Rows of the embedding beyond the tokenizer's are padding.
-  const Token token =
-      sequence.sampler().sample(sequence.logits().first(tokenizer_.size()), tokenizer_.end_tokens(),
-                                sampler_scratch_, filter, biases);
+  const Draw draw{tokenizer_.size(), tokenizer_.end_tokens(), sampler_scratch_, filter, biases};
+  if (!decoder_.output().compute_for(sequence.logits_, sequence.sampler(), draw)) {
+    return drop_prediction(sequence);
+  }
+  const Token token = sequence.sampler().sample(sequence.known_logits(), draw);
   if (token != kNoToken) return token;
   return fail(Code::unsupported, "the model has no token for any byte that the automaton allows");
 }
@@ -343,21 +358,17 @@ Status Engine::check(std::span<const Run> runs) const {
 }
 
 Status Engine::hand_out_logits(std::span<const Run> runs) {
+  OutputLayer& output = decoder_.output();
   Status status;
   size_t row = 0;
   for (const Run& run : runs) {
     if (run.logits == Logits::none) continue;
-    Sequence& sequence = *run.sequence;
-    bool finite = true;
-    for (size_t i = 0; i < logit_rows_of(run); ++i) finite &= all_finite(logits(row++));
-    if (finite) {
-      set_logits(sequence, row - 1);
-    } else {
-      status = fail(Code::not_finite,
-                    "the model computed NaN or infinity by position %" PRIu64
-                    "; its weights may be damaged",
-                    sequence.cache().position() - 1);
-    }
+    const size_t first = std::exchange(row, row + logit_rows_of(run));
+    set_prediction(*run.sequence, row - 1);
+    bool finite = run.logits == Logits::deferred ? output.has_finite_input(first)
+                                                 : output.complete(run.sequence->logits_);
+    for (size_t i = first; i + 1 < row; ++i) finite &= all_finite(logits(i));
+    if (!finite) status = drop_prediction(*run.sequence);
   }
   return status;
 }

@@ -33,7 +33,8 @@ struct Plan {
 };
 
 // Which of a run's tokens are to predict the one after them. `all` needs the option all_logits.
-enum class Logits : uint8_t { none, last, all };
+// `deferred` is the last, with logits that wait for Engine::sample or Engine::complete_logits.
+enum class Logits : uint8_t { none, last, all, deferred };
 
 // The next tokens of one sequence.
 struct Run {
@@ -74,11 +75,13 @@ class Engine {
   // One forward pass over at most a chunk of tokens, from different sequences. Questions that
   // are due are asked first. After Code::not_finite the caches must be cleared.
   Status forward(std::span<const Run> runs, Probe* probe = nullptr);
-  // The logits that the last forward() was asked for, run after run.
-  std::span<const float> logits(size_t row) const { return decoder_.logits(row); }
+  // The logits that the last forward() was asked for, run after run, unless all were deferred.
+  std::span<const float> logits(size_t row) const { return decoder_.output().logits(row); }
+  // Computes all of the sequence's logits, if they were deferred.
+  Status complete_logits(Sequence& sequence);
 
   // Drafts. A pass reads the first of `tokens`, and computes the rest too, of which there are at
-  // most max_draft(). The sequence then stands as if they had not been there.
+  // most max_draft(). The sequence then stands as if they had not been there. Logits are deferred.
   size_t max_draft(const Sequence& sequence) const;
   Status speculate(Sequence& sequence, std::span<const Token> tokens);
   // If `token` is the next of that draft, this reads it with no pass, to the same bits.
@@ -110,6 +113,7 @@ class Engine {
     std::array<Token, 1 + limits::kDraftTokens> tokens{};  // Those of the pass.
     size_t size = 0;
     size_t next = 0;
+    uint64_t pass = 0;  // As OutputLayer counts them.
   };
 
   static Result<Inputs> check(const Model& model, const EngineOptions& options);
@@ -120,7 +124,8 @@ class Engine {
   Status check(const Run& run) const;
   Status check(std::span<const Run> runs) const;
   Status hand_out_logits(std::span<const Run> runs);
-  void set_logits(Sequence& sequence, size_t row);
+  void set_prediction(Sequence& sequence, size_t row);
+  static Status drop_prediction(Sequence& sequence);
 
   size_t chunk_;
   size_t logit_rows_;

@@ -29,6 +29,13 @@ void ProductInput::store(const Kernels& kernels, size_t row, size_t first,
   }
 }
 
+ProductInput ProductInput::from(size_t row) const {
+  ProductInput rest = *this;
+  rest.floats_ = floats_.from(row);
+  if (!blocks_.empty()) rest.blocks_ = blocks_.subspan(row * blocks_in_row_);
+  return rest;
+}
+
 const void* ProductInput::data(WeightType reader) const {
   return is_quantized(reader) ? static_cast<const void*>(blocks_.data()) : floats_[0];
 }
@@ -44,7 +51,8 @@ Products::Products(Arena& arena, const MatrixSummary& matrices, const EngineOpti
       matrices.readers.quantized ? matrices.max_columns * kPanelRows * kUnpackedBytes : 0;
   scratch_ = arena.take_each<Scratch>(options.threads, [&](size_t) {
     return Scratch{
-        .panel = arena.take<std::byte>(options.repack ? 0 : kPanelRows * matrices.max_row_bytes),
+        .panel = arena.take<std::byte>(
+            kPanelRows * (options.repack ? matrices.planes_row_bytes : matrices.max_row_bytes)),
         .unpacked = arena.take<std::byte>(unpacked_bytes),
         .widened = arena.take<float>(onednn_ ? matrices.max_columns * slab_rows : 0),
         .gates = arena.take<float>(options.rows() * slab_rows),
@@ -72,6 +80,13 @@ void Products::multiply(Worker& worker, const ProductInput& input, size_t rows,
       end -= own_end;
     }
   });
+}
+
+void Products::multiply_panel(const Worker& worker, const ProductInput& input, size_t rows,
+                              const Matrix& matrix, size_t panel, size_t next,
+                              float* output) const {
+  multiply_slab({matrix, panel, 1, output, kPanelRows, false, next}, input, rows,
+                scratch_[worker.index()]);
 }
 
 void Products::multiply_and_activate(Worker& worker, const ProductInput& input, size_t rows,
@@ -122,7 +137,7 @@ void Products::multiply_panels(const Slab& slab, const ProductInput& input, size
   const WeightType type = slab.matrix.type();
   for (size_t i = 0; i < slab.panels; ++i) {
     kernels_.multiply[static_cast<size_t>(type)](
-        {.panel = slab.matrix.panel(slab.first_panel + i, scratch.panel),
+        {.panel = slab.matrix.panel(kernels_, slab.first_panel + i, slab.next_panel, scratch.panel),
          .columns = slab.matrix.columns(),
          .input = input.data(type),
          .input_stride = input.stride(type),
@@ -140,8 +155,8 @@ bool Products::multiply_with_onednn(const Slab& slab, const ProductInput& input,
   const size_t outputs = slab.panels * kPanelRows;
   for (size_t i = 0; i < slab.panels; ++i) {
     kernels_.widen[static_cast<size_t>(type)](
-        slab.matrix.panel(slab.first_panel + i, scratch.panel), slab.matrix.columns(),
-        &scratch.widened[i * kPanelRows], outputs);
+        slab.matrix.panel(kernels_, slab.first_panel + i, slab.next_panel, scratch.panel),
+        slab.matrix.columns(), &scratch.widened[i * kPanelRows], outputs);
   }
   return onednn_multiply({.left = static_cast<const float*>(input.data(type)),
                           .left_stride = input.stride(type),

@@ -21,6 +21,9 @@ class ProductInput {
   // `first` and the size of `values` are multiples of kBlockColumns.
   void store(const Kernels& kernels, size_t row, size_t first, std::span<const float> values) const;
 
+  // A view of the rows from that one on.
+  ProductInput from(size_t row) const;
+
   const void* data(WeightType reader) const;
   size_t stride(WeightType reader) const;
 
@@ -44,6 +47,10 @@ class Products {
   void multiply(Worker& worker, const ProductInput& input, size_t rows,
                 std::initializer_list<Target> targets) const;
 
+  // For an item of a share. `output` is [rows][kPanelRows].
+  void multiply_panel(const Worker& worker, const ProductInput& input, size_t rows,
+                      const Matrix& matrix, size_t panel, size_t next, float* output) const;
+
   // hidden = activate(input x gate) * (input x up), or activate(input x up) if the gate is empty.
   // Neither product is ever stored whole.
   void multiply_and_activate(Worker& worker, const ProductInput& input, size_t rows,
@@ -52,7 +59,7 @@ class Products {
 
  private:
   struct Scratch {
-    std::span<std::byte> panel;     // For weights that stay in the file.
+    std::span<std::byte> panel;     // For weights that stay in the file, or lie in planes.
     std::span<std::byte> unpacked;  // For quantized weights.
     std::span<float> widened;       // [columns][slab rows], for oneDNN.
     std::span<float> gates;         // [chunk][slab rows]
@@ -67,6 +74,7 @@ class Products {
     float* output;
     size_t output_stride;
     bool accumulate;
+    size_t next_panel = first_panel + panels;  // The one that is likely to follow.
   };
 
   bool uses_onednn(size_t rows) const;

@@ -21,6 +21,12 @@ class Rows {
     SHEARS_ASSERT(row * stride_ < values_.size());
     return &values_[row * stride_];
   }
+  // A view of those from that one on.
+  Rows from(size_t row) const {
+    Rows rest = *this;
+    if (!empty()) rest.values_ = values_.subspan(row * stride_);
+    return rest;
+  }
   size_t stride() const { return stride_; }
   bool empty() const { return values_.empty(); }
 

@@ -10,7 +10,7 @@ Sequence::Sequence(Arena& arena, const Shape& shape, const Budget& budget, size_
     : cache_(arena, shape, budget, whole),
       questions_(arena.charge_to(whole.value_or(Category::text)), shape, budget, question_tokens),
       state_start_(arena.used()),
-      logits_(arena.charge_to(whole.value_or(Category::sampling)).take<float>(shape.vocabulary)),
+      logits_(arena.charge_to(whole.value_or(Category::sampling)), shape),
       sampler_(arena),
       first_tokens_(arena.take<Token>(budget.pinnable())),
       late_tokens_(arena.take<Token>(budget.pinnable())),
@@ -64,6 +64,7 @@ void Sequence::save(StateWriter& out) const {
   });
   out.put_section("QUES", [&] { questions_.save(out); });
   out.put_section("SAMP", [&] { sampler_.save(out); });
+  SHEARS_ASSERT(!has_prediction() || logits_.is_whole());
   out.put_section("LOGI", [&] { out.put_list<float>(logits()); });
 }
 
@@ -79,9 +80,13 @@ uint64_t Sequence::load(StateReader& in, const Kernels& kernels, const Shape& sh
   in.begin_section("SAMP");
   sampler_.load(in, saved.position, vocabulary);
   in.begin_section("LOGI");
-  const size_t logits = in.load_list(logits_, "logits", [](float x) { return std::isfinite(x); });
-  in.require(logits == 0 || logits == logits_.size(), "logits");
-  if (in.applies()) logits_position_ = logits == 0 ? kNoLogits : saved.position;
+  const size_t logits =
+      in.load_list(logits_.values(), "logits", [](float x) { return std::isfinite(x); });
+  in.require(logits == 0 || logits == vocabulary, "logits");
+  if (in.applies()) {
+    logits_.set_whole();
+    logits_position_ = logits == 0 ? kNoLogits : saved.position;
+  }
   return saved.position;
 }
 

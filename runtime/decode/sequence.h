@@ -6,6 +6,7 @@
 
 #include "runtime/base/arena.h"
 #include "runtime/cache/cache.h"
+#include "runtime/decode/output_layer.h"
 #include "runtime/decode/questions.h"
 #include "runtime/text/sampler.h"
 
@@ -31,10 +32,13 @@ class Sequence {
   // The last one read, or kNoToken.
   Token last_token() const { return cache_.position() == 0 ? kNoToken : sampler_.last_token(); }
 
-  // The prediction of the next token. It is empty unless the last token read asked for it.
+  // Whether the last token read asked for a prediction of the next.
+  bool has_prediction() const { return logits_position_ == cache_.position(); }
+  // Empty unless it has one, and all of its logits have been computed.
   std::span<const float> logits() const {
-    return logits_position_ == cache_.position() ? logits_ : std::span<float>();
+    return has_prediction() && logits_.is_whole() ? logits_.values() : std::span<float>();
   }
+  KnownLogits known_logits() const { return has_prediction() ? logits_.known() : KnownLogits(); }
 
   // Makes it the same as another sequence of the same engine, random numbers included.
   void copy_from(const Sequence& other);
@@ -45,6 +49,7 @@ class Sequence {
   // Both go back to an earlier point. They end the questions, and start the sampler from its seed.
   void truncate(uint64_t tokens);
   void restore(const Sequence& checkpoint);
+  // Deferred logits must have been completed.
   void save(StateWriter& out) const;
   // Gives its position, whether it applies or not.
   uint64_t load(StateReader& in, const Kernels& kernels, const Shape& shape, LoadLoss& loss);
@@ -63,7 +68,7 @@ class Sequence {
   Cache cache_;
   Questions questions_;
   Checked state_start_;
-  std::span<float> logits_;
+  LogitRow logits_;
   Sampler sampler_;
   std::span<Token> first_tokens_;  // [pinnable], to look at again after a reset,
   std::span<Token> late_tokens_;   // and the same for the late pins.

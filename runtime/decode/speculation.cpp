@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "runtime/base/assert.h"
 #include "runtime/cache/rebalancer.h"
@@ -68,9 +69,12 @@ void Speculation::note_hits(const Kernels& kernels, size_t head, size_t first_sl
   const int shift = token % 2 == 0 ? 0 : 4;
   const int kept = token % 2 == 0 ? 0 : 0xf;
   for (size_t tile = 0; tile < seen.attention.tiles * kTileSlots; tile += kTileSlots) {
-    for (size_t i = tile; i < tile + kTileSlots; ++i) {
-      hits[i] = static_cast<uint8_t>((hits[i] & kept) | static_cast<int>(found[i]) << shift);
+    std::array<uint8_t, kTileSlots> own;  // A copy, so that this compiles to vector code.
+    std::memcpy(own.data(), hits + tile, kTileSlots);
+    for (size_t i = 0; i < kTileSlots; ++i) {
+      own[i] = static_cast<uint8_t>((own[i] & kept) | static_cast<int>(found[tile + i]) << shift);
     }
+    std::memcpy(hits + tile, own.data(), kTileSlots);
   }
 }
 

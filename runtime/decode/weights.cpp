@@ -13,6 +13,27 @@ namespace {
 // How much of the file is read between two releases of its pages.
 constexpr size_t kRepackBytes = 1 << 20;
 
+Tensor output_tensor(const Model& model) {
+  return model.tensor(model.tied() ? Role::embedding : Role::output);
+}
+
+// Planes save a third of the matrix at best, and make all logits at once cost more. In a small
+// vocabulary too many panels hold a likely token.
+Packing output_packing(const Model& model, Packing others) {
+  constexpr size_t kMinRows = 1 << 16;
+  constexpr size_t kMaxOthers = 4;  // Times its bytes.
+  uint64_t layer_bytes = 0;
+  for_each_tensor(model.architecture(), model.shape(), model.tied(), [&](const TensorPlace& place) {
+    if (!place.spec().is_matrix() || !place.spec().per_layer()) return;
+    layer_bytes += model.tensor(place.role, place.layer).bytes.size();
+  });
+  const Tensor output = output_tensor(model);
+  const bool gains = output.type == WeightType::q8_0 && output.rows >= kMinRows &&
+                     output.columns <= kMaxPlaneColumns &&
+                     layer_bytes / kMaxOthers <= output.bytes.size();
+  return gains && others == Packing::panels ? Packing::planes : others;
+}
+
 // A norm that follows a branch precedes the next, so every model's norms can come first.
 Norm norm_before(Arena& arena, const Model& model, Role role, size_t layer) {
   if (!model.shape().norms_after) return {arena, model, role, layer};
@@ -25,10 +46,10 @@ Role output_role_of(Mixer mixer) {
   return mixer == Mixer::convolution ? Role::convolution_output : Role::delta_output;
 }
 
-LayerWeights lay_out_layer(Arena& arena, const Model& model, size_t layer, bool repack) {
+LayerWeights lay_out_layer(Arena& arena, const Model& model, size_t layer, Packing packing) {
   const bool gated = model.architecture().find(Role::gated_query) != nullptr;
   const auto matrix = [&](Role role) {
-    return Matrix(arena, model.tensor(role, layer), repack, model.bias(role, layer));
+    return Matrix(arena, model.tensor(role, layer), packing, model.bias(role, layer));
   };
   const auto norm = [&](Role role) { return Norm(arena, model, role, layer); };
   return {.attention_norm = norm_before(arena, model, Role::attention_norm, layer),
@@ -54,8 +75,9 @@ size_t nth_recurrent_layer(const Shape& shape, size_t index) {
   return layer;
 }
 
-RecurrentWeights lay_out_recurrent(Arena& arena, const Model& model, size_t layer, bool repack) {
-  const auto matrix = [&](Role role) { return Matrix(arena, model.tensor(role, layer), repack); };
+RecurrentWeights lay_out_recurrent(Arena& arena, const Model& model, size_t layer,
+                                   Packing packing) {
+  const auto matrix = [&](Role role) { return Matrix(arena, model.tensor(role, layer), packing); };
   const bool is_delta_net = model.shape().layer(layer).mixer == Mixer::delta_net;
   return {.input = matrix(is_delta_net ? Role::delta_input : Role::convolution_input),
           .gate = matrix(Role::delta_gate),
@@ -87,15 +109,15 @@ void load_recurrent(const RecurrentWeights& weights, const Model& model, size_t 
 }
 
 LayerEmbeddingWeights lay_out_layer_embedding(Arena& arena, const Model& model, size_t layer,
-                                              bool repack) {
+                                              Packing packing) {
   Tensor own = model.tensor(Role::layer_projection);
   own.rows = model.shape().layer_embedding;
   const size_t bytes = own.rows * row_bytes(own.type, own.columns);
   own.bytes = own.bytes.subspan(layer * bytes, bytes);
-  return {.projection = {arena, own, repack},
+  return {.projection = {arena, own, packing},
           .projection_norm = {arena, model, Role::layer_projection_norm, 0},
-          .gate = {arena, model.tensor(Role::layer_gate, layer), repack},
-          .output = {arena, model.tensor(Role::layer_output, layer), repack},
+          .gate = {arena, model.tensor(Role::layer_gate, layer), packing},
+          .output = {arena, model.tensor(Role::layer_output, layer), packing},
           .output_norm = {arena, model, Role::layer_output_norm, layer}};
 }
 
@@ -196,10 +218,13 @@ float Norm::apply(const Kernels& kernels, const float* input, float epsilon,
   return power;
 }
 
-Matrix::Matrix(Arena& arena, const Tensor& tensor, bool repack, GgufFloats bias)
+Matrix::Matrix(Arena& arena, const Tensor& tensor, Packing packing, GgufFloats bias)
     : tensor_(tensor),
+      packing_(packing),
       panel_bytes_(panel_bytes(tensor_.type, tensor_.columns)),
-      packed_(arena.take<std::byte>(Checked(repack ? panels() : 0) * panel_bytes_)),
+      packed_(
+          arena.take<std::byte>(Checked(packing == Packing::none ? 0 : panels()) * panel_bytes_)),
+      spreads_(arena.take<float>(has_planes() ? panels() : 0)),
       bias_(arena, bias, kPanelRows) {}
 
 void Matrix::load(const MappedFile& file, Team& team) const {
@@ -211,27 +236,51 @@ void Matrix::load(const MappedFile& file, Team& team) const {
     team.run([&](Worker& worker) {
       worker.share(count, [&](size_t i) {
         touch_for_reading(file_rows(first + i, 2));  // A prefetch would not map the next panel.
-        pack(first + i, packed_panel(first + i));
+        pack(first + i);
       });
     });
     file.release(file_rows(first, count));
   }
 }
 
-const std::byte* Matrix::panel(size_t index, std::span<std::byte> scratch) const {
-  if (!packed_.empty()) return packed_panel(index);
-  pack(index, scratch.data());
+const std::byte* Matrix::panel(const Kernels& kernels, size_t index, size_t next,
+                               std::span<std::byte> scratch) const {
+  if (packing_ == Packing::panels) return packed_panel(index);
+  if (has_planes()) {
+    kernels.join_planes(planes(index), planes(std::min(next, panels() - 1)), columns(),
+                        scratch.data());
+  } else {
+    pack_panel(type(), file_rows(index, 1).data(), rows_in(index), columns(), scratch.data());
+  }
   return scratch.data();
 }
 
 void Matrix::read_row(size_t row, std::span<std::byte> scratch, std::span<float> values) const {
-  const std::byte* bytes = &tensor_.bytes[row * row_bytes(type(), columns())];
-  if (!packed_.empty()) {
-    unpack_row(type(), packed_panel(row / kPanelRows), row % kPanelRows, values.size(),
-               scratch.data());
-    bytes = scratch.data();
+  const size_t panel = row / kPanelRows;
+  const std::byte* bytes = scratch.data();
+  if (has_planes()) {
+    unpack_row(planes(panel), row % kPanelRows, values.size(), scratch.data());
+  } else if (packing_ == Packing::panels) {
+    unpack_row(type(), packed_panel(panel), row % kPanelRows, values.size(), scratch.data());
+  } else {
+    bytes = &tensor_.bytes[row * row_bytes(type(), columns())];
   }
   decode_row(type(), bytes, values.size(), values.data());
+}
+
+Planes Matrix::planes(size_t panel) const {
+  const size_t blocks = columns() / kBlockColumns;
+  auto* high = reinterpret_cast<HighBlock*>(packed_.data());
+  auto* low = reinterpret_cast<LowBlock*>(high + panels() * blocks);
+  return {high + panel * blocks, low + panel * blocks};
+}
+
+Matrix Matrix::high_plane() const {
+  Matrix high = *this;
+  high.tensor_.type = kHighPlane;
+  high.packing_ = Packing::panels;
+  high.panel_bytes_ = panel_bytes(kHighPlane, columns());
+  return high;
 }
 
 std::span<const std::byte> Matrix::file_rows(size_t first_panel, size_t panels) const {
@@ -241,9 +290,17 @@ std::span<const std::byte> Matrix::file_rows(size_t first_panel, size_t panels) 
 
 std::byte* Matrix::packed_panel(size_t index) const { return &packed_[index * panel_bytes_]; }
 
-void Matrix::pack(size_t index, std::byte* panel) const {
-  const size_t rows = std::min(kPanelRows, tensor_.rows - index * kPanelRows);
-  pack_panel(type(), file_rows(index, 1).data(), rows, columns(), panel);
+size_t Matrix::rows_in(size_t panel) const {
+  return std::min(kPanelRows, tensor_.rows - panel * kPanelRows);
+}
+
+void Matrix::pack(size_t panel) const {
+  const std::byte* rows = file_rows(panel, 1).data();
+  if (has_planes()) {
+    spreads_[panel] = pack_planes(rows, rows_in(panel), columns(), planes(panel));
+  } else {
+    pack_panel(type(), rows, rows_in(panel), columns(), packed_panel(panel), Use::later);
+  }
 }
 
 HeadChannels::HeadChannels(const LayerShape& layer, float epsilon, Positions positions)
@@ -326,27 +383,30 @@ void HeadChannels::normalize_values(const Kernels& kernels, float* values) const
 }
 
 Weights::Weights(Arena& arena, const Model& model, bool repack)
-    : Weights(arena, model, repack, arena.used()) {}
+    : Weights(arena, model, repack ? Packing::panels : Packing::none, arena.used()) {}
 
-Weights::Weights(Arena& arena, const Model& model, bool repack, Checked start)
-    : embedding(arena, model.tensor(Role::embedding), repack),
-      positions(arena, model.tensor(Role::positions), repack),
-      project_in(arena, model.tensor(Role::project_in), repack),
-      project_out(arena, model.tensor(Role::project_out), repack),
+Weights::Weights(Arena& arena, const Model& model, Packing packing, Checked start)
+    : embedding(arena, model.tensor(Role::embedding),
+                model.tied() ? output_packing(model, packing) : packing),
+      positions(arena, model.tensor(Role::positions), packing),
+      project_in(arena, model.tensor(Role::project_in), packing),
+      project_out(arena, model.tensor(Role::project_out), packing),
       layers(arena.take_each<LayerWeights>(
           model.shape().layers,
-          [&](size_t layer) { return lay_out_layer(arena, model, layer, repack); })),
+          [&](size_t layer) { return lay_out_layer(arena, model, layer, packing); })),
       recurrent(arena.take_each<RecurrentWeights>(
           model.shape().recurrent_layers(),
           [&](size_t index) {
             return lay_out_recurrent(arena, model, nth_recurrent_layer(model.shape(), index),
-                                     repack);
+                                     packing);
           })),
       layer_embeddings(arena.take_each<LayerEmbeddingWeights>(
           model.shape().layer_embedding > 0 ? model.shape().layers : 0,
-          [&](size_t layer) { return lay_out_layer_embedding(arena, model, layer, repack); })),
+          [&](size_t layer) { return lay_out_layer_embedding(arena, model, layer, packing); })),
       output_norm(norm_before(arena, model, Role::output_norm, model.shape().layers)),
-      output(model.tied() ? embedding : Matrix(arena, model.tensor(Role::output), repack)) {
+      output(model.tied()
+                 ? embedding
+                 : Matrix(arena, model.tensor(Role::output), output_packing(model, packing))) {
   bytes_ = arena.since(start);
 }
 
@@ -417,6 +477,9 @@ MatrixSummary summarize_matrices(const Model& model) {
     (is_quantized(tensor.type) ? summary.readers.quantized : summary.readers.floats) = true;
     summary.max_columns = std::max(summary.max_columns, tensor.columns);
   });
+  if (output_packing(model, Packing::panels) == Packing::planes) {
+    summary.planes_row_bytes = row_bytes(WeightType::q8_0, output_tensor(model).columns);
+  }
   return summary;
 }
 

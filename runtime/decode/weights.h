@@ -24,9 +24,12 @@ struct WeightVector {
   std::span<float> values;
 };
 
+// Where a matrix lies: in the file, or in the block as panels or as their planes.
+enum class Packing : uint8_t { none, panels, planes };
+
 class Matrix {
  public:
-  Matrix(Arena& arena, const Tensor& tensor, bool repack, GgufFloats bias = {});
+  Matrix(Arena& arena, const Tensor& tensor, Packing packing, GgufFloats bias = {});
   // Repacks it, and gives the file's pages back as it goes, so that it is never resident twice.
   void load(const MappedFile& file, Team& team) const;
 
@@ -37,19 +40,29 @@ class Matrix {
   // Empty, or as long as its panels.
   std::span<const float> bias() const { return bias_.values; }
 
-  // Each may use `scratch`, which has room for a panel or for a row.
-  const std::byte* panel(size_t index, std::span<std::byte> scratch) const;
+  // Each may use `scratch`, which has room for a panel or for a row. `next` is the panel that is
+  // likely to be read after this one.
+  const std::byte* panel(const Kernels& kernels, size_t index, size_t next,
+                         std::span<std::byte> scratch) const;
   // `values` takes the first whole blocks of the row.
   void read_row(size_t row, std::span<std::byte> scratch, std::span<float> values) const;
+
+  bool has_planes() const { return packing_ == Packing::planes; }
+  Planes planes(size_t panel) const;
+  float spread(size_t panel) const { return spreads_[panel]; }
+  Matrix high_plane() const;  // A view.
 
  private:
   std::span<const std::byte> file_rows(size_t first_panel, size_t panels) const;
   std::byte* packed_panel(size_t index) const;
-  void pack(size_t index, std::byte* panel) const;
+  size_t rows_in(size_t panel) const;
+  void pack(size_t panel) const;
 
   Tensor tensor_;
+  Packing packing_;
   size_t panel_bytes_;
-  std::span<std::byte> packed_;  // Empty if it stays in the file.
+  std::span<std::byte> packed_;  // All high planes come before the low ones.
+  std::span<float> spreads_;
   WeightVector bias_;
 };
 
@@ -155,7 +168,7 @@ class Weights {
   Matrix output;
 
  private:
-  Weights(Arena& arena, const Model& model, bool repack, Checked start);
+  Weights(Arena& arena, const Model& model, Packing packing, Checked start);
 
   std::span<std::byte> bytes_;  // All that it took from the arena.
 };
@@ -165,6 +178,7 @@ struct MatrixSummary {
   Readers readers;
   size_t max_columns = 0;
   size_t max_row_bytes = 0;
+  size_t planes_row_bytes = 0;  // Of the output matrix, if repacking cuts it into planes.
 };
 MatrixSummary summarize_matrices(const Model& model);
 

@@ -17,11 +17,10 @@ constexpr auto kLikelier = [](const Candidate& a, const Candidate& b) {
 };
 
 // Nearly every block of logits has none that matters, and this test of one compiles to vector code.
-constexpr size_t kBlock = 32;
 bool any_above(const float* block, float threshold) {
   int above = 0;
 #pragma GCC unroll 8
-  for (size_t i = 0; i < kBlock; ++i) above += block[i] > threshold ? 1 : 0;
+  for (size_t i = 0; i < kLogitBlock; ++i) above += block[i] > threshold ? 1 : 0;
   return above > 0;
 }
 
@@ -114,13 +113,14 @@ void rule_out(std::span<float> logits, std::span<const Token> tokens) {
 
 }  // namespace
 
-Candidates keep_top_k(std::span<const float> logits, size_t k, Candidates room,
-                      const TokenFilter* filter) {
+Candidates keep_top_k(KnownLogits known, size_t k, Candidates room, const TokenFilter* filter) {
+  const std::span<const float> logits = known.values;
   float threshold = -std::numeric_limits<float>::infinity();
   size_t count = 0;
-  for (size_t start = 0; start < logits.size(); start += kBlock) {
-    const size_t end = std::min(start + kBlock, logits.size());
-    if (end - start == kBlock && !any_above(&logits[start], threshold)) continue;
+  for (size_t start = 0; start < logits.size(); start += kLogitBlock) {
+    if (!known.knows(start / kLogitBlock)) continue;
+    const size_t end = std::min(start + kLogitBlock, logits.size());
+    if (end - start == kLogitBlock && !any_above(&logits[start], threshold)) continue;
     for (size_t i = start; i < end; ++i) {
       const auto token = static_cast<Token>(i);
       if (logits[i] > threshold && (filter == nullptr || filter->allows(token))) {
@@ -225,19 +225,47 @@ Token Sampler::last_token() const {
   return state_->history[(state_->remembered - 1) % limits::kPenaltyWindow];
 }
 
-Token Sampler::sample(std::span<const float> logits, std::span<const Token> end_tokens,
-                      SamplerScratch& scratch, const TokenFilter* filter, LogitBiases biases) {
+size_t Sampler::top_k(size_t tokens) const {
   const SamplerOptions& options = state_->options;
-  const bool greedy = options.temperature == 0;
-  const size_t k = greedy ? 1 : options.top_k == 0 ? logits.size() : options.top_k;
+  return options.temperature == 0 ? 1 : options.top_k == 0 ? tokens : options.top_k;
+}
 
-  Candidates candidates =
-      keep_top_k(adjust(logits, end_tokens, biases, scratch), k, scratch.candidates, filter);
-  if (candidates.empty()) return filter == nullptr ? 0 : kNoToken;
-  const Candidate best = likeliest(candidates);
-  if (greedy || std::isinf(best.logit)) return best.token;
-  candidates = keep_likely(candidates, options.top_p, options.min_p);
-  return draw(candidates, options.temperature, state_->random.uniform());
+Candidates Sampler::candidates(KnownLogits logits, const Draw& draw) const {
+  return keep_top_k(adjust(logits.first(draw.tokens), draw), top_k(draw.tokens),
+                    draw.scratch.candidates, draw.filter);
+}
+
+// Unknown logits that min-p would drop can still add to the weight that top-p takes its share of.
+// That matters only if it could move the cut.
+bool Sampler::is_settled(Candidates candidates, size_t k, float ceiling) const {
+  constexpr double kRounding = 1e-6;
+  const SamplerOptions& options = state_->options;
+  if (candidates.size() == k && ceiling < candidates.back().logit) return true;
+  if (candidates.empty() || options.temperature == 0) return false;
+  const float min = candidates.front().logit + std::log(options.min_p);
+  if (!(ceiling < min)) return false;
+  if (options.top_p >= 1 || std::isinf(min)) return true;
+
+  const Weigher weights(candidates, 1);
+  const double known = weights.of(candidates);
+  const double unknown = static_cast<double>(k) * weights.of(Candidate{ceiling, kNoToken});
+  double weight = 0;
+  for (size_t i = 1; i < candidates.size() && candidates[i].logit >= min; ++i) {
+    weight += weights.of(candidates[i - 1]);
+    if (weight < options.top_p * known * (1 - kRounding)) continue;
+    return weight > options.top_p * (known + unknown) * (1 + kRounding);
+  }
+  return true;
+}
+
+Token Sampler::sample(KnownLogits logits, const Draw& draw) {
+  const SamplerOptions& options = state_->options;
+  const Candidates top = candidates(logits, draw);
+  if (top.empty()) return draw.filter == nullptr ? 0 : kNoToken;
+  const Candidate best = likeliest(top);
+  if (options.temperature == 0 || std::isinf(best.logit)) return best.token;
+  return shears::draw(keep_likely(top, options.top_p, options.min_p), options.temperature,
+                      state_->random.uniform());
 }
 
 void Sampler::save(StateWriter& out) const {
@@ -276,22 +304,26 @@ void Sampler::load(StateReader& in, uint64_t position, size_t vocabulary) {
 }
 
 // The logits are copied only if an option changes them.
-std::span<const float> Sampler::adjust(std::span<const float> logits,
-                                       std::span<const Token> end_tokens, LogitBiases biases,
-                                       SamplerScratch& scratch) const {
+KnownLogits Sampler::adjust(KnownLogits logits, const Draw& draw) const {
   const SamplerOptions& options = state_->options;
-  if (!penalises(options) && !options.ignore_eos && biases.empty()) return logits;
-  const std::span<float> adjusted = scratch.logits.first(logits.size());
-  std::ranges::copy(logits, adjusted.begin());
-  for (const auto [token, bias] : biases) {
+  if (!penalises(options) && !options.ignore_eos && draw.biases.empty()) return logits;
+  const std::span<float> adjusted = draw.scratch.logits.first(logits.values.size());
+  for (size_t start = 0; start < adjusted.size(); start += kLogitBlock) {
+    if (!logits.knows(start / kLogitBlock)) continue;
+    std::copy_n(&logits.values[start], std::min(kLogitBlock, adjusted.size() - start),
+                &adjusted[start]);
+  }
+  for (const auto [token, bias] : draw.biases) {
     if (static_cast<size_t>(token) < adjusted.size()) adjusted[token] += bias;
   }
-  penalise(adjusted, copy_recent(scratch.recent), options);
-  if (options.ignore_eos) rule_out(adjusted, end_tokens);
-  return adjusted;
+  penalise(adjusted, penalised(draw.scratch), options);
+  if (options.ignore_eos) rule_out(adjusted, draw.end_tokens);
+  return {adjusted, logits.blocks};
 }
 
-std::span<Token> Sampler::copy_recent(std::span<Token> out) const {
+std::span<Token> Sampler::penalised(SamplerScratch& scratch) const {
+  if (!penalises(state_->options)) return {};
+  const std::span<Token> out = scratch.recent;
   const int32_t last_n = state_->options.repeat_last_n;
   const uint64_t window = last_n < 0 ? limits::kPenaltyWindow : last_n;
   const auto count = static_cast<size_t>(std::min(window, state_->remembered));

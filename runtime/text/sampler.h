@@ -1,6 +1,7 @@
 // Chooses the next token from logits, by biases, penalties, top-k, top-p, min-p and temperature.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -25,11 +26,23 @@ struct Candidate {
 // No step's result depends on how the standard library sorts, so a seed means the same everywhere.
 using Candidates = std::span<Candidate>;
 
+// Logits of which only some blocks may have been computed. The others count as minus infinity.
+inline constexpr size_t kLogitBlock = 32;
+struct KnownLogits {
+  bool knows(size_t block) const { return blocks.empty() || blocks[block]; }
+  KnownLogits first(size_t tokens) const {
+    return {values.first(std::min(tokens, values.size())), blocks};
+  }
+
+  std::span<const float> values;
+  std::span<const bool> blocks = {};  // Empty means all.
+};
+
 // The `k` highest logits, ties going to the lower token, in `room`, which has one element a logit
 // or else 2k + 32.
 // NaN and minus infinity are left out, so there may be fewer, or none.
 // So are the tokens that a `filter` forbids. It is asked only about those that could be kept.
-Candidates keep_top_k(std::span<const float> logits, size_t k, Candidates room,
+Candidates keep_top_k(KnownLogits logits, size_t k, Candidates room,
                       const TokenFilter* filter = nullptr);
 
 // The rest need at least one candidate, and leave at least one.
@@ -70,6 +83,16 @@ struct SamplerScratch {
   std::span<Token> recent;          // [limits::kPenaltyWindow]
 };
 
+// What a token is drawn under, beside the sampler's own options.
+struct Draw {
+  size_t tokens;                      // Logits beyond them are padding. `scratch` has room for all.
+  std::span<const Token> end_tokens;  // Those that ignore_eos rules out.
+  SamplerScratch& scratch;
+  const TokenFilter* filter =
+      nullptr;  // It is as if the model knew only the tokens that it allows.
+  LogitBiases biases = {};
+};
+
 // All of its state is plain bytes in the arena, so a copy of them is a copy of the sampler.
 class Sampler {
  public:
@@ -88,14 +111,19 @@ class Sampler {
   // The last that was added, of which there must be one.
   Token last_token() const;
 
-  // An index into `logits`, whatever they hold: NaN is never preferred, and infinity always is.
-  // There are no more logits than `scratch` was made for. It does not remember() the result.
-  // `end_tokens`, from Tokenizer::end_tokens(), are those that ignore_eos rules out. With a
-  // `filter`, it is as if the model knew only the tokens that it allows, or kNoToken if there is
-  // none.
-  Token sample(std::span<const float> logits, std::span<const Token> end_tokens,
-               SamplerScratch& scratch, const TokenFilter* filter = nullptr,
-               LogitBiases biases = {});
+  // An index into `logits`, whatever they hold: NaN is never preferred, and infinity always is. It
+  // is kNoToken if a filter allows none. It does not remember() the result.
+  Token sample(KnownLogits logits, const Draw& draw);
+
+  // sample() depends only on these: the top_k() highest logits once they are adjusted. Unless that
+  // is all, they come in falling order.
+  Candidates candidates(KnownLogits logits, const Draw& draw) const;
+  size_t top_k(size_t tokens) const;
+  // Whether those of the known logits give the token that all would, if no other is above
+  // `ceiling`.
+  bool is_settled(Candidates candidates, size_t k, float ceiling) const;
+  // The tokens whose logits penalties change, some perhaps twice.
+  std::span<Token> penalised(SamplerScratch& scratch) const;
 
   void save(StateWriter& out) const;
   // `position` is the number of tokens that it has been given.
@@ -104,9 +132,7 @@ class Sampler {
  private:
   struct State;
 
-  std::span<const float> adjust(std::span<const float> logits, std::span<const Token> end_tokens,
-                                LogitBiases biases, SamplerScratch& scratch) const;
-  std::span<Token> copy_recent(std::span<Token> out) const;
+  KnownLogits adjust(KnownLogits logits, const Draw& draw) const;
 
   State* state_;
 };

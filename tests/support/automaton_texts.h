@@ -5,11 +5,20 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/text/automaton.h"
 #include "runtime/text/random.h"
 
 namespace shears {
+
+// The bytes of a file.
+inline std::string automaton_of(const std::vector<automaton_format::Instruction>& code) {
+  const automaton_format::Header header = {automaton_format::kMagic, automaton_format::kVersion,
+                                           static_cast<uint32_t>(code.size())};
+  std::string file(reinterpret_cast<const char*>(&header), sizeof(header));
+  return file.append(reinterpret_cast<const char*>(code.data()), std::span(code).size_bytes());
+}
 
 inline bool accepts_text(const Automaton& automaton, std::string_view text) {
   Automaton::State state = automaton.start();

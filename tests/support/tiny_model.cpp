@@ -217,6 +217,22 @@ TinyModel::TinyModel(const TinyOptions& options)
       [&](const TensorPlace& place) { tensors.push_back(make_tensor(place, options)); });
 }
 
+TinyModel wide_vocabulary_model(TinyOptions options) {
+  options.type = WeightType::q8_0;
+  options.shape.vocabulary = (1 << 16) + 5;
+  TinyModel tiny(options);
+  auto& texts = std::get<std::vector<std::string>>(tiny.metadata.at("tokenizer.ggml.tokens"));
+  auto& types = std::get<std::vector<int32_t>>(tiny.metadata.at("tokenizer.ggml.token_type"));
+  for (size_t token = kTinyShape.vocabulary; token < texts.size(); ++token) {
+    texts[token].clear();
+    for (size_t rest = token; texts[token].size() < 4; rest /= 20) {
+      texts[token] += static_cast<char>('A' + rest % 20);
+    }
+    types[token] = static_cast<int32_t>(GgufTokenType::normal);
+  }
+  return tiny;
+}
+
 TinyTensor& TinyModel::tensor(Role role, size_t layer, bool is_bias) {
   const std::string name = GgufName({role, layer, is_bias}).c_str();
   const auto found = std::ranges::find(tensors, name, &TinyTensor::name);

@@ -93,6 +93,9 @@ struct TinyModel {
   std::vector<TinyTensor> tensors;
 };
 
+// Its output matrix is large enough to be cut into planes. Most tokens are words of four letters.
+TinyModel wide_vocabulary_model(TinyOptions options = {});
+
 // Models of a few kilobytes, for tests that load thousands.
 
 // It has the features of `options`, the least sizes, and a dozen tokens. Gemma's are

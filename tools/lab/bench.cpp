@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -10,6 +11,7 @@
 
 #include "runtime/base/team.h"
 #include "tools/lab/commands.h"
+#include "tools/lab/machine.h"
 #include "tools/lab/measure/laid_out.h"
 #include "tools/lab/measure/loaded_engine.h"
 #include "tools/support/engine/engine_flags.h"
@@ -28,6 +30,7 @@ struct BenchFlags {
   std::vector<size_t> depths{0};
   size_t repetitions = 5;
   bool json = false;
+  bool report = false;
   EngineFlags engine;
 };
 
@@ -174,15 +177,16 @@ class Bench {
   }
 
  private:
-  // Reads random tokens, and predicts the one after the last.
+  // Reads random tokens, and draws the one after the last with the default sampler.
   void read(Sequence& conversation, size_t count) {
     while (count > 0) {
       const std::span<Token> chunk = std::span(tokens_).first(
           std::min({count, tokens_.size(), engine_->max_tokens(conversation)}));
       for (Token& token : chunk) token = static_cast<Token>(random_() % model_.shape().vocabulary);
       count -= chunk.size();
-      const Run run{&conversation, chunk, count == 0 ? Logits::last : Logits::none};
+      const Run run{&conversation, chunk, count == 0 ? Logits::deferred : Logits::none};
       check(engine_->forward({&run, 1}));
+      if (count == 0) unwrap(engine_->sample(conversation));
       throw_if_interrupted();
     }
   }
@@ -196,13 +200,16 @@ class Bench {
     engine_.sequence().copy_from(saved);
   }
 
-  // Every weight but the embeddings that are only looked up, all recurrent state, and every slot in
-  // use.
+  // Every weight but the embeddings that are only looked up and the low plane of an output matrix,
+  // all recurrent state, and every slot in use.
   double bytes_read_at(size_t position) const {
     const Plan& plan = engine_.footprint().plan;
     uint64_t bytes = plan.bytes(Category::weights) + (options_.repack ? 0 : plan.mapped_bytes) +
                      engine_.sequence().cache().recurrent().all().size_bytes();
     if (!model_.tied()) bytes -= model_.tensor(Role::embedding).bytes.size();
+    if (const Matrix& output = engine_->weights().output; output.has_planes()) {
+      bytes -= output.panels() * output.columns() / kBlockColumns * sizeof(LowBlock);
+    }
     for (const Head& head : engine_.sequence().cache().heads()) {
       Head::for_each_bank(head, [&](const Bank& bank, size_t) {
         bytes += bank.bytes().size() / bank.slots() * std::min(position, bank.slots());
@@ -271,11 +278,28 @@ void print_table(const std::vector<Test>& tests, const EngineOptions& options, c
   }
 }
 
+// It comes right after the tests, so the temperature is that under load.
+void print_report(const BenchFlags& given, const Model& model) {
+  std::printf("\n- Shears: %s\n- Model: %s, %zu bytes\n", shears_version(),
+              std::filesystem::path(given.engine.model_name()).filename().c_str(),
+              model.file().bytes().size());
+  for (const auto& [name, value] : describe_machine()) {
+    std::printf("- %s: %s\n", name.c_str(), value.c_str());
+  }
+}
+
 void measure(BenchFlags& given) {
+  constexpr size_t kReportedDepth = 2048;
+  if (given.report && given.json)
+    throw UsageError("--report is written in Markdown, so leave out --json");
   std::vector<Test> tests = list_tests(given);
   given.engine.choose_kernels();
-  const size_t sequences = std::ranges::max(given.depths) > 0 ? 2 : 1;
   const Model model = open_model(given.engine.model_name());
+  if (given.report && given.depths == BenchFlags().depths && model.shape().rope) {
+    given.depths.push_back(kReportedDepth);
+    tests = list_tests(given);
+  }
+  const size_t sequences = std::ranges::max(given.depths) > 0 ? 2 : 1;
   const EngineOptions options =
       options_for_tokens(given.engine, model, sequences, /*all_logits=*/false);
 
@@ -287,6 +311,7 @@ void measure(BenchFlags& given) {
     bench.raise(peaks, test);
   }
   (given.json ? print_json : print_table)(tests, options, peaks);
+  if (given.report) print_report(given, model);
 }
 
 Action declare_bench(Flags& flags) {
@@ -300,6 +325,9 @@ Action declare_bench(Flags& flags) {
     given->json = value == "json";
   });
   flags.toggle("--json", given->json, "The same as -o json");
+  flags.toggle(
+      "--report", given->report,
+      "Describe this machine too, and measure at depths 0 and 2048 unless -d names others");
   given->engine.declare(flags);
   return [given] { measure(*given); };
 }

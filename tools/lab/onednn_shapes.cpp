@@ -42,7 +42,7 @@ double onednn_ratio(WeightType type, MatrixShape shape, size_t tokens) {
   const size_t threads = default_threads();
   LaidOut<Team> team(threads);
   check(team->start());
-  LaidOut<Matrix> matrix(Tensor{"", type, shape.columns, shape.rows, bytes}, /*repack=*/true);
+  LaidOut<Matrix> matrix(Tensor{"", type, shape.columns, shape.rows, bytes}, Packing::panels);
   matrix->load(MappedFile(), *team);
   const MatrixSummary summary{{.floats = true}, shape.columns, stride};
   LaidOut<ProductInput> input(tokens, shape.columns, summary.readers);

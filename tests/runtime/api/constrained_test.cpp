@@ -13,13 +13,6 @@ namespace {
 using automaton_format::Instruction;
 using automaton_format::Operation;
 
-std::string automaton_of(const std::vector<Instruction>& code) {
-  const automaton_format::Header header = {automaton_format::kMagic, automaton_format::kVersion,
-                                           static_cast<uint32_t>(code.size())};
-  std::string file(reinterpret_cast<const char*>(&header), sizeof(header));
-  return file.append(reinterpret_cast<const char*>(code.data()), std::span(code).size_bytes());
-}
-
 // It takes these bytes and no others, and then does `last`.
 std::string spelling(std::string_view text, Operation last = Operation::accept) {
   std::vector<Instruction> code;

@@ -3,6 +3,7 @@
 
 #include "runtime/text/random.h"
 #include "tests/runtime/api/api_engine.h"
+#include "tests/support/automaton_texts.h"
 #include "tests/support/temp_folder.h"
 #include "tools/support/program/failure.h"
 
@@ -12,14 +13,12 @@ namespace {
 // It takes "[", then "ab" or "ac" any number of times, and "]".
 std::string list_automaton() {
   const auto range = [](char low, char high) { return static_cast<uint16_t>(high << 8 | low); };
-  const uint16_t code[][3] = {{1, range('[', '['), 1},
-                              {0, range(']', ']'), 4},
-                              {1, range('a', 'a'), 3},
-                              {1, range('b', 'c'), 1},
-                              {6, 0, 0}};
-  const uint32_t header[] = {1, std::size(code)};
-  return "SHEARSAU" + std::string(reinterpret_cast<const char*>(header), sizeof header) +
-         std::string(reinterpret_cast<const char*>(code), sizeof code);
+  using enum automaton_format::Operation;
+  return automaton_of({{expect, range('[', '['), 1},
+                       {match, range(']', ']'), 4},
+                       {expect, range('a', 'a'), 3},
+                       {expect, range('b', 'c'), 1},
+                       {accept, 0, 0}});
 }
 
 // A random model repeats itself once it can choose among few tokens, so that drafts are often

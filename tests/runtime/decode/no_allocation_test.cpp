@@ -166,8 +166,8 @@ TEST_CASE("nor do recall and going back") {
   CHECK(statistics_of(made.first).recalled_tokens > 0);
 }
 
-TEST_CASE("nor do drafts") {
-  const ApiModel tiny;
+TEST_CASE("nor do drafts, or screening a large vocabulary") {
+  const ApiModel tiny(wide_vocabulary_model());
   shears_engine_options options = small_options();
   options.history_tokens = 1000;
   options.flags = SHEARS_DRAFT;
@@ -178,7 +178,7 @@ TEST_CASE("nor do drafts") {
   auto piece = sized<shears_piece>();
   int failures = 0;
   CHECK(allocations_in([&] {
-          for (int i = 0; i < 200; ++i) failures += shears_generate(made.first, &piece, nullptr);
+          for (int i = 0; i < 40; ++i) failures += shears_generate(made.first, &piece, nullptr);
         }) == 0);
   CHECK(failures == 0);
   CHECK(statistics_of(made.first).accepted_tokens > 0);

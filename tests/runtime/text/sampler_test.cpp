@@ -29,7 +29,7 @@ struct Sampling {
   }
 
   Token sample(const Scores& logits, const Tokens& ends = {}) {
-    return sampler->sample(logits, ends, *scratch);
+    return sampler->sample({logits}, {logits.size(), ends, *scratch});
   }
   Tokens draw(const Scores& logits, size_t count) {
     Tokens tokens(count);
@@ -80,7 +80,7 @@ TEST_CASE("the filters keep what a full sort keeps") {
         for (const float min_p : {0.0F, 0.05F, 1.0F}) {
           INFO("size ", size, ", k ", k, ", top-p ", top_p, ", min-p ", min_p);
           std::set<Token> kept;
-          for (const Candidate& c : keep_likely(keep_top_k(logits, k, room), top_p, min_p)) {
+          for (const Candidate& c : keep_likely(keep_top_k({logits}, k, room), top_p, min_p)) {
             kept.insert(c.token);
           }
           CHECK(kept == filter_plainly(logits, k, top_p, min_p));
@@ -88,6 +88,32 @@ TEST_CASE("the filters keep what a full sort keeps") {
       }
     }
   }
+}
+
+TEST_CASE("a draw that is settled without some logits gives the token that all would") {
+  constexpr size_t kBlocks = 24;
+  Random random(1);
+  size_t settled_early = 0;  // With unknown logits among the top k.
+  for (uint64_t trial = 0; trial < 1500; ++trial) {
+    const SamplerOptions options{.temperature = 5,
+                                 .top_k = trial % 3 == 0 ? 5 : 40,
+                                 .top_p = trial % 7 == 0 ? 1 : 0.8F,
+                                 .seed = trial};
+    const auto ceiling = static_cast<float>(random.next() % 40) / 8;
+    Scores logits = random_logits(random, kBlocks * kLogitBlock);
+    for (size_t i = 0; i < logits.size(); ++i) {
+      if (i >= kLogitBlock) logits[i] = std::min(logits[i], ceiling);
+    }
+    const std::array<bool, kBlocks> first_block{true};
+    const KnownLogits known{logits, first_block};
+    Sampling sampling(options);
+    const Draw under{logits.size(), {}, *sampling.scratch};
+    const Candidates found = sampling.sampler->candidates(known, under);
+    if (!sampling.sampler->is_settled(found, options.top_k, ceiling)) continue;
+    settled_early += found.back().logit < ceiling ? 1 : 0;
+    REQUIRE(sampling.sampler->sample(known, under) == Sampling(options).sample(logits));
+  }
+  CHECK(settled_early > 200);
 }
 
 TEST_CASE("the temperature shapes the odds of what the filters left") {

@@ -177,6 +177,15 @@ TEST_CASE("bench gives one row for each test, with llama-bench's fields") {
   tiny.check_refuses({"bench", "-p", "0", "-n", "0"}, 2, "nothing to measure");
 }
 
+TEST_CASE("bench's report has two depths, and names the model but not its folder") {
+  const TinyProgram tiny;
+  const std::string report = tiny.run({"bench", "--report", "-p", "0", "-n", "2", "-r", "1"}).out;
+  for (const char* part : {"|       0 |", "|    2048 |", "- Model: , ", "- System: Linux"}) {
+    check_mentions(report, part);
+  }
+  tiny.check_refuses({"bench", "--report", "--json"}, 2, "Markdown");
+}
+
 TEST_CASE("a prompt's share of the limit counts the layers' quantized weights, if there are any") {
   const Words bench = {"bench", "-p", "8", "-n", "0", "-r", "1"};
   CHECK_FALSE(TinyProgram().json(bench)[0].contains("multiply_add_share"));

@@ -14,6 +14,7 @@ VERSION = 1
 CHOICES = {
     ("-fa", "--flash-attn"): ("0", "1"),
     ("-rtr", "--run-time-repack"): ("0", "1"),
+    ("-thp", "--transparent-huge-pages"): ("0", "1"),
     ("-ctk", "--cache-type-k"): ("f16", "q8_0"),
     ("-ctv", "--cache-type-v"): ("f16", "q8_0"),
 }
