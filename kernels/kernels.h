@@ -55,7 +55,7 @@ struct Ceiling {
   size_t columns;         // At most kMaxPlaneColumns.
   const float* products;  // [kPanelRows]: those of the high plane.
   const Slack* slacks;    // Of each of the token's blocks.
-  float spread;           // The panel's, times the length of the token.
+  float low_bound;        // What pack_planes gave, times the length of the token.
 };
 
 // values[i] = f(values[i]) * factors[i]. Null factors are ones.

@@ -39,7 +39,7 @@ void decode(const Block& block, float* values) {
 }  // namespace
 
 void pack_panel(WeightType type, const std::byte* rows, size_t row_count, size_t columns,
-                std::byte* panel, Use use) {
+                std::byte* panel, PanelUse use) {
   const size_t stride = row_bytes(type, columns);
   with_block(type, [=]<class Block>(Block) {
     auto* pieces = reinterpret_cast<PanelPiece<Block>*>(panel);
@@ -50,7 +50,7 @@ void pack_panel(WeightType type, const std::byte* rows, size_t row_count, size_t
       for (size_t row = 0; row < row_count; ++row) {
         piece.put(row, rows + row * stride + b * sizeof(Block));
       }
-      if (use == Use::later) {
+      if (use == PanelUse::later) {
         store_past_the_cache(pieces[b], piece);
       } else {
         pieces[b] = piece;

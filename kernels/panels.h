@@ -88,12 +88,12 @@ constexpr size_t panel_bytes(WeightType type, size_t columns) {
   return kPanelRows * row_bytes(type, columns);
 }
 
-enum class Use : uint8_t { soon, later };
+enum class PanelUse : uint8_t { soon, later };
 
 // Interleaves up to kPanelRows adjacent rows of a file. Missing rows become zeros. A panel for
 // later use is aligned to 16.
 void pack_panel(WeightType type, const std::byte* rows, size_t row_count, size_t columns,
-                std::byte* panel, Use use = Use::soon);
+                std::byte* panel, PanelUse use = PanelUse::soon);
 
 // Copies one row out of a panel, in the file's layout.
 void unpack_row(WeightType type, const std::byte* panel, size_t row, size_t columns,

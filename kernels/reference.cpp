@@ -123,7 +123,7 @@ float find_ceiling(const Ceiling& job) {
       centre += scale * job.slacks[b].centre;
       radius += std::abs(scale) * job.slacks[b].radius;
     }
-    const float bound = centre + std::min(radius, radius * kRoundingShare + job.spread);
+    const float bound = centre + std::min(radius, radius * kRoundingShare + job.low_bound);
     ceiling = std::max(ceiling, std::isfinite(bound) ? bound : INFINITY);
   }
   return ceiling;

@@ -12,6 +12,13 @@
 //   kVectorsForOne, ...ForFew    the vectors of quantized rows that so many tokens take at once
 //   Dot<Bits>                    the integer dot product for such codes (see block_product.h)
 //
+// Where they are faster, it may add:
+//
+//   load_bytes(tile, vector)     the same for one vector of 16 bytes, which share their load
+//   shift_bytes_down(ints, bits) each byte shifted by itself
+//   have_ready(value)            a barrier that orders instructions, for cores that do not
+//   kNibbleCodeTile              another tile for coarse slots of four bits
+//
 // The ISA is a type in an unnamed namespace, which makes every instantiation local to its file.
 // Kernels are flattened so that no shared inline function, xsimd's included, is emitted with one
 // ISA's instructions for the linker to hand to another.

@@ -60,7 +60,7 @@ SHEARS_KERNEL float find_ceiling(const Ceiling& job) {
   SHEARS_UNROLL
   for (size_t v = 0; v < kPanelVectors<Isa>; ++v) {
     const F bound =
-        centres[v] + xsimd::min(radii[v], Isa::fma(radii[v], F(kRoundingShare), F(job.spread)));
+        centres[v] + xsimd::min(radii[v], Isa::fma(radii[v], F(kRoundingShare), F(job.low_bound)));
     ceiling = xsimd::max(ceiling, xsimd::select(xsimd::abs(bound) < infinity, bound, infinity));
   }
   return lane_max<Isa>(ceiling).get(0);

@@ -302,7 +302,7 @@ Status Conversation::read_with_draft() {
   drafted_tokens_ += tokens.size() - 1;
   const double before = prefill_.decoding.seconds;
   SHEARS_TRY(prefill_.read_generated(tokens));
-  drafter->learn_time(watch.seconds());
+  drafter->add_time(watch.seconds());
   prefill_.decoding.seconds = before + watch.seconds();
   return {};
 }
@@ -328,6 +328,7 @@ Result<Token> Conversation::draw(const TokenFilter* filter) {
   const Stopwatch watch;
   SHEARS_LET(token, engine_->sample(*sequence_, filter, biases_));
   prefill_.latest_work().seconds += watch.seconds();
+  if (Drafter* drafter = runtime_->drafter()) drafter->add_time(watch.seconds());
   return token;
 }
 

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
+#include "runtime/conversation/common_phrases.h"
+
 namespace shears {
 namespace {
-
-// The kinds of guesses: forced, a match of each length, and each state of a successor.
-constexpr size_t kForcedKind = 0;
-constexpr size_t kFirstMatchKind = 1;
 
 constexpr uint64_t kSearchedTokens = 1 << 14;  // The newest of the history.
 constexpr float kClearMargin = 2;              // Between the two highest logits.
@@ -24,12 +22,48 @@ uint64_t hash_of_pair(Token before, Token last) {
 
 }  // namespace
 
-Drafter::Drafter() : row_cost_(kFirstRowCost) {
+Drafter::Drafter(const Tokenizer& tokenizer)
+    : comma_(tokenizer.tokens().find_ordinary(",")), row_cost_(kFirstRowCost) {
+  // clang-format off
   constexpr std::array<float, kKinds> kFirstChances = {
-      0.8F,  0.15F, 0.35F, 0.5F,  0.6F,  0.65F, 0.7F,  0.75F, 0.85F, 0.12F, 0.25F,
-      0.35F, 0.3F,  0.5F,  0.65F, 0.25F, 0.45F, 0.55F, 0.5F,  0.7F,  0.8F};
+      0.8F, 0.08F,
+      0.3F, 0.5F, 0.15F,  0.5F, 0.7F, 0.2F,  0.7F, 0.75F, 0.25F,  0.75F, 0.75F, 0.25F,  0.9F, 0.9F, 0.35F,
+      0.12F, 0.25F, 0.35F, 0.25F,  0.25F, 0.5F, 0.65F, 0.55F,
+      0.25F, 0.45F, 0.55F, 0.3F,   0.5F, 0.7F, 0.8F, 0.6F};
+  // clang-format on
   for (size_t kind = 0; kind < kKinds; ++kind)
     tallies_[kind] = {kFirstChances[kind] * kFirstTries, kFirstTries};
+  for (const CommonSuccessor& common : kCommonSuccessors) {
+    const Token token = tokenizer.tokens().find_ordinary(common.text);
+    if (token == kNoToken) continue;
+    set_usual(tokenizer, common.often_after, token, false);
+    set_usual(tokenizer, common.mostly_after, token, true);
+  }
+}
+
+// The first word of each may start a line, and so have no space before it.
+void Drafter::set_usual(const Tokenizer& tokenizer, std::string_view words, Token token,
+                        bool is_clear) {
+  const auto token_of = [&](std::string_view word, bool spaced) {
+    std::array<char, 24> text{' '};
+    const size_t size = word.copy(&text[1], text.size() - 1);
+    return tokenizer.tokens().find_ordinary(spaced ? std::string_view(text.data(), size + 1)
+                                                   : word);
+  };
+  while (!words.empty()) {
+    const std::string_view phrase = words.substr(0, words.find(' '));
+    words.remove_prefix(std::min(words.size(), phrase.size() + 1));
+    const std::string_view first = phrase.substr(0, phrase.find('_'));
+    const std::string_view second = phrase.substr(std::min(phrase.size(), first.size() + 1));
+    for (const bool spaced : {true, false}) {
+      const Token start = token_of(first, spaced);
+      const Token last = second.empty() ? start : token_of(second, second[0] >= 'A');
+      if (start == kNoToken || last == kNoToken || (!spaced && first[0] >= 'a')) continue;
+      const uint64_t hash = hash_of_pair(second.empty() ? kNoToken : start, last);
+      successors_[hash % kSuccessors] = {token, static_cast<uint16_t>(hash >> 16), kUsual,
+                                         is_clear};
+    }
+  }
 }
 
 // ---- The sources
@@ -51,15 +85,18 @@ Drafter::Guess Drafter::forced_guess(const Context& context, Automaton::State st
   return guess;
 }
 
-// Of the history followed by the draft so far. The newest of equal ones wins.
-Drafter::Match Drafter::longest_match(const History& history) const {
+// What most often followed the longest match of the text's end, which is the history and the draft
+// so far. The newest of equals wins.
+Drafter::Guess Drafter::match_guess(const History& history) const {
   const auto from_end = [&](size_t back) {
     if (back < size_) return tokens_[size_ - 1 - back];
     const uint64_t position = history.end() - 2 - (back - size_);
     return history.holds(position) ? history[position].token() : kNoToken;
   };
   const Token last = from_end(0);
-  Match best;
+  size_t longest = 0;
+  size_t matches = 0;
+  std::array<Token, 16> followers{};  // Of the newest matches, in a ring.
   const uint64_t end = history.end() - std::min<uint64_t>(history.end(), 1);
   history.for_each(end - std::min(end, kSearchedTokens), end, [&](HistoryEntry entry, uint64_t at) {
     if (entry.token() != last) return;
@@ -67,42 +104,58 @@ Drafter::Match Drafter::longest_match(const History& history) const {
     while (length < kMaxMatch && history.holds(at - length) &&
            history[at - length].token() == from_end(length))
       ++length;
-    if (length >= best.length) best = {at + 1, length};
+    if (length < longest) return;
+    if (length > std::exchange(longest, length)) matches = 0;
+    followers[matches++ % followers.size()] = history[at + 1].token();
   });
-  return best;
+  if (matches == 0) return {};
+
+  const auto voters = std::span(followers).first(std::min(matches, followers.size()));
+  Token best = kNoToken;
+  size_t most = 0;
+  for (size_t i = matches - voters.size(); i < matches; ++i) {
+    const Token token = followers[i % followers.size()];
+    const auto votes = static_cast<size_t>(std::ranges::count(voters, token));
+    if (votes < most) continue;
+    best = token;
+    most = votes;
+  }
+  const Support support = matches == 1               ? Support::only_match
+                          : 2 * most > voters.size() ? Support::majority
+                                                     : Support::minority;
+  const size_t length_class = longest == kMaxMatch ? 4 : std::min<size_t>(longest, 4) - 1;
+  return {best, kFirstMatchKind + 3 * length_class + static_cast<size_t>(support)};
 }
 
 // After one token if `before` is kNoToken.
 Drafter::Guess Drafter::successor_guess(Token before, Token last) const {
   const uint64_t hash = hash_of_pair(before, last);
   const Successor& entry = successors_[hash % kSuccessors];
-  if (entry.check != hash >> 16) return {};
-  const size_t state = (before == kNoToken ? 0 : 6) + (entry.is_clear ? 3 : 0) + entry.repeats;
-  return {entry.token, kFirstMatchKind + kMaxMatch + state};
+  if (entry.check != hash >> 16 || entry.token == kNoToken) {
+    return before == kNoToken ? Guess{comma_, kCommaKind} : Guess();
+  }
+  const size_t state = (before == kNoToken ? 0 : 8) + (entry.is_clear ? 4 : 0) + entry.repeats;
+  return {entry.token, kFirstSuccessorKind + state};
 }
 
 // ---- A draft
 
 // A row pays if its chance of being used exceeds the tokens that its time would bring otherwise.
 std::span<const Token> Drafter::draft(const Context& context, size_t max) {
-  const History& history = context.history;
+  learn_time();
   before_ = context.before;
   tokens_[0] = context.last;
   size_ = 1;
   guessed_ = checked_ = 0;
   Automaton::State state = context.state;
-  Match match;
   double chance = 1;    // That all of it is right.
   double expected = 1;  // The tokens that the pass will bring.
   while (true) {
-    if (match.length == 0 || !history.holds(match.next)) match = longest_match(history);
     const Token last = tokens_[size_ - 1];
-    Guesses& guesses = guesses_[guessed_++] = {
-        forced_guess(context, state),
-        match.length == 0 ? Guess()
-                          : Guess{history[match.next].token(), kFirstMatchKind + match.length - 1},
-        successor_guess(size_ == 1 ? before_ : tokens_[size_ - 2], last),
-        successor_guess(kNoToken, last)};
+    Guesses& guesses =
+        guesses_[guessed_++] = {forced_guess(context, state), match_guess(context.history),
+                                successor_guess(size_ == 1 ? before_ : tokens_[size_ - 2], last),
+                                successor_guess(kNoToken, last)};
     Guess best;
     Automaton::State after_best = state;
     for (Guess& guess : guesses) {
@@ -125,9 +178,6 @@ std::span<const Token> Drafter::draft(const Context& context, size_t max) {
     expected += chance;
     tokens_[size_++] = best.token;
     state = after_best;
-    match = guesses[1].token == best.token
-                ? Match{match.next + 1, std::min(match.length + 1, kMaxMatch)}
-                : Match();
   }
   return std::span(tokens_).first(size_);
 }
@@ -154,7 +204,9 @@ void Drafter::learn_logits(size_t row, KnownLogits logits) {
 
 // One pass that another process has slowed must not end all drafts, and if none is drafted, the
 // cost drifts back to where it is tried again.
-void Drafter::learn_time(double seconds) {
+void Drafter::learn_time() {
+  const double seconds = std::exchange(seconds_, 0);
+  if (size_ == 0 || seconds == 0) return;
   constexpr double kRate = 0.125;
   constexpr double kMinRowCost = 0.02;
   if (size_ == 1) {

@@ -42,7 +42,9 @@ Runtime::Runtime(const Model& model, const EngineOptions& options, const Layout&
       conversations_(layout.conversations),
       runs_(layout.runs),
       recall_(layout.recall.empty() ? nullptr : new (layout.recall.data()) Recall),
-      drafter_(layout.drafter.empty() ? nullptr : new (layout.drafter.data()) Drafter) {}
+      drafter_(layout.drafter.empty() ? nullptr
+                                      : new (layout.drafter.data()) Drafter(engine_->tokenizer())) {
+}
 
 Result<Plan> Runtime::plan(const Model& model, const EngineOptions& options) {
   SHEARS_LET(plan, Engine::plan(model, options));

@@ -76,6 +76,7 @@ class Engine {
   // are due are asked first. After Code::not_finite the caches must be cleared.
   Status forward(std::span<const Run> runs, Probe* probe = nullptr);
   // The logits that the last forward() was asked for, run after run, unless all were deferred.
+  // They last until the next pass, draw or completion.
   std::span<const float> logits(size_t row) const { return decoder_.output().logits(row); }
   // Computes all of the sequence's logits, if they were deferred.
   Status complete_logits(Sequence& sequence);

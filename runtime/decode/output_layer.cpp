@@ -113,7 +113,7 @@ bool OutputLayer::compute_for(const LogitRow& row, const Sampler& sampler, const
   take_up(row);
   if (has_logits_) return complete(row);
   if (draw.filter != nullptr && choose_allowed(row, draw)) return compute_chosen(row, 0);
-  if (screens(sampler.top_k(draw.tokens))) return screen(row, sampler, draw);
+  if (screens(sampler.top_k(draw.tokens), draw)) return screen(row, sampler, draw);
   return complete(row);
 }
 
@@ -132,21 +132,23 @@ bool OutputLayer::allows_any(size_t panel, const Draw& draw) const {
   return false;
 }
 
-// False as soon as they are too many.
+// Chooses each panel that holds an allowed token, or fails once reading those would not pay.
 bool OutputLayer::choose_allowed(const LogitRow& row, const Draw& draw) {
   start_choosing(row);
-  const float other = has_ceilings_ ? kHighPlaneShare : 0;  // Screening on would be cheaper.
+  // Once there are ceilings, screening is the rival, and has already read its plane.
+  const float saved = has_ceilings_ ? kHighPlaneShare : 0;
   for (size_t panel = 0; panel < matrix_.panels(); ++panel) {
     if (!allows_any(panel, draw)) continue;
     choose(row, panel);
-    if (!pays(chosen_share(), other)) return false;
+    if (!pays(chosen_share(), saved)) return false;
   }
   return true;
 }
 
-// While it is not tried, the share drifts back to where it is.
-bool OutputLayer::screens(size_t candidates) {
-  if (ceilings_.empty() || rows_ > kScreenedRows || candidates > kScreenedCandidates) return false;
+// The remembered share falls slowly while screening is off, so that it is tried again.
+bool OutputLayer::screens(size_t k, const Draw& draw) {
+  if (ceilings_.empty() || rows_ > kScreenedRows || k > kScreenedCandidates || k >= draw.tokens)
+    return false;
   if (has_ceilings_ || pays(screened_share_, kHighPlaneShare)) return true;
   screened_share_ *= 0.998F;
   return false;
@@ -159,12 +161,16 @@ bool OutputLayer::screen(const LogitRow& row, const Sampler& sampler, const Draw
   const size_t panels = matrix_.panels();
   const size_t k = sampler.top_k(draw.tokens);
   start_choosing(row);
-  for (const Token token : sampler.penalised(draw.scratch)) choose(row, token / kPanelRows);
-  for (const shears_logit_bias& bias : draw.biases) choose(row, bias.token / kPanelRows);
+  const auto choose_token = [&](Token token) {
+    if (static_cast<size_t>(token) < draw.tokens) choose(row, token / kPanelRows);
+  };
+  for (const Token token : sampler.penalised(draw.scratch)) choose_token(token);
+  for (const shears_logit_bias& bias : draw.biases) choose_token(bias.token);
 
   float floor = -INFINITY;  // No lower logit is among the top k.
   for (size_t rank = 0, end = 8, computed = 0; end + 1 < panels; end += end / 2 + 8) {
     const Candidates best = keep_top_k({{ceilings_[row.state_->row], panels}}, end + 1, ranking_);
+    if (best.size() <= end) break;  // An absurd cap has made NaN of some.
     for (; rank < end && best[rank].logit >= floor; ++rank) {
       if (allows_any(best[rank].token, draw)) choose(row, best[rank].token);
     }
@@ -197,7 +203,7 @@ void OutputLayer::find_ceilings() {
       for (size_t row = 0; row < rows_; ++row) {
         ceilings_[row][panel] = kernels_.find_ceiling(
             {matrix_.planes(panel).high, matrix_.columns(), &products[row * kPanelRows],
-             &slacks_[row * blocks], matrix_.spread(panel) * lengths[row]});
+             &slacks_[row * blocks], matrix_.low_length(panel) * lengths[row]});
       }
     });
   });

@@ -59,8 +59,7 @@ class OutputLayer {
   // For the last pass.
   bool has_finite_input(size_t row) const;
   void attach(size_t row, const LogitRow& to) const;
-  void compute_all();
-  std::span<const float> logits(size_t row) const;  // After compute_all().
+  std::span<const float> logits(size_t row) const;  // After complete() for any of them.
 
   // Each is false if what it computed is not finite.
   [[nodiscard]] bool complete(const LogitRow& row);
@@ -68,10 +67,11 @@ class OutputLayer {
 
  private:
   void take_up(const LogitRow& row);
+  void compute_all();
   bool pays(float share_of_a_row, float share_of_the_pass = 0) const;
   bool allows_any(size_t panel, const Draw& draw) const;
   bool choose_allowed(const LogitRow& row, const Draw& draw);
-  bool screens(size_t candidates);
+  bool screens(size_t k, const Draw& draw);
   bool screen(const LogitRow& row, const Sampler& sampler, const Draw& draw);
   void find_ceilings();
   void note_share(float share) { screened_share_ += (share - screened_share_) / 8; }

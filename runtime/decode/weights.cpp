@@ -224,7 +224,7 @@ Matrix::Matrix(Arena& arena, const Tensor& tensor, Packing packing, GgufFloats b
       panel_bytes_(panel_bytes(tensor_.type, tensor_.columns)),
       packed_(
           arena.take<std::byte>(Checked(packing == Packing::none ? 0 : panels()) * panel_bytes_)),
-      spreads_(arena.take<float>(has_planes() ? panels() : 0)),
+      low_lengths_(arena.take<float>(has_planes() ? panels() : 0)),
       bias_(arena, bias, kPanelRows) {}
 
 void Matrix::load(const MappedFile& file, Team& team) const {
@@ -297,9 +297,9 @@ size_t Matrix::rows_in(size_t panel) const {
 void Matrix::pack(size_t panel) const {
   const std::byte* rows = file_rows(panel, 1).data();
   if (has_planes()) {
-    spreads_[panel] = pack_planes(rows, rows_in(panel), columns(), planes(panel));
+    low_lengths_[panel] = pack_planes(rows, rows_in(panel), columns(), planes(panel));
   } else {
-    pack_panel(type(), rows, rows_in(panel), columns(), packed_panel(panel), Use::later);
+    pack_panel(type(), rows, rows_in(panel), columns(), packed_panel(panel), PanelUse::later);
   }
 }
 

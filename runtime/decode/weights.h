@@ -49,7 +49,7 @@ class Matrix {
 
   bool has_planes() const { return packing_ == Packing::planes; }
   Planes planes(size_t panel) const;
-  float spread(size_t panel) const { return spreads_[panel]; }
+  float low_length(size_t panel) const { return low_lengths_[panel]; }
   Matrix high_plane() const;  // A view.
 
  private:
@@ -62,7 +62,7 @@ class Matrix {
   Packing packing_;
   size_t panel_bytes_;
   std::span<std::byte> packed_;  // All high planes come before the low ones.
-  std::span<float> spreads_;
+  std::span<float> low_lengths_;
   WeightVector bias_;
 };
 

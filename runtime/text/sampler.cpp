@@ -88,13 +88,14 @@ bool penalises(const SamplerOptions& options) {
          options.frequency_penalty != 0;
 }
 
-void penalise(std::span<float> logits, std::span<Token> recent, const SamplerOptions& options) {
+void penalise(std::span<float> logits, KnownLogits known, std::span<Token> recent,
+              const SamplerOptions& options) {
   std::ranges::sort(recent);
   while (!recent.empty()) {
     const Token token = recent.front();
     const size_t count = std::ranges::upper_bound(recent, token) - recent.begin();
     recent = recent.subspan(count);
-    if (static_cast<size_t>(token) >= logits.size()) continue;
+    if (!known.has(token)) continue;
 
     float& logit = logits[token];
     if (logit < -kLargest) continue;  // A bias has ruled it out.
@@ -314,9 +315,9 @@ KnownLogits Sampler::adjust(KnownLogits logits, const Draw& draw) const {
                 &adjusted[start]);
   }
   for (const auto [token, bias] : draw.biases) {
-    if (static_cast<size_t>(token) < adjusted.size()) adjusted[token] += bias;
+    if (logits.has(token)) adjusted[token] += bias;
   }
-  penalise(adjusted, penalised(draw.scratch), options);
+  penalise(adjusted, logits, penalised(draw.scratch), options);
   if (options.ignore_eos) rule_out(adjusted, draw.end_tokens);
   return {adjusted, logits.blocks};
 }

@@ -30,6 +30,9 @@ using Candidates = std::span<Candidate>;
 inline constexpr size_t kLogitBlock = 32;
 struct KnownLogits {
   bool knows(size_t block) const { return blocks.empty() || blocks[block]; }
+  bool has(Token token) const {
+    return static_cast<size_t>(token) < values.size() && knows(token / kLogitBlock);
+  }
   KnownLogits first(size_t tokens) const {
     return {values.first(std::min(tokens, values.size())), blocks};
   }

@@ -19,7 +19,7 @@ struct CutPanel {
         low(blocks) {
     const size_t count = rows.size() / row_bytes(WeightType::q8_0, columns);
     pack_panel(WeightType::q8_0, rows.data(), count, columns, panel.data());
-    spread = pack_planes(rows.data(), count, columns, planes());
+    low_length = pack_planes(rows.data(), count, columns, planes());
   }
 
   Planes planes() const { return {high.data(), low.data()}; }
@@ -40,8 +40,8 @@ struct CutPanel {
     const float greatest = std::ranges::max(products.copy());
     multiply(kHighPlane, high.data());
     const float length = find_slacks(input.data(), columns, slacks.data());
-    return {greatest, kernels.find_ceiling(
-                          {high.data(), columns, products.data(), slacks.data(), spread * length})};
+    return {greatest, kernels.find_ceiling({high.data(), columns, products.data(), slacks.data(),
+                                            low_length * length})};
   }
 
   size_t columns;
@@ -49,7 +49,7 @@ struct CutPanel {
   Guarded<std::byte> panel;
   Guarded<HighBlock> high;
   Guarded<LowBlock> low;
-  float spread = 0;
+  float low_length = 0;
 };
 
 std::vector<std::byte> rows_of(size_t columns, float scale, auto value_at) {

@@ -153,9 +153,11 @@ TEST_CASE("the extreme weights and activations do not saturate") {
       const std::vector<std::byte> row = block_of(type, [&](size_t) { return byte; });
       const std::vector<float> weights = decoded(type, row);
       for (const float input : {127.0F, -127.0F}) {
-        const Operands operands(type, weights.size(), row, std::vector(weights.size(), input));
-        CHECK(operands.multiply(tested_kernels(), 1)[0] ==
-              doctest::Approx(input * std::accumulate(weights.begin(), weights.end(), 0.0)));
+        const Operands operands(type, weights.size(), row, std::vector(17 * weights.size(), input));
+        for (const size_t tokens : {1, 2, 17}) {
+          CHECK(operands.multiply(tested_kernels(), tokens)[0] ==
+                doctest::Approx(input * std::accumulate(weights.begin(), weights.end(), 0.0)));
+        }
       }
     }
   }

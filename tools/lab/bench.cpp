@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <cstdio>
-#include <filesystem>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -279,10 +278,13 @@ void print_table(const std::vector<Test>& tests, const EngineOptions& options, c
 }
 
 // It comes right after the tests, so the temperature is that under load.
-void print_report(const BenchFlags& given, const Model& model) {
-  std::printf("\n- Shears: %s\n- Model: %s, %zu bytes\n", shears_version(),
-              std::filesystem::path(given.engine.model_name()).filename().c_str(),
-              model.file().bytes().size());
+void print_report(const Model& model) {
+  const Result<std::string_view> title = model.gguf().string("general.name");
+  const Tensor weights = model.tensor(Role::up, 0);
+  std::printf(
+      "\n- Shears: %s\n- Model: %s, %s, %zu bytes\n", shears_version(),
+      dump_json(nlohmann::json(title.ok() ? *title : model.architecture().gguf_name)).c_str(),
+      format_of(weights.type).name, model.file().bytes().size());
   for (const auto& [name, value] : describe_machine()) {
     std::printf("- %s: %s\n", name.c_str(), value.c_str());
   }
@@ -311,7 +313,7 @@ void measure(BenchFlags& given) {
     bench.raise(peaks, test);
   }
   (given.json ? print_json : print_table)(tests, options, peaks);
-  if (given.report) print_report(given, model);
+  if (given.report) print_report(model);
 }
 
 Action declare_bench(Flags& flags) {

@@ -24,7 +24,6 @@ class WholeAndScreened {
         whole_(model_.model, with(SHEARS_NO_REPACK)),
         screened_(model_.model, with(SHEARS_DRAFT)) {
     for (const ApiEngine* engine : {&whole_, &screened_}) feed(engine->first, prose(40));
-    feed(screened_.second, "the");
   }
 
   void run(int replies) {
@@ -32,6 +31,7 @@ class WholeAndScreened {
       choose_sampling();
       for (int token = 0; token < 5; ++token) check_token();
     }
+    check_drafted_rows();
     const TempFolder folder;
     for (const ApiEngine* engine : {&whole_, &screened_}) {
       feed(engine->first, "\n");
@@ -75,12 +75,32 @@ class WholeAndScreened {
     }
   }
 
+  // One token is so favoured that it repeats, and is drafted.
+  void check_drafted_rows() {
+    bias_.bias = 100;
+    shears_sampler_options sampler;
+    shears_sampler_defaults(&sampler, sizeof sampler);
+    sampler.temperature = 0;
+    for (const ApiEngine* engine : {&whole_, &screened_}) {
+      succeeds(shears_set_sampler, engine->first, &sampler);
+      succeeds(shears_set_automaton, engine->first, nullptr, size_t{0});
+    }
+    for (int token = 0; token < 24; ++token) check_token();
+    CHECK(statistics_of(screened_.first).accepted_tokens > 0);
+  }
+
   void check_token() {
     const std::vector<float> logits = logits_of(whole_.first);
     if (numbers_.below(4) == 0) {  // Another conversation's pass comes before the draw.
       succeeds(shears_read_together, screened_.engine, &screened_.first, size_t{1});
-      auto other = sized<shears_piece>();
-      succeeds(shears_generate, screened_.second, &other);
+      feed(screened_.second, "the ");
+      Token other = 0;
+      succeeds(shears_sample, screened_.second, &other);
+    }
+    if (numbers_.below(8) == 0) {  // A copy takes the prediction with it.
+      succeeds(shears_read_together, screened_.engine, &screened_.first, size_t{1});
+      succeeds(shears_copy, screened_.second, screened_.first);
+      REQUIRE(logits_of(screened_.second) == logits);
     }
     if (numbers_.below(8) == 0) REQUIRE(logits_of(screened_.first) == logits);
     auto expected = sized<shears_piece>();

@@ -166,8 +166,20 @@ TEST_CASE("nor do recall and going back") {
   CHECK(statistics_of(made.first).recalled_tokens > 0);
 }
 
-TEST_CASE("nor do drafts, or screening a large vocabulary") {
-  const ApiModel tiny(wide_vocabulary_model());
+TEST_CASE("nor does screening a large vocabulary") {
+  const ApiModel wide(wide_vocabulary_model());
+  const ApiEngine made(wide.model);
+  feed(made.first, "Go");
+  auto piece = sized<shears_piece>();
+  int failures = 0;
+  CHECK(allocations_in([&] {
+          for (int i = 0; i < 4; ++i) failures += shears_generate(made.first, &piece, nullptr);
+        }) == 0);
+  CHECK(failures == 0);
+}
+
+TEST_CASE("nor do drafts") {
+  const ApiModel tiny;
   shears_engine_options options = small_options();
   options.history_tokens = 1000;
   options.flags = SHEARS_DRAFT;
@@ -178,7 +190,7 @@ TEST_CASE("nor do drafts, or screening a large vocabulary") {
   auto piece = sized<shears_piece>();
   int failures = 0;
   CHECK(allocations_in([&] {
-          for (int i = 0; i < 40; ++i) failures += shears_generate(made.first, &piece, nullptr);
+          for (int i = 0; i < 200; ++i) failures += shears_generate(made.first, &piece, nullptr);
         }) == 0);
   CHECK(failures == 0);
   CHECK(statistics_of(made.first).accepted_tokens > 0);

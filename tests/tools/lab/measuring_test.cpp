@@ -177,10 +177,11 @@ TEST_CASE("bench gives one row for each test, with llama-bench's fields") {
   tiny.check_refuses({"bench", "-p", "0", "-n", "0"}, 2, "nothing to measure");
 }
 
-TEST_CASE("bench's report has two depths, and names the model but not its folder") {
+TEST_CASE("bench's report has two depths, and describes the model and the machine") {
   const TinyProgram tiny;
   const std::string report = tiny.run({"bench", "--report", "-p", "0", "-n", "2", "-r", "1"}).out;
-  for (const char* part : {"|       0 |", "|    2048 |", "- Model: , ", "- System: Linux"}) {
+  for (const char* part :
+       {"|       0 |", "|    2048 |", R"(- Model: "llama", f32, )", "- System: Linux"}) {
     check_mentions(report, part);
   }
   tiny.check_refuses({"bench", "--report", "--json"}, 2, "Markdown");
