@@ -62,7 +62,7 @@ float find_slacks(const InputBlock* input, size_t columns, Slack* slacks) {
   for (size_t b = 0; b < columns / kBlockColumns; ++b) {
     int magnitudes = 0;
     int squares = 0;
-    for (const int value : input[b].values) {
+    for (const int8_t value : input[b].values) {
       magnitudes += std::abs(value);
       squares += value * value;
     }

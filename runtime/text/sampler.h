@@ -45,7 +45,7 @@ struct KnownLogits {
 // or else 2k + 32.
 // NaN and minus infinity are left out, so there may be fewer, or none.
 // So are the tokens that a `filter` forbids. It is asked only about those that could be kept.
-Candidates keep_top_k(KnownLogits logits, size_t k, Candidates room,
+Candidates keep_top_k(KnownLogits known, size_t k, Candidates room,
                       const TokenFilter* filter = nullptr);
 
 // The rest need at least one candidate, and leave at least one.
