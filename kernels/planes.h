@@ -65,8 +65,8 @@ inline constexpr float kRoundingShare = 0.018F;
 // Fills in a Slack for each block of an input, and gives its length.
 float find_slacks(const InputBlock* input, size_t columns, Slack* slacks);
 
-// As pack_panel and unpack_row do for q8_0. The first gives the greatest
-// length of any row's scaled low bits less 3.5. That times the input's length bounds them too.
+// As pack_panel and unpack_row do for q8_0. The first gives the greatest length of any row's
+// scaled low bits less 3.5. That times the input's length also bounds what they add.
 float pack_planes(const std::byte* rows, size_t row_count, size_t columns, Planes planes);
 void unpack_row(Planes planes, size_t row, size_t columns, std::byte* file_row);
 

@@ -138,7 +138,7 @@ def main() -> None:
         ]
         jobs += [("neon", name, FMA) for name in ATTENTION.values()]
         results = [modeller.model(core, *job) for job in jobs]
-        cells = [f"{share:.0%}" + (f" ({spills})" if spills else "") for share, spills in results]
+        cells = [f"{share:.0%}" for share, _ in results]
         print(f"| {core.name} | `{core.kernels}` |", " | ".join(cells), "|")
         for case, (share, spills) in zip(PROMPTS, results, strict=False):
             result = f"{case} on {core.name} has {share:.1%} for a target of {core.target:.0%}"

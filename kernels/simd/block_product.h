@@ -19,7 +19,7 @@
 // One that orders a tile's instructions itself has these in place of those from kTokens on:
 //
 //   arrange(steps)                         reorders a Group's prepared steps to suit it
-//   multiply<Tokens, Vectors>(...)         does what multiply_steps does
+//   multiply<Vectors>(...)                 does what multiply_steps does
 #pragma once
 
 #include <algorithm>
@@ -45,8 +45,9 @@ template <class Isa, int Excess, bool HasMin>
 struct Factors {
   template <class Block>
   static Factors of(Lanes<Isa, Block> lanes, size_t index) {
-    if constexpr (HasMin) return {scales(lanes, index), leasts(lanes, index)};
-    if constexpr (!HasMin) return {scales(lanes, index), {}};
+    Factors factors{scales(lanes, index), {}};
+    if constexpr (HasMin) factors.min = leasts(lanes, index);
+    return factors;
   }
 
   // A dot product's two steps into a sum: by its input's factors, and then by these.
