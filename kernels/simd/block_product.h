@@ -237,17 +237,19 @@ void for_each_group(const Product& job, Visit visit) {
 template <class Isa, class Block>
 [[gnu::noinline]] SHEARS_KERNEL void multiply_one(const Product& job) {
   constexpr size_t kInBlock = GroupOf<Isa, Block>::kInBlock;
+  // The groups of a long block are unrolled, so more vectors would take too much code.
+  constexpr size_t kVectors =
+      Block::kCoding.columns > kBlockColumns ? Isa::kVectorsForFew : Isa::kVectorsForOne;
   const auto* input = static_cast<const InputBlock*>(job.input);
   // The output may be in another core's cache, and a thread takes no new work until it is stored.
   prefetch<Fetch::to_write, kPanelRows * sizeof(float)>(job.output);
   Floats<Isa> sums[kPanelVectors<Isa>];
   SHEARS_UNROLL
   for (Floats<Isa>& sum : sums) sum = Floats<Isa>(0.0F);
-  for_each_group<Isa, Block, Isa::kVectorsForOne, true>(
-      job, [&](const auto* groups, size_t index, size_t v) {
-        add_groups<Isa, Isa::kVectorsForOne>(groups, Inputs<1>{input + index / kInBlock},
-                                             index % kInBlock, &sums[v]);
-      });
+  for_each_group<Isa, Block, kVectors, true>(job, [&](const auto* groups, size_t index, size_t v) {
+    add_groups<Isa, kVectors>(groups, Inputs<1>{input + index / kInBlock}, index % kInBlock,
+                              &sums[v]);
+  });
   SHEARS_UNROLL
   for (size_t v = 0; v < kPanelVectors<Isa>; ++v)
     store_product<Isa>(job, 0, v * kLanes<Isa>, sums[v]);
