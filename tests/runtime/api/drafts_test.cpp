@@ -1,10 +1,13 @@
 // Drafts change no token, no logit and no byte of a saved state.
 #include <cmath>
 
+#include "runtime/conversation/drafter.h"
 #include "runtime/text/random.h"
 #include "tests/runtime/api/api_engine.h"
 #include "tests/support/automaton_texts.h"
 #include "tests/support/temp_folder.h"
+#include "tests/support/test_engine.h"
+#include "tools/lab/measure/laid_out.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {
@@ -209,6 +212,27 @@ TEST_CASE(
   CHECK(drafted_by("gemma4", nullptr) > 0);
   CHECK(drafted_by("lfm2", nullptr) == 0);
   CHECK(drafted_by("gemma3", "h2o") == 0);
+}
+
+// The first guess of a new drafter after these tokens, or nothing.
+std::string first_guess_after(std::initializer_list<std::string_view> pieces) {
+  const TestEngine engine(TinyModel(), {});
+  const Tokenizer& tokenizer = engine->tokenizer();
+  LaidOut<History> history(pieces.size());
+  for (const std::string_view piece : pieces) {
+    history->push({tokenizer.tokens().find_ordinary(piece), {}});
+  }
+  const auto token_at = [&](size_t back) { return (*history)[pieces.size() - back].token(); };
+  const auto drafter = std::make_unique<Drafter>(tokenizer);
+  const auto draft =
+      drafter->draft({*history, token_at(2), token_at(1), tokenizer, nullptr, {}}, 1);
+  return draft.size() == 1 ? "" : std::string(tokenizer.piece(draft[1]));
+}
+
+TEST_CASE("a guess is what most often followed the longest match, or else what is usual") {
+  CHECK(first_guess_after({"x", "1", "x", "1", "x", "2", "x"}) == "1");
+  CHECK(first_guess_after({"y", "x", "3", "x", "1", "x", "1", "y", "x"}) == "3");
+  CHECK(first_guess_after({"x", " of"}) == " the");
 }
 
 }  // namespace
