@@ -146,16 +146,16 @@ std::span<const Token> Drafter::draft(const Context& context, size_t max) {
   before_ = context.before;
   tokens_[0] = context.last;
   size_ = 1;
-  guessed_ = checked_ = 0;
+  checked_ = 0;
   Automaton::State state = context.state;
   double chance = 1;    // That all of it is right.
   double expected = 1;  // The tokens that the pass will bring.
   while (true) {
     const Token last = tokens_[size_ - 1];
     Guesses& guesses =
-        guesses_[guessed_++] = {forced_guess(context, state), match_guess(context.history),
-                                successor_guess(size_ == 1 ? before_ : tokens_[size_ - 2], last),
-                                successor_guess(kNoToken, last)};
+        guesses_[size_ - 1] = {forced_guess(context, state), match_guess(context.history),
+                               successor_guess(size_ == 1 ? before_ : tokens_[size_ - 2], last),
+                               successor_guess(kNoToken, last)};
     Guess best;
     Automaton::State after_best = state;
     for (Guess& guess : guesses) {
@@ -221,7 +221,7 @@ void Drafter::learn_time() {
 }
 
 void Drafter::learn_token(Token token, KnownLogits logits) {
-  if (checked_ == guessed_) return;
+  if (checked_ == size_) return;
   learn_logits(checked_, logits);
   for (const Guess& guess : guesses_[checked_++]) {
     if (guess.token == kNoToken) continue;

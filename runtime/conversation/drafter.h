@@ -47,11 +47,11 @@ class Drafter {
   // Gives `last` and up to `max` drafted tokens. They last until the next call.
   std::span<const Token> draft(const Context& context, size_t max);
   // The time of the pass that read those, and that of each draw from it.
-  void add_time(double seconds) { seconds_ += checked_ < guessed_ ? seconds : 0; }
+  void add_time(double seconds) { seconds_ += checked_ < size_ ? seconds : 0; }
   // The reply's next token, whether or not it was drafted, and the logits that it was drawn from.
   void learn_token(Token token, KnownLogits logits);
   // The next token is of another reply.
-  void forget_draft() { checked_ = guessed_; }
+  void forget_draft() { checked_ = size_; }
 
  private:
   static constexpr size_t kMaxMatch = 8;
@@ -107,7 +107,6 @@ class Drafter {
   size_t size_ = 0;
   // One more than were drafted, so that a kind which never pays can still be seen to.
   std::array<Guesses, 1 + limits::kDraftTokens> guesses_{};
-  size_t guessed_ = 0;
   size_t checked_ = 0;
 };
 

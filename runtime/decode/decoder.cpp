@@ -86,7 +86,7 @@ Status Decoder::build(const Model& model) {
 }
 
 void Decoder::forward(std::span<const Run> runs, Probe* probe) {
-  Pass pass{runs, nullptr, probe, 0, std::ranges::any_of(runs, &Run::logit_rows)};
+  Pass pass{runs, nullptr, probe, 0, false};
   size_t logit_rows = 0;
   for (const Run& run : runs) {
     SHEARS_ASSERT(run.tokens.size() <= std::min(run.cache->room(), run.cache->tokens_in_round()));
@@ -97,6 +97,7 @@ void Decoder::forward(std::span<const Run> runs, Probe* probe) {
     if (run.has_draft) speculation_.begin(*run.cache);
     logit_rows += run.logit_rows;
   }
+  pass.predicts = logit_rows > 0;
   if (pass.predicts) output_.begin(logit_rows);
   team_.run([&](Worker& worker) {
     size_t row = 0;

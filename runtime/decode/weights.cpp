@@ -22,16 +22,17 @@ Tensor output_tensor(const Model& model) {
 Packing output_packing(const Model& model, Packing others) {
   constexpr size_t kMinRows = 1 << 16;
   constexpr size_t kMaxOthers = 4;  // Times its bytes.
+  const Tensor output = output_tensor(model);
+  if (others != Packing::panels || output.type != WeightType::q8_0 || output.rows < kMinRows ||
+      output.columns > kMaxPlaneColumns) {
+    return others;
+  }
   uint64_t layer_bytes = 0;
   for_each_tensor(model.architecture(), model.shape(), model.tied(), [&](const TensorPlace& place) {
     if (!place.spec().is_matrix() || !place.spec().per_layer()) return;
     layer_bytes += model.tensor(place.role, place.layer).bytes.size();
   });
-  const Tensor output = output_tensor(model);
-  const bool gains = output.type == WeightType::q8_0 && output.rows >= kMinRows &&
-                     output.columns <= kMaxPlaneColumns &&
-                     layer_bytes / kMaxOthers <= output.bytes.size();
-  return gains && others == Packing::panels ? Packing::planes : others;
+  return layer_bytes / kMaxOthers <= output.bytes.size() ? Packing::planes : others;
 }
 
 // A norm that follows a branch precedes the next, so every model's norms can come first.

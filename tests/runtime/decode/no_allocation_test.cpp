@@ -166,16 +166,21 @@ TEST_CASE("nor do recall and going back") {
   CHECK(statistics_of(made.first).recalled_tokens > 0);
 }
 
-TEST_CASE("nor does screening a large vocabulary") {
-  const ApiModel wide(wide_vocabulary_model());
-  const ApiEngine made(wide.model);
-  feed(made.first, "Go");
+void check_reply_allocates_nothing(shears_conversation* conversation, int tokens) {
+  feed(conversation, "Go");
   auto piece = sized<shears_piece>();
   int failures = 0;
   CHECK(allocations_in([&] {
-          for (int i = 0; i < 4; ++i) failures += shears_generate(made.first, &piece, nullptr);
+          for (int i = 0; i < tokens; ++i)
+            failures += shears_generate(conversation, &piece, nullptr);
         }) == 0);
   CHECK(failures == 0);
+}
+
+TEST_CASE("nor does screening a large vocabulary") {
+  const ApiModel wide(wide_vocabulary_model());
+  const ApiEngine made(wide.model);
+  check_reply_allocates_nothing(made.first, 4);
 }
 
 TEST_CASE("nor do drafts") {
@@ -186,13 +191,7 @@ TEST_CASE("nor do drafts") {
   const ApiEngine made(tiny.model, options);
   const shears_logit_bias bias{tokens_of(made.engine, "a", 0).back(), 100};
   succeeds(shears_set_logit_biases, made.first, &bias, size_t{1});
-  feed(made.first, "Go");
-  auto piece = sized<shears_piece>();
-  int failures = 0;
-  CHECK(allocations_in([&] {
-          for (int i = 0; i < 200; ++i) failures += shears_generate(made.first, &piece, nullptr);
-        }) == 0);
-  CHECK(failures == 0);
+  check_reply_allocates_nothing(made.first, 200);
   CHECK(statistics_of(made.first).accepted_tokens > 0);
 }
 
