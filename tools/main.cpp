@@ -25,7 +25,11 @@ void print_overview(std::FILE* out) {
   for (const Command* command : kCommands) {
     std::fprintf(out, "  %-12s%s\n", command->name, command->summary);
   }
-  std::fputs("\nTry: shears run -p \"Why is the sky blue?\"\nMore: shears COMMAND --help\n", out);
+  std::fputs(
+      "\n"
+      "Try: shears run -p \"Why is the sky blue?\"\n"
+      "For a command's options: shears COMMAND --help\n",
+      out);
 }
 
 void dispatch(std::span<char*> words) {

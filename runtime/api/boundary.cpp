@@ -99,7 +99,8 @@ Status read_sized(const void* theirs, std::span<std::byte> ours, const char* nam
   const std::span given(static_cast<const std::byte*>(theirs), size);
   const size_t shared = std::min(size, ours.size());
   if (std::ranges::any_of(given.subspan(shared), [](std::byte b) { return b != std::byte{0}; })) {
-    return fail(Code::unsupported, "%s sets a field that Shears %s lacks", name, shears_version());
+    return fail(Code::unsupported, "%s sets a field that Shears %s does not know", name,
+                shears_version());
   }
   std::ranges::copy(given.first(shared), ours.begin());
   return {};

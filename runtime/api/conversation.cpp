@@ -249,7 +249,7 @@ shears_code shears_copy(shears_conversation* to, const shears_conversation* from
   return as_only_call(to, error, [&](Conversation& own) {
     SHEARS_TRY(require(from, "from"));
     if (&from_handle(from)->runtime() != &own.runtime()) {
-      return fail(Code::bad_argument, "the two conversations are of different engines");
+      return fail(Code::bad_argument, "the two conversations belong to different engines");
     }
     own.copy_from(*from_handle(from));
     return Status();

@@ -17,7 +17,8 @@ shears_code open_model(shears_model** model, shears_error* error, Open open) {
     SHEARS_TRY(Vocabulary::read(opened.gguf()).status());
     void* place = std::malloc(sizeof(Model));
     if (place == nullptr) {
-      return fail(Code::out_of_memory, "a model needs %zu bytes of heap", sizeof(Model));
+      return fail(Code::out_of_memory, "cannot allocate %zu bytes of heap for the model",
+                  sizeof(Model));
     }
     *model = reinterpret_cast<shears_model*>(new (place) Model(std::move(opened)));
     return {};

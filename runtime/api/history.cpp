@@ -25,8 +25,9 @@ shears_code shears_get_history(const shears_conversation* conversation, uint64_t
     const History& history = prefill.history();
     if (first < history.start() || first > prefill.tokens() || count > prefill.tokens() - first) {
       return fail(Code::beyond_history,
-                  "%zu tokens from %" PRIu64 " were asked for; the history has those from %" PRIu64
-                  " to before %" PRIu64,
+                  "%zu tokens from position %" PRIu64
+                  " were requested; the history starts at position %" PRIu64
+                  " and ends before %" PRIu64,
                   count, first, history.start(), prefill.tokens());
     }
     history.for_each(first, first + count, [&](HistoryEntry entry, uint64_t position) {
@@ -70,7 +71,8 @@ shears_code shears_search_create(const char* question, size_t length, shears_sea
     SHEARS_LET(given, given_text(question, length, 0));
     void* place = std::malloc(sizeof(Search));
     if (place == nullptr) {
-      return fail(Code::out_of_memory, "a search needs %zu bytes of heap", sizeof(Search));
+      return fail(Code::out_of_memory, "cannot allocate %zu bytes of heap for the search",
+                  sizeof(Search));
     }
     auto* made = new (place) Search;
     made->begin(given.text);

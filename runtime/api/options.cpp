@@ -77,7 +77,7 @@ Result<ChatFormat> parse_chat_format(const shears_chat_format* theirs) {
   SHEARS_LET(user_after_system, parse_turn(given.user_after_system));
   SHEARS_LET(later_system, parse_turn(given.later_system));
   if (!system || !user || !assistant) {
-    return fail(Code::bad_argument, "chat_format needs a system, a user and an assistant");
+    return fail(Code::bad_argument, "chat_format must set its fields system, user and assistant");
   }
   const ChatFormat format{.name = or_empty(given.name),
                           .system = *system,

@@ -57,7 +57,8 @@ Status NewFile::find_target(const char* path) {
     return fail(Code::io, "it is a folder or a device; name a file");
   }
   if (exists) return realpath(path, path_.data()) != nullptr ? Status() : fail_with(errno);
-  if (lstat(path, &info) == 0) return fail(Code::io, "it is a link to no file; create that file");
+  if (lstat(path, &info) == 0)
+    return fail(Code::io, "it is a link to a file that does not exist; create that file first");
   if (name.size() >= path_.size()) return fail_with(ENAMETOOLONG);
   name.copy(path_.data(), name.size());
   return {};

@@ -96,7 +96,8 @@ Status check(const Shape& shape, const CacheOptions& options) {
   }
   const size_t slots = round_down_to_tile(mean_bound(shape, options));
   if (options.max_pinned > options.policy->pinnable(slots)) {
-    return fail(Code::bad_argument, "%zu pinned tokens leave no room: %zu slots can pin %zu",
+    return fail(Code::bad_argument,
+                "cannot pin %zu tokens: a budget of %zu slots can pin at most %zu",
                 options.max_pinned, slots, options.policy->pinnable(slots));
   }
   return {};
@@ -413,8 +414,9 @@ Result<Budget> Budget::split_fixed(const Shape& shape, const CacheOptions& optio
   const Totals room{.slots = uint64_t{mean_bound(shape, options)} * budget.heads_,
                     .bytes = options.kv_bytes.value_or(UINT64_MAX)};
   if (!budget.totals_at(0).within(room)) {
-    return fail(Code::out_of_memory, "the cache is given %" PRIu64 " bytes; the least is %" PRIu64,
-                room.bytes, min_bytes(shape, options));
+    return fail(Code::out_of_memory,
+                "the cache is given %" PRIu64 " bytes; the minimum is %" PRIu64, room.bytes,
+                min_bytes(shape, options));
   }
   budget.fill(room);
   budget.summarize(round_down_to_tile(mean_bound(shape, options)));

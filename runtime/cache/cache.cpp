@@ -135,7 +135,8 @@ Status Cache::check_room(size_t tokens) const {
   if (tokens <= room()) return {};
   if (position_ + room() == max_positions_) {
     return fail(Code::end_of_positions,
-                "this model has learned only %" PRIu64 " positions, and no budget takes it further",
+                "this model has learned only %" PRIu64
+                " positions, so its context cannot be longer, whatever the size of the KV cache",
                 max_positions_);
   }
   return fail(Code::cache_full, "the cache holds %zu tokens, and its policy never evicts",
@@ -144,7 +145,7 @@ Status Cache::check_room(size_t tokens) const {
 
 Status Cache::check_room_to_pin(size_t tokens) const {
   if (tokens <= pinnable_) return {};
-  return fail(Code::cannot_pin, "%zu pinned tokens leave no room: %zu slots can pin %zu", tokens,
+  return fail(Code::cannot_pin, "cannot pin %zu tokens: %zu slots can pin at most %zu", tokens,
               lossless_, pinnable_);
 }
 
@@ -164,8 +165,9 @@ Status Cache::pin(size_t tokens, bool near) {
   }
   if (tokens > max_first_pins_) {
     return fail(Code::cannot_pin,
-                "the first %zu tokens cannot be pinned: their state could pin only %zu", tokens,
-                max_first_pins_);
+                "the first %zu tokens cannot be pinned: the loaded state was saved from a KV cache "
+                "that could pin only %zu",
+                tokens, max_first_pins_);
   }
   asked_pins_ = std::max(asked_pins_, tokens);
   pins_are_near_ |= near && tokens > 0;

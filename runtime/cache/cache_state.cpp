@@ -401,7 +401,8 @@ void Cache::save(StateWriter& out, size_t question_tokens) const {
 // Counts mean nothing to another policy, and which first tokens were spared differs too.
 void Cache::check_fit(StateReader& in, const SavedCache& saved) const {
   if (saved.policy() != policy_->name) {
-    in.refuse(fail(Code::other_options, "the state was saved under the policy %s; this one is %s",
+    in.refuse(fail(Code::other_options,
+                   "the state was saved under the policy %s; this engine uses %s",
                    Printable(saved.policy()).c_str(), policy_->name.data()));
   }
   const size_t pins = std::max(saved.asked_pins, policy_->sinks) + saved.late_pins;

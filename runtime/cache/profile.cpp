@@ -27,7 +27,7 @@ Result<uint64_t> check_identity(const Gguf& gguf, uint64_t fingerprint) {
   SHEARS_LET(found, gguf.integer(profile_format::kFingerprintKey));
   if (found == fingerprint) return version;
   return fail(Code::bad_argument,
-              "the profile is of another model: its fingerprint is %016" PRIx64
+              "the profile was made for another model: its fingerprint is %016" PRIx64
               ", and this model's is %016" PRIx64,
               found, fingerprint);
 }
@@ -50,7 +50,7 @@ struct TableReader {
       const float number = table.at(0, i);
       if (std::isfinite(number) && (number >= 0 || holds == Holds::any_numbers)) continue;
       return fail(Code::bad_file, "%s holds %g; %s", name, static_cast<double>(number),
-                  holds == Holds::errors ? "an error is finite and not negative"
+                  holds == Holds::errors ? "its numbers must be finite and not negative"
                                          : "its numbers must be finite");
     }
     checksum.add(tensor.bytes);
@@ -136,7 +136,8 @@ Result<Profile> Profile::parse(std::span<const std::byte> file, const Shape& sha
     const int32_t stated = horizons[profile.horizons_];
     const auto horizon = static_cast<size_t>(std::max(stated, 0));
     if (horizon <= last || horizon > limits::kReach) {
-      return fail(Code::bad_file, "a horizon is %" PRId32 "; it must be above %zu and at most %zu",
+      return fail(Code::bad_file,
+                  "a horizon in the profile is %" PRId32 "; it must be above %zu and at most %zu",
                   stated, last, limits::kReach);
     }
     std::array<char, 32> name{};

@@ -331,7 +331,10 @@ uint64_t Prefill::load_history(StateReader& in, uint64_t tokens_in_state, Speake
 
 Status Prefill::check_may_read() const {
   if (cancelled) return fail(Code::cancelled, "the conversation was cancelled");
-  return is_paused() ? fail(Code::paused, "the call has read as much as one may") : Status();
+  return is_paused() ? fail(Code::paused,
+                            "the call paused at the limit that shears_set_read_limit set; call it "
+                            "again to continue")
+                     : Status();
 }
 
 }  // namespace shears

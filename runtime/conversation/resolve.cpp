@@ -101,7 +101,9 @@ Result<const ChatFormat*> resolve_format(const Vocabulary& vocabulary, ChatChoic
   SHEARS_LET(format, choose_chat_format(jinja, choice));
   if (format == nullptr) {
     resolution.notes |= SHEARS_NOTE_UNKNOWN_TEMPLATE;
-    return fail(Code::unsupported, "the model's chat template is none that Shears knows");
+    return fail(Code::unsupported,
+                "the model's chat template matches no built-in format; set the option "
+                "chat_template or chat_format");
   }
   SHEARS_LET(reasoning, choose_chat_format(jinja, {.name = choice.name}));
   if (format != reasoning) resolution.notes |= SHEARS_NOTE_REASONING_OFF;

@@ -145,7 +145,8 @@ Result<TurnState> Conversation::turns_at(uint64_t position) const {
   if (!history.holds(position - 1) || history[position - 1].is_late_pin() ||
       history[position - 1].part() != TextPart::message) {
     return fail(Code::bad_argument,
-                "token %" PRIu64 " neither starts a turn nor follows a part of a message",
+                "cannot go back to token %" PRIu64
+                ": it must start a turn, or follow a token of a message",
                 position);
   }
   const Speaker speaker = speaker_before(position);

@@ -101,10 +101,10 @@ Status Runtime::read_together(std::span<Conversation* const> batch) {
   for (size_t i = 0; i < batch.size(); ++i) {
     if (batch[i] == nullptr) return fail(Code::bad_argument, "a conversation is NULL");
     if (&batch[i]->runtime() != this) {
-      return fail(Code::bad_argument, "conversation %zu of the list is of another engine", i);
+      return fail(Code::bad_argument, "conversation %zu of the list belongs to another engine", i);
     }
     if (std::ranges::count(batch.first(i), batch[i]) > 0) {
-      return fail(Code::bad_argument, "conversation %zu of the list is in it twice", i);
+      return fail(Code::bad_argument, "conversation %zu appears twice in the list", i);
     }
   }
   if (batch.size() == 1) SHEARS_TRY(batch[0]->read_with_draft());

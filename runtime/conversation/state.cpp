@@ -112,12 +112,13 @@ struct Origin {
 Status check_origin(const Origin& theirs, const Engine& engine) {
   if (const uint64_t ours = state_fingerprint(engine); theirs.fingerprint != ours) {
     return fail(Code::other_model,
-                "the state is of another model, or of another type of its weights: its "
-                "fingerprint is %016" PRIx64 ", and this model's is %016" PRIx64,
+                "the state was saved with another model, or with another quantization of this one: "
+                "its fingerprint is %016" PRIx64 ", and this model's is %016" PRIx64,
                 theirs.fingerprint, ours);
   }
   if (theirs.format != format_name(engine)) {
-    return fail(Code::other_options, "the state was saved with the chat format %s; this one is %s",
+    return fail(Code::other_options,
+                "the state was saved with the chat format %s; this engine uses %s",
                 Printable(theirs.format).c_str(), format_name(engine).data());
   }
   if (theirs.reasoned == reasons(engine)) return {};
@@ -167,7 +168,8 @@ Status Conversation::save(const char* path, std::string_view note) {
   SHEARS_TRY(prefill_.read_settled());
   if (!cache().is_finite()) {
     return fail(Code::not_finite,
-                "the conversation holds NaN or infinity, so it is not saved; a reset cures it");
+                "the conversation holds NaN or infinity, so it is not saved; reset the "
+                "conversation to continue");
   }
   SHEARS_TRY(engine_->complete_logits(*sequence_));
   out.put_section("NOTE", [&] { out.put_list<char>(note); });

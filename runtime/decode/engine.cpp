@@ -320,7 +320,7 @@ Result<Token> Engine::sample(Sequence& sequence, const TokenFilter* filter, Logi
 Status Engine::check(const Run& run) const {
   const auto is_it = [&](const Sequence& own) { return &own == run.sequence; };
   if (std::ranges::none_of(sequences_, is_it)) {
-    return fail(Code::bad_argument, "the conversation is not one of this engine's");
+    return fail(Code::bad_argument, "the conversation belongs to another engine");
   }
   if (run.tokens.empty()) return fail(Code::bad_argument, "there are no tokens to read");
   SHEARS_TRY(check_tokens(run.tokens, shape().vocabulary));
@@ -341,7 +341,9 @@ Status Engine::check(std::span<const Run> runs) const {
     }
     if (shape().shared_layers > 0 &&
         logit_rows_of(runs[i]) > kStep - runs[i].sequence->cache().position() % kStep) {
-      return fail(Code::bad_argument, "this model gives all logits only within a step");
+      return fail(Code::bad_argument,
+                  "this model has layers that share keys and values, so a run that asks for all "
+                  "logits must not cross an eviction step");
     }
     tokens += runs[i].tokens.size();
     logit_rows += logit_rows_of(runs[i]);

@@ -59,8 +59,10 @@ void Questions::load(StateReader& in) {
     in.require(size > 0, "questions");
     all += size;
     if (all > tokens_.size()) {
-      in.refuse(fail(Code::other_options, "the state's questions need more room than %zu tokens",
-                     tokens_.size()));
+      in.refuse(
+          fail(Code::other_options,
+               "the state's questions have more than the %zu tokens that this engine has room for",
+               tokens_.size()));
     }
     if (in.applies()) in.refuse(add(std::span(question).first(size)));
   }

@@ -193,8 +193,9 @@ Status read_feed_forward(const Gguf& gguf, const GgufName& key, Shape& shape) {
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (sizes[i] == (i + shape.shared_layers < shape.layers ? sizes[0] : last)) continue;
     return fail(Code::unsupported,
-                "%s is %" PRId32 " for layer %zu; Shears lacks layers that differ so", key.c_str(),
-                sizes[i], i);
+                "%s is %" PRId32
+                " for layer %zu; Shears lacks layers that differ in their feed-forward size",
+                key.c_str(), sizes[i], i);
   }
   shape.feed_forward = static_cast<uint32_t>(last);
   if (sizes[0] != last) shape.unshared_feed_forward = static_cast<uint32_t>(sizes[0]);

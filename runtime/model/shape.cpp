@@ -98,7 +98,9 @@ Status check_shared_layers(const Shape& shape) {
   const size_t own = shape.unshared_layers();
   for (size_t index = own; index < shape.layers; ++index) {
     if (last_layer_like(shape, own, shape.traits[index].windowed) < own) continue;
-    return fail(Code::bad_file, "layer %zu shares keys and values, and no earlier one is like it",
+    return fail(Code::bad_file,
+                "layer %zu shares keys and values, but no earlier layer with the same kind of "
+                "attention (sliding window or full) has its own",
                 index);
   }
   SHEARS_TRY(check_multiple("feed-forward size of the first layers",
@@ -277,7 +279,7 @@ Status check_shape(const Shape& shape, const Architecture& architecture) {
   if (architecture.has_shared_kv) SHEARS_TRY(check_shared_layers(shape));
   if ((shape.projected_width || shape.norms_after) && !architecture.find(Role::project_in)) {
     return fail(Code::unsupported,
-                "Shears lacks projected tokens, and norms after a branch, for %s",
+                "Shears lacks projected token embeddings and post-norm layers for %s",
                 architecture.gguf_name);
   }
   return shape.rope ? check_rope(*shape.rope, shape) : Status();

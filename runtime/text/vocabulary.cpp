@@ -176,7 +176,8 @@ Result<Token> read_id(const Gguf& gguf, const char* key, size_t tokens) {
   if (!gguf.has(key)) return kNoToken;
   SHEARS_LET(id, gguf.integer(key));
   if (id < tokens) return static_cast<Token>(id);
-  return fail(Code::bad_file, "%s is %" PRIu64 "; the last token is %zu", key, id, tokens - 1);
+  return fail(Code::bad_file, "%s is %" PRIu64 "; the maximum token id is %zu", key, id,
+              tokens - 1);
 }
 
 bool all_equal(GgufFloats scores) {

@@ -86,10 +86,10 @@ void remove_from_cache(const RmFlags& options) {
 Action declare_rm(Flags& flags) {
   const auto options = std::make_shared<RmFlags>();
   flags.text("name", "NAME", options->name,
-             "A name that shears list shows, a name or address on the hub, or a folder that was "
-             "converted");
+             "The model to remove. Give a name that shears list shows, a name or URL on the "
+             "Hugging Face Hub, or a folder that was converted");
   flags.toggle("--dry-run", options->dry_run,
-               "Print the models that NAME means, and remove nothing");
+               "Print the models that would be removed, without removing them");
   return [options] { remove_from_cache(*options); };
 }
 
@@ -97,25 +97,23 @@ Action declare_rm(Flags& flags) {
 
 const Command kListCommand = {
     .name = "list",
-    .summary = "List the models in the cache",
+    .summary = "List the downloaded and converted models",
     .description =
-        "Prints the size and the name of each model in the cache, which is $SHEARS_CACHE, by\n"
-        "default ~/.cache/shears. Both -m and shears rm take these names. Models that are only in\n"
-        "Hugging Face's cache are not listed.\n"
-        "\n"
+        "Prints the size and the name of each model in the model cache, which is the folder\n"
+        "$SHEARS_CACHE, by default ~/.cache/shears. Both -m and shears rm accept these names.\n"
+        "Models that are only in Hugging Face's cache are not listed.\n\n"
         "  shears list --json",
     .declare = declare_list,
 };
 
 const Command kRmCommand = {
     .name = "rm",
-    .summary = "Remove a model from the cache",
+    .summary = "Remove a downloaded or converted model",
     .description =
-        "Removes a model from the cache, with all of its parts. A name with no file or tag "
-        "removes\n"
-        "every model of that repository and revision. Nothing outside the cache is changed: not a\n"
-        "folder that was converted, not Hugging Face's cache, and not what a link leads to.\n"
-        "\n"
+        "Removes a model from the model cache, with all of its parts. A name with no file or\n"
+        "tag removes every model of that repository and revision. Nothing outside the model\n"
+        "cache is changed, so a folder that was converted, Hugging Face's cache and the target\n"
+        "of a link all stay as they are.\n\n"
         "  shears rm owner/name:Q4_K_M\n"
         "  shears rm HuggingFaceTB/SmolLM2-135M-Instruct",
     .declare = declare_rm,

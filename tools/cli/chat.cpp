@@ -33,18 +33,18 @@ struct ChatFlags {
 // ---- Commands within a chat
 
 constexpr const char* kHelp =
-    R"(/read FILE... [QUESTION]  Read files of any length. A question steers what is kept of them
-/retry                    Reply again to the last message
+    R"(/read FILE... [QUESTION]  Read files of any length. The KV cache keeps what QUESTION needs
+/retry                    Generate a new reply to the last message
 /undo                     Take back the last message or /read, and its reply
 /history [N]              Show the chat, or its last N messages with their replies
-/recalled                 Show what was read again for the last message
-/pin TEXT                 Add a fact that is never evicted
-/clear                    Forget all but the system prompt and the pins
-/save [FILE]              Save the conversation. The default is the file of --prompt-cache
-/load [FILE]              Go on from a saved one
-/stats                    Show tokens, speed and memory
-/help                     Show this
-/exit                     Leave, as Ctrl-D does. Ctrl-C stops a reply
+/recalled                 Show the earlier passages that were recalled for the last message
+/pin TEXT                 Add a fact that is never evicted from the KV cache
+/clear                    Forget everything except the system prompt and the pinned facts
+/save [FILE]              Save the conversation. The default FILE is that of --prompt-cache
+/load [FILE]              Continue a saved conversation
+/stats                    Show the token counts, the speed and the memory use
+/help                     Show this list of commands
+/exit                     Exit, as Ctrl-D does. Ctrl-C only stops a reply
 A message of several lines can be pasted, or put between """ and """.
 )";
 
@@ -102,7 +102,8 @@ void read_files(std::string_view text, Dialogue& dialogue) {
         text.size() > 1 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
     if (is_quoted && rest.empty()) return dialogue.read(paths, word);
     if (!looks_like_path(word)) break;
-    throw Failure("there is no file " + word + "; put a question that starts so in quotes");
+    throw Failure("there is no file " + word +
+                  "; if that word starts the question, put the question in quotes");
   }
   dialogue.read(paths, text);
 }
@@ -151,7 +152,7 @@ bool run_slash_command(std::string_view command, Dialogue& dialogue,
     dialogue.print_statistics();
   } else if (name == "/clear") {
     dialogue.clear();
-    note("all but the system prompt and the pins is forgotten");
+    note("the chat is cleared, except for the system prompt and the pinned facts");
   } else if (name == "/pin") {
     if (rest.empty()) throw Failure("give the text: /pin TEXT");
     dialogue.pin(rest);
@@ -174,8 +175,9 @@ bool run_slash_command(std::string_view command, Dialogue& dialogue,
     dialogue.load(only_path(rest, cache.given() ? cache.path() : ""));
     note("loaded");
   } else {
-    throw Failure(std::string("there is no command ") + Printable(name).c_str() +
-                  R"(; /help lists them, and text between """ and """ is never one)");
+    throw Failure(
+        std::string("there is no command ") + Printable(name).c_str() +
+        R"(; /help lists the commands. To send it as a message, put it between """ and """)");
   }
   return true;
 }
@@ -258,7 +260,7 @@ void converse_and_save(const ChatFlags& given, Dialogue& dialogue) {
   if (input.on_terminal()) std::fputs("/help lists the commands, and Ctrl-D leaves.\n", stderr);
   const size_t failures = converse(input, dialogue, given.cache, saver);
   if (input.on_terminal() && !interrupted() && !saver.try_to_save()) {
-    note("/save FILE can keep the chat elsewhere, before you leave again");
+    note("use /save FILE to save the chat somewhere else, and then exit again");
     converse(input, dialogue, given.cache, saver);
   }
   saver.save();
@@ -282,10 +284,9 @@ void chat(ChatFlags& given) {
   const EngineHandle engine = given.engine.create_engine(model.get(), needs);
   const uint64_t script = script_hash(turns, engine.has_note(SHEARS_NOTE_REASONING_OFF));
   if (saved && turns.system && saved->script != script) {
-    throw Failure(
-        given.cache.path() +
-        ": this chat began with another -sys, --special or --reasoning; leave out -sys to "
-        "go on with it, or name another file");
+    throw Failure(given.cache.path() +
+                  ": this chat began with another -sys, --special or --reasoning; leave out -sys "
+                  "to continue it, or name another file");
   }
 
   Dialogue dialogue(engine, given.request, turns.is_raw(model.get()),
@@ -305,9 +306,11 @@ Action declare_chat(Flags& flags) {
   given->request.declare_turns(flags);
   given->request.declare_schema(flags);
   given->cache.declare(flags,
-                       "Resume from FILE, and save to it on leaving, on SIGTERM and now and then");
+                       "Resume the chat from FILE if it exists. The chat is saved to FILE on exit, "
+                       "on SIGTERM and at the interval that --save-every sets");
   flags.count("--save-every", given->save_seconds, 0, INT32_MAX,
-              "The least seconds between those saves. Each writes the whole cache");
+              "Minimum number of seconds between automatic saves to the file of --prompt-cache. "
+              "Each save writes the whole KV cache");
   given->request.declare_sampling(flags);
   given->engine.declare(flags);
   return [given] { chat(*given); };
@@ -316,11 +319,11 @@ Action declare_chat(Flags& flags) {
 }  // namespace
 
 const Command kChatCommand{
-    "chat", "Converse in the terminal, without end",
-    "Converses in fixed memory, for any number of turns. The system prompt and what /pin adds are\n"
-    "never evicted, and the rest is recalled when a message has its words. /help lists the "
-    "commands.\n"
-    "From a pipe, each line is a message or a command.\n\n"
+    "chat", "Chat in the terminal, for any number of turns",
+    "Chats in fixed memory, for any number of turns. The system prompt and the facts that\n"
+    "/pin adds are never evicted from the KV cache. Other text may be evicted, and is\n"
+    "recalled (prefilled again) when a message shares words with it. /help lists the\n"
+    "commands. If the input is a pipe, each line is a message or a command.\n\n"
     "  shears chat -sys \"You look after a greenhouse.\"\n"
     "  shears chat --prompt-cache assistant.state",
     declare_chat};

@@ -33,13 +33,15 @@ class ChatSink final : public ProgressSink {
   }
   void on_failure() override {
     if (document_ != nullptr && document_->has_files() && !document_->has_ended()) {
-      note("only the start of the file was read, which stays in the chat until /undo or /clear");
+      note(
+          "only the start of the file was read, and that part stays in the chat until /undo or "
+          "/clear");
     }
     try {
       throw;
     } catch (const ApiError& error) {
       if (error.code != SHEARS_NOT_FINITE) throw;
-      throw Failure(error.what() + std::string("\n/clear or /load lets the chat go on."));
+      throw Failure(error.what() + std::string("\nUse /clear or /load to continue."));
     }
   }
 
@@ -135,13 +137,14 @@ bool Dialogue::warn_if_overflowed(uint64_t start) const {
   if (now.evicted == 0 || now.position - start + now.pinned <= held) return false;
   const bool recalls =
       engine_.plan.history_bytes > 0 && (engine_.options.flags & SHEARS_NO_RECALL) == 0;
-  const char* advice = !recalls ? "/read FILE QUESTION keeps what a question needs"
-                       : now.history_start > start
-                           ? "A question recalls the passages that have its words, but only from "
-                             "the file's end; shears run --skim searches all of it"
-                           : "A question recalls the passages that have its words, from all of it";
+  const char* advice =
+      !recalls ? "Use /read FILE QUESTION to keep the parts that a question needs"
+      : now.history_start > start
+          ? "A question recalls the passages that share words with it, but only from the end of "
+            "the file; shears run --skim searches all of it"
+          : "A question recalls the passages that share words with it, from the whole file";
   warn("the file overflows the cache, which holds %" PRIu64 " of its %" PRIu64
-       " tokens, so a summary will be partial, unlike that of shears run --summarize. %s",
+       " tokens, so a summary will be partial; shears run --summarize covers the whole file. %s",
        held - std::min(held, now.pinned), now.position - start, advice);
   return true;
 }
@@ -234,12 +237,12 @@ void Dialogue::load(const std::string& path) {
   const shears_error error = attempt(shears_load_state, conversation_, path.c_str());
   if (error.code == SHEARS_CANNOT_PIN) {
     throw Failure(path + ": " + error.message +
-                  "; it needs a larger cache, which --prompt-cache FILE makes unless -c or a limit "
-                  "forbids it");
+                  "; start the chat with --prompt-cache FILE, which enlarges the KV cache to fit "
+                  "unless -c, --kv-memory or --memory limits it");
   }
   if (error.code == SHEARS_OTHER_OPTIONS) {
     throw Failure(path + ": " + error.message +
-                  ". Start the chat with the flags that it had; a built-in format needs "
+                  ". Start the chat with the flags that it was saved with; a built-in format needs "
                   "--chat-template NAME");
   }
   check(error, path);

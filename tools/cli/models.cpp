@@ -34,7 +34,7 @@ void add_type_flag(Flags& flags, std::optional<WeightType>& type) {
     throw UsageError(std::string("'") + Printable(name).c_str() + "' is not one of " + names);
   };
   flags.custom("--type,--outtype", "TYPE",
-               "What to convert the weights to: " + names +
+               "The type to convert or quantize safetensors weights to: " + names +
                    " (default: " + format_of(kDefaultWeightType).name + ")",
                set);
 }
@@ -90,11 +90,14 @@ void pull(const PullOptions& options) {
 
 Action declare_pull(Flags& flags) {
   const auto options = std::make_shared<PullOptions>();
-  flags.text("name", "[MODEL]", options->name, "The same as -m MODEL");
+  flags.text("name", "[MODEL]", options->name,
+             "The model to download, in any form that -m accepts");
   add_model_flag(flags, options->model_flag);
   add_type_flag(flags, options->type);
-  flags.text("-o,--output", "FILE", options->output, "Also copy the model to FILE, and print that");
-  flags.toggle("--no-check", options->no_check, "Get a GGUF file even if it would not run");
+  flags.text("-o,--output", "FILE", options->output,
+             "Also copy the model to FILE, and print that path instead");
+  flags.toggle("--no-check", options->no_check,
+               "Download a GGUF file even if Shears cannot run it");
   return [options] { pull(*options); };
 }
 
@@ -129,14 +132,13 @@ Action declare_convert(Flags& flags) {
 const Command kPullCommand = {
     "pull",
     "Download a model and print its path",
-    "Gets a model from huggingface.co into the cache, as GGUF, and prints its path. A download\n"
-    "that was cut goes on where it stopped, and a cached model needs no network. What is already\n"
-    "in Hugging Face's cache ($HF_HUB_CACHE or $HF_HOME) is not downloaded again. A file that\n"
-    "would not run is refused from its header, before its weights are downloaded.\n"
-    "\n"
-    "The cache is $SHEARS_CACHE, by default ~/.cache/shears. Set HF_TOKEN for a private or gated\n"
-    "model, and HF_ENDPOINT for a mirror.\n"
-    "\n"
+    "Downloads a model from huggingface.co into the model cache, as GGUF, and prints its\n"
+    "path. An interrupted download resumes where it stopped, and a cached model needs no\n"
+    "network. Files that are already in Hugging Face's cache ($HF_HUB_CACHE or $HF_HOME)\n"
+    "are not downloaded again. Shears checks a file's header first, and does not download\n"
+    "the weights of a model that it cannot run.\n\n"
+    "The model cache is $SHEARS_CACHE, by default ~/.cache/shears. Set HF_TOKEN for a\n"
+    "private or gated model, and HF_ENDPOINT for a mirror.\n\n"
     "  shears pull HuggingFaceTB/SmolLM2-135M-Instruct\n"
     "  shears pull owner/name:Q4_K_M\n"
     "  shears pull https://huggingface.co/owner/name/resolve/main/FILE.gguf\n"
@@ -147,14 +149,13 @@ const Command kPullCommand = {
 
 const Command kConvertCommand = {
     .name = "convert",
-    .summary = "Write a Hugging Face folder as a GGUF file",
+    .summary = "Convert a Hugging Face model folder to a GGUF file",
     .description =
-        "Writes a Hugging Face folder as a standard GGUF file, which llama.cpp runs too.\n"
-        "It needs no Python and little memory. FILE is replaced only once the new file is\n"
-        "whole and checked.\n"
-        "\n"
-        "q8_0 loses almost nothing. q4_0 is smaller and faster, but small models feel the loss.\n"
-        "\n"
+        "Converts a Hugging Face model folder to a standard GGUF file, which llama.cpp can also\n"
+        "run. It needs no Python and little memory. FILE is replaced only after the new file is\n"
+        "complete and has been checked.\n\n"
+        "Quantizing to q8_0 loses almost no quality. q4_0 is smaller and faster, but makes\n"
+        "small models noticeably worse.\n\n"
         "Example:\n"
         "  shears convert SmolLM2-360M-Instruct -o smollm2.gguf --type q8_0",
     .declare = declare_convert,

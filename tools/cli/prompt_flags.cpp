@@ -16,31 +16,36 @@ void PromptFlags::declare(Flags& flags) {
   flags.section("Prompt");
   flags.custom(
       "-p,--prompt", "TEXT",
-      "The prompt. With -f it is a question about that document, which steers what is kept of it, "
-      "and may be given several times",
+      "The prompt. With -f, it is a question about that document, and the KV cache keeps the "
+      "tokens that the question attends to. It may then be repeated to ask several questions",
       [this](const std::string& value) { texts_.push_back(value); }, /*repeats=*/true);
   flags.custom(
       "-f,--file", "FILE",
-      "Read the prompt from a file of any length. It may be given several times. - is standard "
-      "input, which is also the default without -p",
+      "Read the prompt from a file of any length. This flag may be repeated. The name - means "
+      "standard input, which is also read if neither -p nor -f is given",
       [this](const std::string& value) { paths_.push_back(value); }, /*repeats=*/true);
   flags.text("-bf,--binary-file", "FILE", binary_file_,
-             "Read the prompt from a file, keeping every byte as it is");
-  flags.toggle(
-      "--ask-after", ask_after_,
-      "Read the document without the questions: faster, but only recall then finds their answers");
-  flags.toggle(
-      "--skim", skims_,
-      "Search the files for each question, and read only the passages found: seconds for a book");
+             "Read the prompt from a file, keeping every byte unchanged");
+  flags.toggle("--ask-after", ask_after_,
+               "Prefill the document of -f without using the questions of -p to choose what the KV "
+               "cache keeps. This is faster, but an evicted answer can then be found only by the "
+               "word search of --recall");
+  flags.toggle("--skim", skims_,
+               "Search the files of -f for the words of each question, and prefill only the "
+               "passages that match. This takes seconds for a whole book");
   flags.toggle("--summarize", summarizes_,
-               "Summarize the files part by part, whatever their length. -p may say how");
-  flags.toggle(
-      "--lines", lines_,
-      "Apply -p to each line of -f or of standard input, and print a line of JSON for each");
+               "Summarize the files of -f part by part, whatever their length. -p may give "
+               "instructions for the summary");
+  flags.toggle("--lines", lines_,
+               "Apply the prompt of -p to each line of -f or of standard input, and print one line "
+               "of JSON for each");
   request.declare_schema(flags);
-  flags.toggle("-no-cnv,--no-conversation", raw_, "Continue the text, without the chat template");
+  flags.toggle("-no-cnv,--no-conversation", raw_,
+               "Continue the prompt as raw text, without applying the chat template");
   request.declare_turns(flags);
-  flags.custom("-cnv,--no-escape,--no-display-prompt", "", "These are the defaults",
+  flags.custom("-cnv,--no-escape,--no-display-prompt", "",
+               "Accepted for compatibility with llama.cpp. They have no effect, since Shears "
+               "behaves this way by default",
                [](const std::string&) {});
 }
 
@@ -71,7 +76,8 @@ void PromptFlags::settle() {
     throw UsageError("give only one of -no-cnv and --chat-template");
   }
   if (texts_.size() > 1 && !has_file_ && !lines_) {
-    throw UsageError("-p may be given several times only beside -f, as questions about it");
+    throw UsageError(
+        "-p may be given several times only with -f, to ask several questions about the file");
   }
   if (texts_.size() > SHEARS_MAX_QUESTIONS) {
     throw UsageError("-p may be given up to " + std::to_string(SHEARS_MAX_QUESTIONS) + " times");
@@ -80,7 +86,8 @@ void PromptFlags::settle() {
     if (request.escapes()) unescape(text);
     require_utf8(text, "-p");
   }
-  if (texts_.size() > 1 && std::ranges::count(texts_, "") > 0) throw UsageError("a -p is empty");
+  if (texts_.size() > 1 && std::ranges::count(texts_, "") > 0)
+    throw UsageError("one of the questions given with -p is empty");
   if (has_file_) std::erase(texts_, "");
 
   request.settle();
@@ -128,7 +135,7 @@ void PromptFlags::warn_if_input_is_ignored() {
   if (warned_ || document_->has_files() || isatty(STDIN_FILENO) != 0) return;
   int waiting_bytes = 0;
   warned_ = ioctl(STDIN_FILENO, FIONREAD, &waiting_bytes) == 0 && waiting_bytes != 0;
-  if (warned_) warn("standard input is not read beside -p; add -f - to ask about it");
+  if (warned_) warn("standard input is not read when -p is given; add -f - to ask about it");
 }
 
 }  // namespace shears

@@ -97,7 +97,7 @@ void ReplyWriter::warn_if_mostly_evicted() const {
   const bool finds_facts = now.recalled_tokens > 0 || !engine_.has_note(SHEARS_NOTE_UNSTEERED);
   warn("most of the prompt was dropped: the cache holds %" PRIu64 " of its %" PRIu64
        " tokens, so a summary of it %s will be partial. --summarize covers all of it, --skim "
-       "answers a question far sooner, and a larger -c keeps more",
+       "answers a question much faster, and a larger -c keeps more",
        now.position - now.evicted, now.position,
        finds_facts ? "(unlike a fact that the question names)" : "or an answer about it");
 }

@@ -79,13 +79,15 @@ Action declare_run(Flags& flags) {
   const auto given = std::make_shared<RunFlags>();
   given->prompt.declare(flags);
   flags.count("-np,--parallel", given->parallel, 1, SHEARS_MAX_CONVERSATIONS - 1,
-              "The lines that are decoded together, each with a cache of its own (default: 8)");
+              "With --lines, the number of lines to decode in parallel. Each has its own KV cache "
+              "(default: 8)");
   given->cache.declare(flags,
-                       "Save the prompt in FILE as it was read. A later prompt that starts with it "
-                       "reads only the rest");
-  flags.toggle("--json", given->json, "Print one JSON object in place of the text");
+                       "Save the KV cache to FILE after prefill. A later run whose prompt starts "
+                       "with the saved one loads FILE and prefills only the rest");
+  flags.toggle("--json", given->json,
+               "Print the reply and its statistics as one JSON object, instead of plain text");
   flags.toggle("--logprobs", given->logprobs,
-               "With --json or --lines, give the logarithm of each token's probability");
+               "With --json or --lines, include the log probability of each generated token");
   given->prompt.request.declare_sampling(flags);
   given->engine.declare(flags);
   return [given] {
@@ -93,7 +95,9 @@ Action declare_run(Flags& flags) {
     given->prompt.settle();
     const PromptFlags& prompt = given->prompt;
     if (given->cache.given() && (prompt.skims() || prompt.summarizes())) {
-      throw UsageError("--skim and --summarize read no prompt that --prompt-cache could keep");
+      throw UsageError(
+          "--skim and --summarize cannot be used with --prompt-cache, since they do not prefill "
+          "one whole prompt");
     }
     if (given->logprobs && (prompt.summarizes() || !(given->json || prompt.by_lines()))) {
       throw UsageError("--logprobs needs --json or --lines, and cannot go with --summarize");
@@ -180,14 +184,14 @@ void Opening::load(shears_conversation* conversation) {
   if (resumes_ || !lacks_room) check(loaded, path);
   if (resumes_ && statistics_of(conversation).load_missing_slots > 0) {
     note(
-        "%s was read into a smaller cache, and what that evicted stays lost; delete the file to "
-        "read the text again",
+        "%s was saved from a smaller KV cache, so the tokens that it evicted are still missing; "
+        "delete the file to prefill the text again",
         path.c_str());
   }
   if (resumes_) return files_.loaded(conversation, path);
   note("%s is not used, since %s", path.c_str(),
-       same_script_ ? "the prompt does not start with what it read"
-                    : "it was read under another question, system prompt, --reasoning or --keep");
+       same_script_ ? "the prompt does not start with the saved prompt"
+                    : "it was saved with another question, system prompt, --reasoning or --keep");
   call(shears_clear, conversation);
 }
 
@@ -197,8 +201,8 @@ void Opening::throw_if_unsaved() const {
 
 const Command kRunCommand{
     "run", "Generate text from a prompt, a file or a pipe",
-    "Reads a prompt of any length in fixed memory, and streams the reply. A model that has a chat\n"
-    "template answers the prompt; any other continues it.\n\n"
+    "Prefills a prompt of any length in fixed memory, and streams the reply. A model that\n"
+    "has a chat template answers the prompt. A model without one continues it as raw text.\n\n"
     "  shears run -p \"Why is the sky blue?\"\n"
     "  shears run -f notes.txt -p \"What was decided?\" -p \"Who objected?\"\n"
     "  shears run --skim -f book.txt -f letters.txt -p \"Where was the ring hidden?\"\n"

@@ -42,8 +42,9 @@ void compile(const SchemaFlags& options) {
 
 Action declare_schema(Flags& flags) {
   const auto options = std::make_shared<SchemaFlags>();
-  flags.text("file", "FILE", options->file, "A JSON Schema, or - for a pipe");
-  flags.text("-o,--output", "FILE", options->output, "The automaton file to write");
+  flags.text("file", "FILE", options->file,
+             "A file that holds a JSON Schema, or - for standard input");
+  flags.text("-o,--output", "FILE", options->output, "Write the compiled automaton to FILE");
   return [options] { compile(*options); };
 }
 
@@ -53,8 +54,9 @@ const Command kSchemaCommand = {
     .name = "schema",
     .summary = "Check a JSON Schema, or compile it for the C API",
     .description =
-        "Compiles a JSON Schema to an automaton, which shears_set_automaton() takes. The file\n"
-        "serves any model. Without -o it only checks the schema.\n\n"
+        "Compiles a JSON Schema to an automaton, which shears_set_automaton() in the C API uses\n"
+        "to constrain replies. The file works with any model. Without -o, the schema is only\n"
+        "checked.\n\n"
         "  shears schema person.json\n"
         "  shears schema person.json -o person.automaton",
     .declare = declare_schema,

@@ -37,7 +37,8 @@ void print_prompt(const TemplateFlags& given) {
 Action declare_template(Flags& flags) {
   const auto given = std::make_shared<TemplateFlags>();
   flags.text("-f,--file", "FILE", given->request,
-             "The JSON of a request to /v1/chat/completions, or - for a pipe");
+             "A file that holds the JSON body of a request to /v1/chat/completions, or - for "
+             "standard input");
   given->turns.declare_template(flags);
   given->engine.declare_model(flags);
   return [given] { print_prompt(*given); };
@@ -47,7 +48,7 @@ Action declare_template(Flags& flags) {
 
 const Command kTemplateCommand = {
     .name = "template",
-    .summary = "Print the prompt that a chat template makes of a request",
+    .summary = "Print the prompt that a chat template renders for a request",
     .description =
         "Runs the model's Jinja chat template on the messages, tools and chat_template_kwargs of "
         "a\n"

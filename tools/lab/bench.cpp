@@ -318,18 +318,22 @@ void measure(BenchFlags& given) {
 
 Action declare_bench(Flags& flags) {
   const auto given = std::make_shared<BenchFlags>();
-  flags.counts("-p,--n-prompt", given->prompts, "Lengths of prompts to read");
-  flags.counts("-n,--n-gen", given->generations, "Numbers of tokens to decode");
-  flags.counts("-d,--n-depth", given->depths, "Tokens already read when a test begins");
-  flags.count("-r,--repetitions", given->repetitions, 1, limits::kRepetitions, "Runs of each test");
-  flags.custom("-o,--output", "FORMAT", "md (default) or json", [given](const std::string& value) {
-    if (value != "md" && value != "json") throw UsageError("the formats are md and json");
-    given->json = value == "json";
-  });
-  flags.toggle("--json", given->json, "The same as -o json");
-  flags.toggle(
-      "--report", given->report,
-      "Describe this machine too, and measure at depths 0 and 2048 unless -d names others");
+  flags.counts("-p,--n-prompt", given->prompts, "The prompt lengths to prefill, in tokens");
+  flags.counts("-n,--n-gen", given->generations, "The numbers of tokens to decode");
+  flags.counts("-d,--n-depth", given->depths,
+               "The numbers of tokens that are already in the context when a test begins");
+  flags.count("-r,--repetitions", given->repetitions, 1, limits::kRepetitions,
+              "Number of times to run each test");
+  flags.custom("-o,--output", "FORMAT", "The output format: md (Markdown; the default) or json",
+               [given](const std::string& value) {
+                 if (value != "md" && value != "json")
+                   throw UsageError("the formats are md and json");
+                 given->json = value == "json";
+               });
+  flags.toggle("--json", given->json, "Print the results as JSON, as -o json does");
+  flags.toggle("--report", given->report,
+               "Also describe this machine, and measure at context depths 0 and 2048 unless -d "
+               "names others");
   given->engine.declare(flags);
   return [given] { measure(*given); };
 }
@@ -337,9 +341,10 @@ Action declare_bench(Flags& flags) {
 }  // namespace
 
 const Command kBenchCommand{
-    "bench", "Measure the speed of prompts and of decoding",
-    "Times prompts and decoding on random tokens, and shows each as a share of its limit: the\n"
-    "speed at which the same threads merely multiply integers, or merely read the weights.\n\n"
+    "bench", "Measure the speed of prefill and decode",
+    "Times prefill and decode on random tokens. Each speed is also shown as a share of the\n"
+    "hardware's limit, which is how fast the same threads can multiply integers (for\n"
+    "prefill) or read the weights from memory (for decode) when they do nothing else.\n\n"
     "  shears bench -p 512 -n 128 -d 0,4096",
     declare_bench};
 

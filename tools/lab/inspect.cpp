@@ -151,9 +151,11 @@ void inspect(const InspectFlags& options) {
 
 Action declare_inspect(Flags& flags) {
   const auto options = std::make_shared<InspectFlags>();
-  flags.text("file", "FILE", options->file, "The same as -m FILE");
+  flags.text("file", "FILE", options->file,
+             "The GGUF file to inspect, which can also be given with -m");
   add_model_flag(flags, options->model);
-  flags.toggle("--json", options->json, "Print one JSON object, with strings in full");
+  flags.toggle("--json", options->json,
+               "Print the results as one JSON object, without shortening long strings");
   return [options] { inspect(*options); };
 }
 
@@ -164,9 +166,8 @@ const Command kInspectCommand = {
     .summary = "Show what a GGUF file holds, and whether Shears can run it",
     .description =
         "Lists the metadata and tensors of a GGUF file of any architecture and weight type, and\n"
-        "says whether Shears can run it, or why not. It fails if the file is not sound GGUF,\n"
-        "or has an array of arrays.\n"
-        "\n"
+        "says whether Shears can run it, or why not. It fails if the file is not valid GGUF, or\n"
+        "if its metadata has an array of arrays.\n\n"
         "Examples:\n"
         "  shears inspect model.gguf\n"
         "  shears inspect model.gguf --json | jq -r '.metadata[\"tokenizer.chat_template\"]'",

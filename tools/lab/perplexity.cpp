@@ -179,15 +179,18 @@ void require_same_vocabulary(const Reading& reading, const Reading& full) {
 
 void add_full_cache(Readings& readings, const Model& model, EngineOptions options, size_t tokens) {
   if (tokens > model.shape().trained_context) {
-    warn("the full cache is no fair reference beyond the %zu tokens that the model was trained on",
-         model.shape().trained_context);
+    warn(
+        "the full cache is not a fair reference beyond the %zu tokens that the model was trained "
+        "on",
+        model.shape().trained_context);
   }
   options.cache = full_cache(tokens);
   try {
     readings.full.emplace(model, options);
   } catch (const Failure& failure) {
-    throw Failure(std::string("for the full cache of --kl, where -c stands for --tokens, ") +
-                  failure.what());
+    throw Failure(
+        std::string("for the full cache of --kl, whose size is set by --tokens and not by -c, ") +
+        failure.what());
   }
   require_same_vocabulary(readings.cases.front(), *readings.full);
 }
@@ -238,11 +241,14 @@ Action declare_perplexity(Flags& flags) {
   const auto given = std::make_shared<PerplexityFlags>();
   given->sample.declare(flags);
   flags.count("--score-from", given->score_from, 1, SIZE_MAX,
-              "Score the predictions of the tokens from this one on, counted from 0 (default: the "
-              "second half)");
-  flags.toggle("--kl", given->kl, "Also compare with an f16 cache that holds everything");
+              "Score only the tokens from position N on, counted from 0 (default: the second half "
+              "of the text)");
+  flags.toggle("--kl", given->kl,
+               "Also measure the KL divergence from a full f16 KV cache, which evicts nothing");
   flags.custom("--kl-model", "MODEL",
-               "The same, with another file of the model beside that cache, such as its floats",
+               "Measure the KL divergence from a full f16 KV cache that runs on MODEL, which is "
+               "another file of the same model, such as its unquantized weights. The result then "
+               "includes the loss from quantizing the weights",
                [given](const std::string& value) {
                  if (value.empty()) throw UsageError("give a model");
                  given->kl = true;
@@ -250,10 +256,11 @@ Action declare_perplexity(Flags& flags) {
                });
   flags.custom(
       "--case", "FLAGS",
-      "Measure the cache that these flags give, such as \"-c 256 --policy window\". Several cases "
-      "share one reading by the full cache, and each holds a copy of the weights",
+      "Measure the KV cache that FLAGS describe, such as \"-c 256 --policy window\". This flag may "
+      "be repeated. All cases share one run of the full cache, and each holds its own copy of the "
+      "weights",
       [given](const std::string& value) { given->cases.push_back(value); }, /*repeats=*/true);
-  flags.toggle("--json", given->json, "Print one JSON object");
+  flags.toggle("--json", given->json, "Print the results as one JSON object");
   given->engine.declare(flags);
   return [given] { measure(*given); };
 }
@@ -261,8 +268,9 @@ Action declare_perplexity(Flags& flags) {
 }  // namespace
 
 const Command kPerplexityCommand{
-    "perplexity", "Measure the loss on a text under a budget",
-    "Measures how well the model predicts a text, and with --kl what the budget costs.\n\n"
+    "perplexity", "Measure perplexity on a text with a limited KV cache",
+    "Measures how well the model predicts a text. With --kl, it also measures how much the\n"
+    "limited KV cache changes the predictions.\n\n"
     "  shears perplexity -f book.txt --tokens 2048 -c 416 --kl",
     declare_perplexity};
 

@@ -176,9 +176,10 @@ Needs needs_of(const PlanFlags& given, const Model& model) {
 
 Action declare_plan(Flags& flags) {
   const auto given = std::make_shared<PlanFlags>();
-  flags.toggle("--json", given->json, "Print one JSON object");
+  flags.toggle("--json", given->json, "Print the memory plan as one JSON object");
   flags.count("-np,--parallel", given->parallel, 1, limits::kConversations,
-              "Plan for N lines at once with --lines, and otherwise for shears serve --parallel N");
+              "Plan for shears serve --parallel N. With --lines, plan for decoding N lines in "
+              "parallel instead");
   given->engine.declare(flags);
   given->prompt.declare(flags);
   // They change nothing here, but a command line of `run` may have them.
@@ -200,10 +201,10 @@ Action declare_plan(Flags& flags) {
 }  // namespace
 
 const Command kPlanCommand{
-    "plan", "Show the memory that a model needs, without taking it",
-    "Shows the memory that `shears run` takes with the same options. It makes room for the system\n"
-    "prompt and any questions, and does not depend on the length of the document or of the "
-    "reply.\n\n"
+    "plan", "Show the memory that a model needs, without allocating it",
+    "Shows the memory that `shears run` would use with the same options. The total includes\n"
+    "room for the system prompt and any questions. It does not depend on the length of the\n"
+    "document or of the reply.\n\n"
     "  shears plan -c 2048\n"
     "  shears plan --memory 512M --isa neon -t 4",
     declare_plan};

@@ -95,12 +95,14 @@ void tokenize(const TokenizeFlags& options) {
 Action declare_tokenize(Flags& flags) {
   const auto options = std::make_shared<TokenizeFlags>();
   add_model_flag(flags, options->model);
-  flags.text("-p,--prompt", "TEXT", options->prompt, "The text");
-  flags.text("-f,--file", "FILE", options->file, "Read the text from a file, or - for a pipe");
-  flags.text("-bf,--binary-file", "FILE", options->binary_file, "Like -f, but keep every byte");
+  flags.text("-p,--prompt", "TEXT", options->prompt, "The text to tokenize");
+  flags.text("-f,--file", "FILE", options->file,
+             "Read the text from a file. The name - means standard input");
+  flags.text("-bf,--binary-file", "FILE", options->binary_file,
+             "Read the text from a file, keeping every byte unchanged");
   flags.toggle("--no-bos", options->no_bos, "Leave out the BOS token, if the model adds one");
   flags.toggle("-sp,--special", options->special,
-               "Read text such as <|im_end|> as a control token");
+               "Parse text such as <|im_end|> as a control token");
   return [options] { tokenize(*options); };
 }
 
@@ -110,10 +112,9 @@ const Command kTokenizeCommand = {
     .name = "tokenize",
     .summary = "Print the token ids of a text",
     .description =
-        "Prints the token ids of a text as a JSON array. "
-        "Without -p or -f it reads standard input.\n"
-        "A file is read as run reads a prompt: line ends become LF, and a byte order mark and one\n"
-        "final newline are dropped. No chat format is applied.\n\n"
+        "Prints the token ids of a text as a JSON array. Without -p or -f it reads standard\n"
+        "input. A file is read as shears run reads a prompt: line endings become LF, and a byte\n"
+        "order mark and one final newline are dropped. No chat template is applied.\n\n"
         "Examples:\n"
         "  shears tokenize -p \"Why is the sky blue?\"\n"
         "  shears tokenize -m model.gguf -f book.txt | jq length",

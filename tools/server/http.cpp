@@ -293,13 +293,12 @@ void Exchange::read_head() {
   const IncomingRequest& request = connection_.request();
   for (auto until = connection_.deadline(); !request.has_head;) {
     const bool was_idle = connection_.is_idle();
-    connection_.read_more(
-        static_cast<size_t>(
-            limits::kHttpHeadBytes -
-            std::min<uint64_t>(limits::kHttpHeadBytes, connection_.received_bytes())),
-        until,
-        "this is not an HTTP request, or its head is too long, too slow or has a Content-Length "
-        "that is no number");
+    connection_.read_more(static_cast<size_t>(limits::kHttpHeadBytes -
+                                              std::min<uint64_t>(limits::kHttpHeadBytes,
+                                                                 connection_.received_bytes())),
+                          until,
+                          "this is not an HTTP request, or its headers are too long, came too "
+                          "slowly or have a Content-Length that is not a number");
     if (was_idle && !connection_.is_idle()) until = connection_.deadline();
   }
   watch_ = {};

@@ -85,7 +85,7 @@ Lease JobQueue::admit() {
   Lease place(used_places_, places_);
   if (place.resize(1)) return place;
   throw HttpError(429, "server_busy",
-                  "the server has the " + std::to_string(places_) +
+                  "the server already has the " + std::to_string(places_) +
                       " requests that --parallel and --queue allow; try again later");
 }
 

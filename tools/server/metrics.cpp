@@ -49,19 +49,23 @@ std::string Metrics::text(size_t queued) const {
     text += "shears_responses_total{status=\"" + std::to_string(status) + "\"} " +
             std::to_string(count) + "\n";
   }
-  return text + metric("shears_conversations", slots_, "The conversations of --parallel.") +
-         metric("shears_conversations_busy", busy_slots.load(), "Those that serve a request now.") +
+  return text +
+         metric("shears_conversations", slots_,
+                "Conversations that the server has, as set by --parallel.") +
+         metric("shears_conversations_busy", busy_slots.load(),
+                "Conversations that are serving a request now.") +
          metric("shears_requests_queued", queued, "Requests that wait for a conversation.") +
-         metric("shears_prompt_tokens_total", read_tokens_, "Tokens of prompts that were read.") +
+         metric("shears_prompt_tokens_total", read_tokens_, "Prompt tokens that were prefilled.") +
          metric("shears_cached_tokens_total", cached_tokens_,
-                "Tokens of prompts that were held already.") +
-         metric("shears_generated_tokens_total", generated_tokens_, "Tokens of replies.") +
+                "Prompt tokens that were already in the KV cache.") +
+         metric("shears_generated_tokens_total", generated_tokens_, "Tokens that were generated.") +
          metric("shears_evicted_tokens_total", evicted_tokens_,
-                "Tokens that heads gave up, on average.") +
-         metric("shears_prompt_seconds_total", prompt_seconds_, "Time spent in reading prompts.") +
+                "Tokens that were evicted from the KV cache, averaged over heads.") +
+         metric("shears_prompt_seconds_total", prompt_seconds_, "Time spent in prefill.") +
          metric("shears_decode_seconds_total", decode_seconds_,
                 "Time spent in decoding, added up over replies.") +
-         metric("shears_planned_memory_bytes", planned_bytes_, "The bound on resident memory.") +
+         metric("shears_planned_memory_bytes", planned_bytes_,
+                "The planned upper bound on resident memory.") +
          metric("process_resident_memory_bytes", resident_bytes(), "Resident memory.");
 }
 

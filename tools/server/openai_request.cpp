@@ -132,7 +132,8 @@ void allow_only_tools(std::vector<Fields> choices, TaskBuilder& builder) {
     Fields named = choice.find("name") == nullptr ? choice.require_object(kind) : choice;
     const std::string& name = named.text("name");
     const auto tool = std::ranges::find(builder.demands.tools, name, &ReplyDemands::Tool::name);
-    if (tool == builder.demands.tools.end()) named.refuse("name", "is not that of a tool");
+    if (tool == builder.demands.tools.end())
+      named.refuse("name", "is not the name of any tool in the request");
     if (std::ranges::count(allowed, name, &ReplyDemands::Tool::name) == 0) allowed.push_back(*tool);
   }
   builder.demands.tools = std::move(allowed);

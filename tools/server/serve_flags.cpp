@@ -40,37 +40,36 @@ std::string origin_in(const std::string& given) {
 void ServeFlags::declare(Flags& flags) {
   flags.section("Server");
   flags.text("--host", "HOST", host, "The address to listen on");
-  flags.count("--port", port, 0, UINT16_MAX, "The port; 0 takes any free one");
+  flags.count("--port", port, 0, UINT16_MAX, "The port to listen on; 0 picks any free port");
   flags.custom("--api-key", "KEY",
-               "Refuse requests without this bearer token (default: $SHEARS_API_KEY, which other "
-               "users cannot see)",
+               "Refuse requests that lack this bearer token. The environment variable is safer, "
+               "since other users can see a command line (default: $SHEARS_API_KEY)",
                [this](const std::string& value) {
                  if (value.empty()) throw UsageError("the key is empty");
                  api_key = value;
                });
   flags.custom(
       "--cors-origin", "ORIGIN",
-      "Let web pages of this origin, such as https://example.com, use the server; * is any. It may "
-      "be given several times",
+      "Let web pages from this origin, such as https://example.com, use the server; * allows any "
+      "origin. This flag may be repeated",
       [this](const std::string& value) { cors_origins.push_back(origin_in(value)); },
       /*repeats=*/true);
-  flags.toggle("--log-disable", is_quiet, "Print no line for each request");
-  flags.text("-a,--alias", "NAME", alias, "The model's name in responses");
+  flags.toggle("--log-disable", is_quiet, "Do not log a line for each request");
+  flags.text("-a,--alias", "NAME", alias, "The name to give the model in responses");
   flags.count("-np,--parallel", capacity.parallel, 1, SHEARS_MAX_CONVERSATIONS,
-              "The conversations that are decoded together, each with a cache of its own");
+              "Number of conversations to decode in parallel. Each has its own KV cache");
   flags.count("--queue", capacity.queue, 0, limits::kQueuedRequests,
-              "The further requests that may wait");
+              "Maximum number of requests that may wait while all conversations are busy");
   flags.custom(
-      "--max-body", "SIZE", "The largest body of a request (default: 1M)",
+      "--max-body", "SIZE", "Maximum size of a request body (default: 1M)",
       [this](const std::string& value) {
         capacity.body_bytes = parse_bytes(value);
         if (capacity.body_bytes > 0 && capacity.body_bytes <= limits::kJsonBytes) return;
         throw UsageError("give from 1 to " + std::to_string(limits::kJsonBytes) + " bytes");
       });
-  flags.count(
-      "--idle-timeout", idle_seconds, 1, 3600,
-      "The seconds that a client may be silent, take for its headers, or leave a response unread. "
-      "A body may take six times as long");
+  flags.count("--idle-timeout", idle_seconds, 1, 3600,
+              "Number of seconds that a client may stay idle, take to send its headers, or leave a "
+              "response unread. Sending a request body may take six times as long");
   request.declare_turns(flags);
   request.declare_sampling(flags);
   engine.declare(flags);

@@ -44,15 +44,13 @@ struct Capacity {
 
 // Both `shears` and `shears-serve` have this command, each with an action of its own.
 constexpr Command serve_command(Action (*declare)(Flags& flags)) {
-  return {
-      "serve", "Answer OpenAI's and ollama's APIs over HTTP, with a chat page",
-      "Serves /v1/chat/completions, /v1/completions, ollama's /api, a chat page at /, /health and\n"
-      "/metrics, with a fixed number of conversations. -sys and the sampling flags are defaults "
-      "for\n"
-      "requests, and -n is a limit.\n\n"
-      "  shears serve --parallel 8\n"
-      "  SHEARS_API_KEY=secret shears serve --host 0.0.0.0",
-      declare};
+  return {"serve", "Serve OpenAI's and ollama's APIs over HTTP, with a chat page",
+          "Serves /v1/chat/completions, /v1/completions, ollama's /api, a chat page at /, /health\n"
+          "and /metrics, with a fixed number of conversations. -sys and the sampling flags set\n"
+          "the defaults for requests, and -n limits the length of every reply.\n\n"
+          "  shears serve --parallel 8\n"
+          "  SHEARS_API_KEY=secret shears serve --host 0.0.0.0",
+          declare};
 }
 
 struct ServeFlags {

@@ -248,7 +248,7 @@ void TaskBuilder::add_tool(Fields& function) {
                                 " bytes, and no white space, quote, backslash or bracket");
   }
   if (std::ranges::count(demands.tools, name, &ReplyDemands::Tool::name) > 0) {
-    function.refuse("name", "is that of an earlier tool");
+    function.refuse("name", "is already the name of an earlier tool");
   }
   const std::optional<Fields> given = function.object("parameters");
   const Json& parameters = given && !given->json().empty() ? given->json() : no_parameters;
@@ -278,11 +278,10 @@ void TaskBuilder::take_prefill() {
   const bool is_free = demands.schema == nullptr && !demands.must_call && question_.empty();
   const bool can = last.role == ChatRole::assistant && last.calls.empty() && is_free;
   if (continues == true && !can) {
-    throw HttpError(
-        400, "invalid_value",
-        "continue_final_message needs a last message of the assistant's, without tool_calls, "
-        "and no schema, question or required call",
-        "continue_final_message");
+    throw HttpError(400, "invalid_value",
+                    "continue_final_message needs the last message to be from the assistant, "
+                    "without tool_calls, and no schema, question or required call",
+                    "continue_final_message");
   }
   if (!continues.value_or(can)) return;
   chat.prefill = last.content;

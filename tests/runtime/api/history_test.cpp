@@ -409,11 +409,11 @@ TEST_CASE_FIXTURE(ApiModel,
   shears_history_token token;
   fails(SHEARS_BEYOND_HISTORY, "no such turn", shears_find_turn, api.first, SHEARS_USER, turn,
         &position);
-  fails(SHEARS_BEYOND_HISTORY, "the history has those from", shears_get_history, api.first, 5,
+  fails(SHEARS_BEYOND_HISTORY, "the history starts at position", shears_get_history, api.first, 5,
         &token, 1);
   fails(SHEARS_BEYOND_HISTORY, "no longer in the history", shears_rewind, api.first, 5);
   fails(SHEARS_BEYOND_HISTORY, "needs the history from token 0", shears_rewind, api.first, reply);
-  fails(SHEARS_BAD_ARGUMENT, "neither starts a turn", shears_rewind, api.first, turn + 1);
+  fails(SHEARS_BAD_ARGUMENT, "it must start a turn", shears_rewind, api.first, turn + 1);
   fails(SHEARS_BAD_ARGUMENT, "the conversation has", shears_rewind, api.first, 9999);
   CHECK(state_of(api.first) == before);
   succeeds(shears_rewind, api.first, turn);

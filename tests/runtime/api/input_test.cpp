@@ -78,7 +78,7 @@ TEST_CASE_FIXTURE(Input, "bad input changes nothing") {
   fails(SHEARS_BAD_ARGUMENT, "token 301", shears_feed_tokens, first, tokens, 2);
   fails(SHEARS_BAD_ARGUMENT, "flags", shears_feed_text, first, "a", 1, 2);
   fails(SHEARS_BAD_ARGUMENT, "role is 0", shears_begin_turn, first, 0);
-  fails(SHEARS_CANNOT_PIN, "no room", shears_pin, first, 64);
+  fails(SHEARS_CANNOT_PIN, "can pin at most", shears_pin, first, 64);
   fails(SHEARS_BAD_ARGUMENT, "empty", shears_add_question, first, "", 0, 0);
   feed(first, "ing");
   CHECK(has_read("the thing"));
@@ -163,7 +163,7 @@ TEST_CASE("a chat format can be given as data, which the engine copies") {
   format.name = "chatml";
   check_refused("no built-in one's name");
   format.system = nullptr;
-  check_refused("needs a system, a user and an assistant");
+  check_refused("must set its fields system, user and assistant");
   user.trim = 3;
   check_refused("trim is 3");
   options.chat_template = "gemma";

@@ -172,8 +172,8 @@ TEST_CASE_FIXTURE(ApiModel, "pins fill the plan's room exactly, and a refusal ch
   const std::string before = state_of(api.first);
   const std::string longest(plan.pinnable_tokens - 4 - 1, 'x');
   for (const std::string& text : {longest + "x", prose(50000)}) {
-    fails(SHEARS_CANNOT_PIN, "leave no room", shears_pin_text, api.first, text.data(), text.size(),
-          0);
+    fails(SHEARS_CANNOT_PIN, "can pin at most", shears_pin_text, api.first, text.data(),
+          text.size(), 0);
   }
   fails(SHEARS_BAD_ARGUMENT, "is empty", shears_pin_text, api.first, "", 0, 0);
   shears_cancel(api.first);
@@ -183,7 +183,7 @@ TEST_CASE_FIXTURE(ApiModel, "pins fill the plan's room exactly, and a refusal ch
 
   pin(api.first, longest);
   const std::string full = state_of(api.first);
-  fails(SHEARS_CANNOT_PIN, "leave no room", shears_pin_text, api.first, "x", 1, 0);
+  fails(SHEARS_CANNOT_PIN, "can pin at most", shears_pin_text, api.first, "x", 1, 0);
   fails(SHEARS_CANNOT_PIN, "a later text is pinned", shears_pin, api.first, 5);
   CHECK((state_of(api.first) == full));
 

@@ -230,7 +230,7 @@ TEST_CASE("a bad option is named, beside what it may be") {
   refuses(&Options::flags, 1024U, SHEARS_BAD_ARGUMENT, "flags are 0x400");
   refuses(&Options::profile_size, 4U, SHEARS_BAD_ARGUMENT, "profile is NULL");
   refuses(&Options::profile, "", SHEARS_BAD_FILE, "not a profile");
-  refuses(&Options::kv_bytes, 1U, SHEARS_OUT_OF_MEMORY, "the least is");
+  refuses(&Options::kv_bytes, 1U, SHEARS_OUT_OF_MEMORY, "the minimum is");
   refuses(&Options::size, 0U, SHEARS_BAD_ARGUMENT, "sizeof");
   for (const auto field :
        {&Options::size, &Options::conversations, &Options::threads, &Options::chunk,
@@ -266,7 +266,8 @@ TEST_CASE("structs of an older or a newer caller work, unless they set a field t
   CHECK(long_plan.known.mean_slots == 64);
   CHECK(long_plan.added == 0);
   newer.added = 1;
-  fails(SHEARS_UNSUPPORTED, "lacks", shears_engine_plan, tiny.model, &newer.known, &short_plan);
+  fails(SHEARS_UNSUPPORTED, "does not know", shears_engine_plan, tiny.model, &newer.known,
+        &short_plan);
 }
 
 TEST_CASE("engines share a model, and its repacked weights, from different threads") {

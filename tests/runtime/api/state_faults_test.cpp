@@ -86,10 +86,10 @@ TEST_CASE_FIXTURE(Saved, "a state of another model or other options is refused b
     check_refused_by(model, options, SHEARS_OTHER_OPTIONS, message);
   };
   using Options = shears_engine_options;
-  check_option(&Options::policy, "h2o", "the policy scissorhands; this one is h2o");
-  check_option(&Options::chat_template, "gemma", "chat format chatml; this one is gemma");
-  check_option(&Options::question_tokens, size_t{0}, "more room than 0 tokens");
-  check_option(&Options::question_tokens, size_t{2}, "more room than 2 tokens");
+  check_option(&Options::policy, "h2o", "the policy scissorhands; this engine uses h2o");
+  check_option(&Options::chat_template, "gemma", "chat format chatml; this engine uses gemma");
+  check_option(&Options::question_tokens, size_t{0}, "more than the 0 tokens");
+  check_option(&Options::question_tokens, size_t{2}, "more than the 2 tokens");
 
   Options options = small_options();
   options.budget = 32;

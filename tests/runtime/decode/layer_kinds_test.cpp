@@ -106,7 +106,7 @@ TEST_CASE("layers that share keys and values refuse all logits across the end of
   const std::vector<Token> tokens = Numbers(1).tokens(2 * kStep - 1, kVocabulary);
   REQUIRE(engine->feed(engine->sequences()[0], tokens).ok());
   const Run run{engine->sequences().data(), std::span(tokens).first(2), Logits::all};
-  check_mentions(engine->forward({&run, 1}).message(), "only within a step");
+  check_mentions(engine->forward({&run, 1}).message(), "must not cross an eviction step");
 }
 
 }  // namespace

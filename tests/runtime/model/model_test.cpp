@@ -218,7 +218,7 @@ TEST_CASE("a feature that the forward pass lacks is refused, never ignored") {
   check_mentions(error_with("llama.attention.head_dim", 32U), "head_dim is 32");
   check_mentions(error_with("llama.rope.scale_linear", -4.0F), "scaling factor is -4");
   check_mentions(error_with("llama.final_logit_softcapping", 30.0F), "a cap on logits");
-  check_mentions(error_with("llama.norms_after", true), "norms after a branch");
+  check_mentions(error_with("llama.norms_after", true), "post-norm layers");
   check_mentions(error_with("llama.attention.rope_pattern", std::vector{true}), "each of 2 layers");
   check_mentions(error_with("llama.rope.dimension_count", 8U), "partial RoPE");
   check_mentions(error_with("llama.attention.value_length", 32U), "value_length is 32");
@@ -294,10 +294,11 @@ TEST_CASE("what only LFM2, Qwen3.5 and Gemma 4 state is checked") {
   check_mentions(error(kQwen35, "ssm.time_step_rank", 3U), "a multiple of 2");
   check_mentions(error(kQwen35, "ssm.state_size", 48U), "a multiple of 32");
   check_mentions(error(kQwen35, "nextn_predict_layers", 3U), "layers is 0");
-  check_mentions(error(kGemma4, "attention.shared_kv_layers", 4U), "lacks layers that differ so");
+  check_mentions(error(kGemma4, "attention.shared_kv_layers", 4U),
+                 "lacks layers that differ in their feed-forward size");
   check_mentions(
       error(kGemma4, "attention.sliding_window_pattern", std::vector{true, true, true, false}),
-      "layer 3 shares keys and values, and no earlier one is like it");
+      "layer 3 shares keys and values, but no earlier layer with the same kind of attention");
   check_mentions(error(kGemma4, "embedding_length_per_layer_input", 0U), "runs E2B and E4B");
   check_mentions(error(kGemma4, "attention.value_length_swa", 32U), "differ in size from keys");
   check_mentions(error(kGemma4, "final_logit_softcapping", -1.0F), "cap on logits is -1");

@@ -60,7 +60,7 @@ TEST_CASE("a bad vocabulary is refused with its fault") {
   }
   SUBCASE("an id past the last token") {
     file.metadata["tokenizer.ggml.eos_token_id"] = uint32_t{301};
-    check_refused(file, "eos_token_id is 301; the last token is 300");
+    check_refused(file, "eos_token_id is 301; the maximum token id is 300");
   }
   SUBCASE("a BOS that is wanted and missing") {
     file.metadata["tokenizer.ggml.add_bos_token"] = true;

@@ -73,7 +73,7 @@ class PipeTest(ChatTest):
 
     def test_a_file_that_overflows_is_told_of_once_with_what_can_be_recalled(self):
         self.write("text", text_of(3000))
-        for flags, advice in ([], "recalls the passages"), (["--history", 0], "QUESTION keeps"):
+        for flags, advice in ([], "recalls the passages"), (["--history", 0], "QUESTION to keep"):
             self.replies("/read text why?\nand then?\n", "-c", 128, flags)
             self.assertEqual(self.err.count("overflows the cache"), 1)
             self.assertIn(advice, self.err)

@@ -112,7 +112,7 @@ TEST_CASE_FIXTURE(Faults, "a link stays a link, and a private file private") {
   const Words words = {"schema", "schema", "-o", "link"};
   const fs::perms owners = fs::perms::owner_read | fs::perms::owner_write;
   fs::create_symlink("target", folder / "link");
-  check_refuses(words, 1, "a link to no file");
+  check_refuses(words, 1, "a link to a file that does not exist");
   write_file(folder / "target", "");
   fs::permissions(folder / "target", owners);
   CHECK(run(words).status == 0);

@@ -57,7 +57,7 @@ class PromptCacheTest(ProgramTest):
         self.shears(RUN, CACHE, "-c", 64, given=text_of(300))
         for budget, is_named in (64, False), (256, True):
             err = self.shears(RUN, CACHE, "-c", budget, given=text_of(300))[1]
-            self.assertEqual("was read into a smaller cache" in err, is_named, err)
+            self.assertEqual("was saved from a smaller KV cache" in err, is_named, err)
 
     def test_a_state_that_does_not_serve_need_not_fit(self):
         self.shears(RUN, CACHE, "--policy", "none", "-c", 256, given=text_of(200))

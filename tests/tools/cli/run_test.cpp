@@ -203,7 +203,8 @@ TEST_CASE("what cannot be run exits with 1, and says what to change") {
   tiny.check_refuses({"run", "-f", "-", "-p", "why?"}, 1, "standard input is empty");
   tiny.check_refuses({"run", "-p", "hi", "--kv-memory", "20K", "--keep", "200"}, 1,
                      "room for the pins");
-  tiny.check_refuses({"run", "-p", "hi", "-c", "64", "--keep", "60"}, 1, "--keep: 60 pinned");
+  tiny.check_refuses({"run", "-p", "hi", "-c", "64", "--keep", "60"}, 1,
+                     "--keep: cannot pin 60 tokens");
   tiny.check_refuses({"run", "-p", "hi", "-c", "64", "-sys", text_of(200)}, 1, "-sys: ");
   tiny.check_refuses({"run", "-p", text_of(200), "-c", "32", "--policy", "none"}, 1, "raise -c");
 

@@ -34,7 +34,7 @@ class NotFiniteTest(ServerTest):
             "chat", FLAGS, "-sys", "Be brief.", given=f"{BAD}\n/clear\na\n", status=1
         )
         self.assertEqual(out, expected)
-        self.assertIn("/clear or /load lets the chat go on", err)
+        self.assertIn("Use /clear or /load to continue", err)
 
     def test_a_ruined_state_replaces_no_good_one(self):
         for command, good, bad in ("chat", "a\n", f"{BAD}\n"), ("run", "a b", f"a b {BAD} " * 9):

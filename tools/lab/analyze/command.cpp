@@ -40,10 +40,13 @@ class MapFlags {
   void declare(Flags& flags) {
     flags.section("Attention maps");
     flags.count("--layer", layer_, 0, limits::kLayers - 1,
-                "The layer, counted from 0 (default: the middle one)");
-    flags.counts("--head", heads_, "Its query heads (default: the first five)");
+                "The layer to draw attention maps for, counted from 0 (default: the middle one)");
+    flags.counts(
+        "--head", heads_,
+        "The query heads to draw attention maps for, counted from 0 (default: the first five)");
     flags.counts("--positions", positions_,
-                 "The queries (default: halfway through the text, three quarters, and the last)");
+                 "The token positions whose attention is drawn, counted from 0 (default: halfway "
+                 "through the text, three quarters through it, and the last token)");
   }
 
   // Empty maps, by head and then position. It throws if the model or the text has no such place.
@@ -208,8 +211,8 @@ Action declare_analyze(Flags& flags) {
   given->sample.declare(flags);
   flags.text("-o,--output", "FILE", given->page, "Write an HTML page with the plots and the text");
   flags.text("--plots", "FOLDER", given->plot_folder,
-             "Write attention.svg, persistence.svg and error.svg there");
-  flags.toggle("--json", given->json, "Print one JSON object");
+             "Write attention.svg, persistence.svg and error.svg into FOLDER");
+  flags.toggle("--json", given->json, "Print the results as one JSON object");
   given->maps.declare(flags);
   given->engine.declare(flags);
   return [given] { analyze(*given); };
@@ -218,9 +221,9 @@ Action declare_analyze(Flags& flags) {
 }  // namespace
 
 const Command kAnalyzeCommand{
-    "analyze", "Show where attention goes, and what a budget keeps",
-    "Shows which tokens a model attends to, whether they stay important, how far eviction moves "
-    "the outputs of attention, and which tokens the cache holds at the end.\n\n"
+    "analyze", "Show where attention goes, and which tokens the KV cache keeps",
+    "Shows which tokens a model attends to, whether they stay important, how much eviction\n"
+    "changes the outputs of attention, and which tokens the KV cache holds at the end.\n\n"
     "  shears analyze -f book.txt --tokens 2048 -c 416 -o report.html",
     declare_analyze};
 

@@ -110,21 +110,23 @@ Action declare_calibrate(Flags& flags) {
   const auto given = std::make_shared<CalibrateFlags>();
   flags.custom(
       "-f,--file", "FILE",
-      "A text like those that the model will read. It may be given several times (default: one "
-      "that the model writes)",
+      "A text to calibrate on, like those that the model will be given. This flag may be repeated "
+      "(default: a text that the model generates)",
       [given](const std::string& value) { given->files.push_back(value); }, /*repeats=*/true);
-  flags.count("--skip-bytes", given->skip_bytes, 0, SIZE_MAX, "Start this far into each file");
-  flags.toggle(
-      "-sp,--special", given->special,
-      "Let text such as <|im_end|> stand for a control token, as in the transcript of a chat");
+  flags.count("--skip-bytes", given->skip_bytes, 0, SIZE_MAX,
+              "Skip the first N bytes of each file");
+  flags.toggle("-sp,--special", given->special,
+               "Parse text such as <|im_end|> as a control token, as in the transcript of a chat");
   flags.count("--tokens", given->horizon, kMinHorizon, limits::kReach,
-              "Read N tokens of each text: the longest horizon (default: up to 8192)");
-  flags.count("--trials", given->trials, 1, limits::kLayers * limits::kHeads,
-              "The most trials of how much a head matters, with at least one a layer. Each reads "
-              "256 to 512 tokens of each text");
+              "Use N tokens of each text. This is the longest horizon, or text length, that the "
+              "profile is measured for (default: up to 8192)");
+  flags.count(
+      "--trials", given->trials, 1, limits::kLayers * limits::kHeads,
+      "Maximum number of trials that measure how much a KV head affects the predictions. Every "
+      "layer gets at least one, and each trial prefills 256 to 512 tokens of each text");
   flags.text("-o,--output", "FILE", given->output,
-             "Write the profile here, for --profile FILE (default: into the cache, where every "
-             "command finds it)");
+             "Write the profile to FILE, for use with --profile FILE (default: the model cache, "
+             "where every command finds it)");
   given->engine.declare_model(flags);
   given->engine.declare_machine(flags);
   return [given] { run(*given); };
@@ -132,14 +134,14 @@ Action declare_calibrate(Flags& flags) {
 
 }  // namespace
 
-const Command kCalibrateCommand{"calibrate", "Measure how many slots each head needs",
-                                "Measures what each KV head loses to a small budget and to few "
-                                "bits, learns which tokens it comes\n"
-                                "back to, and writes a profile. With one, a small cache loses "
-                                "less. It serves every quantization\n"
-                                "of the model.\n\n"
-                                "  shears calibrate -m model.gguf\n"
-                                "  shears calibrate -m model.gguf -f book.txt -o model.profile",
-                                declare_calibrate};
+const Command kCalibrateCommand{
+    "calibrate", "Measure how much of the KV cache each head needs",
+    "Measures how much each KV head loses to eviction and to quantization, learns which\n"
+    "tokens it attends to again later, and writes the results to a file called a profile.\n"
+    "With a profile, a small KV cache loses less quality. One profile works for every\n"
+    "quantization of the model.\n\n"
+    "  shears calibrate -m model.gguf\n"
+    "  shears calibrate -m model.gguf -f book.txt -o model.profile",
+    declare_calibrate};
 
 }  // namespace shears

@@ -42,8 +42,8 @@ void report(const EvalFlags& given, const Parts&... parts) {
 void evaluate_choices(const EvalFlags& given, const Task& task) {
   if (given.recall != RecallOptions() || given.skip_bytes != 0) {
     warn(
-        "only recall heeds --facts, --lengths, --cases, --distractors, --ask, --no-full and "
-        "--skip-bytes");
+        "only the task recall uses --facts, --lengths, --cases, --distractors, --ask, --no-full "
+        "and --skip-bytes");
   }
   const std::vector<Item> items = task.read(given.paths);
   if (items.size() <= given.choices.shots) {
@@ -57,7 +57,7 @@ void evaluate_choices(const EvalFlags& given, const Task& task) {
 }
 
 void evaluate_recall(const EvalFlags& given) {
-  if (given.choices != ChoiceOptions()) warn("recall does not heed --items or --shots");
+  if (given.choices != ChoiceOptions()) warn("the task recall ignores --items and --shots");
   TextInput book(given.paths.items, {.skip_bytes = given.skip_bytes});
   const Model model = open_model(given.engine.model_name());
   report(given, given.recall, run_recall(given.setting_for(model), book, given.recall));
@@ -65,10 +65,10 @@ void evaluate_recall(const EvalFlags& given) {
 
 void evaluate_answers(const EvalFlags& given) {
   if (given.share.slots != 0 || given.share.kv_bytes != 0) {
-    throw UsageError("this task takes no share; give -c or --kv-memory");
+    throw UsageError("this task does not accept --share or --kv-share; give -c or --kv-memory");
   }
   if ((given.task == kFacts) != given.answering.talk.has_value()) {
-    throw UsageError("the task facts, and no other, needs --talk FILE");
+    throw UsageError("the task facts needs --talk FILE, and no other task accepts it");
   }
   const std::vector<AnswerRow> rows =
       given.task == kSquad ? answer_about_document(given.engine, given.paths.items, given.answering,
@@ -113,60 +113,71 @@ void declare_recall(Flags& flags, EvalFlags& given) {
   RecallOptions& recall = given.recall;
   flags.section("Recall");
   flags.list("--facts", "KIND", recall.kinds,
-             "What to plant: numbers (the default), names, phrases", parse_kind);
+             "The kinds of fact to hide in the documents: numbers (the default), names, phrases",
+             parse_kind);
   flags.list("--lengths", "N", recall.lengths,
-             "The tokens in a document, or for facts in a chat's other talk (default: 2048)",
+             "The document lengths to test, in tokens. For the task facts, they are the lengths of "
+             "the chat's filler conversation (default: 2048)",
              parse_length);
   flags.count("--cases", recall.cases, 1, limits::kRecallCases,
-              "Documents for each kind and length");
+              "Number of documents to test for each kind of fact and each length");
   flags.count("--distractors", recall.distractors, 0, limits::kDistractors,
-              "Also plant N facts that read like the one asked for");
+              "Also hide N other facts that resemble the one that is asked for");
   flags.custom("--ask", "WHEN",
-               "passing (while reading, as run does; the default) or after (only at the end)",
+               "When the model sees the question: passing (also during prefill, as in shears run; "
+               "the default) or after (only after the document)",
                [&recall](const std::string& value) {
                  if (value != "passing" && value != "after") {
                    throw UsageError("give passing or after");
                  }
                  recall.in_passing = value == "passing";
                });
-  flags.toggle("--no-full", recall.no_full, "Do not compare with the full cache");
-  flags.count("--skip-bytes", given.skip_bytes, 0, SIZE_MAX, "Start this far into the book");
+  flags.toggle("--no-full", recall.no_full,
+               "Skip the comparison with a full KV cache, which evicts nothing");
+  flags.count("--skip-bytes", given.skip_bytes, 0, SIZE_MAX, "Skip the first N bytes of the book");
 }
 
 void declare_answering(Flags& flags, AnsweringOptions& options) {
   flags.section("Squad and facts");
   flags.list("--ways", "WAY", options.ways,
-             "What squad answers from: document (all of it, read before the question), skim, "
-             "paragraph (the question's own) (default: all)",
+             "What the model reads before it answers in the task squad: document (the whole "
+             "document), skim (only the passages that a search finds), paragraph (only the "
+             "question's own paragraph) (default: all)",
              [](const std::string& way) {
                if (std::ranges::count(kWays, way) > 0) return way;
                throw UsageError("give document, skim or paragraph");
              });
   flags.count("--skip-articles", options.skip_articles, 0, SIZE_MAX,
-              "Leave out the first N articles");
-  flags.text("--talk", "FILE", options.talk,
-             "For facts, a file in SQuAD's format that gives the chat its other talk");
+              "Skip the first N articles of the SQuAD file");
+  flags.text(
+      "--talk", "FILE", options.talk,
+      "For the task facts, a file in SQuAD's format that supplies the chat's filler conversation");
 }
 
 Action declare_eval(Flags& flags) {
   const auto given = std::make_shared<EvalFlags>();
-  flags.text("--task", "NAME", given->task, "One of " + task_names());
+  flags.text("--task", "NAME", given->task, "The task to run: " + task_names());
   flags.text("-f,--file", "FILE", given->paths.items,
-             "The task's items, or for recall a book; - is standard input");
+             "The file of the task's items, or a book for the task recall. The name - means "
+             "standard input");
   flags.real("--share", given->share.slots, 0, 1,
-             "Give each prompt this share of its tokens as slots, up to -c; 0 sets no share");
+             "Size the KV cache for each prompt to hold this fraction of the prompt's tokens, up "
+             "to -c; 0 turns this off");
   flags.real("--kv-share", given->share.kv_bytes, 0, 1,
-             "The same, as a share of the bytes of its keys and values in f16");
-  flags.count("-s,--seed", given->seed, 0, SIZE_MAX, "The seed for examples, facts and filler");
-  flags.toggle("--json", given->json, "Print one JSON object");
+             "Size the KV cache for each prompt to this fraction of the bytes that the prompt's "
+             "keys and values would take in f16, up to -c; 0 turns this off");
+  flags.count("-s,--seed", given->seed, 0, SIZE_MAX,
+              "Random seed for choosing the examples, the facts and the filler text");
+  flags.toggle("--json", given->json, "Print the results as one JSON object");
 
   flags.section("Multiple choice");
   flags.count("--items", given->choices.items, 1, SIZE_MAX,
-              "Score the first N items, or N of squad's questions");
-  flags.count("--shots", given->choices.shots, 0, limits::kShots,
-              "Put N other items of the file, solved, before each");
+              "Score the first N items, or N questions in the task squad");
+  flags.count(
+      "--shots", given->choices.shots, 0, limits::kShots,
+      "Put N other items of the file, with their answers, before each item as few-shot examples");
   flags.text("--labels", "FILE", given->paths.labels,
-             "PIQA's answers (default: NAME-labels.lst beside NAME.jsonl)");
+             "The file of answers for the task piqa (default: NAME-labels.lst beside NAME.jsonl)");
   declare_recall(flags, *given);
   declare_answering(flags, given->answering);
   given->engine.declare(flags);
@@ -176,9 +187,9 @@ Action declare_eval(Flags& flags) {
 }  // namespace
 
 const Command kEvalCommand{
-    "eval", "Measure multiple-choice accuracy and recall under a budget",
-    "Runs a task under a budget and with a full f16 cache, and compares the two. The tasks squad\n"
-    "and facts ask questions after a long document or chat.\n\n"
+    "eval", "Measure multiple-choice accuracy and recall with a limited KV cache",
+    "Runs a task with a limited KV cache and with a full f16 one, and compares the two. The\n"
+    "tasks squad and facts ask questions after a long document or chat.\n\n"
     "  shears eval --task hellaswag -f hellaswag_val.jsonl --kv-share 0.2\n"
     "  shears eval --task recall -f book.txt --lengths 2048,8000 --share 0.1\n"
     "  shears eval --task squad -f xquad.en.json --skip-articles 24 --items 150\n"

@@ -139,7 +139,7 @@ void print_table(const Task& task, const ChoiceOptions& options, const ChoiceRes
       "its f16 KV bytes.\n",
       result.tokens, result.slots, 100 * result.slot_share, 100 * result.kv_share);
   if (result.raised_items > 0) {
-    std::printf("%zu items got more than their share, which was below the least budget.\n",
+    std::printf("%zu items got more than their share, which was below the minimum budget.\n",
                 result.raised_items);
   }
 }
@@ -166,7 +166,7 @@ void print_table(const RecallOptions& options, std::span<const RecallRow> rows) 
     print_line(row, row.full_replies, "full", row.full_kv_bytes);
   }
   if (std::ranges::any_of(rows, &RecallRow::raised)) {
-    std::puts("\nA share was below the least budget, which was used in its place.");
+    std::puts("\nA share was below the minimum budget, which was used in its place.");
   }
 }
 

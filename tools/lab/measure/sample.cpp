@@ -25,15 +25,15 @@ std::vector<Token> read_tokens(TextInput& input, Engine& engine, size_t max, Con
 
 void require_tokens(const std::string& name, size_t tokens, size_t needed) {
   if (tokens >= needed) return;
-  throw Failure(name + " gives " + std::to_string(tokens) + " tokens; this needs " +
+  throw Failure(name + " gives " + std::to_string(tokens) + " tokens; the measurement needs " +
                 std::to_string(needed));
 }
 
 void SampleFlags::declare(Flags& flags) {
-  flags.text("-f,--file", "FILE", file, "The text; - is standard input");
-  flags.count("--skip-bytes", skip_bytes, 0, SIZE_MAX, "Start this far into the file");
+  flags.text("-f,--file", "FILE", file, "The text file to measure on, or - for standard input");
+  flags.count("--skip-bytes", skip_bytes, 0, SIZE_MAX, "Skip the first N bytes of the file");
   flags.count("--tokens", tokens, 2, limits::kSampleTokens,
-              "Read N tokens, as one stream (default: up to 2048)");
+              "Use N tokens of the text, as one continuous context (default: up to 2048)");
 }
 
 void SampleFlags::open() {

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 SECTION = re.compile(r"(.+):\n(  (?:-|\S+  ).*(?:\n .*)*)")
 FLAG = re.compile(r"  (?:(-[^\s,]+(?:, -[^\s,]+)*) )?(\S*)\s+(\S.*)", re.DOTALL)
 # "What to evict: a, b or c", once the remarks in brackets are gone.
-CHOICES = re.compile(r"(?:^|: |^One of )((?:[\w.-]+(?:, | or ))+[\w.-]+)( or a file .*)?$")
+CHOICES = re.compile(r"(?:^|: )((?:[\w.-]+(?:, | or ))+[\w.-]+)( or a file .*)?$")
 
 
 class HelpError(Exception):

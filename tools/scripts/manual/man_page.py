@@ -68,7 +68,6 @@ def list_flags(command: Command, homes: dict[Flag, str]) -> Iterator[str]:
     """`homes` has the command under which each flag so far was described, and gets the new ones."""
     for title, flags in command.sections:
         yield f".SS {escaped(title)}"
-        # The order is kept, since a help may begin with "The same".
         for home, run in groupby(flags, lambda flag: homes.get(flag) if flag.names else None):
             if home is not None:
                 yield ".TP"

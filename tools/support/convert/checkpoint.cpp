@@ -23,7 +23,7 @@ std::string read_header(const InputFile& file) {
   uint64_t bytes = 0;
   file.read(0, std::as_writable_bytes(std::span(&bytes, 1)));
   if (bytes > limits::kJsonBytes) {
-    file.refuse("this is no safetensors file, or a damaged one: its header would have " +
+    file.refuse("this is not a safetensors file, or it is damaged: its header would have " +
                 to_string(bytes) + " bytes, and the limit is " + to_string(limits::kJsonBytes));
   }
   std::string header(static_cast<size_t>(bytes), '\0');
@@ -243,7 +243,7 @@ void Checkpoint::pass_over(const std::string& name) { taken_.insert(bare_name(na
 void Checkpoint::check_all_taken() const {
   for (const auto& [name, tensor] : tensors_) {
     if (taken_.contains(name)) continue;
-    tensor.refuse(std::string("is no part of the model that ") + kConfig +
+    tensor.refuse(std::string("is not part of the model that ") + kConfig +
                   " describes, or belongs to a feature that Shears lacks");
   }
 }

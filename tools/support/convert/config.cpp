@@ -370,7 +370,7 @@ void read_delta_net(const ConfigFields& config, Shape& shape) {
                      .value_heads = config.size("linear_num_value_heads"),
                      .head_size = config.size("linear_key_head_dim")};
   if (config.size("linear_value_head_dim") != shape.delta_net.head_size) {
-    config["linear_value_head_dim"].refuse("Shears needs it to be the size of a key");
+    config["linear_value_head_dim"].refuse("Shears needs it to equal linear_key_head_dim");
   }
 }
 
@@ -382,7 +382,7 @@ size_t read_global_head_size(const ConfigFields& config) {
   for (const std::string& layer : layers.keys()) {
     for (const std::string& field : layers[layer].keys()) {
       if (field != "head_dim")
-        layers[layer][field].refuse("Shears lacks layers that differ in this");
+        layers[layer][field].refuse("Shears lacks layers that differ in this field");
       size = to_size(layers[layer][field].integer());
     }
   }

@@ -51,9 +51,9 @@ void add_switch(Flags& flags, const char* names, size_t& target, size_t bit, con
 
 void add_slot_type(Flags& flags, const char* names, const std::string& of, const char*& type) {
   flags.custom(names, "TYPE",
-               "How " + of + " are stored: " + option_names("key_type") +
-                   " (default: q8 for new tokens and 3 to 6 bits for older ones; with either type "
-                   "given, none become coarse)",
+               "How to store the KV cache's " + of + ": " + option_names("key_type") +
+                   " (default: q8 for recent tokens, and 3 to 6 bits for older ones. Giving -ctk "
+                   "or -ctv stops older tokens from being quantized further)",
                [&type](const std::string& value) {
                  const bool has_suffix = value == "q8_0" || value == "q4_0";
                  type = one_of(names_of("key_type"), has_suffix ? value.substr(0, 2) : value);
@@ -66,7 +66,7 @@ uint64_t limit_of(std::optional<uint64_t> bytes) {
 }
 
 Failure too_small(const char* flag, uint64_t given, size_t min_budget, uint64_t min_bytes) {
-  return Failure(flag + (" gives " + exact_size(given)) + ", but even the least budget" +
+  return Failure(flag + (" gives " + exact_size(given)) + ", but even the minimum budget" +
                  (min_budget > SHEARS_MIN_BUDGET ? " with room for the pins" : "") + ", -c " +
                  std::to_string(min_budget) + ", needs " + exact_size(min_bytes));
 }
@@ -86,60 +86,69 @@ void EngineFlags::declare_model(Flags& flags) {
 }
 
 void EngineFlags::declare_cache(Flags& flags) {
-  add_count(
-      flags, "-c,--ctx-size,--budget", options.budget, SHEARS_MIN_BUDGET, SHEARS_MAX_BUDGET,
-      "Precise slots for a KV head, on average; about twice as many tokens fit once older ones "
-      "are coarse. This limits memory, not length: a longer text is still read whole, and its "
-      "least important tokens are evicted (default: 1024, or the trained context if that is "
-      "smaller)");
+  add_count(flags, "-c,--ctx-size,--budget", options.budget, SHEARS_MIN_BUDGET, SHEARS_MAX_BUDGET,
+            "The budget, which is the size of the KV cache: the average number of tokens that each "
+            "KV head holds in precise (by default 8-bit) slots. About twice as many fit once older "
+            "tokens are quantized to coarse (3- to 6-bit) slots. It limits memory, not the length "
+            "of the context: a longer text is still read whole, and its least important tokens are "
+            "evicted (default: 1024, or the model's trained context length if that is smaller)");
   flags.custom("--kv-memory", "SIZE",
-               "Take the largest budget whose cache fits in SIZE, such as 64M or 1.5G, up to -c",
+               "Use the largest KV cache that fits in SIZE, such as 64M or 1.5G. If -c is also "
+               "given, it is an upper limit",
                [this](const std::string& value) { kv_memory_ = parse_bytes(value); });
   flags.custom("--memory", "SIZE",
-               "Take the largest budget with which the whole process fits in SIZE, up to -c",
+               "Use the largest KV cache with which the whole process fits in SIZE, such as 512M "
+               "or 2G. If -c is also given, it is an upper limit",
                [this](const std::string& value) { memory_ = parse_bytes(value); });
   flags.custom(
       "--policy", "NAME",
-      "What to evict: scissorhands (the least attended; the default), paper (that rule as "
-      "first published), window (the oldest), h2o, keydiff or none (stop when full)",
+      "Which tokens to evict when the KV cache is full: scissorhands (the least attended; the "
+      "default), paper (Scissorhands as first published), window (the oldest), h2o (the least "
+      "total attention), keydiff (the keys most like the mean key) or none (stop when the cache is "
+      "full)",
       [this](const std::string& value) { options.policy = one_of(names_of("policy"), value); });
-  flags.custom(
-      "--profile", "NAME",
-      "How heads share the budget: auto (as they need it, with the model's profile if it has "
-      "one; the default), none (the same without a profile), uniform (fixed and equal), late "
-      "(fixed, with more for later layers) or a file from shears calibrate",
-      [this](const std::string& value) {
-        profile_ = value;
-        profile_file_.reset();
-      });
-  add_count(
-      flags, "--horizon", options.horizon, SHEARS_MIN_BUDGET, SHEARS_MAX_BUDGET,
-      "Give no head more than N slots, as for texts of that length. Heads share equally if the "
-      "budget covers it (default: up to 16 times the budget)");
+  flags.custom("--profile", "NAME",
+               "How the KV heads share the KV cache. A profile records how much of the cache each "
+               "head of a model needs. The choices are: auto (heads take what they need, guided by "
+               "the model's profile if it has one; the default), none (heads take what they need, "
+               "without a profile), uniform (fixed, equal shares), late (fixed shares, larger for "
+               "later layers) or a file from shears calibrate",
+               [this](const std::string& value) {
+                 profile_ = value;
+                 profile_file_.reset();
+               });
+  add_count(flags, "--horizon", options.horizon, SHEARS_MIN_BUDGET, SHEARS_MAX_BUDGET,
+            "Let no KV head hold more than N tokens, which suits texts of about that length. If -c "
+            "is at least N, all heads get equal shares (default: up to 16 times -c)");
   add_slot_type(flags, "-ctk,--cache-type-k", "keys", options.key_type);
   add_slot_type(flags, "-ctv,--cache-type-v", "values", options.value_type);
   flags.count("--keep", keep_, 0, SHEARS_MAX_BUDGET,
-              "Never evict the first N tokens. A system prompt is pinned without asking");
-  flags.count("--max-pinned", options.pinned_tokens, 0, SHEARS_MAX_BUDGET,
-              "Make sure that N tokens can be pinned. Only fixed heads set the room aside");
+              "Pin the first N tokens, so that they are never evicted from the KV cache. A system "
+              "prompt is pinned automatically");
+  flags.count(
+      "--max-pinned", options.pinned_tokens, 0, SHEARS_MAX_BUDGET,
+      "Make sure that the KV cache has room to pin N tokens, which are then never evicted. The "
+      "room is set aside in advance only if heads have fixed shares, as with --profile uniform");
 }
 
 void EngineFlags::declare_history(Flags& flags) {
   flags.count("--history", history_, 0, SHEARS_MAX_HISTORY,
-              "Keep the ids of the last N tokens, to recall from and to go back by. A saved state "
-              "then holds that text. 0 keeps none (default: 262144)");
+              "Keep the ids of the last N tokens as a history, which is used to recall evicted "
+              "passages and to go back to earlier turns. A saved state then contains that text. 0 "
+              "keeps no history (default: 262144)");
   flags.custom(
       "--recall", "auto|off",
-      "Whether, once tokens are evicted, the passages of the history that match a question "
-      "are read again before its reply (default: auto)",
+      "Whether to recall evicted text: before a reply, search the earlier tokens that --history "
+      "keeps, and prefill the passages that match the question again (default: auto)",
       [this](const std::string& value) {
         const bool is_off = one_of({"auto", "off"}, value) == std::string_view("off");
         options.flags =
             (options.flags & ~size_t{SHEARS_NO_RECALL}) | (is_off ? SHEARS_NO_RECALL : 0);
       });
   flags.custom("--draft", "auto|off",
-               "Whether a reply's next tokens are guessed, and checked together. That changes only "
-               "its speed (default: auto)",
+               "Whether to use speculative decoding, which guesses the next few tokens and "
+               "verifies them in one pass. It needs no draft model, and changes only the speed, "
+               "never the reply (default: auto)",
                [this](const std::string& value) {
                  drafts_ = one_of({"auto", "off"}, value) != std::string_view("off");
                });
@@ -148,26 +157,30 @@ void EngineFlags::declare_history(Flags& flags) {
 void EngineFlags::declare_machine(Flags& flags) {
   flags.section("Machine");
   options.threads = shears_default_threads();
-  flags.custom(
-      "-t,--threads", "N",
-      "Threads; -1 is one for each core (default: " + std::to_string(options.threads) + ")",
-      [this](const std::string& value) {
-        if (value == "-1") return;
-        options.threads = static_cast<size_t>(parse_integer(value, 1, SHEARS_MAX_THREADS));
-      });
+  flags.custom("-t,--threads", "N",
+               "Number of threads; -1 uses one for each core (default: " +
+                   std::to_string(options.threads) + ")",
+               [this](const std::string& value) {
+                 if (value == "-1") return;
+                 options.threads = static_cast<size_t>(parse_integer(value, 1, SHEARS_MAX_THREADS));
+               });
   add_count(flags, "-b,--batch-size", options.chunk, 1, SHEARS_MAX_CHUNK,
-            "The tokens of a prompt that are multiplied at once (default: 128; 64 in the server)");
-  flags.custom("--isa", "NAME",
-               "Use these kernels, not the fastest that this CPU has: " + with_commas(kIsas),
-               [this](const std::string& value) { isa_ = one_of(kIsas, value); });
+            "Number of prompt tokens to prefill in one batch (default: 128; 64 in the server)");
+  flags.custom(
+      "--isa", "NAME",
+      "Use the kernels for this instruction set, instead of the fastest that the CPU supports: " +
+          with_commas(kIsas),
+      [this](const std::string& value) { isa_ = one_of(kIsas, value); });
   add_switch(flags, "--mlock", options.flags, SHEARS_LOCK_MEMORY,
-             "Lock the memory, so that it is never swapped out");
+             "Lock the model and the KV cache in RAM, so that they are never swapped out");
   add_switch(flags, "--no-repack", options.flags, SHEARS_NO_REPACK,
-             "Use the weights where they lie in the file, more slowly");
+             "Use the weights directly from the mapped file, without repacking them. This is "
+             "several times slower");
   add_switch(flags, "--no-memory-check", options.flags, SHEARS_NO_MEMORY_CHECK,
              "Start even if the system reports too little free memory, as it may under ZFS");
   add_switch(flags, "--onednn", options.flags, SHEARS_ONEDNN,
-             "Multiply prompts by float weights with oneDNN, which allocates as it runs");
+             "Use oneDNN for prefill with float weights. It allocates as it runs, so memory use is "
+             "no longer fixed");
 }
 
 // The name of a family, such as avx512, starts those of its members.
@@ -289,18 +302,19 @@ void EngineFlags::report(const shears_model* model, const ResolverInput& input,
   if (std::exchange(advised_, true)) return;
   if (has(SHEARS_NOTE_SAVED_FORMAT)) {
     note(
-        "the saved state keeps the built-in chat format that it began with, in place of the "
-        "template");
+        "the saved state keeps the built-in chat format that it began with, so the chat template "
+        "is not used");
   } else if (!input.format_warning.empty()) {
     warn("%s", input.format_warning.c_str());
   }
   if (has(SHEARS_NOTE_NO_TEMPLATE)) {
     note(
-        "this model has no chat template, so it continues raw text; --chat-template names a "
-        "format");
+        "this model has no chat template, so it continues raw text; use --chat-template to choose "
+        "a chat format");
   }
   if (has(SHEARS_NOTE_BUDGET_CUT)) {
-    warn("the budget is cut to %zu, as far back as this model can attend", resolution.max_budget);
+    warn("the budget is cut to %zu, which is as far back as this model can attend",
+         resolution.max_budget);
   }
   if (has(SHEARS_NOTE_BEYOND_TRAINING)) {
     warn("the model was trained on %zu tokens, so it may fail beyond them",
@@ -308,8 +322,8 @@ void EngineFlags::report(const shears_model* model, const ResolverInput& input,
   }
   if (has(SHEARS_NOTE_NO_PROFILE)) {
     note(
-        "this model has no profile; shears calibrate makes one, with which a full cache loses "
-        "less");
+        "this model has no profile; run shears calibrate to make one, so that eviction from the KV "
+        "cache loses less quality");
   }
   if (has(SHEARS_NOTE_SYSTEM_UNPINNED)) {
     warn("the cache is too small to pin the model's own system prompt, so it may be evicted");

@@ -110,7 +110,8 @@ void StateFiles::save(shears_conversation* conversation, const std::string& path
 
 void PromptCacheFlags::declare(Flags& flags, const std::string& help) {
   flags.text("--prompt-cache", "FILE", path_, help);
-  flags.toggle("--prompt-cache-ro", read_only_, "Use that file, and never write it");
+  flags.toggle("--prompt-cache-ro", read_only_,
+               "Load the file of --prompt-cache, but never write to it");
 }
 
 std::optional<StateNote> PromptCacheFlags::open(StateNote::Kind kind) const {

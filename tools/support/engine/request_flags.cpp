@@ -38,12 +38,13 @@ Schema schema_from(const std::string& text_or_path) {
 }  // namespace
 
 void RequestFlags::declare_turns(Flags& flags) {
-  flags.text("-sys,--system-prompt", "TEXT", turns.system,
-             "The system prompt, which is never evicted (default: the model's own)");
+  flags.text(
+      "-sys,--system-prompt", "TEXT", turns.system,
+      "The system prompt, which is never evicted from the KV cache (default: the model's own)");
   flags.text("-sysf,--system-prompt-file", "FILE", system_path_,
-             "A file that has the system prompt");
+             "Read the system prompt from a file");
   flags.custom("--chat-template", "NAME",
-               "A built-in chat format, in place of the model's own template: " +
+               "Use a built-in chat format instead of the model's own chat template: " +
                    option_names("chat_template"),
                [this](const std::string& value) {
                  if (!is_option_name("chat_template", value)) {
@@ -55,14 +56,17 @@ void RequestFlags::declare_turns(Flags& flags) {
                });
   turns.declare_template(flags);
   flags.custom("-sp,--special", "",
-               "Let text such as <|im_end|> in the prompt stand for a control token",
+               "Parse text such as <|im_end|> in the prompt as a control token",
                [this](const std::string&) { turns.text_flags = SHEARS_SPECIAL; });
-  flags.toggle("-e,--escape", escapes_, "Resolve \\n, \\t and the like in the texts of flags");
+  flags.toggle("-e,--escape", escapes_,
+               "Process escape sequences such as \\n and \\t in prompts and stop strings that are "
+               "given on the command line");
 }
 
 void RequestFlags::declare_schema(Flags& flags) {
   flags.text("-j,--json-schema,-jf,--json-schema-file", "SCHEMA", schema_,
-             "Reply in JSON that fits a JSON Schema: a file, or the schema itself. {} is any JSON");
+             "Constrain the reply to JSON that matches a JSON Schema. SCHEMA is a file name or the "
+             "schema itself, and {} allows any JSON");
 }
 
 void RequestFlags::declare_sampling(Flags& flags) {
@@ -70,42 +74,54 @@ void RequestFlags::declare_sampling(Flags& flags) {
   options.seed = std::random_device()();
   flags.section("Sampling");
   flags.custom("-n,--predict,--n-predict", "N",
-               "The most tokens to generate: 0 only reads the prompt, -1 sets no limit (default)",
+               "Maximum number of tokens to generate; 0 only prefills the prompt, and -1 sets no "
+               "limit (default)",
                [this](const std::string& value) {
                  const int64_t max = parse_integer(value, -1, INT64_MAX);
                  if (max >= 0) defaults_.sampling.max_tokens = static_cast<uint64_t>(max);
                });
-  flags.custom("-s,--seed", "N", "The seed; -1 takes a random one (default)",
+  flags.custom("-s,--seed", "N",
+               "Random seed for sampling; -1 picks a new seed at random (default)",
                [this](const std::string& value) {
                  const int64_t seed = parse_integer(value, -1, INT64_MAX);
                  has_seed_ = seed >= 0;
                  if (has_seed_) defaults_.sampling.options.seed = static_cast<uint64_t>(seed);
                });
   flags.real("--temp,--temperature", options.temperature, 0, 1000,
-             "Temperature; 0 always takes the likeliest token. The model's file may change the "
-             "default of this and of the next five flags");
+             "Sampling temperature; 0 always picks the most likely token. The model's file may set "
+             "another default");
   flags.note_use(given_.temperature);
   add_integer_flag(flags, "--top-k", options.top_k, -1, INT32_MAX,
-                   "Keep the N likeliest tokens; 0 or -1 keeps all");
+                   "Sample only from the N most likely tokens; 0 or -1 turns this off. The model's "
+                   "file may set another default");
   flags.note_use(given_.top_k);
-  flags.real("--top-p", options.top_p, 0, 1, "Keep the likeliest tokens up to this probability");
+  flags.real("--top-p", options.top_p, 0, 1,
+             "Sample only from the most likely tokens whose probabilities add up to X; 1 turns "
+             "this off. The model's file may set another default");
   flags.note_use(given_.top_p);
-  flags.real("--min-p", options.min_p, 0, 1, "Drop tokens less likely than this times the best");
+  flags.real("--min-p", options.min_p, 0, 1,
+             "Sample only from tokens that are at least X times as likely as the most likely one; "
+             "0 turns this off. The model's file may set another default");
   flags.note_use(given_.min_p);
   flags.real("--repeat-penalty", options.repeat_penalty, 0, 1000,
-             "Divide the logits of recent tokens by this");
+             "Penalize repetition by dividing the logits of recent tokens by X; 1 turns this off. "
+             "The model's file may set another default");
   flags.note_use(given_.repeat_penalty);
-  add_integer_flag(flags, "--repeat-last-n", options.repeat_last_n, -1, SHEARS_MAX_REPEAT_LAST_N,
-                   "The recent tokens that penalties look at; -1 is as many as can be");
+  add_integer_flag(
+      flags, "--repeat-last-n", options.repeat_last_n, -1, SHEARS_MAX_REPEAT_LAST_N,
+      "Number of recent tokens that the repeat, presence and frequency penalties apply to; -1 "
+      "means the maximum, 1024. The model's file may set another default");
   flags.note_use(given_.repeat_last_n);
   flags.real("--presence-penalty", options.presence_penalty, -1000, 1000,
-             "Subtract this from the logits of recent tokens");
-  flags.real("--frequency-penalty", options.frequency_penalty, -1000, 1000,
-             "Subtract this from the logit of a recent token, for each time that it came");
-  flags.custom("--ignore-eos", "", "Never choose a token that ends the text",
+             "Subtract X from the logit of each token that has occurred recently");
+  flags.real(
+      "--frequency-penalty", options.frequency_penalty, -1000, 1000,
+      "Subtract X from the logit of a token once for each time that it has occurred recently");
+  flags.custom("--ignore-eos", "", "Never sample an end-of-sequence token",
                [this](const std::string&) { defaults_.sampling.options.ignore_eos = 1; });
   flags.custom(
-      "-r,--stop,--reverse-prompt", "TEXT", "Stop before this text. It may be given several times",
+      "-r,--stop,--reverse-prompt", "TEXT",
+      "Stop generating at TEXT, and leave TEXT out of the reply. This flag may be repeated",
       [this](const std::string& value) { defaults_.sampling.stops.push_back(value); },
       /*repeats=*/true);
 }

@@ -27,13 +27,14 @@ ChatTemplate template_of(const TurnStyle& turns, const shears_model_info& model)
 }  // namespace
 
 void TurnStyle::declare_template(Flags& flags) {
-  flags.custom("--chat-template-file", "FILE", "A Jinja chat template, in place of the model's own",
+  flags.custom("--chat-template-file", "FILE",
+               "Use the Jinja chat template in FILE instead of the model's own",
                [this](const std::string& value) {
                  template_source = read_text_file(value);
                  template_path = value;
                });
   flags.custom("-rea,--reasoning", "on|off",
-               "Whether a model that can think before it answers does so (default: on)",
+               "Whether a reasoning model thinks before it answers (default: on)",
                [this](const std::string& value) {
                  if (value != "on" && value != "off" && value != "auto") {
                    throw UsageError("give on or off");
@@ -58,15 +59,15 @@ ChosenFormat TurnStyle::choose_format(const shears_model* model,
         template_of(*this, info), reasoning, source_of(*this, info) == source_of({}, info));
     probed->choose_in(options);
     if (probed->difference().empty()) return {probed};
-    return {probed, "Shears reads a chat as it comes, so it writes " + probed->difference() +
-                        " otherwise than " + name_of(*this) + " does"};
+    return {probed, "Shears prefills a chat turn by turn, so it formats " + probed->difference() +
+                        " differently than " + name_of(*this) + " does"};
   } catch (const Failure& failure) {
     const std::string problem = name_of(*this) + " cannot be used: " + failure.what();
     if (!template_path.empty()) throw Failure(problem);
     options.chat_template = lookalike_format(source_of(*this, info));
     if (options.chat_template != nullptr) {
-      return {nullptr,
-              problem + ". It resembles " + options.chat_template + ", which takes its place"};
+      return {nullptr, problem + ". It resembles " + options.chat_template +
+                           ", so that built-in format is used instead"};
     }
     throw Failure(problem +
                   ".\nGive another with --chat-template-file FILE, name the nearest with "

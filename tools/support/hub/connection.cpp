@@ -232,7 +232,7 @@ std::string endpoint_setting() {
 std::string token_setting() {
   std::string token(trimmed(setting("HF_TOKEN")));
   if (!std::ranges::all_of(token, [](unsigned char c) { return std::isgraph(c) != 0; })) {
-    throw Failure("HF_TOKEN holds a space or a control character, so it is no token");
+    throw Failure("HF_TOKEN holds a space or a control character, so it is not a valid token");
   }
   return token;
 }

@@ -125,7 +125,7 @@ std::string explain_absence(const Models& all, const std::optional<HubName>& nam
       others += "\n  " + model.name;
     }
   }
-  if (!others.empty()) return "\nOf that repository it has:" + others;
+  if (!others.empty()) return "\nIt has these models of that repository:" + others;
   if (const std::optional<fs::path> snapshot = name ? hf_snapshot(*name) : std::nullopt) {
     return "\nHugging Face's cache has files of that repository, in " + snapshot->string() +
            ", but Shears never changes that cache.";

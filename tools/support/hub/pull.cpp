@@ -270,11 +270,12 @@ std::optional<fs::path> best_stored(const HubName& name) {
     const std::optional<HubName> chosen = choose_model(name, stored_files(name), has_weights);
     if (!chosen) continue;
     if (std::optional<fs::path> stored = find_stored(*chosen)) {
-      if (!chosen->type) note("the hub cannot be asked, so this uses %s", chosen->text().c_str());
+      if (!chosen->type)
+        note("the hub is not available, so Shears uses %s", chosen->text().c_str());
       return stored;
     }
     if (!chosen->type || !can_convert) continue;
-    note("the hub cannot be asked, so this uses only the files in %s", snapshot->c_str());
+    note("the hub is not available, so Shears uses only the files in %s", snapshot->c_str());
     make_once({cache_entry(*chosen)}, [&](const fs::path& work) {
       convert_checkpoint(*snapshot, *chosen, work);
       return work;

@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 [[noreturn]] void refuse_answer(const std::string& what) {
-  throw Failure("the server's answer is not the hub's: " + what +
+  throw Failure("the server's answer does not look like the hub's: " + what +
                 "\nCheck HF_ENDPOINT, and whether this network wants a login first.");
 }
 

@@ -78,22 +78,26 @@ HubName hub_name_of_flag(const std::string& value) {
 
 // Flags are set in the order in which they are added, wherever the user puts them.
 void add_model_flag(Flags& flags, std::string& name) {
-  flags.text("-m,--model", "MODEL", name,
-             std::string("A GGUF file, a Hugging Face folder, an address on the hub, or a name "
-                         "there such as owner/name, owner/name:Q4_K_M, owner/name:FILE.gguf or "
-                         "owner/name@REVISION (default: $SHEARS_MODEL, then ") +
-                 kDefaultModel + ")");
+  flags.text(
+      "-m,--model", "MODEL", name,
+      std::string(
+          "The model to use. It can be a GGUF file, a Hugging Face model folder, a URL on the "
+          "Hugging Face Hub, or a name on the Hub such as owner/name, owner/name:Q4_K_M, "
+          "owner/name:FILE.gguf or owner/name@REVISION (default: $SHEARS_MODEL, then ") +
+          kDefaultModel + ")");
   const auto set_from_hub = [&name](const std::string& value) {
     if (!name.empty()) throw UsageError("name the model once, with -m, -hf or -mu");
     const HubName given = hub_name_of_flag(value);
     name = (given.file.empty() && given.tag.empty() ? given.with_tag(kLatestTag) : given).text();
   };
   flags.custom("-hf,-hfr,--hf-repo", "REPO",
-               "A model on the hub, as owner/name[:TAG]. Without a tag it is the repository's "
-               "Q4_K_M file, else its Q8_0, else its first GGUF file, else its safetensors weights",
+               "Use a model from the Hugging Face Hub, named as owner/name[:TAG]. Without a tag, "
+               "Shears takes the first of these that the repository has: its Q4_K_M file, its Q8_0 "
+               "file, its first GGUF file, or its safetensors weights",
                set_from_hub);
-  flags.custom("-mu,--model-url", "URL", "The address of a model on the hub", set_from_hub);
-  flags.custom("-hff,--hf-file", "GGUF", "The GGUF file to take from the repository of -hf",
+  flags.custom("-mu,--model-url", "URL", "Use the model at this URL on the Hugging Face Hub",
+               set_from_hub);
+  flags.custom("-hff,--hf-file", "GGUF", "The GGUF file to use from the repository that -hf names",
                [&name](const std::string& file) {
                  const std::optional<HubName> given = parse_hub_name(name);
                  if (!given) throw UsageError("name the repository too, with -hf owner/name");
@@ -104,8 +108,8 @@ void add_model_flag(Flags& flags, std::string& name) {
                  name = given->with_file(file).text();
                });
   flags.custom("-hft,--hf-token", "TOKEN",
-               "The token for a private or gated model (default: $HF_TOKEN, which other users "
-               "cannot see)",
+               "The Hugging Face access token for a private or gated model. The environment "
+               "variable is safer, since other users can see a command line (default: $HF_TOKEN)",
                [](const std::string& token) { setenv("HF_TOKEN", token.c_str(), 1); });
 }
 

@@ -220,9 +220,8 @@ bool Flags::parse(const std::string& command, const std::string& description,
   }
   for (const std::string& extra : app.remaining()) {
     if (extra == "--") continue;
-    throw UsageError(
-        (extra.starts_with('-') ? "there is no flag " : "nothing takes the argument ") +
-        std::string(Printable(extra).c_str()));
+    throw UsageError((extra.starts_with('-') ? "there is no flag " : "unexpected argument ") +
+                     std::string(Printable(extra).c_str()));
   }
 
   for (size_t i = 0; i < flags_.size(); ++i) {

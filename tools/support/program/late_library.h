@@ -19,7 +19,7 @@ inline void* find_function(const char* library, const char* name) {
   if (function != nullptr) return function;
   const char* reason = dlerror();
   throw Failure(std::string("this needs ") + library +
-                ", so install that: " + (reason == nullptr ? name : reason));
+                "; install that library: " + (reason == nullptr ? name : reason));
 }
 
 }  // namespace shears

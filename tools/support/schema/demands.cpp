@@ -20,7 +20,7 @@ Decimal decimal_of(const Json& number) {
 void Demands::add(const Json* schema) {
   if (schema == nullptr) return;
   if (schemas_.size() == limits::kSchemasAtOnce) {
-    document_->refuse_schema(*schema, "is reached through a circle of $ref, or through more than " +
+    document_->refuse_schema(*schema, "is reached through a cycle of $ref, or through more than " +
                                           std::to_string(limits::kSchemasAtOnce) + " schemas");
   }
   document_->effort().spend(16);
@@ -53,7 +53,7 @@ void Demands::add_choices(const Json& schema) {
 void Demands::add(const Decision& choice) {
   if (choices_.size() == limits::kSchemasAtOnce) {
     document_->refuse_schema(*choice.json,
-                             "is reached through a circle of $ref, or through more than " +
+                             "is reached through a cycle of $ref, or through more than " +
                                  std::to_string(limits::kSchemasAtOnce) + " choices");
   }
   document_->effort().spend(sizeof choice);

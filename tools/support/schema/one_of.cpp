@@ -158,7 +158,8 @@ std::vector<Separation> separate_branches(const SchemaDocument& document, const 
       document.effort().spend(4);
       if (exclusive(list[j], list[i], types) || (separate(i, j) && separate(j, i))) continue;
       document.refuse(branches,
-                      "is supported only where no value can fit two branches, and one may fit " +
+                      "is supported only where no value can fit two branches, and a value may fit "
+                      "both branches " +
                           std::to_string(j) + " and " + std::to_string(i) + "; use anyOf");
     }
   }

@@ -131,7 +131,7 @@ Value tojson_filter(const FilterCall& call) {
 Value number_filter(const FilterCall& call) {
   const bool is_whole = call.is("int");
   const Value& subject = call.subject;
-  if (subject.is(Type::undefined)) subject.refuse_to("is no number");
+  if (subject.is(Type::undefined)) subject.refuse_to("is not a number");
   if (is_whole && subject.is_whole()) return Value::integer(subject.as_integer());
   const std::string text(strip(subject.is_string() ? subject.text() : "", Ends::both));
   char* end = nullptr;

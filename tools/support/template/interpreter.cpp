@@ -193,11 +193,13 @@ class Interpreter {
       scopes_.back().variables[target.name] = value;
     } else if (target.kind == Kind::attribute) {
       const Value space = evaluate(target.children[0]);
-      if (!space.is(Type::space)) space.refuse_to("is no namespace, so nothing in it can be set");
+      if (!space.is(Type::space))
+        space.refuse_to("is not a namespace, so nothing in it can be set");
       spaces_[static_cast<size_t>(space.index())][target.name] = value;
     } else {
       const std::vector<Value> parts = value.iterate();
-      if (parts.size() != target.children.size()) value.refuse_to("has another number of items");
+      if (parts.size() != target.children.size())
+        value.refuse_to("has the wrong number of items to unpack");
       for (size_t i = 0; i < parts.size(); ++i) assign(target.children[i], parts[i]);
     }
   }

@@ -49,7 +49,8 @@ Value calculate_numbers(std::string_view symbol, const Value& left, const Value&
 
 Value join_sequences(const Value& left, const Value& right) {
   if (left.is_array()) {
-    if (right.type() != left.type()) right.refuse_to("cannot be added to that");
+    if (right.type() != left.type())
+      right.refuse_to("cannot be added to a list or tuple of a different type");
     std::vector<Value> items = left.iterate();
     items.insert(items.end(), right.items().begin(), right.items().end());
     return Value::of(left.type(), std::move(items));

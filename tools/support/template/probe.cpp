@@ -259,7 +259,9 @@ ProbedFormat::ProbedFormat(const ChatTemplate& jinja, bool reasoning, bool is_th
     passed = std::max(passed, its_passed);
   }
   if (passed == 0)
-    throw Failure("it changes the text of a user's message, which Shears reads as it comes");
+    throw Failure(
+        "it changes the text of a user's message, but Shears prefills each message unchanged as it "
+        "arrives");
   if (passed < std::size(kTrials)) difference_ = kTrials[passed].subject;
   turns_reasoning_off_ =
       !reasoning &&

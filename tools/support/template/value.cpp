@@ -172,7 +172,7 @@ bool Value::is_less_than(const Value& other) const {
   if (is_whole() && other.is_whole()) return integer_ < other.integer_;
   if (is_number()) return as_real() < other.as_real();
   if (is_string()) return text() < other.as_string();
-  if (!is_array() || type_ != other.type_) refuse_to("cannot be put in order with that");
+  if (!is_array() || type_ != other.type_) refuse_to("cannot be ordered against the other operand");
   const auto [ours, theirs] = std::ranges::mismatch(items(), other.items());
   return theirs != other.items().end() && (ours == items().end() || ours->is_less_than(*theirs));
 }

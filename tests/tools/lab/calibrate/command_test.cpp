@@ -36,7 +36,7 @@ TEST_CASE("a text gives one profile on any threads, and a failure leaves the ear
   check_mentions(calibrate(text_of(300), "1").err, "the longest horizon is 128");
   const std::string first = read_file(tiny.folder / "p");
   CHECK(calibrate(text_of(300), "3").status == 0);
-  check_mentions(calibrate("too short", "1").err, "this needs 128");
+  check_mentions(calibrate("too short", "1").err, "the measurement needs 128");
   CHECK((read_file(tiny.folder / "p") == first));
   tiny.check_refuses({"calibrate", "--tokens", "512"}, 1, "attends over 256");
   tiny.check_refuses({"calibrate", "-o", "tiny.gguf"}, 1, "is not a profile");

@@ -115,9 +115,9 @@ TEST_CASE_FIXTURE(Eval, "a flag of another task gets a warning, and changes noth
   const Outcome flagged = run(with(piqa, {"--cases", "3"}));
   CHECK(plain.err.find("warning") == std::string::npos);
   CHECK(flagged.out == plain.out);
-  check_mentions(flagged.err, "warning: only recall heeds");
+  check_mentions(flagged.err, "warning: only the task recall uses");
   check_mentions(run(with(recall, {"--lengths", "200", "--shots", "1"})).err,
-                 "warning: recall does");
+                 "warning: the task recall ignores");
 }
 
 TEST_CASE_FIXTURE(Eval, "eval refuses what it cannot measure, and says what to change") {
@@ -133,8 +133,9 @@ TEST_CASE_FIXTURE(Eval, "eval refuses what it cannot measure, and says what to c
   check_refuses(with(recall, {"--labels", "x"}), 2, "only piqa");
   check_refuses(with(recall, {"--facts", "names,dates"}), 2, "'dates' is not one of");
   check_refuses(with(recall, {"--ask", "before"}), 2, "passing or after");
-  check_refuses(with(recall, {"--lengths", "300,9000"}), 1, "this needs 9000");
-  check_refuses(with(recall, {"--lengths", "300", "--skip-bytes", "2900"}), 1, "this needs 300");
+  check_refuses(with(recall, {"--lengths", "300,9000"}), 1, "the measurement needs 9000");
+  check_refuses(with(recall, {"--lengths", "300", "--skip-bytes", "2900"}), 1,
+                "the measurement needs 300");
   check_refuses(with(recall, {"--lengths", "10"}), 1, "raise --lengths");
 }
 

@@ -137,7 +137,7 @@ TEST_CASE("tensors must be those that the config describes") {
   check_patch("config.json", R"({"num_hidden_layers": 3})",
               "model.layers.2.input_layernorm.weight is missing");
   check_patch("config.json", R"({"num_hidden_layers": 1})",
-              "model.layers.1.input_layernorm.weight is no part");
+              "model.layers.1.input_layernorm.weight is not part");
   check_patch("config.json", R"({"tie_word_embeddings": false})", "lm_head.weight is missing");
 }
 

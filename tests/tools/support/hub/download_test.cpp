@@ -187,7 +187,8 @@ TEST_CASE_FIXTURE(Puller, "each refusal says what to do, and is not tried again"
   check_status({.status = 401, .headers = {{"X-Error-Code", "GatedRepo"}}}, "accept its terms");
   check_status({.status = 403, .headers = {{"X-Error-Message", "no\x1b[2J"}}}, "403: no\\x1b[2J");
   check_status({.status = 404}, "cannot pull owner/name:m.gguf: HTTP status 404\nThe hub has no");
-  check_status({.status = 200, .text = "<html>Log in</html>"}, "answer is not the hub's");
+  check_status({.status = 200, .text = "<html>Log in</html>"},
+               "answer does not look like the hub's");
   check_status({.status = 200, .text = R"({"sha":"../.."})"}, "the commit is ../..");
   check_status({.status = 200, .text = std::string(5 << 20, ' ')}, "it is too long");
   environment["HF_TOKEN"] = "hf_made_up";
@@ -204,7 +205,7 @@ TEST_CASE_FIXTURE(Puller, "bad settings are refused before any request") {
   };
   check_setting("HF_HUB_OFFLINE", "True", "HF_HUB_OFFLINE forbids");
   check_setting("HF_ENDPOINT", hub.endpoint().substr(sizeof("http:/")), "must start with https://");
-  check_setting("HF_TOKEN", "two\nlines", "it is no token");
+  check_setting("HF_TOKEN", "two\nlines", "it is not a valid token");
   write_file(home / "file", "");
   check_setting("SHEARS_CACHE", home / "file", "Set SHEARS_CACHE");
   CHECK(hub.requests().empty());

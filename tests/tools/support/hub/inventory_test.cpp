@@ -77,7 +77,7 @@ TEST_CASE_FIXTURE(FilledCache, "list shows each model once, by a name that -m ta
 }
 
 TEST_CASE_FIXTURE(FilledCache, "rm removes what the name means, and the folders that it empties") {
-  check_kept("a/b:Q5_K_M", "Of that repository it has:\n  a/b:q4_0\n");
+  check_kept("a/b:Q5_K_M", "It has these models of that repository:\n  a/b:q4_0\n");
   CHECK(shears({"rm", "a/b:q4_0", "--dry-run"}).out == "would remove a/b:q4_0 (5 B)\n");
   CHECK(removed("a/b:q4_0") == "removed a/b:q4_0 (5 B)\n");
   CHECK(removed("hf.co/a/b:Q6_K") == "removed a/b:q/m-Q6_K-00001-of-00002.gguf (10 B)\n");

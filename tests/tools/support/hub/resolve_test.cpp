@@ -125,7 +125,7 @@ TEST_CASE_FIXTURE(Puller, "a cached file stands in for a better one only while t
   environment["HF_HUB_OFFLINE"] = "1";
   const Outcome offline = pull({"-hf", MockHub::kName});
   CHECK(path_from(offline) == other);
-  check_mentions(offline.err, "so this uses owner/name:m-Q8_0.gguf");
+  check_mentions(offline.err, "so Shears uses owner/name:m-Q8_0.gguf");
   check_mentions(pull({"owner/name:Q4_K_M"}).err, "HF_HUB_OFFLINE forbids");
   environment["HF_HUB_OFFLINE"] = std::nullopt;
   CHECK((read_file(path_from(pull({"-hf", MockHub::kName, "-hft", "hf_made_up"}))) == model));

@@ -47,7 +47,7 @@ TEST_CASE("the spellings of older drafts and of OpenAPI are read") {
   check_texts(R"({"type": "integer", "nullable": true})", {"1", "null"}, {"true"});
   check_texts(R"({"type": "integer", "nullable": true, "enum": [1]})", {"1"}, {"null"});
   check_refused(R"({"oneOf": [{"type": "integer", "nullable": true}, {"type": "null"}]})",
-                "may fit 0 and 1");
+                "may fit both branches 0 and 1");
 }
 
 TEST_CASE("an object keeps to its number of properties") {
@@ -97,7 +97,7 @@ TEST_CASE("a property may need others, or exclude them") {
               {R"({"a":1,"b":1})", "1"});
   check_refused(R"({"type": "object", "oneOf": [{"required": ["a"], "properties": {"a": {}}},
                      {"patternProperties": {"a": {}}, "additionalProperties": false}]})",
-                "may fit 0 and 1");
+                "may fit both branches 0 and 1");
 }
 
 TEST_CASE("not takes away types, or every value") {

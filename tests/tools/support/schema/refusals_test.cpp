@@ -47,8 +47,8 @@ TEST_CASE("a reference must name a definition, and must not go in a circle") {
   check_refused(R"({"$ref": "other.json"})", R"("$ref" at #/$ref names another document)");
   check_refused(R"({"$defs": {"a": {}}, "items": {"$id": "inner", "$ref": "#/$defs/a"}})",
                 "the inner $id");
-  check_refused(R"({"$ref": "#"})", "a circle of $ref");
-  check_refused(R"({"anyOf": [{"$ref": "#"}, {}]})", "a circle of $ref");
+  check_refused(R"({"$ref": "#"})", "a cycle of $ref");
+  check_refused(R"({"anyOf": [{"$ref": "#"}, {}]})", "a cycle of $ref");
 }
 
 TEST_CASE("a schema that nothing fits is refused, at the part to blame") {

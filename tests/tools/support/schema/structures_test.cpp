@@ -103,8 +103,9 @@ TEST_CASE("a oneOf is taken if types, constants or a required property keep its 
   check_refused("{" + branches + "}", R"("oneOf" at #/oneOf is supported only where)");
   check_texts("{" + branches + R"(, "discriminator": {"propertyName": "kind"}})",
               {R"({"kind":"a"})", R"({"kind":"b"})"}, {"{}"});
-  check_refused(R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", "may fit 0 and 1");
-  check_refused(R"({"oneOf": [{"const": 1}, {"const": 1.0}]})", "may fit 0 and 1");
+  check_refused(R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})",
+                "may fit both branches 0 and 1");
+  check_refused(R"({"oneOf": [{"const": 1}, {"const": 1.0}]})", "may fit both branches 0 and 1");
 }
 
 TEST_CASE("annotations change nothing, and are shown in their order") {

@@ -87,7 +87,8 @@ TEST_CASE("what a stream cannot write is named or refused") {
   CHECK(Probed("{% for m in messages %}{{ loop.index }}: {{ m.content }}\n{% endfor %}")
             .probed.difference() == "earlier turns");
   CHECK_THROWS_WITH(Probed("{{ messages[0].content | tojson }}"),
-                    "it changes the text of a user's message, which Shears reads as it comes");
+                    "it changes the text of a user's message, but Shears prefills each message "
+                    "unchanged as it arrives");
   CHECK_THROWS_WITH(Probed("{{ ('a' * 99999) | first }}"),
                     "line 1: it takes more than 262144 steps");
   CHECK_THROWS_WITH(Probed("Hello"), "it does not write the user's message");
