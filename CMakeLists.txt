@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(shears VERSION 0.1.0 LANGUAGES CXX
+project(shears VERSION 0.2.0 LANGUAGES NONE
         DESCRIPTION "A language-model runtime that states its memory and never takes more")
 
 include(CMakeDependentOption)
@@ -7,6 +7,7 @@ option(SHEARS_TOOLS "Build the shears program and the C example" ${PROJECT_IS_TO
 option(SHEARS_TESTS "Build the tests" OFF)
 option(SHEARS_FUZZ "Build the fuzzer too, as the preset sanitize does" OFF)
 option(SHEARS_INSTALL "Make rules to install and to package" ${PROJECT_IS_TOP_LEVEL})
+option(SHEARS_WHEEL "Build what a Python wheel holds, as pyproject.toml does" OFF)
 option(SHEARS_STATIC "Link programs statically, and build no shared library" OFF)
 option(SHEARS_OPENMP "Run on several threads, where the compiler has OpenMP" ON)
 option(SHEARS_PCRE2_JIT "Let PCRE2 generate code for the tokenizer's pattern" ON)
@@ -17,16 +18,30 @@ cmake_dependent_option(SHEARS_DOWNLOADS "Let the program download models, with l
 option(SHEARS_UNITY "Compile each folder as one unit, which takes a third of the time" ON)
 option(SHEARS_WERROR "Treat compiler warnings as errors" OFF)
 
+# Someone who runs pip may have no compiler, and is told so along with all else that is missing.
+if(SHEARS_WHEEL AND NOT CMAKE_CXX_COMPILER)
+  include(CheckLanguage)
+  check_language(CXX)
+endif()
+if(CMAKE_CXX_COMPILER OR NOT SHEARS_WHEEL)
+  enable_language(CXX)
+else()
+  unset(CMAKE_CXX_COMPILER CACHE) # So that the next attempt looks again.
+endif()
+include(tools/packaging/dependencies.cmake)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
-# A parent project chooses its own launcher. The setting lets ccache keep precompiled headers.
+# A parent project chooses its own launcher. The settings let ccache keep precompiled headers, and
+# share objects between the folders under build.
 find_program(SHEARS_CCACHE ccache)
 if(SHEARS_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${SHEARS_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros
+      CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${SHEARS_CCACHE})
   add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 endif()
 
@@ -61,7 +76,17 @@ function(shears_load_late target macro library headers)
   if(NOT name MATCHES "^(.+\\.so(\\.[0-9]+)?)")
     message(FATAL_ERROR "${file} is not a shared library")
   endif()
-  target_compile_definitions(${target} PRIVATE ${macro}="${CMAKE_MATCH_1}")
+  set(name ${CMAKE_MATCH_1})
+  if(SHEARS_WHEEL)
+    # auditwheel copies only what is linked. So the target loads an empty stub that links the library.
+    string(TOLOWER ${macro} stub)
+    file(CONFIGURE OUTPUT stub.cpp CONTENT "")
+    add_library(${stub} MODULE ${CMAKE_CURRENT_BINARY_DIR}/stub.cpp)
+    target_link_libraries(${stub} PRIVATE -Wl,--no-as-needed ${library})
+    install(TARGETS ${stub} DESTINATION shears/lib)
+    set(name lib${stub}.so)
+  endif()
+  target_compile_definitions(${target} PRIVATE ${macro}="${name}")
   target_include_directories(${target} SYSTEM PRIVATE ${headers})
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
 endfunction()
@@ -115,7 +140,11 @@ if(SHEARS_TOOLS OR SHEARS_TESTS)
 endif()
 if(SHEARS_TOOLS)
   add_subdirectory(tools)
-  add_subdirectory(examples)
+  if(SHEARS_WHEEL)
+    include(tools/packaging/wheel.cmake)
+  else()
+    add_subdirectory(examples)
+  endif()
   if(SHEARS_STATIC)
     foreach(program shears generate)
       target_link_options(${program} PRIVATE -static LINKER:--gc-sections $<$<CONFIG:Release>:-s>)

@@ -1,6 +1,3 @@
-# xsimd's CMake package rejects cross builds, though its headers suit every target.
-find_path(XSIMD_INCLUDE_DIR xsimd/xsimd.hpp REQUIRED)
-
 # Only these files get ISA flags. They are optimized in every build type, because flattening is what
 # keeps their instructions out of shared functions, and for the same reason stay out of LTO.
 add_library(shears_isa OBJECT tables.h)

@@ -1,5 +1,5 @@
 // What a family of models is made of, as plain data: every tensor that the forward pass knows, and
-// the choices that a family makes. docs/models.md shows how to add one.
+// the choices that a family makes. docs/contributing.md shows how to add one.
 #pragma once
 
 #include <array>

@@ -1,9 +1,7 @@
 shears_add_folders(shears_runtime base model cache text decode conversation api)
 
 # Found by file name, which also works in a multiarch cross build. Neither shows in our headers.
-find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
-find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 target_include_directories(shears_runtime SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
 target_link_libraries(shears_runtime PRIVATE ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})

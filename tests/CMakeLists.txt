@@ -1,4 +1,3 @@
-find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)
 find_package(Threads REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 set(SHEARS_BOOKS ${PROJECT_SOURCE_DIR}/../shared/data/texts
@@ -260,42 +259,43 @@ if(runs_program)
   # shears_script(NAME PYTHON FOLDER [FULL] [ENVIRONMENT ...]) runs FOLDER/NAME_test.py on the program
   # and the tiny model. NAME may go on after a dot, for another way to run the same script.
   function(shears_script name python folder)
-    set(tools ${CMAKE_CURRENT_SOURCE_DIR}/tools)
+    set(here ${CMAKE_CURRENT_SOURCE_DIR})
     string(REGEX REPLACE "\\..*" "" script ${name})
     shears_run(${name} ${ARGN} ENVIRONMENT SHEARS_PROGRAM=$<TARGET_FILE:shears>
                SHEARS_MODEL=${tiny_file} SHEARS_UNSANITIZED=${unsanitized}
-               PYTHONPATH=${tools}/cli:${tools}/${folder}:${CMAKE_CURRENT_SOURCE_DIR}/real
+               PYTHONPATH=${here}/${folder}:${here}/tools/cli:${here}/real:${PROJECT_BINARY_DIR}/python
+               PYTHONDONTWRITEBYTECODE=1
                COMMAND ${python} -B -m unittest --verbose ${script}_test)
   endfunction()
   file(GLOB scripts CONFIGURE_DEPENDS tools/cli/*_test.py tools/server/*_test.py)
   list(FILTER scripts EXCLUDE REGEX "/server/(clients|ollama|openai|page|tools)_test\\.py$")
   foreach(script IN LISTS scripts)
     if(script MATCHES "([^/]+)/([^/]+)_test\\.py$")
-      shears_script(${CMAKE_MATCH_2} Python3::Interpreter ${CMAKE_MATCH_1})
+      shears_script(${CMAKE_MATCH_2} Python3::Interpreter tools/${CMAKE_MATCH_1})
     endif()
   endforeach()
-  shears_script(tools ${validating_python} server)
-  shears_script(page Python3::Interpreter server FULL)
+  shears_script(tools ${validating_python} tools/server)
+  shears_script(page Python3::Interpreter tools/server FULL)
   if(TARGET shears_manual)
-    shears_script(man_page Python3::Interpreter scripts/manual)
-    shears_script(shell_completion Python3::Interpreter scripts/manual)
+    shears_script(man_page Python3::Interpreter tools/scripts/manual)
+    shears_script(shell_completion Python3::Interpreter tools/scripts/manual)
   endif()
 
   set(SHEARS_CLIENTS_PYTHON ${PROJECT_SOURCE_DIR}/build/clients/bin/python
-      CACHE FILEPATH "A Python that has the packages openai and ollama")
+      CACHE FILEPATH "A Python that has the packages openai, ollama and pydantic")
   set(SHEARS_ALL_CLIENTS_PYTHON ${PROJECT_SOURCE_DIR}/build/all-clients/bin/python
       CACHE FILEPATH "A Python that has the clients of tests/tools/server/clients_test.py")
-  # shears_client_script(NAME PYTHON INSTALLER ...) is shears_script, or a skip if there is no PYTHON.
-  function(shears_client_script name python installer)
+  # shears_client_script(NAME PYTHON FOLDER INSTALLER ...) is shears_script, or a skip if there is no PYTHON.
+  function(shears_client_script name python folder installer)
     if(EXISTS ${python})
-      shears_script(${name} ${python} server ${ARGN})
+      shears_script(${name} ${python} ${folder} ${ARGN})
     else()
       shears_run(${name} ${ARGN}
                  COMMAND sh -c "echo 'SKIPPED: ${installer} installs what it needs' && exit 77")
     endif()
   endfunction()
-  shears_client_script(openai ${SHEARS_CLIENTS_PYTHON} tools/test.sh)
-  shears_client_script(ollama ${SHEARS_CLIENTS_PYTHON} tools/test.sh)
+  shears_client_script(openai ${SHEARS_CLIENTS_PYTHON} tools/server tools/test.sh)
+  shears_client_script(ollama ${SHEARS_CLIENTS_PYTHON} tools/server tools/test.sh)
 
   if(unsanitized)
     target_compile_definitions(cli_test
@@ -313,11 +313,30 @@ if(runs_program)
     shears_run(long_chat FULL ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models COMMAND
                Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/real/long_chat_test.py
                $<TARGET_FILE:shears>)
-    shears_script(parity.real Python3::Interpreter server FULL
+    shears_script(parity.real Python3::Interpreter tools/server FULL
                   ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models
                               SHEARS_REAL_MODEL=HuggingFaceTB/SmolLM2-135M-Instruct)
-    shears_client_script(clients ${SHEARS_ALL_CLIENTS_PYTHON} "tools/test.sh --full" FULL
+    shears_client_script(clients ${SHEARS_ALL_CLIENTS_PYTHON} tools/server "tools/test.sh --full" FULL
                          ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models)
+
+    # The Python package, laid out as in a wheel. A sanitizer's runtime would have to be loaded first.
+    set(package ${PROJECT_BINARY_DIR}/python/shears)
+    file(REMOVE_RECURSE ${package})
+    file(MAKE_DIRECTORY ${package})
+    file(GLOB modules CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/python/shears/*.py)
+    foreach(module IN LISTS modules)
+      cmake_path(GET module FILENAME name)
+      file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+    endforeach()
+    foreach(folder bin lib)
+      file(CREATE_LINK ${PROJECT_BINARY_DIR} ${package}/${folder} SYMBOLIC)
+    endforeach()
+    foreach(script chats examples functions messages threads)
+      shears_client_script(${script}.python ${SHEARS_CLIENTS_PYTHON} python tools/test.sh)
+    endforeach()
+    shears_client_script(examples.real ${SHEARS_CLIENTS_PYTHON} python tools/test.sh FULL
+                         ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models SHEARS_REAL_MODELS=1)
+
     # It takes too long even for the full tests. docs/reliability.md says how to run it.
     add_executable(million_tokens real/million_tokens.cpp)
     target_link_libraries(million_tokens PRIVATE shears_tools allocation_counter)

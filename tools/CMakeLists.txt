@@ -16,7 +16,6 @@ target_include_directories(shears_tools SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
 if(SHEARS_DOWNLOADS)
   find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
   # By file name, since some of its CMake packages give only a target.
-  find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
   find_library(CURL_LIBRARY curl REQUIRED)
   target_sources(shears_tools PRIVATE support/hub/connection.cpp support/hub/pull.cpp
                                       support/hub/repository.cpp)
@@ -58,6 +57,16 @@ set_target_properties(shears PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 
 if(NOT SHEARS_STATIC)
   add_subdirectory(server)
+
+  # shears::support: the support code behind its C header, and the whole runtime with it.
+  shears_library(support SHARED shears-support)
+  shears_add_folders(shears_support support/api)
+  shears_optimize_lightly(shears_support)
+  target_link_libraries(shears_support PRIVATE shears_tools)
+  target_include_directories(shears_support PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include
+                             INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/support/api>)
+  set_target_properties(shears_tools shears_loops shears_writer
+                        PROPERTIES POSITION_INDEPENDENT_CODE ON)
 endif()
 
 if(SHEARS_TESTS AND SHEARS_ONEDNN AND SHEARS_FOR_x86_64)

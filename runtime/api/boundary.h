@@ -1,10 +1,11 @@
-// What every function of the C API does at its edge: handles, errors, texts and growing structs.
+// What every function of the C API does at its edge: handles, errors and texts.
 #pragma once
 
 #include <cstddef>
 #include <span>
 #include <string_view>
 
+#include "runtime/base/sized.h"
 #include "runtime/conversation/runtime.h"
 #include "runtime/include/shears.h"
 
@@ -82,23 +83,5 @@ struct GivenText {
 Result<GivenText> given_text(const char* text, size_t length, unsigned flags);
 Result<Speaker> given_role(int role);
 Result<std::span<const Token>> given_tokens(const shears_token* tokens, size_t count);
-
-// A caller's struct starts with its size, and may be of an older or a newer version than ours.
-//
-// Reading leaves the fields that it lacks as they are, and refuses any that we lack unless they are
-// zero. Writing fills the fields that both have, and zeroes the caller's others.
-Result<size_t> size_of(const void* theirs, const char* name);
-Status read_sized(const void* theirs, std::span<std::byte> ours, const char* name);
-Status write_sized(std::span<const std::byte> ours, void* theirs, const char* name);
-
-template <class Struct>
-Status read_struct(const Struct* theirs, Struct& ours, const char* name) {
-  return read_sized(theirs, std::as_writable_bytes(std::span(&ours, 1)), name);
-}
-
-template <class Struct>
-Status write_struct(const Struct& ours, Struct* theirs, const char* name) {
-  return write_sized(std::as_bytes(std::span(&ours, 1)), theirs, name);
-}
 
 }  // namespace shears

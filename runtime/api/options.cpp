@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "runtime/api/boundary.h"
-#include "runtime/base/host.h"
+#include "runtime/base/system/host.h"
 #include "runtime/conversation/resolve.h"
 #include "runtime/conversation/state.h"
 

@@ -1,11 +1,6 @@
 #include "runtime/base/state_file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cinttypes>
 
 namespace shears {
@@ -20,7 +15,7 @@ constexpr size_t kChecksumBytes = sizeof(uint64_t);
 }  // namespace
 
 Status StateWriter::open(const char* path) {
-  SHEARS_TRY(file_.open(path, S_IRUSR | S_IWUSR));
+  SHEARS_TRY(file_.open(path, /*permissions=*/0600));
   put<Magic>(kMagic);
   put<uint32_t>(kVersion);
   return {};
@@ -41,19 +36,13 @@ Status StateWriter::finish() {
   return file_.commit();
 }
 
-StateReader::~StateReader() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
 Status StateReader::open(const char* path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  descriptor_ = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  struct stat info {};
-  if (descriptor_ < 0 || fstat(descriptor_, &info) != 0) return fail_with(errno);
-  if (!S_ISREG(info.st_mode)) {
+  SHEARS_TRY(file_.open(path));
+  const std::optional<uint64_t> size = file_.size();
+  if (!size) {
     return fail(Code::bad_file, "this is a folder or a device, not a saved state");
   }
-  size_ = static_cast<uint64_t>(info.st_size);
+  size_ = *size;
   check_start();
   check_sum();
   return begin();
@@ -173,12 +162,10 @@ void StateReader::get_bytes(std::span<std::byte> bytes) {
   require(bytes.size() <= left_, "length");
   while (ok() && !bytes.empty()) {
     if (buffered_.empty()) {
-      const ssize_t size =
-          pread(descriptor_, buffer_.data(), buffer_.size(), static_cast<off_t>(next_offset_));
-      if (size < 0 && errno != EINTR) refuse(fail_with(errno));
-      require(size != 0, "length");
-      filled_ = buffered_ =
-          std::span(buffer_).first(static_cast<size_t>(std::max<ssize_t>(size, 0)));
+      const Result<size_t> size = file_.read_at(next_offset_, buffer_);
+      refuse(size.status());
+      filled_ = buffered_ = std::span(buffer_).first(size.ok() ? *size : 0);
+      require(!buffered_.empty(), "length");
       next_offset_ += buffered_.size();
     }
     const size_t size = std::min(bytes.size(), buffered_.size());

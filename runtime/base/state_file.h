@@ -14,8 +14,9 @@
 
 #include "runtime/base/assert.h"
 #include "runtime/base/hash.h"
-#include "runtime/base/new_file.h"
 #include "runtime/base/status.h"
+#include "runtime/base/system/input_descriptor.h"
+#include "runtime/base/system/new_file.h"
 
 namespace shears {
 
@@ -71,11 +72,6 @@ class StateWriter {
 // So a file that is refused changes nothing. The first failure is kept, and later reads give zeros.
 class StateReader {
  public:
-  StateReader() = default;
-  StateReader(const StateReader&) = delete;
-  StateReader& operator=(const StateReader&) = delete;
-  ~StateReader();
-
   // Checks the frame. The error does not repeat `path`.
   Status open(const char* path);
   // The same for a state in memory, but it reads no more of that than it is asked for, and so
@@ -142,7 +138,7 @@ class StateReader {
   void check_sum();
   void pass_optional_sections(std::optional<SectionTag> wanted = std::nullopt);
 
-  int descriptor_ = -1;
+  InputDescriptor file_;
   uint64_t size_ = 0;  // Without the checksum.
   uint64_t left_ = 0;
   uint32_t version_ = 0;

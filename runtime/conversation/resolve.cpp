@@ -4,8 +4,8 @@
 #include <cinttypes>
 #include <utility>
 
-#include "runtime/base/host.h"
-#include "runtime/base/team.h"
+#include "runtime/base/system/host.h"
+#include "runtime/base/system/team.h"
 #include "runtime/conversation/runtime.h"
 #include "runtime/conversation/state.h"
 #include "runtime/decode/onednn.h"

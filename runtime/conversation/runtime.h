@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-#include "runtime/base/pages.h"
+#include "runtime/base/system/pages.h"
 #include "runtime/conversation/conversation.h"
 #include "runtime/conversation/drafter.h"
 #include "runtime/conversation/recall.h"

@@ -15,7 +15,7 @@
 
 #include "runtime/base/arena.h"
 #include "runtime/base/limits.h"
-#include "runtime/base/team.h"
+#include "runtime/base/system/team.h"
 #include "runtime/cache/cache.h"
 #include "runtime/cache/head_tables.h"
 #include "runtime/decode/coarse_attention.h"

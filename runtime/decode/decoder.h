@@ -7,7 +7,7 @@
 
 #include "runtime/base/arena.h"
 #include "runtime/base/status.h"
-#include "runtime/base/team.h"
+#include "runtime/base/system/team.h"
 #include "runtime/cache/cache.h"
 #include "runtime/decode/layer_embedding.h"
 #include "runtime/decode/options.h"

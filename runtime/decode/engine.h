@@ -9,8 +9,8 @@
 #include <memory>
 #include <span>
 
-#include "runtime/base/pages.h"
 #include "runtime/base/status.h"
+#include "runtime/base/system/pages.h"
 #include "runtime/decode/decoder.h"
 #include "runtime/decode/options.h"
 #include "runtime/decode/sequence.h"

@@ -8,8 +8,8 @@
 #include <span>
 
 #include "runtime/base/arena.h"
-#include "runtime/base/pages.h"
-#include "runtime/base/team.h"
+#include "runtime/base/system/pages.h"
+#include "runtime/base/system/team.h"
 #include "runtime/decode/options.h"
 #include "runtime/decode/products.h"
 #include "runtime/decode/rows.h"

@@ -1,12 +1,12 @@
 #include "runtime/decode/onednn.h"
 
 #ifdef SHEARS_LIBDNNL
-#include <dlfcn.h>
 #include <dnnl.h>
 
 #include <atomic>
 
-#include "runtime/base/team.h"
+#include "runtime/base/system/shared_library.h"
+#include "runtime/base/system/team.h"
 #endif
 
 namespace shears {
@@ -23,10 +23,10 @@ std::atomic<decltype(&dnnl_sgemm)> loaded_sgemm;
 Status check_built_with_onednn() { return {}; }
 
 Status load_onednn() {
-  void* library = dlopen(SHEARS_LIBDNNL, RTLD_NOW);
-  void* function = library == nullptr ? nullptr : dlsym(library, "dnnl_sgemm");
-  if (function == nullptr) return fail(Code::unsupported, "cannot load oneDNN: %s", dlerror());
-  loaded_sgemm = reinterpret_cast<decltype(&dnnl_sgemm)>(function);
+  const Result<void*> function = load_function(SHEARS_LIBDNNL, "dnnl_sgemm");
+  if (!function.ok())
+    return fail(Code::unsupported, "cannot load oneDNN: %s", function.status().message());
+  loaded_sgemm = reinterpret_cast<decltype(&dnnl_sgemm)>(*function);
   return {};
 }
 

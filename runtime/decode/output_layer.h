@@ -12,7 +12,7 @@
 #include <span>
 
 #include "runtime/base/arena.h"
-#include "runtime/base/team.h"
+#include "runtime/base/system/team.h"
 #include "runtime/decode/products.h"
 #include "runtime/text/sampler.h"
 

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "runtime/base/arena.h"
-#include "runtime/base/team.h"
+#include "runtime/base/system/team.h"
 #include "runtime/decode/options.h"
 #include "runtime/decode/rows.h"
 #include "runtime/decode/weights.h"

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "runtime/base/arena.h"
-#include "runtime/base/team.h"
+#include "runtime/base/system/team.h"
 #include "runtime/cache/recurrent_state.h"
 #include "runtime/decode/options.h"
 #include "runtime/decode/products.h"

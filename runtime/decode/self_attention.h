@@ -8,7 +8,7 @@
 #include <span>
 
 #include "runtime/base/arena.h"
-#include "runtime/base/team.h"
+#include "runtime/base/system/team.h"
 #include "runtime/cache/cache.h"
 #include "runtime/cache/head_tables.h"
 #include "runtime/cache/rebalancer.h"

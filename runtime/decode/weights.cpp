@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "runtime/base/pages.h"
+#include "runtime/base/system/pages.h"
 #include "runtime/cache/recurrent_state.h"
 
 namespace shears {

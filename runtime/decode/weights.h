@@ -7,7 +7,7 @@
 #include "kernels/kernels.h"
 #include "kernels/panels.h"
 #include "runtime/base/arena.h"
-#include "runtime/base/team.h"
+#include "runtime/base/system/team.h"
 #include "runtime/decode/rows.h"
 #include "runtime/model/model.h"
 

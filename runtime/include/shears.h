@@ -76,7 +76,7 @@ typedef int32_t shears_token; /* A token's id in the model's vocabulary. */
 #define SHEARS_MAX_REPEAT_LAST_N 1024 /* The maximum of the sampler option repeat_last_n. */
 #define SHEARS_MAX_HISTORY 67108864   /* The maximum of the engine option history_tokens. */
 
-/* Returns the version of the library in use, such as "0.1.0". */
+/* Returns the version of the library in use, such as "0.2.0". */
 const char* shears_version(void);
 
 /* ---- Errors ---------------------------------------------------------------------------------- */

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "models/architecture.h"
-#include "runtime/base/mapped_file.h"
 #include "runtime/base/status.h"
+#include "runtime/base/system/mapped_file.h"
 #include "runtime/model/gguf.h"
 #include "runtime/model/shape.h"
 

@@ -1,6 +1,7 @@
-// Streams a million tokens through one conversation, at the default budget.
+// Streams a million tokens through one chat, with the defaults of `shears chat`.
 //
-// The earlier books are repeated as needed. The last is read in turns by that conversation and by a
+// The earlier books are repeated as needed, and a question follows each part of them, so that
+// recall and drafts run too. The last is read in turns by that conversation and by a
 // new one, so that their speeds and perplexities can be compared on a noisy machine.
 #include <unistd.h>
 
@@ -56,12 +57,27 @@ std::vector<Token> tokens_of(const LoadedEngine& engine, const std::string& text
 
 // Feeds the text until it ends, or the conversation has `goal` tokens.
 void stream(shears_conversation* conversation, std::string_view text, uint64_t goal) {
+  constexpr size_t kPartBytes = 32 << 10;
+  constexpr int kReplyTokens = 48;
+  constexpr const char* kQuestion = "\n\n" SHEARS_QUESTION_LEAD "Who opened the door of the house?";
   while (!text.empty() && statistics_of(conversation).position < goal) {
-    const std::string_view piece = text.substr(0, 4096);
-    call(shears_feed_text, conversation, piece.data(), piece.size(), 0);
-    text.remove_prefix(piece.size());
+    const std::string_view part = text.substr(0, kPartBytes);
+    text.remove_prefix(part.size());
+    call(shears_begin_turn, conversation, SHEARS_USER);
+    call(shears_feed_text, conversation, part.data(), part.size(), 0);
+    call(shears_feed_text, conversation, kQuestion, SHEARS_TERMINATED, 0);
+    call(shears_begin_turn, conversation, SHEARS_ASSISTANT);
+    auto piece = sized<shears_piece>();
+    for (int i = 0; piece.stop == SHEARS_STOP_NONE; ++i) {
+      call(i < kReplyTokens ? shears_generate : shears_end_reply, conversation, &piece);
+    }
   }
+}
+
+// Reads all that waits, so that the engine can be given tokens directly.
+void open_users_turn(shears_conversation* conversation) {
   const float* logits = nullptr;
+  call(shears_begin_turn, conversation, SHEARS_USER);
   call(shears_logits, conversation, &logits);
 }
 
@@ -93,7 +109,10 @@ void endure(const char* path, size_t threads, std::span<char*> book_paths) {
   const Model model = open_model(path);
   EngineFlags flags;
   flags.options.threads = threads;
-  const LoadedEngine engine(model, options_for_tokens(flags, model, 2, /*all_logits=*/true));
+  const Needs needs{.workload = SHEARS_FOR_CHAT, .conversations = 2};
+  shears_resolution resolution;
+  const LoadedEngine engine(model,
+                            resolved_options(flags, model, needs, resolution, /*all_logits=*/true));
   shears_conversation* conversation = shears_engine_conversation(engine.handle(), 0);
   const std::vector<Token> last = tokens_of(engine, books.back());
   books.pop_back();
@@ -109,7 +128,10 @@ void endure(const char* path, size_t threads, std::span<char*> book_paths) {
     if (i == 0) first_kib = resident_kib();
   }
   std::array<Score, 2> scores{};
-  allocations += allocations_in([&] { scores = read_in_turns(engine, last); });
+  allocations += allocations_in([&] {
+    for (const size_t i : {0, 1}) open_users_turn(shears_engine_conversation(engine.handle(), i));
+    scores = read_in_turns(engine, last);
+  });
 
   const auto [old, fresh] = scores;
   const auto perplexity = [&](Score score) {
@@ -119,6 +141,11 @@ void endure(const char* path, size_t threads, std::span<char*> book_paths) {
               statistics_of(conversation).position, resident_kib(), allocations);
   std::printf("The last book: perplexity %.3f, and %.3f alone; %.3f times the speed\n",
               perplexity(old), perplexity(fresh), fresh.seconds / old.seconds);
+  const shears_statistics now = statistics_of(conversation);
+  std::printf("%" PRIu64 " tokens were recalled, and %" PRIu64 " drafted\n", now.recalled_tokens,
+              now.drafted_tokens);
+  if (now.recalled_tokens == 0 || now.drafted_tokens == 0)
+    throw Failure("recall or drafts never ran");
   if (allocations > 0) throw Failure("it allocated");
   if (resident_kib() > first_kib + 256) throw Failure("resident memory grew");
   if (std::abs(perplexity(old) / perplexity(fresh) - 1) > 0.02)

@@ -14,7 +14,7 @@
 
 #include "kernels/panels.h"
 #include "runtime/base/checked.h"
-#include "runtime/base/pages.h"
+#include "runtime/base/system/pages.h"
 #include "runtime/text/token.h"
 
 namespace shears {

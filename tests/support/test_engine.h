@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runtime/base/pages.h"
+#include "runtime/base/system/pages.h"
 #include "runtime/decode/engine.h"
 #include "tests/support/tiny_model.h"
 

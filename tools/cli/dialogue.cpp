@@ -2,7 +2,7 @@
 
 #include <cinttypes>
 
-#include "tools/cli/progress_sink.h"
+#include "tools/support/engine/progress_sink.h"
 #include "tools/support/engine/transcript.h"
 #include "tools/support/files/characters.h"
 #include "tools/support/program/interrupt.h"

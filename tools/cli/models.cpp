@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "kernels/weight_types.h"
-#include "runtime/base/mapped_file.h"
 #include "runtime/base/status.h"
+#include "runtime/base/system/mapped_file.h"
 #include "runtime/model/gguf.h"
 #include "tools/cli/commands.h"
 #include "tools/support/convert/convert.h"

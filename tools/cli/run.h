@@ -2,8 +2,8 @@
 // and --summarize.
 #pragma once
 
-#include "tools/cli/progress_sink.h"
 #include "tools/cli/prompt_flags.h"
+#include "tools/support/engine/progress_sink.h"
 #include "tools/support/engine/prompt_cache.h"
 
 namespace shears {

@@ -10,27 +10,6 @@
 namespace shears {
 namespace {
 
-constexpr char kNoMatch[] = "no_match";
-
-// One pass serves all questions, and one file is open at a time.
-std::vector<PassageSearch::Found> search_files(const PromptFlags& prompt) {
-  std::vector<PassageSearch> searches(prompt.questions().begin(), prompt.questions().end());
-  Progress progress;
-  for (size_t file = 0; file < prompt.paths().size(); ++file) {
-    TextInput input(prompt.paths()[file]);
-    for (std::string_view piece; !(piece = input.read()).empty();) {
-      throw_if_interrupted();
-      for (PassageSearch& search : searches) search.feed(file, piece);
-      progress.show(input.bytes_read(), input.total_bytes(), "searching file %zu of %zu", file + 1,
-                    prompt.paths().size());
-    }
-  }
-  std::vector<PassageSearch::Found> found;
-  found.reserve(searches.size());
-  for (PassageSearch& search : searches) found.push_back(search.finish());
-  return found;
-}
-
 void name_sources(const ReplyWriter::Answer& answer) {
   std::string places;
   for (const auto& [file, line] : answer.sources) {
@@ -43,7 +22,8 @@ void name_sources(const ReplyWriter::Answer& answer) {
 }  // namespace
 
 void run_skimming(RunFlags& given) {
-  const std::vector<PassageSearch::Found> found = search_files(given.prompt);
+  const std::vector<PassageSearch::Found> found =
+      search_files(given.prompt.questions(), given.prompt.paths());
   std::vector<std::string> names;
   for (const std::string& path : given.prompt.paths()) {
     names.push_back(path == "-" ? "standard input" : valid_utf8(path));
@@ -60,7 +40,7 @@ void run_skimming(RunFlags& given) {
     for (size_t i = 0; i < found.size() && !writer.closed(); ++i) {
       if (found[i].passages.empty()) {
         writer.on_prompt_read();
-        writer.end_answer(answer = {kNoMatch});
+        writer.end_answer(answer = {reason::kNoMatch});
         writer.make_way_for_errors();
         note("no passage has a word of the question '%s'; try other words, or leave out --skim",
              Printable(given.prompt.questions()[i]).c_str());

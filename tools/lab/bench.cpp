@@ -8,7 +8,7 @@
 #include <numeric>
 #include <random>
 
-#include "runtime/base/team.h"
+#include "runtime/base/system/team.h"
 #include "tools/lab/commands.h"
 #include "tools/lab/machine.h"
 #include "tools/lab/measure/laid_out.h"

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/base/mapped_file.h"
+#include "runtime/base/system/mapped_file.h"
 #include "runtime/model/gguf.h"
 #include "tools/lab/commands.h"
 #include "tools/support/convert/convert.h"

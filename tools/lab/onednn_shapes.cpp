@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <vector>
 
-#include "runtime/base/host.h"
+#include "runtime/base/system/host.h"
 #include "runtime/decode/onednn.h"
 #include "runtime/decode/products.h"
 #include "tools/lab/measure/laid_out.h"

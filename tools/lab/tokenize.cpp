@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/base/mapped_file.h"
+#include "runtime/base/system/mapped_file.h"
 #include "runtime/model/gguf.h"
 #include "runtime/text/encoder.h"
 #include "tools/lab/commands.h"

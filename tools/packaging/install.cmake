@@ -1,9 +1,9 @@
-# What `cmake --install` and `cpack` deliver: the program, the libraries, the header, a CMake
-# package, a pkg-config file and the manual.
+# What `cmake --install` and `cpack` deliver: the program, the libraries, the headers, a CMake
+# package, pkg-config files and the manual.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-foreach(target shears_static shears_shared)
+foreach(target shears_static shears_shared shears_support)
   if(TARGET ${target})
     install(TARGETS ${target} EXPORT shears INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   endif()
@@ -29,8 +29,15 @@ install(FILES ${PROJECT_BINARY_DIR}/shears-config-version.cmake DESTINATION ${pa
 cmake_path(APPEND CMAKE_INSTALL_PREFIX ${CMAKE_INSTALL_LIBDIR} pkgconfig OUTPUT_VARIABLE pkgconfig)
 file(RELATIVE_PATH prefix_from_pkgconfig ${pkgconfig} ${CMAKE_INSTALL_PREFIX})
 list(JOIN SHEARS_LINK_FLAGS " " private_flags)
-configure_file(tools/packaging/shears.pc.in shears.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/shears.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+set(libraries shears)
+if(TARGET shears_support)
+  list(APPEND libraries shears-support)
+  install(FILES tools/support/api/shears_support.h TYPE INCLUDE)
+endif()
+foreach(library IN LISTS libraries)
+  configure_file(tools/packaging/shears.pc.in ${library}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
@@ -48,7 +55,7 @@ set(CPACK_PACKAGE_VENDOR "The Shears project")
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CPACK_PACKAGE_FILE_NAME shears_${PROJECT_VERSION}_${CPACK_DEBIAN_PACKAGE_ARCHITECTURE})
 set(CPACK_STRIP_FILES ON)
-set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The shears program, and the C library with its header.")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The shears program, and the C libraries with their headers.")
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)

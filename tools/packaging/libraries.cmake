@@ -19,28 +19,30 @@ foreach(library IN LISTS dependencies)
   endif()
 endforeach()
 
-function(shears_library kind)
-  string(TOUPPER ${kind} type)
+# shears_library(KIND STATIC|SHARED FILE_NAME) makes shears::KIND.
+function(shears_library kind type name)
   add_library(shears_${kind} ${type} $<TARGET_OBJECTS:shears_runtime> $<TARGET_OBJECTS:shears_isa>)
   add_library(shears::${kind} ALIAS shears_${kind})
-  set_target_properties(shears_${kind} PROPERTIES OUTPUT_NAME shears EXPORT_NAME ${kind}
-                                                  LINKER_LANGUAGE CXX)
+  set_target_properties(shears_${kind} PROPERTIES OUTPUT_NAME ${name} EXPORT_NAME ${kind}
+                        LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   target_include_directories(shears_${kind}
                              INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>)
+  if(type STREQUAL "SHARED")
+    target_link_options(shears_${kind} PRIVATE
+                        LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+    # The interface only ever grows, so its number stays.
+    set_target_properties(shears_${kind} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+  endif()
 endfunction()
 
-shears_library(static)
+shears_library(static STATIC shears)
 target_link_libraries(shears_static INTERFACE
                       "$<BUILD_INTERFACE:${dependencies};${SHEARS_CXX_LIBRARIES}>"
                       "$<INSTALL_INTERFACE:${SHEARS_LINK_FLAGS}>")
 
 if(NOT SHEARS_STATIC)
-  shears_library(shared)
+  shears_library(shared SHARED shears)
   target_link_libraries(shears_shared PRIVATE ${dependencies})
-  target_link_options(shears_shared PRIVATE
-                      LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
-  # The interface only ever grows, so its number stays.
-  set_target_properties(shears_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
   if(NOT SHEARS_INSTALL)
     set_target_properties(shears_shared PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()

@@ -107,7 +107,7 @@ Style read_common(Fields& body, bool is_chat, const ServedModel& model, TaskBuil
     if (const int64_t given = body.integer(name, -1, -1, INT64_MAX); given >= 0) max_tokens = given;
   }
   builder.read_sampling(body, max_tokens,
-                        is_chat ? TaskBuilder::kDefaultTokens : kCompletionTokens);
+                        is_chat ? int64_t{limits::kDefaultReplyTokens} : kCompletionTokens);
   builder.task.request.sampling.biases = read_biases(body, model);
   builder.task.replies_each = style.kept_replies =
       static_cast<size_t>(body.integer("n", 1, 1, limits::kServedChoices));

@@ -5,10 +5,10 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "tools/server/serve_flags.h"
 #include "tools/support/chat/chat_writer.h"
+#include "tools/support/engine/reply_markers.h"
 
 namespace shears {
 
@@ -31,10 +31,7 @@ struct ServedModel {
   const EngineHandle& engine;
   bool has_raw_turns;
   std::shared_ptr<const ChatWriter> writer;
-  const ThoughtSyntax* thoughts;  // The template's, or else the most common.
-  // The control tokens that a reply's parser must see, without and with tools.
-  std::vector<shears_token> thought_tokens;
-  std::vector<shears_token> call_tokens;
+  ReplyMarkers markers;
   std::optional<InfillTokens> infill;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "tools/support/chat/tool_definition.h"
 #include "tools/support/files/characters.h"
 #include "tools/support/files/json.h"
 #include "tools/support/program/limits.h"
@@ -60,9 +61,8 @@ std::vector<ToolCall> read_calls(Fields& message) {
     calls.push_back(read_call(call.require_object(kind), call.optional_text("id")));
   }
   if (auto legacy = message.object("function_call")) calls.push_back(read_call(*legacy, ""));
-  // Some templates need an id of nine letters and digits.
   for (size_t i = 0; i < calls.size(); ++i) {
-    if (calls[i].id.empty()) calls[i].id = "call" + std::to_string(10000 + i);
+    if (calls[i].id.empty()) calls[i].id = call_id_for(i);
   }
   return calls;
 }
@@ -235,32 +235,18 @@ void TaskBuilder::read_tools(Fields& body) {
   }
 }
 
-// Some templates need a description and parameters.
 void TaskBuilder::add_tool(Fields& function) {
-  static const Json no_parameters = parse_body(R"({"type": "object", "properties": {}})");
   const std::string& name = function.text("name");
-  const auto is_refused = [](unsigned char byte) {
-    return byte < ' ' || kNameEnds.find(static_cast<char>(byte)) != kNameEnds.npos;
-  };
-  if (name.empty() || name.size() > limits::kToolNameBytes ||
-      std::ranges::any_of(name, is_refused)) {
-    function.refuse("name", "must have 1 to " + std::to_string(limits::kToolNameBytes) +
-                                " bytes, and no white space, quote, backslash or bracket");
-  }
-  if (std::ranges::count(demands.tools, name, &ReplyDemands::Tool::name) > 0) {
-    function.refuse("name", "is already the name of an earlier tool");
-  }
+  if (const std::string fault = fault_of_tool_name(name, tools); !fault.empty())
+    function.refuse("name", fault);
   const std::optional<Fields> given = function.object("parameters");
-  const Json& parameters = given && !given->json().empty() ? given->json() : no_parameters;
+  const Json& parameters = given && !given->json().empty() ? given->json() : no_parameters();
   if (dump_json(parameters).size() > limits::kSchemaBytes) {
     function.refuse("parameters", "is longer than the limit of " +
                                       std::to_string(limits::kSchemaBytes) + " bytes");
   }
   demands.tools.push_back({name, &parameters, function.path_of("parameters")});
-  Json shown{{"name", name},
-             {"description", function.optional_text("description")},
-             {"parameters", parameters}};
-  tools.push_back({{"type", "function"}, {"function", std::move(shown)}});
+  tools.push_back(tool_definition(name, function.optional_text("description"), parameters));
 }
 
 void TaskBuilder::set_schema(const Json* schema, const char* field,
@@ -351,15 +337,13 @@ void TaskBuilder::choose_form(bool opens_reply, bool has_prefill) {
   // Where an automaton would have to allow a thought, only a model that is asked to think gets one.
   const bool is_held = !demands.tools.empty() || demands.schema != nullptr;
   const bool may_think = !is_held || (task.thinks && model_.writer->thought_syntax() != nullptr);
-  const Script& prompt = task.prompts[0];
-  const std::string_view opening = prompt.text_of(prompt.last_turn(), prompt.steps.size());
-  const size_t open = opens_reply ? opening.rfind(trimmed(model_.thoughts->open)) : opening.npos;
-  task.form.starts_in_thought =
-      open != opening.npos && opening.find(model_.thoughts->close, open) == opening.npos;
+  const ReplyMarkers& markers = model_.markers;
+  task.form.starts_in_thought = opens_reply && markers.is_thought_open(task.prompts[0]);
   if (task.form.starts_in_thought || (may_think && !has_prefill))
-    task.form.thought = model_.thoughts;
+    task.form.thought = markers.thoughts;
   if (!demands.tools.empty()) task.form.calls = &model_.writer->call_syntax();
-  task.request.spelled_tokens = demands.tools.empty() ? model_.thought_tokens : model_.call_tokens;
+  task.request.spelled_tokens =
+      demands.tools.empty() ? markers.thought_tokens : markers.call_tokens;
   compile();
   if (!parses_thoughts && demands.tools.empty()) task.form.thought = nullptr;
 }

@@ -14,14 +14,12 @@ namespace shears {
 // The JSON that it is given must outlive it. Each function throws HttpError.
 class TaskBuilder {
  public:
-  // Without a limit of the request's own. It frees the slot of a model that never stops.
-  static constexpr int64_t kDefaultTokens = 4096;
-
   explicit TaskBuilder(const ServedModel& model);
 
   // The options that the two APIs and llama.cpp name alike. It also passes over those of samplers
   // that Shears lacks, as long as they are off. A negative `max_tokens` is the default.
-  void read_sampling(Fields& options, int64_t max_tokens, int64_t default_tokens = kDefaultTokens);
+  void read_sampling(Fields& options, int64_t max_tokens,
+                     int64_t default_tokens = limits::kDefaultReplyTokens);
   // Of a chat: `logprobs` and `top_logprobs`.
   void read_logprobs(Fields& body);
   // It is true, false, or the name of an effort.

@@ -8,7 +8,7 @@
 #include <csignal>
 #include <set>
 
-#include "runtime/base/new_file.h"
+#include "runtime/base/system/new_file.h"
 #include "tests/runtime/api/replies.h"
 #include "tests/support/numbers.h"
 #include "tests/support/state_bytes.h"

@@ -1,4 +1,4 @@
-#include "runtime/base/host.h"
+#include "runtime/base/system/host.h"
 
 #include <doctest/doctest.h>
 #include <sched.h>

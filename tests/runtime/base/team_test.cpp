@@ -1,4 +1,4 @@
-#include "runtime/base/team.h"
+#include "runtime/base/system/team.h"
 
 #include <doctest/doctest.h>
 

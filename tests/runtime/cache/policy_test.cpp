@@ -6,7 +6,7 @@
 #include <functional>
 #include <map>
 
-#include "runtime/base/pages.h"
+#include "runtime/base/system/pages.h"
 #include "runtime/cache/budget.h"
 #include "runtime/cache/rebalancer.h"
 #include "runtime/cache/scissorhands.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/base/mapped_file.h"
+#include "runtime/base/system/mapped_file.h"
 #include "tests/support/mentions.h"
 #include "tests/support/temp_folder.h"
 

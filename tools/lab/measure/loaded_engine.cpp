@@ -1,6 +1,6 @@
 #include "tools/lab/measure/loaded_engine.h"
 
-#include "runtime/base/host.h"
+#include "runtime/base/system/host.h"
 #include "tools/support/hub/resolve.h"
 
 namespace shears {
@@ -28,8 +28,9 @@ Model open_model(const std::string& name) {
 }
 
 EngineOptions resolved_options(const EngineFlags& flags, const Model& model, const Needs& needs,
-                               shears_resolution& resolution) {
-  return resolve_input(flags, model, flags.input_for(to_handle(model), needs), false, resolution);
+                               shears_resolution& resolution, bool all_logits) {
+  return resolve_input(flags, model, flags.input_for(to_handle(model), needs), all_logits,
+                       resolution);
 }
 
 EngineOptions options_for_tokens(const EngineFlags& flags, const Model& model, size_t sequences,

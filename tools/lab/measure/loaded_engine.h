@@ -15,7 +15,7 @@ Model open_model(const std::string& name);
 
 // What the resolver makes of the flags. The options are valid while `flags` exists.
 EngineOptions resolved_options(const EngineFlags& flags, const Model& model, const Needs& needs,
-                               shears_resolution& resolution);
+                               shears_resolution& resolution, bool all_logits = false);
 // The same for reading tokens, without turns. Each sequence has all of any --kv-memory.
 EngineOptions options_for_tokens(const EngineFlags& flags, const Model& model, size_t sequences,
                                  bool all_logits);

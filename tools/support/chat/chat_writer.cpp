@@ -406,11 +406,7 @@ Script ChatWriter::write_reply(const Reply& reply, bool thinks) const {
                                                             .call_id = reply.calls[0].id,
                                                             .tool = reply.calls[0].name});
   const Script whole = write(chat, limits::kReplyValues);
-  const auto opens_reply = [](Script::Step step) {
-    return step.op == Script::Op::turn && step.argument == SHEARS_ASSISTANT;
-  };
-  const auto first =
-      static_cast<size_t>(std::ranges::find_if(whole.steps, opens_reply) - whole.steps.begin());
+  const size_t first = whole.first_turn_of(SHEARS_ASSISTANT);
   if (first >= whole.last_turn()) throw Failure("the chat template leaves the reply out");
   Script turn;
   turn.add_steps(whole, first, whole.end_of_turn(first));

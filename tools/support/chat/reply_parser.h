@@ -17,6 +17,9 @@ struct ToolCall {
   bool is_whole = false;
 };
 
+// For a call that came without one. Some templates need an id of nine letters and digits.
+inline std::string call_id_for(size_t index) { return "call" + std::to_string(10000 + index); }
+
 // A reply, or a piece of one.
 struct Reply {
   bool empty() const { return reasoning.empty() && content.empty() && calls.empty(); }

@@ -58,6 +58,13 @@ struct Script {
     while (++first < steps.size() && steps[first].op != Op::turn) continue;
     return first;
   }
+  // The step that opens the first turn of a role, or the end.
+  size_t first_turn_of(int role) const {
+    size_t step = 0;
+    while (step < steps.size() && (steps[step].op != Op::turn || steps[step].argument != role))
+      ++step;
+    return step;
+  }
   // The step that opens the last turn, or 0.
   size_t last_turn() const {
     size_t step = steps.size();

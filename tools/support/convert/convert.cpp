@@ -3,7 +3,7 @@
 #include <cmath>
 #include <vector>
 
-#include "runtime/base/pages.h"
+#include "runtime/base/system/pages.h"
 #include "runtime/base/utf8.h"
 #include "runtime/model/model.h"
 #include "runtime/text/tokenizer.h"

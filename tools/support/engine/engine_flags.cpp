@@ -65,10 +65,11 @@ uint64_t limit_of(std::optional<uint64_t> bytes) {
   return bytes ? std::max<uint64_t>(*bytes, 1) : 0;
 }
 
-Failure too_small(const char* flag, uint64_t given, size_t min_budget, uint64_t min_bytes) {
-  return Failure(flag + (" gives " + exact_size(given)) + ", but even the minimum budget" +
-                 (min_budget > SHEARS_MIN_BUDGET ? " with room for the pins" : "") + ", -c " +
-                 std::to_string(min_budget) + ", needs " + exact_size(min_bytes));
+ApiError too_small(const char* flag, uint64_t given, size_t min_budget, uint64_t min_bytes) {
+  return ApiError(SHEARS_OUT_OF_MEMORY,
+                  flag + (" gives " + exact_size(given)) + ", but even the minimum budget" +
+                      (min_budget > SHEARS_MIN_BUDGET ? " with room for the pins" : "") + ", -c " +
+                      std::to_string(min_budget) + ", needs " + exact_size(min_bytes));
 }
 
 }  // namespace
@@ -188,8 +189,9 @@ void EngineFlags::choose_kernels() {
   options.isa = isa_;
   const auto is_it = [&](std::string_view name) { return name.starts_with(isa_); };
   if (isa_ == nullptr || std::ranges::any_of(names_of("isa"), is_it)) return;
-  throw Failure("--isa " + std::string(isa_) + " cannot run on this CPU, which has " +
-                option_names("isa"));
+  throw ApiError(
+      SHEARS_UNSUPPORTED,
+      "--isa " + std::string(isa_) + " cannot run on this CPU, which has " + option_names("isa"));
 }
 
 ModelHandle EngineFlags::open_model() const {
@@ -288,7 +290,7 @@ void EngineFlags::report(const shears_model* model, const ResolverInput& input,
     const size_t system = input.wishes.system_prompt == nullptr ? 0 : resolution.system_tokens;
     const size_t pins = std::max({keep_, system, options.pinned_tokens});
     const char* flag = pins == keep_ ? "--keep" : pins == system ? "-sys" : "--max-pinned";
-    throw Failure(flag + (": " + message) + "; raise -c");
+    throw ApiError(error.code, flag + (": " + message) + "; raise -c");
   }
   if (resolution.min_kv_bytes > 0) {
     throw too_small("--kv-memory", *kv_memory_, resolution.min_budget, resolution.min_kv_bytes);
@@ -296,7 +298,7 @@ void EngineFlags::report(const shears_model* model, const ResolverInput& input,
   if (resolution.min_memory_bytes > 0) {
     throw too_small("--memory", *memory_, resolution.min_budget, resolution.min_memory_bytes);
   }
-  if (has(SHEARS_NOTE_NO_ROOM)) throw Failure(message + advice_on_room(resolution));
+  if (has(SHEARS_NOTE_NO_ROOM)) throw ApiError(error.code, message + advice_on_room(resolution));
   check(error);
 
   if (std::exchange(advised_, true)) return;

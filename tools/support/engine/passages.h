@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -39,5 +40,10 @@ class PassageSearch {
  private:
   std::unique_ptr<shears_search, void (*)(shears_search*)> search_{nullptr, shears_search_destroy};
 };
+
+// What each question finds, in one pass over the files. A passage's source is the index of its
+// path.
+std::vector<PassageSearch::Found> search_files(std::span<const std::string> questions,
+                                               std::span<const std::string> paths);
 
 }  // namespace shears

@@ -392,8 +392,7 @@ void Scheduler::step() {
   while (decode() && decoding.seconds() < owed_seconds) continue;
 }
 
-const Slot& Scheduler::run(const Request& request, Sink& sink) {
-  Slot& slot = slots_[0];
+const Slot& Scheduler::run(const Request& request, Sink& sink, Slot& slot) {
   slot.start(request, sink);
   while (slot.is_reading()) {
     slot.or_fail(throw_if_interrupted);

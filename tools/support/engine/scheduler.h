@@ -17,6 +17,7 @@ inline constexpr char kCacheFull[] = "cache_full";
 inline constexpr char kEndOfPositions[] = "end_of_positions";
 inline constexpr char kInterrupted[] = "interrupted";
 inline constexpr char kOutputClosed[] = "output_closed";
+inline constexpr char kNoMatch[] = "no_match";  // A skim found nothing to reply from.
 }  // namespace reason
 
 // Where a request's results go. A request ends with on_end() or on_failure(), and its slot is free
@@ -141,9 +142,10 @@ class Scheduler {
   // Both, so that replies get half of the time while a long prompt is being read.
   void step();
 
-  // Runs a request in the first slot to its end. A signal ends its reply, or throws Interrupted if
-  // that has not begun.
-  const Slot& run(const Request& request, Sink& sink);
+  // Runs a request to its end, by default in the first slot. A signal ends its reply, or throws
+  // Interrupted if that has not begun.
+  const Slot& run(const Request& request, Sink& sink) { return run(request, sink, slots_[0]); }
+  const Slot& run(const Request& request, Sink& sink, Slot& slot);
 
  private:
   shears_engine* engine_;

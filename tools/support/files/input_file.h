@@ -9,7 +9,7 @@
 #include <span>
 #include <string>
 
-#include "runtime/base/mapped_file.h"
+#include "runtime/base/system/mapped_file.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/base/mapped_file.h"
+#include "runtime/base/system/mapped_file.h"
 #include "runtime/cache/profile.h"
 #include "runtime/model/gguf.h"
 

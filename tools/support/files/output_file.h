@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "runtime/base/new_file.h"
+#include "runtime/base/system/new_file.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {

@@ -18,7 +18,7 @@ namespace {
 
 // A descriptor of our own, which can be closed either way.
 int open_for_reading(const std::string& path) {
-  return path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY);
+  return path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
 }
 
 [[noreturn]] void throw_errno(const std::string& name) {
@@ -92,7 +92,9 @@ bool ByteInput::starts_with(std::string_view bytes, int milliseconds) {
 }
 
 void ByteInput::fill(size_t min) {
-  while (!ready(min, -1)) continue;
+  // No signal ends the wait when a Listener is cancelled.
+  constexpr int kPollMilliseconds = 200;
+  while (!ready(min, kPollMilliseconds)) continue;
 }
 
 bool ByteInput::poll_for(int milliseconds) const {

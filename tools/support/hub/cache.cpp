@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -18,9 +19,11 @@
 #include <utility>
 
 #include "runtime/base/hash.h"
+#include "tools/support/program/console.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/program/flags.h"
 #include "tools/support/program/interrupt.h"
+#include "tools/support/program/listener.h"
 
 namespace shears {
 namespace {
@@ -89,7 +92,7 @@ class WorkFolder {
   explicit WorkFolder(const fs::path& path) : path_(path), lock_path_(path.string() + ".lock") {
     make_folders(path.parent_path());
     for (bool told = false; !try_lock(); told = true) {
-      if (!told) std::fputs("Waiting for another shears that is getting this model\n", stderr);
+      if (!told) announce("Waiting for another shears that is getting this model");
       pause_for(0.1);
     }
   }
@@ -159,6 +162,8 @@ fs::path conversions_of(const fs::path& folder) {
 }
 
 std::string run_in_child(const std::function<std::string()>& work) {
+  // Another program may have threads, whose locks a child would inherit.
+  if (Listener::of_this_thread() != nullptr) return work();
   const pid_t parent = getpid();
   std::array<int, 2> ends{};
   const pid_t child = pipe(ends.data()) == 0 ? fork() : -1;

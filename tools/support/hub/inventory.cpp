@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "runtime/base/mapped_file.h"
+#include "runtime/base/system/mapped_file.h"
 #include "runtime/model/gguf.h"
 #include "tools/support/files/input_file.h"
 #include "tools/support/hub/cache.h"

@@ -51,11 +51,11 @@ void download_all(Repository& repository, const Names& files, const fs::path& fo
   for (const std::string& file : files) repository.download(file, target_of(file, folder));
 }
 
-void announce(const Repository& repository, const HubName& name, const Names& missing) {
+void announce_download(const Repository& repository, const HubName& name, const Names& missing) {
   if (missing.empty()) return note("Hugging Face's cache has %s", name.text().c_str());
   uint64_t bytes = 0;
   for (const std::string& file : missing) bytes += repository.size(file);
-  std::fprintf(stderr, "Downloading %s (%s)\n", name.text().c_str(), SizeText(bytes).c_str());
+  announce("Downloading %s (%s)", name.text().c_str(), SizeText(bytes).c_str());
 }
 
 // The length of the GGUF header that opens `start`, or nothing if more of it is needed. If `start`
@@ -158,7 +158,7 @@ void pull_gguf(Repository& repository, const HubName& name, HeaderCheck header_c
   }
   const Names missing = link_known(repository, {parts.begin(), parts.end()}, folder);
   if (header_check == HeaderCheck::on) check_headers(repository, parts, missing, folder);
-  announce(repository, name.with_file(parts[0]), missing);
+  announce_download(repository, name.with_file(parts[0]), missing);
   download_all(repository, missing, folder);
 }
 
@@ -210,7 +210,7 @@ void pull_safetensors(Repository& repository, const HubName& name, const fs::pat
   download_all(repository, link_known(repository, settings_files(repository), folder), folder);
   refuse_if_unsupported(folder);
   const Names missing = link_known(repository, weight_files(repository, folder), folder);
-  announce(repository, name, missing);
+  announce_download(repository, name, missing);
   download_all(repository, missing, folder);
   convert_checkpoint(folder, name, folder);
 }

@@ -8,6 +8,8 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "tools/support/program/listener.h"
+
 namespace shears {
 namespace {
 
@@ -18,11 +20,24 @@ int terminal_columns() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-[[gnu::format(printf, 2, 0)]] void print_line(const char* kind, const char* format,
+[[gnu::format(printf, 3, 0)]] void print_line(Notice kind, const char* label, const char* format,
                                               va_list arguments) {
-  std::fprintf(stderr, "%s%s: ", isatty(STDERR_FILENO) != 0 ? kEraseLine : "", kind);
+  if (Listener* listener = Listener::of_this_thread()) {
+    std::array<char, 1024> line{};
+    std::vsnprintf(line.data(), line.size(), format, arguments);
+    return listener->hear(kind, line.data());
+  }
+  std::fprintf(stderr, "%s%s", isatty(STDERR_FILENO) != 0 ? kEraseLine : "", label);
   std::vfprintf(stderr, format, arguments);
   std::fputc('\n', stderr);
+}
+
+// An empty line erases the last.
+void draw(const char* line) {
+  if (Listener* listener = Listener::of_this_thread())
+    return listener->hear(Notice::progress, line);
+  // A line that wrapped could not be redrawn.
+  std::fprintf(stderr, "%s%.*s", kEraseLine, terminal_columns() - 1, line);
 }
 
 }  // namespace
@@ -30,21 +45,29 @@ int terminal_columns() {
 void warn(const char* format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  print_line("warning", format, arguments);
+  print_line(Notice::warning, "warning: ", format, arguments);
   va_end(arguments);
 }
 
 void note(const char* format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  print_line("note", format, arguments);
+  print_line(Notice::note, "note: ", format, arguments);
   va_end(arguments);
 }
 
-Progress::Progress() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+void announce(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  print_line(Notice::note, "", format, arguments);
+  va_end(arguments);
+}
+
+Progress::Progress()
+    : is_seen_(Listener::of_this_thread() != nullptr || isatty(STDERR_FILENO) != 0) {}
 
 void Progress::show(uint64_t done, uint64_t total, const char* format, ...) {
-  if (!on_terminal_ || watch_.seconds() < next_draw_seconds_) return;
+  if (!is_seen_ || watch_.seconds() < next_draw_seconds_) return;
   next_draw_seconds_ = watch_.seconds() + 0.1;
 
   std::array<char, 256> line{};
@@ -60,13 +83,12 @@ void Progress::show(uint64_t done, uint64_t total, const char* format, ...) {
   va_start(arguments, format);
   std::vsnprintf(&line[used], line.size() - used, format, arguments);
   va_end(arguments);
-  // A line that wrapped could not be redrawn.
-  std::fprintf(stderr, "%s%.*s", kEraseLine, terminal_columns() - 1, line.data());
+  draw(line.data());
   drawn_ = true;
 }
 
 void Progress::erase() {
-  if (drawn_) std::fputs(kEraseLine, stderr);
+  if (drawn_) draw("");
   drawn_ = false;
 }
 

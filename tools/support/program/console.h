@@ -1,4 +1,5 @@
 // What people read on standard error: warnings and progress. None of it allocates.
+// A Listener gets it instead.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +11,8 @@ namespace shears {
 
 [[gnu::format(printf, 1, 2)]] void warn(const char* format, ...);
 [[gnu::format(printf, 1, 2)]] void note(const char* format, ...);
+// With no label, for what the program is about to do.
+[[gnu::format(printf, 1, 2)]] void announce(const char* format, ...);
 
 // One line that is redrawn in place and erased at the end. It appears only on a terminal, and only
 // once the work has taken long enough to wonder about.
@@ -27,7 +30,7 @@ class Progress {
  private:
   Stopwatch watch_;
   double next_draw_seconds_ = 0.3;
-  bool on_terminal_;
+  bool is_seen_;
   bool drawn_ = false;
 };
 

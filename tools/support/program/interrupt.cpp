@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "runtime/base/stopwatch.h"
+#include "tools/support/program/listener.h"
 
 namespace shears {
 namespace {
@@ -35,7 +36,10 @@ void catch_repeated_signals() {
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) catch_signal(SIGHUP, 0);
 }
 
-bool interrupted() { return ctrl_c || terminated; }
+bool interrupted() {
+  const Listener* listener = Listener::of_this_thread();
+  return ctrl_c || terminated || (listener != nullptr && listener->is_cancelled());
+}
 
 bool was_terminated() { return terminated; }
 

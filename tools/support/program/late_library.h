@@ -4,22 +4,17 @@
 // of resident memory.
 #pragma once
 
-#include <dlfcn.h>
-
 #include <string>
 
+#include "runtime/base/system/shared_library.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {
 
 // The library stays loaded. Throws a Failure if it or the function is missing.
 inline void* find_function(const char* library, const char* name) {
-  void* handle = dlopen(library, RTLD_NOW);
-  void* function = handle == nullptr ? nullptr : dlsym(handle, name);
-  if (function != nullptr) return function;
-  const char* reason = dlerror();
-  throw Failure(std::string("this needs ") + library +
-                "; install that library: " + (reason == nullptr ? name : reason));
+  return unwrap(load_function(library, name),
+                std::string("this needs ") + library + ", so install that");
 }
 
 }  // namespace shears

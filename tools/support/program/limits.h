@@ -38,10 +38,12 @@ inline constexpr size_t kTemplateStepBytes = 32;        // Handling that many is
 inline constexpr size_t kTemplateValueBytes = 1 << 24;  // Of one value, and of the output.
 inline constexpr size_t kTemplateValueDepth = 64;
 
-// The server.
+// The server, and the chats of shears_support.h.
 inline constexpr size_t kQueuedRequests = 1024;
 inline constexpr size_t kHttpHeadBytes = 1 << 14;  // A request's first line and headers.
 inline constexpr size_t kSpareConnections = 8;     // Beyond the conversations and the queue.
+// For a chat's reply that has no limit of its own. It ends that of a model which never stops.
+inline constexpr size_t kDefaultReplyTokens = 4096;
 inline constexpr size_t kServedReplyBytes = 1 << 17;
 inline constexpr size_t kChatValues = 1 << 16;   // That a template is given of one request,
 inline constexpr size_t kReplyValues = 1 << 12;  // and of one reply.

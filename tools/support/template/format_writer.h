@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/base/pages.h"
+#include "runtime/base/system/pages.h"
 #include "runtime/text/turns.h"
 #include "tools/support/template/value.h"
 

@@ -1,9 +1,7 @@
-#include "runtime/base/mapped_file.h"
+#include "runtime/base/system/mapped_file.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -11,17 +9,15 @@
 #include <cstring>
 
 #include "runtime/base/checked.h"
-#include "runtime/base/pages.h"
+#include "runtime/base/system/input_descriptor.h"
+#include "runtime/base/system/pages.h"
 
 namespace shears {
 
 Result<MappedFile> MappedFile::open(const char* path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const int descriptor = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return fail_with(errno);
-  Result<MappedFile> file = map(descriptor);
-  close(descriptor);
-  return file;
+  InputDescriptor file;
+  SHEARS_TRY(file.open(path));
+  return map(file.get());
 }
 
 Result<MappedFile> MappedFile::map(int descriptor, uint64_t offset, uint64_t size) {

@@ -1,4 +1,4 @@
-#include "runtime/base/new_file.h"
+#include "runtime/base/system/new_file.h"
 
 #include <fcntl.h>
 #include <libgen.h>

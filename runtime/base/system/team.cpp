@@ -1,13 +1,13 @@
-#include "runtime/base/team.h"
-
-#ifdef _OPENMP
-#endif
+#include "runtime/base/system/team.h"
 
 #include <linux/futex.h>
-#include <omp.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <cctype>

@@ -1,4 +1,4 @@
-#include "runtime/base/host.h"
+#include "runtime/base/system/host.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -18,7 +18,7 @@
 #include <string_view>
 
 #include "runtime/base/checked.h"
-#include "runtime/base/team.h"
+#include "runtime/base/system/team.h"
 
 namespace shears {
 namespace {

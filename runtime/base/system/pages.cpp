@@ -1,4 +1,4 @@
-#include "runtime/base/pages.h"
+#include "runtime/base/system/pages.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

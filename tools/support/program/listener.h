@@ -1,0 +1,32 @@
+// Stands in for the terminal and for signals, where the support code runs in another program.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+namespace shears {
+
+enum class Notice : uint8_t { note, warning, progress };
+
+// While one exists, it gets all that its thread would print, and can interrupt that thread.
+class Listener {
+ public:
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+
+  // Null in the shears program.
+  static Listener* of_this_thread() { return current_; }
+
+  virtual void hear(Notice kind, const char* text) = 0;
+  virtual bool is_cancelled() const = 0;
+
+ protected:
+  Listener() : outer_(std::exchange(current_, this)) {}
+  ~Listener() { current_ = outer_; }
+
+ private:
+  static inline thread_local Listener* current_ = nullptr;
+  Listener* outer_;
+};
+
+}  // namespace shears
