@@ -9,27 +9,28 @@ import sys
 
 import shears
 
-LABELS = ("normal", "warning", "error")
-SYSTEM = """You label the lines of a server's log. Answer with one word: normal, warning or error.
+LABELS = ("success", "failure")
+# A small model needs examples, and does best with two labels that are plain opposites.
+SYSTEM = """You label the lines of a server's log. Answer with one word: success or failure.
 
 Line: GET /index.html 200 in 12 ms
-normal
+success
 Line: cannot open /etc/app.conf: permission denied
-error
-Line: memory use is at 88% and rising
-warning
+failure
 Line: worker 3 crashed with a segmentation fault
-error
+failure
 Line: user maria logged out
-normal
-Line: the licence expires in 5 days
-warning"""
+success
+Line: service started on port 80
+success
+Line: the update could not be installed
+failure"""
 
 
 def classify(model: shears.Model, line: str) -> tuple[str, float]:
     """Compares the probabilities of the labels as the reply's first token."""
     # Each line gets a chat of its own. The system prompt is read only once.
-    reply = model.chat(SYSTEM).send(f"Line: {line}", max_tokens=1, top_logprobs=20)
+    reply = model.chat(SYSTEM).send(f"Line: {line}", max_tokens=1, top_logprobs=20, temperature=0)
     weights = dict.fromkeys(LABELS, 0.0)
     for candidate in reply.logprobs[0].top if reply.logprobs else ():
         if (word := candidate.token.strip().lower()) in weights:
@@ -39,7 +40,7 @@ def classify(model: shears.Model, line: str) -> tuple[str, float]:
 
 
 def main() -> None:
-    model = shears.Model(memory="512M", flags=["--temp", "0"])
+    model = shears.Model(memory="512M")
     for raw in sys.stdin.buffer:
         if line := raw.decode("utf-8-sig", errors="replace").strip():
             label, confidence = classify(model, line)

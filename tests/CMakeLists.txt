@@ -200,19 +200,28 @@ if(SHEARS_TOOLS)
   add_custom_command(OUTPUT tiny.gguf COMMAND write_tiny_model tiny.gguf DEPENDS write_tiny_model)
   add_custom_target(tiny_model ALL DEPENDS tiny.gguf)
 
-  # One program in C, built against the header of the first release and against today's.
+  # Programs in C, each built against the headers of its own release and against today's.
   enable_language(C)
-  set(frozen_header tests/abi/0.1/shears.h)
-  set(current_header runtime/include/shears.h)
+  function(shears_abi_test name source library folder)
+    add_executable(abi_${name}_test abi/${source}.c)
+    target_compile_features(abi_${name}_test PRIVATE c_std_11)
+    target_include_directories(abi_${name}_test BEFORE PRIVATE ${folder})
+    target_compile_definitions(abi_${name}_test PRIVATE SHEARS_HEADER="${folder}/shears.h"
+                               SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+    target_link_libraries(abi_${name}_test PRIVATE ${library})
+    add_dependencies(abi_${name}_test tiny_model)
+    file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/abi_${name})
+    shears_run(abi.${name} ${full_if_emulated} COMMAND abi_${name}_test tiny.gguf abi_${name}${ARGN})
+  endfunction()
+  set(current ${PROJECT_SOURCE_DIR}/runtime/include)
+  set(frozen ${CMAKE_CURRENT_SOURCE_DIR}/abi/0.2)
+  shears_abi_test(frozen every_name shears::static ${CMAKE_CURRENT_SOURCE_DIR}/abi/0.1 /state)
+  shears_abi_test(current every_name shears::static ${current} /state)
   foreach(age frozen current)
-    add_executable(abi_${age}_test abi/every_name.c)
-    target_compile_features(abi_${age}_test PRIVATE c_std_11)
-    target_compile_definitions(abi_${age}_test
-                               PRIVATE SHEARS_HEADER="${PROJECT_SOURCE_DIR}/${${age}_header}"
-                                       SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-    target_link_libraries(abi_${age}_test PRIVATE shears::static)
-    add_dependencies(abi_${age}_test tiny_model)
-    shears_run(abi.${age} ${full_if_emulated} COMMAND abi_${age}_test tiny.gguf abi_${age}.state)
+    shears_abi_test(runtime_${age} 0.2/runtime shears::static ${${age}})
+    if(TARGET shears::support)
+      shears_abi_test(support_${age} 0.2/support shears::support ${${age}})
+    endif()
   endforeach()
 endif()
 
@@ -331,9 +340,13 @@ if(runs_program)
     foreach(folder bin lib)
       file(CREATE_LINK ${PROJECT_BINARY_DIR} ${package}/${folder} SYMBOLIC)
     endforeach()
-    foreach(script chats examples functions messages threads)
+    foreach(script abi chats examples functions messages threads)
       shears_client_script(${script}.python ${SHEARS_CLIENTS_PYTHON} python tools/test.sh)
     endforeach()
+    shears_client_script(how_to ${SHEARS_CLIENTS_PYTHON} real tools/test.sh FULL
+                         ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models)
+    shears_run(how_to.marks ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/real:${CMAKE_CURRENT_SOURCE_DIR}/tools/cli
+               COMMAND Python3::Interpreter -B -m unittest --verbose how_to_test.MarksTest)
     shears_client_script(examples.real ${SHEARS_CLIENTS_PYTHON} python tools/test.sh FULL
                          ENVIRONMENT SHEARS_CACHE=${PROJECT_BINARY_DIR}/models SHEARS_REAL_MODELS=1)
 

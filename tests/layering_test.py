@@ -27,6 +27,8 @@ RANKS = {
     "tools/support/chat/": 10,
     "tools/support/hub/": 10,
     "tools/support/engine/": 11,
+    "tools/support/api/shears_support.h": 0,
+    "tools/support/api/": 12,
     "tools/server/": 12,
     "tools/cli/": 13,
     "tools/lab/measure/": 14,
@@ -41,9 +43,15 @@ WRITES_MODEL_FILES = "tools/cli/models.cpp"
 # Of all the tools, only the measuring commands look inside these.
 INSIDE_THE_ENGINE = ("runtime/decode/", "runtime/conversation/", "runtime/api/")
 
+# The library reaches the operating system only here, so that a port starts in one place. The kernels
+# lie below it, and ask for the CPU's features themselves.
+SYSTEM = "runtime/base/system/"
+CALLS_THE_SYSTEM = (SYSTEM, "kernels/dispatch.cpp", "tools/")
+SYSTEM_HEADER = re.compile(r"(sys|linux|asm)/|(dlfcn|fcntl|libgen|pthread|sched|unistd)\.h")
+
 # The only folders that may include the headers that start so.
 HOMES: dict[str, str | tuple[str, ...]] = {
-    "omp.h": "runtime/base/",
+    "omp.h": SYSTEM,
     "dnnl": "runtime/decode/",
     "oneapi/": "runtime/decode/",
     "utf8proc.h": ("runtime/text/", "tools/support/template/"),
@@ -69,6 +77,8 @@ def may_include(path: str, layer: str, header: str, quoted: bool) -> bool:
     if ".." in header:
         return False
     target = layer_of(header)
+    if SYSTEM_HEADER.match(header):
+        return path.startswith(CALLS_THE_SYSTEM)
     if target is None:
         homes = [home for start, home in HOMES.items() if header.startswith(start)]
         # Our own headers are named from the top of the tree.
@@ -91,7 +101,7 @@ def violations(path: str, text: str) -> Iterator[str]:
         if found := INCLUDE.match(line):
             allowed = may_include(path, layer, found[2], quoted=found[1] == '"')
         else:
-            allowed = layer == HOMES["omp.h"] or not OPENMP_PRAGMA.match(line)
+            allowed = path.startswith(SYSTEM) or not OPENMP_PRAGMA.match(line)
         if not allowed:
             yield f"{path}:{number}: {line.strip()}"
 
@@ -128,6 +138,8 @@ class LayeringTest(unittest.TestCase):
             ("runtime/base/a.h", '#include "runtime/base/../model/gguf.h"'),
             ("tools/lab/a.cpp", '#include "tests/support/skip.h"'),
             ("runtime/decode/a.cpp", "#include <omp.h>"),
+            ("runtime/base/a.cpp", "#include <unistd.h>"),
+            ("runtime/model/a.cpp", "#include <sys/mman.h>"),
             ("runtime/decode/a.cpp", "#pragma omp parallel for"),
             ("tools/lab/a.cpp", "#include <oneapi/dnnl/dnnl.h>"),
             ("runtime/model/a.cpp", "#include <nlohmann/json.hpp>"),

@@ -42,20 +42,39 @@ def cases_in(path):
     return doctests + re.findall(r"def (test_\w+)", text)
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 class ManualTest(unittest.TestCase):
     maxDiff = None
 
     def test_the_readme_has_each_command_and_each_page_in_a_table(self):
-        rows = "".join(re.findall(r"^\| [^|]+", (ROOT / "README.md").read_text(), re.MULTILINE))
+        tables = (ROOT / "README.md").read_text().partition("## How to")[2]
+        rows = "".join(re.findall(r"^\| [^|]+", tables, re.MULTILINE))
         listed = re.findall(r"&k(\w+)Command", (ROOT / "tools/main.cpp").read_text())
         commands = [name.lower() for name in listed]
         self.assertCountEqual(re.findall(r"`(\w+)`", rows), commands)
-        pages = [path.name for path in (ROOT / "docs").glob("*.md")]
+        pages = [str(path.relative_to(ROOT / "docs")) for path in (ROOT / "docs").rglob("*.md")]
         self.assertCountEqual(re.findall(r"\(docs/(.+?)\)", rows), pages)
 
-    def test_the_architecture_names_files_that_exist(self):
-        text = (ROOT / "docs/architecture.md").read_text()
-        names = re.findall(r"`([\w/]+\.(?:cpp|h|py|sh))`", text)
+    def test_each_link_leads_to_a_file_and_a_heading_that_exist(self):
+        broken = []
+        for page in ROOT / "README.md", *(ROOT / "docs").rglob("*.md"):
+            for name, anchor in re.findall(
+                r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()
+            ):
+                target = page.parent / name if name else page
+                if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                    broken.append(f"{page.name}: {name}#{anchor}")
+        self.assertEqual(broken, [])
+
+    def test_the_pages_for_contributors_name_files_that_exist(self):
+        text = "".join(
+            (ROOT / f"docs/{p}.md").read_text() for p in ("architecture", "contributing")
+        )
+        names = re.findall(r"`([a-z_\d/]+\.(?:cpp|h|py|sh))`", text)
         self.assertTrue(names)
         folders = [
             ROOT / folder

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a preset for ARM needs, on Debian or Ubuntu.
+# Installs what a preset for another CPU or C library needs, on Debian or Ubuntu.
 set -euo pipefail
 # shellcheck source=tools/scripts/common.sh
 source "$(dirname "$(realpath "$0")")/../tools/scripts/common.sh"
@@ -7,7 +7,18 @@ source "$(dirname "$(realpath "$0")")/../tools/scripts/common.sh"
 usage="Usage: toolchains/install.sh PRESET
   aarch64  A static program for 64-bit ARM
   armv7    A static program for 32-bit ARM
-  arm64    A dynamic program for 64-bit ARM with every command, its libraries and its packages"
+  arm64    A dynamic program for 64-bit ARM with every command, its libraries and its packages
+  musl     The library and its tests against musl, on x86-64"
+
+# Debian's static PCRE2 and utf8proc call nothing that musl lacks.
+install_musl_root() {
+  local musl=$root/build/musl-root
+  install_build_packages doctest-dev qemu-user
+  install_python_environment "$musl" ziglang==0.17.1
+  ln -sf "$musl"/lib/python*/site-packages/ziglang/zig "$musl/bin"
+  ln -sf /usr/include/{doctest,pcre2.h,utf8proc.h,xsimd} "$musl/include"
+  ln -sf /usr/lib/x86_64-linux-gnu/lib{pcre2-8,utf8proc}.a "$musl/lib"
+}
 
 case $* in
   aarch64) install_cross_packages aarch64-linux-gnu arm64 ;;
@@ -18,6 +29,7 @@ case $* in
       python3 qemu-user \
       {libcurl4-openssl-dev,libedit-dev,libhttp-parser2.9,libssl-dev,libgomp1,libstdc++6}:arm64
     ;;
+  musl) install_musl_root ;;
   -h | --help) echo "$usage" && exit ;;
   *) say "$usage" && exit 2 ;;
 esac

@@ -12,6 +12,9 @@ cd "$root"
 clang_version=14
 ruff_version=0.16.9
 ruff_prefix=$root/build/ruff
+# Debian 12's mypy cannot check the keywords of the Python package.
+mypy_packages=(mypy==2.5.0 pydantic==2.14.4)
+mypy_prefix=$root/build/mypy-tools
 
 sources() { find examples kernels models runtime tests toolchains tools -name "$1"; }
 
@@ -24,7 +27,8 @@ check_shell() { sources '*.sh' | xargs shellcheck .ci/run; }
 check_python() {
   sources '*.py' | xargs "$ruff_prefix/bin/ruff" format --no-cache --diff --quiet
   sources '*.py' | xargs "$ruff_prefix/bin/ruff" check --no-cache --quiet
-  sources '*.py' | grep -v ^tests/ | xargs mypy --strict --no-error-summary --cache-dir build/mypy
+  sources '*.py' | grep -v ^tests/ | xargs "$mypy_prefix/bin/mypy" --strict --no-error-summary \
+    --python-version 3.10 --cache-dir build/mypy
 }
 
 check_cpp_lint() {
@@ -50,8 +54,9 @@ case $* in
 esac
 
 install_packages "clang-format-$clang_version" "clang-tidy-$clang_version" \
-  "libomp-$clang_version-dev" mypy python3 shellcheck
+  "libomp-$clang_version-dev" python3 shellcheck
 install_python_package ruff "$ruff_version" "$ruff_prefix" --no-deps
+install_python_environment "$mypy_prefix" "${mypy_packages[@]}"
 for check in check_cpp_format check_shell check_python; do
   echo "$check"
   "$check"

@@ -51,7 +51,7 @@ make_static() {
 # With ccache, a wheel takes most of its objects from the package that was built before it.
 install_build_packages ccache dpkg-dev file
 for preset in aarch64 armv7 arm64; do quietly toolchains/install.sh $preset; done
-install_python_clients "$tools" auditwheel==6.8.2 patchelf==0.19.3.0 scikit-build-core==1.2.1
+install_python_environment "$tools" auditwheel==6.8.2 patchelf==0.19.3.0 scikit-build-core==1.2.1
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

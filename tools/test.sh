@@ -6,7 +6,7 @@ source "$(dirname "$(realpath "$0")")/scripts/common.sh"
 cd "$root"
 
 quick_stages=(native sanitize aarch64 lint)
-full_stages=(armv7 arm64 includes fuzz)
+full_stages=(armv7 musl release includes fuzz)
 usage="Usage: tools/test.sh [--full] [STAGE...]
   --full  Also run the tests labelled 'full', and by default these stages: ${full_stages[*]}
   STAGE   Run only these (default: ${quick_stages[*]})"
@@ -18,7 +18,7 @@ for word in "$@"; do
     --full) full=true ;;
     -h | --help) echo "$usage" && exit ;;
     *)
-      [[ " ${quick_stages[*]} ${full_stages[*]} " == *" $word "* ]] || { say "$usage" && exit 2; }
+      [[ " ${quick_stages[*]} ${full_stages[*]} arm64 " == *" $word "* ]] || { say "$usage" && exit 2; }
       stages+=("$word")
       ;;
   esac
@@ -97,16 +97,20 @@ finish_lint() {
 
 # All is installed and configured first, because the lint installs too, and reads those builds.
 install_test_packages dpkg-dev file man-db python3-jinja2 python3-jsonschema qemu-user zsh
-if $full; then install_packages chromium git llvm-19; fi
-if wants native; then install_python_clients "$root/build/clients" ollama==0.6.5 openai==2.29.0; fi
+if $full; then install_packages ccache chromium curl debootstrap git llvm-19; fi
+if wants native; then
+  install_python_environment "$root/build/clients" ollama==0.6.5 openai==2.29.0 pydantic==2.14.4
+fi
 if wants native && $full; then
-  install_python_clients "$root/build/all-clients" langchain-ollama==1.2.0 \
+  install_python_environment "$root/build/all-clients" langchain-ollama==1.2.0 \
     langchain-openai==1.8.11 litellm==1.115.1 llm==0.36 'lm-eval[api]==0.4.13' ollama==0.6.5 \
     openai==3.76.1 transformers==5.27.1
 fi
 if wants aarch64; then prepare_cross_build aarch64 arm64; fi
 if wants armv7; then prepare_cross_build armv7 armhf; fi
-if wants arm64; then prepare_cross_build arm64 arm64; fi
+if wants musl; then prepare_cross_build musl amd64; fi
+# arm64 is the name that the stage release had when it built only that package.
+if wants release || wants arm64; then prepare_cross_build arm64 arm64; fi
 if wants lint || wants includes; then
   configure test
   for arm in aarch64 armv7; do
@@ -127,13 +131,25 @@ elif wants sanitize; then
   build sanitize fuzzer {api,base,decode,kernels,model,text}_test
   run_tests sanitize --label-exclude '^full$' -R '^(fuzz|api|base|decode|kernels|model|text)\.'
 fi
+static_builds=()
 for arm in aarch64 armv7; do
   if can_cross_build $arm; then
+    static_builds+=("build/$arm-test")
     build $arm-test "$cross_target"
     run_tests $arm-test --label-exclude "^$left_out$"
   fi
 done
-if can_cross_build arm64; then build arm64 package; fi
+if can_cross_build musl; then
+  build musl {api,base,decode,kernels,model,text}_test
+  run_tests musl --label-exclude '^full$' -R '^(api|base|decode|kernels|model|text)\.'
+fi
+if can_cross_build arm64; then
+  heading "Making a release"
+  tools/release.sh
+  heading "Installing the release"
+  tests/packaging/released.sh | tee build/released.log
+  mapfile -t -O "${#skipped[@]}" skipped < <(sed -n 's/^SKIPPED: //p' build/released.log)
+fi
 if wants lint; then finish_lint; fi
 if wants includes; then
   heading "Compiling each file alone"
@@ -142,6 +158,10 @@ fi
 if wants fuzz; then
   heading Fuzzing
   tools/fuzz.sh
+fi
+if ((${#static_builds[@]} > 0)) && $full; then
+  heading "The sizes of the static programs"
+  tests/devices/static_sizes.sh "${static_builds[@]}"
 fi
 
 heading "All passed"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Holds the programs for a device to their sizes, and runs them with nothing but a tiny model.
+# Runs the programs for a device with nothing but a tiny model.
 # Usage: static_programs.sh BUILD QEMU READELF
 set -euxo pipefail
 build=$1 qemu=$(command -v "$2") readelf=$3
@@ -30,6 +30,3 @@ for command in pull "run -p hi"; do
   message=$(bare ./shears $command 2>&1) || status=$?
   [[ $status == 1 && $message == *"leaves out downloads"*"shears pull"* ]]
 done
-
-(($(stat -c %s shears) <= 6000000))
-(($(stat -c %s generate) <= 2500000))

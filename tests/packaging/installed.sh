@@ -39,8 +39,15 @@ export PKG_CONFIG_PATH=$lib/pkgconfig
 }
 generates ./static
 LD_LIBRARY_PATH=$lib generates ./dynamic
-LD_LIBRARY_PATH=$lib generates python3 examples/generate.py
+LD_LIBRARY_PATH=$lib generates python3 "$source/tests/abi/0.1/generate.py"
 
-# The library exports the functions of its header, and nothing else.
-diff <(nm --dynamic --defined-only --format=just-symbols "$lib/libshears.so" | sort) \
-  <(cc -E -P archive/include/shears.h | grep -oE 'shears_\w+\(' | tr -d '(' | sort)
+# shellcheck disable=SC2046 # They are several words.
+cc examples/generate.c $(pkg-config --cflags --libs shears-support) -o supported
+LD_LIBRARY_PATH=$lib generates ./supported
+
+# Each library exports the functions of its header, and nothing else.
+for name in shears shears-support; do
+  diff <(nm --dynamic --defined-only --format=just-symbols "$lib/lib$name.so" | sort) \
+    <(cc -E -P -I archive/include "archive/include/${name/-/_}.h" | grep -oE 'shears_\w+\(' |
+      tr -d '(' | sort)
+done

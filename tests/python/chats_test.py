@@ -15,6 +15,10 @@ def resident_bytes():
     return int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
 
+def open_files_in(folder):
+    return sum(link.resolve().is_relative_to(folder) for link in Path("/proc/self/fd").iterdir())
+
+
 class ChatsTest(PackageTest):
     def test_chats_that_take_turns_reply_as_each_would_alone(self):
         self.enterContext(mock.patch.dict(os.environ, TMPDIR=str(self.folder)))
@@ -30,14 +34,12 @@ class ChatsTest(PackageTest):
         alone = [converse([(name, self.model(budget=64).chat(name))])[0] for name in names]
         self.assertEqual(len({tuple(replies) for replies in alone}), 3)
         for parallel, files in (1, 2), (2, 1), (3, 0):
-            model = self.model(budget=64, parallel=parallel)
+            model = self.model(budget=64, resident_chats=parallel)
             chats = [(name, model.chat(name)) for name in names]
             self.assertEqual(converse(chats), alone)
-            self.assertEqual(
-                [p.stat().st_mode & 0o777 for p in self.folder.iterdir()], [0o600] * files
-            )
+            self.assertEqual((self.files(), open_files_in(self.folder)), ([], files))
             model.close()
-            self.assertEqual(self.files(), [])
+            self.assertEqual(open_files_in(self.folder), 0)
 
     def test_a_chat_that_was_dropped_needs_no_file_and_one_that_cannot_be_moved_is_kept(self):
         self.enterContext(mock.patch.dict(os.environ, TMPDIR=str(self.folder / "none")))

@@ -53,13 +53,13 @@ class ExamplesTest(ProgramTest):
 
     def test_the_watcher_labels_each_line(self):
         lines = {
-            "GET /about.html 200 in 8 ms": "normal",
-            "cannot connect to the database: connection refused": "error",
-            "disk use is at 91% and rising": "warning",
+            "GET /about.html 200 in 8 ms": "success",
+            "cannot connect to the database: connection refused": "failure",
+            "sent 14 messages to the queue": "success",
         }
         given = "\r\n\r\n".join(lines).encode("utf-8-sig")
         rows = re.findall(r"(\w+) +(\d+)%  (.*)\n", self.example("watch_log.py", given=given))
         self.assertEqual([line for _, _, line in rows], list(lines))
         if IS_REAL:
             self.assertEqual([label for label, _, _ in rows], list(lines.values()))
-            self.assertTrue(all(34 <= int(confidence) <= 100 for _, confidence, _ in rows))
+            self.assertTrue(all(50 <= int(confidence) <= 100 for _, confidence, _ in rows))

@@ -81,14 +81,51 @@ class FunctionsTest(PackageTest):
     def test_a_tool_may_use_the_model(self):
         model = self.model()
 
-        def ask(prefix: str) -> str:
-            return prefix + model.chat().send("a", **FIXED).text
-
         def consult() -> str:
-            return functools.partial(ask, "it says ")()
+            return model.chat().send("a", **FIXED).text.replace("\0", "")
 
         reply = model.chat(tools=[consult]).send("b", **CALLING)
         self.assertEqual(reply.tool_calls[0].result, consult())
+
+    def test_the_model_cannot_change_what_a_partial_has_bound(self):
+        def greet(user: Literal["ann", "bob"], loud: bool) -> bytes:
+            return user.encode() + b"\0\xff"
+
+        model = self.model()
+        for seed in range(4):
+            chat = model.chat(tools=[functools.partial(greet, user="bob")])
+            (call,) = chat.send("a", **CALLING | {"temperature": 9, "seed": seed}).tool_calls
+            self.assertEqual((list(call.arguments), call.result), (["loud"], "bob\ufffd\ufffd"))
+
+    def test_a_result_never_answers_the_call_of_another_message(self):
+        async def wait() -> int:
+            started.release()
+            await both.wait()
+            return 5
+
+        async def main():
+            sending = asyncio.gather(
+                *(chat.asend(m, **CALLING) for m in "ab"), return_exceptions=True
+            )
+            for _ in "ab":
+                await started.acquire()
+            both.set()
+            return await sending
+
+        started, both = asyncio.Semaphore(0), asyncio.Event()
+        chat = self.model().chat(tools=[wait])
+        first, second = asyncio.run(main())
+        self.assertIn("another message came", str(first))
+        self.assertEqual(second.tool_calls[0].result, "5")
+
+    def test_loading_a_chat_without_its_tools_warns(self):
+        model = self.model()
+        chat = model.chat(tools=[Lamp().paint])
+        chat.send("a", **FIXED)
+        chat.save(self.folder / "state")
+        with self.assertLogs("shears", "WARNING") as logged:
+            model.chat().load(self.folder / "state")
+        self.assertIn("other tools", logged.output[0])
 
     def test_asyncio_awaits_an_async_tool_and_keeps_another_off_the_loop(self):
         async def wait() -> int:

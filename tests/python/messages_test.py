@@ -46,7 +46,11 @@ class RepliesTest(PackageTest):
     def test_replies_differ_unless_there_is_a_seed(self):
         model = self.model()
         wild = {"temperature": 100, "top_k": 0, "min_p": 0, "max_tokens": 20, "ignore_eos": True}
-        for options, texts in (wild, 3), (wild | {"seed": 1}, 1):
+        for options, texts in (
+            (wild, 3),
+            (wild | {"seed": -1, "top_k": -1}, 3),
+            (wild | {"seed": 1}, 1),
+        ):
             self.assertEqual(len({model.chat().send("a", **options).text for _ in "123"}), texts)
 
     def test_the_pieces_of_a_stream_add_up_to_its_reply(self):
@@ -158,10 +162,11 @@ class ErrorsTest(PackageTest):
         for kind, cause, options in [
             (shears.FileError, "no such file", {"name": self.folder / "none.gguf"}),
             (shears.FileError, "page.gguf", {"name": self.folder / "page.gguf"}),
-            (shears.MemoryLimitError, "^memory gives 1024 bytes.* budget 32", {"memory": 1024}),
+            (shears.MemoryLimitError, "^memory gives 1024 bytes.* budget=32", {"memory": 1024}),
             (shears.ArgumentError, "^memory: .*lots", {"memory": "lots"}),
             (shears.ArgumentError, "^budget: ", {"budget": 1}),
             (shears.ArgumentError, "no flag --fast", {"flags": ["--fast"]}),
+            (TypeError, "True or False", {"recall": "off"}),
             (TypeError, "list of words", {"flags": "--mlock"}),
         ]:
             with self.subTest(options), self.assertRaisesRegex(kind, cause):
@@ -189,7 +194,7 @@ class ErrorsTest(PackageTest):
             (shears.ArgumentError, "no tools", "a", {"must_call": True}),
             (shears.ArgumentError, "needs files", "a", {"skim": True}),
             (shears.ArgumentError, "files is empty", "a", {"files": []}),
-            (shears.FileError, "none.txt: No such file", "a", {"files": "none.txt"}),
+            (shears.FileError, "a -c b: No such file", "a", {"files": "a -c b"}),
             (shears.FileError, "pdftotext", "a", {"files": [self.folder / "book.pdf"]}),
         ]:
             with self.subTest(cause), self.assertRaisesRegex(kind, cause):

@@ -14,7 +14,7 @@ import shears
 
 class ThreadsTest(PackageTest):
     def test_any_threads_may_share_a_model(self):
-        model = self.model(threads=2, parallel=2)
+        model = self.model(threads=2, resident_chats=2)
         messages = [text_of(20 * size) for size in range(1, 9)]
 
         def ask(message):
@@ -42,7 +42,7 @@ class ThreadsTest(PackageTest):
         self.assertEqual(chat.send("went", **FIXED).generated_tokens, 12)
 
     def test_tasks_run_beside_a_reply_and_can_cancel_it(self):
-        model = self.model(parallel=2)
+        model = self.model(resident_chats=2)
 
         async def main():
             chat = model.chat()

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tools/support/chat/chat_writer.h"
+#include "tools/support/chat/tool_turns.h"
 #include "tools/support/program/failure.h"
 #include "tools/support/template/probe.h"
 
@@ -65,7 +66,18 @@ Json served_chat(const ChatWriter& writer, const Json& request, bool reasoning) 
                   ? script.text_of(i, i + 1)
                   : " ";
   }
-  return {{"text", script.text}, {"parsed", parsed}, {"roles", roles}};
+  Json served{{"text", script.text}, {"parsed", parsed}, {"roles", roles}};
+  // If it ends with the result of one call: the same in parts, as a chat of the C API writes it.
+  if (const size_t size = chat.messages.size();
+      chat.messages.back().role == ChatRole::tool && chat.messages[size - 2].calls.size() == 1) {
+    ChatRequest start = chat;
+    start.messages.resize(size - 3);
+    served["opening"] = write_tool_opening(writer, start).text;
+    served["results"] = write_tool_results(writer, start, chat.messages[size - 2].calls,
+                                           {&chat.messages.back().content, 1})
+                            .text;
+  }
+  return served;
 }
 
 Json write_chats(const Json& given) {

@@ -248,6 +248,7 @@ void Dialogue::load(const std::string& path) {
   check(error, path);
   files_.loaded(conversation_, path);
   note_.script = theirs.script;
+  note_.document = theirs.document;
   ++version_;
 }
 

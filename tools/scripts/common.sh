@@ -122,9 +122,9 @@ install_python_package() {
   touch "$prefix/installed-$version"
 }
 
-# install_python_clients PREFIX NAME==VERSION... makes one environment of them all, from PyPI. It
+# install_python_environment PREFIX NAME==VERSION... makes one environment of them all, from PyPI. It
 # compiles no bytecode, which would take longer than the tests that use it.
-install_python_clients() {
+install_python_environment() {
   local prefix=$1
   shift
   [[ ! -f $prefix/installed || $(<"$prefix/installed") != "$*" ]] || return 0

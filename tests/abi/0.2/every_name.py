@@ -97,7 +97,7 @@ def models():
         assert isinstance(model, shears.Model) and isinstance(chat, shears.Chat)
     with raises(shears.Error):
         chat.send("a")
-    model = shears.Model(name=str(TINY), memory="100M", budget=64, threads=1, parallel=2)
+    model = shears.Model(name=str(TINY), memory="100M", budget=64, threads=1, resident_chats=2)
     assert 1 << 20 < model.memory_bytes <= 100 << 20
     assert open_model(budget=64, history=1024).memory_bytes < model.memory_bytes
     chat = model.chat()

@@ -198,7 +198,7 @@ static void templates(const shears_model* model) {
 
   static file source;
   read_whole(one_call, &source);
-  source.bytes[source.size - 1] = '\0'; /* The program drops a file's last newline. */
+  source.bytes[source.size] = '\0';
   OK(shears_template_create, model, source.bytes, 0, &jinja);
   shears_engine_options options = {.size = 0, .history_tokens = 256};
   FAILS(SHEARS_BAD_ARGUMENT, shears_template_apply, jinja, NULL, &options);

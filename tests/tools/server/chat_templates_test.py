@@ -93,6 +93,6 @@ class TemplatesTest(ServerTest):
             "ours.jinja", "{% for m in messages %}{{ loop.index }}{{ m.content }}{% endfor %}"
         )
         self.assertIn(
-            "writes earlier turns otherwise", self.shears("run", "-n", 0, OURS, "-p", "hi")[1]
+            "formats earlier turns differently", self.shears("run", "-n", 0, OURS, "-p", "hi")[1]
         )
         self.assertIn("only one of", self.shears("run", OURS, "-no-cnv", "-p", "hi", status=2)[1])

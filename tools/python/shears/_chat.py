@@ -33,6 +33,7 @@ class Chat:
         described = [Tool(function) for function in tools]
         self._model = model
         self._tools = {tool.name: tool for tool in described}
+        self._last_message: object = None  # Stands for the one whose tool calls may be answered.
         self._handle = handle = c_void_p()
         fields = [
             _library.Tool(

@@ -46,11 +46,12 @@ _KEYWORDS = {
     "-c/--ctx-size/--budget": "budget",
     "-c": "budget",
     "-t/--threads": "threads",
-    "-np/--parallel": "parallel",
+    "-np/--parallel": "resident_chats",
     "--memory": "memory",
     "--history": "history",
 }
-_FLAG = re.compile(rf"(?<!\S)({'|'.join(_KEYWORDS)})(?![\w/-])")
+# Only where a message names a flag, and not within a path or a user's text.
+_FLAG = re.compile(rf"(^|[;,] |raise |small |smaller )({'|'.join(_KEYWORDS)})(?![\w/-])( (?=\d))?")
 
 OnNotice = CFUNCTYPE(None, c_void_p, c_int, c_char_p)
 OnText = CFUNCTYPE(None, c_void_p, c_void_p, c_size_t)
@@ -168,14 +169,14 @@ def call(name: str, *arguments: object) -> None:
 
 
 def in_pythons_words(message: bytes) -> str:
-    return _FLAG.sub(lambda flag: _KEYWORDS[flag[0]], message.decode())
+    return _FLAG.sub(lambda m: m[1] + _KEYWORDS[m[2]] + ("=" if m[3] else ""), message.decode())
 
 
 def c_string(text: str, what: str) -> bytes:
     """C would silently end the text at a NUL."""
-    if "\0" in text:
+    if b"\0" in (encoded := utf8(text, what)):
         raise _errors.ArgumentError(f"{what} cannot contain a NUL character")
-    return utf8(text, what)
+    return encoded
 
 
 def utf8(text: str, what: str) -> bytes:

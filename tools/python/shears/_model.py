@@ -44,7 +44,7 @@ class Model:
         history: int | None = None,
         recall: bool = True,
         reasoning: bool = True,
-        parallel: int | None = None,
+        resident_chats: int | None = None,
         flags: Sequence[str] = (),
     ) -> None:
         """
@@ -58,19 +58,21 @@ class Model:
             history: The number of token ids that a chat keeps to recall from (default: 262144).
             recall: Whether evicted passages that match a message are read again.
             reasoning: Whether a model that can think before it answers does so.
-            parallel: The number of chats that are in memory at once (default: 1). Other chats wait
-                in temporary files.
+            resident_chats: The number of chats that are in memory at once (default: 1). The others
+                wait in temporary files.
             flags: Any further flags of `shears chat` for the model, the cache or sampling.
         """
         if isinstance(flags, str):
             raise TypeError('flags must be a list of words, such as ["--policy", "window"]')
+        if not isinstance(recall, bool) or not isinstance(reasoning, bool):
+            raise TypeError("recall and reasoning must be True or False")
         values = {
             "--model": None if name is None else os.fspath(name),
             "--memory": memory,
             "--budget": budget,
             "--threads": threads,
             "--history": history,
-            "--parallel": parallel,
+            "--parallel": resident_chats,
             "--recall": None if recall else "off",
             "--reasoning": None if reasoning else "off",
         }
@@ -94,7 +96,8 @@ class Model:
     def chat(
         self, system: str | None = None, *, tools: Iterable[Callable[..., object]] = ()
     ) -> Chat:
-        """Starts a chat. The system prompt and the tools' definitions are never evicted.
+        """Starts a chat. The system prompt and the tools' definitions are never evicted, unless a
+        warning says that they need a larger `budget`.
 
         A tool is a function with a docstring and typed parameters. It runs on the thread that sent
         the message.

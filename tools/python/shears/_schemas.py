@@ -48,10 +48,16 @@ class Tool:
             raise ArgumentError(f"a tool must be a function or a method with a name, not {named!r}")
         self.name: str = named.__name__
         self.description = inspect.getdoc(named) or ""
-        self.is_async = inspect.iscoroutinefunction(function)
-        self._adapter, self.parameters = _describe(function, f"the tool {self.name}")
-        if json.loads(self.parameters).get("type") != "object":
+        self.is_async = inspect.iscoroutinefunction(inspect.unwrap(named))
+        self._adapter, described = _describe(function, f"the tool {self.name}")
+        schema = json.loads(described)
+        if schema.get("type") != "object":
             raise ArgumentError(f"every parameter of the tool {self.name} must take a keyword")
+        # The model must not see, or override, the keywords that a partial has bound.
+        for bound in getattr(function, "keywords", ()):
+            schema["properties"].pop(bound, None)
+            schema["additionalProperties"] = False
+        self.parameters = json.dumps(schema)
 
     def call(self, arguments: str) -> Any:  # noqa: ANN401
         """Converts the JSON to the parameters' types, and calls the function."""
@@ -61,6 +67,7 @@ class Tool:
 def result_text(result: object) -> str:
     import pydantic_core
 
-    if isinstance(result, str):
-        return result
-    return pydantic_core.to_json(result, fallback=str).decode()
+    if not isinstance(result, str | bytes):
+        result = pydantic_core.to_json(result, fallback=str)
+    text = result.decode(errors="replace") if isinstance(result, bytes) else result
+    return text.replace("\0", "\ufffd")  # The tool has run, so no result is refused.

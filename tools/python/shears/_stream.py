@@ -77,6 +77,8 @@ def _sampler(model: Model, options: dict[str, Any]) -> _library.Sampler:
             stops = [c_string(one, name) for one in ([value] if isinstance(value, str) else value)]
             sampler.stops, sampler.stop_count = c_strings(stops), len(stops)
             continue
+        if name in ("seed", "top_k") and value == -1:  # As flags, they mean "random" and "off".
+            value = sampler.seed if name == "seed" else 0
         try:
             setattr(sampler, name, value)
         except TypeError:
@@ -92,7 +94,7 @@ class Stream(Generic[T]):
     stops the model."""
 
     reply: Reply[T]
-    """The whole reply, once the loop has ended."""
+    """The whole reply, once the loop has run to its end."""
 
     def __init__(
         self, chat: Chat, text: str, schema: object, options: SendOptions, has_pieces: bool
@@ -112,6 +114,7 @@ class Stream(Generic[T]):
         self._has_pieces = has_pieces
         self._has_started = False
         self._rounds = 0
+        self._token = object()
         self._files: list[Path] = rest.pop("files", [])
         top_logprobs = rest.pop("top_logprobs", 0)
         flags = _library.LOGPROBS if rest.pop("logprobs", False) or top_logprobs else 0
@@ -126,10 +129,10 @@ class Stream(Generic[T]):
             message.schema = c_string(as_json, "schema")
 
     def __iter__(self) -> Iterator[str]:
-        self._start()
         for tool in self._chat._tools.values():
             if tool.is_async:
                 raise TypeError(f"the tool {tool.name} is async, so use asend or async for")
+        self._start()
         while True:
             pieces = Pieces()
             job = Job(self._exchange, pieces.put, self._has_pieces)
@@ -176,6 +179,11 @@ class Stream(Generic[T]):
 
     def _exchange(self, observer: object) -> list[tuple[Tool, str]]:
         """On the worker's thread. It adds to the reply, and gives the calls that are to be made."""
+        if self._rounds > 0 and self._chat._last_message is not self._token:
+            raise Error(
+                "another message came to this chat while the tools of this one were running"
+            )
+        self._chat._last_message = self._token
         self._message.sampler = pointer(_sampler(self._chat._model, self._sampling))
         theirs, ours = self._chat._send(self._message, observer), self.reply
         ours.text += text_at(theirs.text, theirs.length)

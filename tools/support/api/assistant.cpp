@@ -21,13 +21,18 @@ bool opens_thought(const ChatWriter& writer, const ReplyMarkers& markers, bool r
       writer.write({.messages = {{ChatRole::user, "?"}}, .thinks = reasoning}));
 }
 
-// Only its owner can read it.
-std::string make_temporary_file() {
+// Only its owner can read the file, whose name is gone again on return.
+void save_to_temporary_file(shears_conversation* conversation, InputDescriptor& file) {
   std::string path = std::filesystem::temp_directory_path() / "shears-chat-XXXXXX";
   const int descriptor = mkstemp(path.data());
   if (descriptor < 0) throw Failure(path + ": " + std::strerror(errno));
   close(descriptor);
-  return path;
+  const shears_error saved =
+      attempt(shears_save_state, conversation, path.c_str(), nullptr, size_t{0});
+  const Status opened = file.open(path.c_str());
+  unlink(path.c_str());
+  check(saved);
+  check(opened);
 }
 
 }  // namespace
@@ -82,10 +87,11 @@ Slot& Assistant::Place::enter() {
   std::vector<Slot*>& free_slots = assistant_.free_slots_;
   if (slot_ == nullptr) {
     if (free_slots.empty()) in_slots.front()->move_to_file();
-    if (!file_.empty()) {
-      check(attempt(shears_load_state, free_slots.back()->conversation(), file_.c_str()),
-            "this chat cannot be brought back from " + file_);
-      remove_file();
+    if (file_) {
+      const std::string path = "/proc/self/fd/" + std::to_string(file_->get());
+      check(attempt(shears_load_state, free_slots.back()->conversation(), path.c_str()),
+            "this chat cannot be brought back from its temporary file");
+      file_.reset();
     }
     slot_ = free_slots.back();
     free_slots.pop_back();
@@ -95,32 +101,19 @@ Slot& Assistant::Place::enter() {
   return *slot_;
 }
 
-Assistant::Place::~Place() {
-  leave_slot();
-  remove_file();
-}
-
 void Assistant::Place::leave_slot() {
   if (slot_ != nullptr) assistant_.free_slots_.push_back(std::exchange(slot_, nullptr));
   assistant_.in_slots_.remove(this);
 }
 
 void Assistant::Place::move_to_file() try {
-  if (!is_empty) {
-    file_ = make_temporary_file();
-    call(shears_save_state, slot_->conversation(), file_.c_str(), nullptr, size_t{0});
-  }
+  if (!is_empty) save_to_temporary_file(slot_->conversation(), file_.emplace());
   leave_slot();
 } catch (const std::runtime_error& failure) {
-  remove_file();
+  file_.reset();
   throw ApiError(SHEARS_IO, "an idle chat cannot be moved to a temporary file: " +
                                 std::string(failure.what()) +
-                                "; set TMPDIR, close that chat, or raise --parallel");
-}
-
-void Assistant::Place::remove_file() {
-  if (!file_.empty()) unlink(file_.c_str());
-  file_.clear();
+                                "; set TMPDIR, close that chat, or keep more chats in memory");
 }
 
 }  // namespace shears

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <list>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "runtime/base/system/input_descriptor.h"
 #include "tools/support/chat/chat_writer.h"
 #include "tools/support/engine/engine_flags.h"
 #include "tools/support/engine/reply_markers.h"
@@ -21,7 +23,7 @@ class Assistant {
     explicit Place(Assistant& assistant) : assistant_(assistant) {}
     Place(const Place&) = delete;
     Place& operator=(const Place&) = delete;
-    ~Place();
+    ~Place() { leave_slot(); }
 
     // Brings the state into a slot. That of an empty chat holds whatever another chat left.
     Slot& enter();
@@ -32,11 +34,10 @@ class Assistant {
    private:
     void leave_slot();
     void move_to_file();
-    void remove_file();
 
     Assistant& assistant_;
     Slot* slot_ = nullptr;
-    std::string file_;
+    std::optional<InputDescriptor> file_;  // It has no name, so no crash leaves it behind.
   };
 
   // Throws a UsageError for a wrong flag.

@@ -46,7 +46,8 @@ void check_message(const shears_message& message, bool has_text, size_t calls) {
   const bool has_results = message.result_count > 0;
   refuse_if((message.flags & ~kMessageFlags) != 0, "the message has a flag that is not known");
   refuse_if(has(kCallFlags), "a reply cannot both call a tool and call none");
-  refuse_if(!has_text && !has_files && !has_results, "the message is empty");
+  refuse_if(!has_text && !has_files && !has_results,
+            "the message is empty: its text has a length of 0");
   refuse_if(message.file_count > limits::kFiles && !has(SHEARS_MESSAGE_SKIM),
             "a message may have at most " + std::to_string(limits::kFiles) +
                 " files, unless it skims them");
@@ -209,7 +210,6 @@ const shears_reply& AssistantChat::send(const shears_message& message,
         write_tool_results(assistant_.writer(), chat_so_far(), last_.reply.calls, results);
     request.script = &script;
     form.parts.starts_in_thought = false;
-    last_ = {};
     run(request, form.parts, observer);
     return last_.view;
   }
@@ -233,11 +233,7 @@ const shears_reply& AssistantChat::send(const shears_message& message,
     request.question = lead_to_question(text, assistant_.has_raw_turns());
     if (!skims) request.steering = {request.question};
   }
-  last_ = {};
-  for (const shears_passage& passage : found.passages) {
-    last_.sources.push_back({static_cast<size_t>(passage.source), passage.line});
-  }
-  run(request, form.parts, observer);
+  run(request, form.parts, observer, found.passages);
   return last_.view;
 }
 
@@ -261,8 +257,13 @@ void AssistantChat::open(Slot& slot, Request& request, Sink& sink) {
   }
 }
 
-void AssistantChat::run(Request& request, const ReplyForm& form, const shears_observer& observer) {
+void AssistantChat::run(Request& request, const ReplyForm& form, const shears_observer& observer,
+                        std::span<const shears_passage> sources) {
   Slot& slot = place_.enter();
+  last_ = {};
+  for (const shears_passage& passage : sources) {
+    last_.sources.push_back({static_cast<size_t>(passage.source), passage.line});
+  }
   Scheduler& scheduler = assistant_.scheduler();
   const shears_statistics before = statistics_of(slot.conversation());
   const Document* document = request.messages.empty() ? nullptr : request.messages[0].document;
@@ -319,12 +320,14 @@ void AssistantChat::describe(const Slot& slot, const shears_statistics& before,
 
 // ---- Saved states
 
-// The tools stand where a run has its questions.
 StateNote AssistantChat::own_note() const {
-  std::vector<std::string> tools;
-  for (const OrderedJson& tool : tools_) tools.push_back(dump_json(tool));
   const bool reasoning_off = assistant_.engine().has_note(SHEARS_NOTE_REASONING_OFF);
-  return {StateNote::Kind::chat, script_hash(turns_, reasoning_off, tools)};
+  const std::string json = tools_.empty() ? "" : dump_json(tools_);
+  Document tools(json);
+  tools.read();
+  return {.kind = StateNote::Kind::chat,
+          .script = script_hash(turns_, reasoning_off),
+          .document = tools.mark()};
 }
 
 void AssistantChat::save(const std::string& path) {
@@ -344,8 +347,10 @@ void AssistantChat::load(const std::string& path) {
   files_.loaded(conversation, path);
   last_ = {};
   loaded_note_ = theirs;
-  if (!place_.is_empty && (turns_.system || !tools_.empty()) &&
-      theirs.script != own_note().script) {
+  const StateNote ours = own_note();
+  const bool differs =
+      theirs.document != ours.document || (turns_.system && theirs.script != ours.script);
+  if (differs && !place_.is_empty) {
     warn("%s began with another system prompt or other tools, which the model goes on seeing",
          path.c_str());
   }

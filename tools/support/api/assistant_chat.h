@@ -44,7 +44,8 @@ class AssistantChat {
   Form form_for(const char* schema, size_t flags) const;
   ChatRequest chat_so_far() const;
   void open(Slot& slot, Request& request, Sink& sink);
-  void run(Request& request, const ReplyForm& form, const shears_observer& observer);
+  void run(Request& request, const ReplyForm& form, const shears_observer& observer,
+           std::span<const shears_passage> sources = {});
   void describe(const Slot& slot, const shears_statistics& before, const shears_statistics& now);
   StateNote own_note() const;
 

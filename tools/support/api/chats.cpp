@@ -54,8 +54,9 @@ using namespace shears;
 
 shears_code shears_assistant_open(const char* const* flags, shears_observer* observer,
                                   shears_assistant** assistant, shears_error* error) {
+  clear_result(assistant);
   return guarded(observer, error, SHEARS_IO, [&] {
-    required(assistant, "assistant") = nullptr;
+    required(assistant, "assistant");
     size_t count = 0;
     while (flags != nullptr && flags[count] != nullptr) ++count;
     *assistant = new shears_assistant({flags, count});
@@ -78,8 +79,9 @@ shears_code shears_assistant_get_sampler(const shears_assistant* assistant,
 
 shears_code shears_chat_create(shears_assistant* assistant, const shears_chat_options* options,
                                shears_observer* observer, shears_chat** chat, shears_error* error) {
+  clear_result(chat);
   return guarded(observer, error, SHEARS_BAD_ARGUMENT, [&] {
-    required(chat, "chat") = nullptr;
+    required(chat, "chat");
     const OnlyCall only(required(assistant, "assistant"));
     *chat = &assistant->chats.emplace_back(*assistant, current_version(options, "options"));
   });
@@ -93,8 +95,9 @@ void shears_chat_destroy(shears_chat* chat) {
 shears_code shears_chat_send(shears_chat* chat, const shears_message* message,
                              shears_observer* observer, const shears_reply** reply,
                              shears_error* error) {
+  clear_result(reply);
   return with_chat(chat, observer, error, [&](AssistantChat& it) {
-    required(reply, "reply") = nullptr;
+    required(reply, "reply");
     *reply = &it.send(current_version(&required(message, "message"), "message"),
                       current_version(observer, "observer"));
   });

@@ -7,7 +7,7 @@
 
 #include "tools/support/files/characters.h"
 #include "tools/support/program/interrupt.h"
-#include "tools/support/program/listener.h"
+#include "tools/support/program/watcher.h"
 
 namespace shears {
 namespace {
@@ -22,9 +22,9 @@ std::string on_one_line(std::string_view message) {
   return line;
 }
 
-class ObserverListener final : Listener {
+class ObserverWatcher final : Watcher {
  public:
-  explicit ObserverListener(shears_observer* observer)
+  explicit ObserverWatcher(shears_observer* observer)
       : theirs_(observer), ours_(current_version(observer, "observer")) {}
 
  private:
@@ -61,7 +61,7 @@ shears_code guarded(shears_observer* observer, shears_error* error, shears_code 
     if (observer != nullptr &&
         observer->size < offsetof(shears_observer, cancelled) + sizeof(size_t))
       throw UsageError("observer.size must be set to the sizeof its struct");
-    const ObserverListener listener(observer);
+    const ObserverWatcher watcher(observer);
     throw_if_interrupted();
     work();
     return fill(error, SHEARS_OK, "");

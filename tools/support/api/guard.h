@@ -15,6 +15,12 @@ namespace shears {
 shears_code guarded(shears_observer* observer, shears_error* error, shears_code fallback,
                     const std::function<void()>& work);
 
+// Call it first for each result, so that a caller can free that after any failure.
+template <class T>
+void clear_result(T* result) {
+  if (result != nullptr) *result = {};
+}
+
 // These throw an ApiError for a bad argument.
 
 template <class T>
@@ -29,7 +35,7 @@ std::span<T> list_of(T* first, size_t count, const char* name) {
 }
 
 inline void check_argument(const Status& status) {
-  if (!status.ok()) throw ApiError(SHEARS_BAD_ARGUMENT, status.message());
+  if (!status.ok()) throw ApiError(static_cast<shears_code>(status.code()), status.message());
 }
 
 // A caller's struct of any version, as ours. NULL has all the defaults.

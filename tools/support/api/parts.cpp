@@ -9,7 +9,7 @@
 #include "tools/support/hub/resolve.h"
 #include "tools/support/program/console.h"
 #include "tools/support/schema/schema.h"
-#include "tools/support/template/value.h"
+#include "tools/support/template/chat_template.h"
 
 struct shears_template {
   const shears_model* model;
@@ -39,17 +39,20 @@ void shears_free(void* bytes) { std::free(bytes); }
 
 shears_code shears_pull(const char* name, shears_observer* observer, char** path,
                         shears_error* error) {
+  clear_result(path);
   return guarded(observer, error, SHEARS_IO, [&] {
-    required(path, "path") = nullptr;
+    required(path, "path");
     *path = handed_over(resolve_model(name == nullptr ? "" : name).string());
   });
 }
 
 shears_code shears_schema_compile(const char* schema, shears_observer* observer, void** automaton,
                                   size_t* size, shears_error* error) {
+  clear_result(automaton);
+  clear_result(size);
   return guarded(observer, error, SHEARS_BAD_ARGUMENT, [&] {
-    required(automaton, "automaton") = nullptr;
-    required(size, "size") = 0;
+    required(automaton, "automaton");
+    required(size, "size");
     const Schema compiled = compile_schema(&required(schema, "schema"), "schema");
     for (const std::string& warning : compiled.warnings) warn("%s", warning.c_str());
     *automaton = handed_over(compiled.automaton);
@@ -59,13 +62,17 @@ shears_code shears_schema_compile(const char* schema, shears_observer* observer,
 
 shears_code shears_template_create(const shears_model* model, const char* source, size_t flags,
                                    shears_template** jinja, shears_error* error) {
+  clear_result(jinja);
   return guarded(nullptr, error, SHEARS_BAD_ARGUMENT, [&] {
-    required(jinja, "jinja") = nullptr;
+    required(jinja, "jinja");
     if ((flags & ~size_t{SHEARS_NO_REASONING}) != 0) {
       throw UsageError("flags must be 0 or SHEARS_NO_REASONING");
     }
+    std::string text = source == nullptr ? "" : source;
+    if (text.ends_with('\n')) text.pop_back();      // As from a file, so that states name it alike.
+    static_cast<void>(ChatTemplate(text, "", ""));  // It throws for bad syntax.
     const TurnStyle turns{.template_path = source == nullptr ? "" : "the chat template",
-                          .template_source = source == nullptr ? "" : source,
+                          .template_source = text,
                           .reasoning = flags == 0};
     if (info_of(model).chat_template_length == 0 && source == nullptr) {
       throw ApiError(SHEARS_UNSUPPORTED, "the model has no chat template; give one as `source`");
@@ -91,9 +98,11 @@ shears_code shears_template_apply(shears_template* jinja, shears_observer* obser
 
 shears_code shears_template_render(const shears_template* jinja, const char* request, char** prompt,
                                    size_t* length, shears_error* error) {
+  clear_result(prompt);
+  clear_result(length);
   return guarded(nullptr, error, SHEARS_BAD_ARGUMENT, [&] {
-    required(prompt, "prompt") = nullptr;
-    required(length, "length") = 0;
+    required(prompt, "prompt");
+    required(length, "length");
     const jinja::Value chat = jinja::from_json(&required(request, "request"), "request");
     const std::string text = required(jinja, "jinja").turns.render(jinja->model, chat);
     *prompt = handed_over(text);

@@ -3,8 +3,10 @@
  *
  * Linking  Link libshears-support in place of libshears. It also has every function of shears.h.
  * Memory   These functions use the heap. An engine's block is still taken once, and never grows.
- * Errors   As in shears.h, nothing prints, throws or aborts, and `error` may be NULL.
+ * Errors   As in shears.h, nothing prints, throws or aborts, and `error` may be NULL. After a
+ *          failure, every result is NULL or 0.
  * Growth   As in shears.h, set a struct's `size` to its sizeof. Zero or NULL is each default.
+ *          The structs that come in arrays have no `size`, and will not change.
  * Text     Text is UTF-8. If no length goes with it, it ends with NUL.
  */
 #ifndef SHEARS_SUPPORT_H
@@ -147,13 +149,13 @@ typedef struct shears_message {
   size_t length;            /* Of the text, or SHEARS_TERMINATED. */
   const char* const* files; /* Paths of texts of any length. The text is a question about them. */
   size_t file_count;
-  const char* const* results; /* One for each call of the last reply, in their order. */
+  const char* const* results; /* One for each call of the last reply. A saved chat has no calls. */
   size_t result_count;
 
   const char* schema; /* A JSON Schema that the reply's text must fit. */
   /* Default: as shears_assistant_get_sampler gives. The chat's length is added to the seed. */
   const shears_sampler_options* sampler;
-  size_t max_tokens;   /* Default: that of the flag -n, or else 4096. */
+  size_t max_tokens;   /* Default: the limit of the flag -n, or else 4096. */
   size_t top_logprobs; /* With SHEARS_MESSAGE_LOGPROBS, up to 20 alternatives for each token. */
 } shears_message;
 
@@ -206,7 +208,8 @@ shears_code shears_chat_send(shears_chat* chat, const shears_message* message,
                              shears_observer* observer, const shears_reply** reply,
                              shears_error* error);
 
-/* Writes the chat to a file, as shears_save_state does. `shears chat --prompt-cache` opens it. */
+/* Writes the chat to a file, as shears_save_state does. `shears chat --prompt-cache` opens it. If
+ * the file had to be cut down to fit when this chat loaded it, a copy is kept as PATH.original. */
 shears_code shears_chat_save(shears_chat* chat, const char* path, shears_observer* observer,
                              shears_error* error);
 

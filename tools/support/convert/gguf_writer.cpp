@@ -52,7 +52,7 @@ class FieldWriter {
   void put(const std::vector<T>& elements) {
     put(type_of(T{}));
     put(uint64_t{elements.size()});
-    for (const auto& element : elements) put(element);
+    for (const T& element : elements) put(element);
   }
 
  private:

@@ -69,8 +69,9 @@ StateNote read_note(const std::string& path, StateNote::Kind kind) {
   StateNote note{};
   std::memcpy(&note, bytes.data(), sizeof(note));
   if (size >= sizeof(note) && note.kind == kind) return note;
-  throw Failure(path + ": this state was not saved by shears " +
-                (kind == StateNote::Kind::run ? "run" : "chat") + "; name another file");
+  throw ApiError(SHEARS_BAD_FILE, path + ": this state was not saved by shears " +
+                                      (kind == StateNote::Kind::run ? "run" : "chat") +
+                                      "; name another file");
 }
 
 std::optional<StateNote> read_note_if_any(const std::string& path, StateNote::Kind kind) {

@@ -18,7 +18,7 @@ struct StateNote {
   Kind kind;
   uint64_t script = 0;  // A hash of what stands around the user's text.
   uint64_t unused = 0;  // States of version 1 had the room for a chat's pins here.
-  TextMark document{};  // Of a run.
+  TextMark document{};  // Of a run, or the definitions of a chat's tools.
 };
 
 // Of all that decides how a user's text is read. `questions` are those that steer, as they were

@@ -63,16 +63,17 @@ ChosenFormat TurnStyle::choose_format(const shears_model* model,
                         " differently than " + name_of(*this) + " does"};
   } catch (const Failure& failure) {
     const std::string problem = name_of(*this) + " cannot be used: " + failure.what();
-    if (!template_path.empty()) throw Failure(problem);
+    if (!template_path.empty()) throw ApiError(SHEARS_UNSUPPORTED, problem);
     options.chat_template = lookalike_format(source_of(*this, info));
     if (options.chat_template != nullptr) {
       return {nullptr, problem + ". It resembles " + options.chat_template +
                            ", so that built-in format is used instead"};
     }
-    throw Failure(problem +
-                  ".\nGive another with --chat-template-file FILE, name the nearest with "
-                  "--chat-template NAME, or continue raw text with -no-cnv.\nThe names are " +
-                  option_names("chat_template"));
+    throw ApiError(SHEARS_UNSUPPORTED,
+                   problem +
+                       ".\nGive another with --chat-template-file FILE, name the nearest with "
+                       "--chat-template NAME, or continue raw text with -no-cnv.\nThe names are " +
+                       option_names("chat_template"));
   }
 }
 

@@ -92,7 +92,7 @@ bool ByteInput::starts_with(std::string_view bytes, int milliseconds) {
 }
 
 void ByteInput::fill(size_t min) {
-  // No signal ends the wait when a Listener is cancelled.
+  // No signal ends the wait when a Watcher is cancelled.
   constexpr int kPollMilliseconds = 200;
   while (!ready(min, kPollMilliseconds)) continue;
 }

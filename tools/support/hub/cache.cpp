@@ -23,7 +23,7 @@
 #include "tools/support/program/failure.h"
 #include "tools/support/program/flags.h"
 #include "tools/support/program/interrupt.h"
-#include "tools/support/program/listener.h"
+#include "tools/support/program/watcher.h"
 
 namespace shears {
 namespace {
@@ -163,7 +163,7 @@ fs::path conversions_of(const fs::path& folder) {
 
 std::string run_in_child(const std::function<std::string()>& work) {
   // Another program may have threads, whose locks a child would inherit.
-  if (Listener::of_this_thread() != nullptr) return work();
+  if (Watcher::of_this_thread() != nullptr) return work();
   const pid_t parent = getpid();
   std::array<int, 2> ends{};
   const pid_t child = pipe(ends.data()) == 0 ? fork() : -1;

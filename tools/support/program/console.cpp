@@ -8,7 +8,7 @@
 #include <cstdarg>
 #include <cstdio>
 
-#include "tools/support/program/listener.h"
+#include "tools/support/program/watcher.h"
 
 namespace shears {
 namespace {
@@ -22,10 +22,10 @@ int terminal_columns() {
 
 [[gnu::format(printf, 3, 0)]] void print_line(Notice kind, const char* label, const char* format,
                                               va_list arguments) {
-  if (Listener* listener = Listener::of_this_thread()) {
+  if (Watcher* watcher = Watcher::of_this_thread()) {
     std::array<char, 1024> line{};
     std::vsnprintf(line.data(), line.size(), format, arguments);
-    return listener->hear(kind, line.data());
+    return watcher->hear(kind, line.data());
   }
   std::fprintf(stderr, "%s%s", isatty(STDERR_FILENO) != 0 ? kEraseLine : "", label);
   std::vfprintf(stderr, format, arguments);
@@ -34,8 +34,7 @@ int terminal_columns() {
 
 // An empty line erases the last.
 void draw(const char* line) {
-  if (Listener* listener = Listener::of_this_thread())
-    return listener->hear(Notice::progress, line);
+  if (Watcher* watcher = Watcher::of_this_thread()) return watcher->hear(Notice::progress, line);
   // A line that wrapped could not be redrawn.
   std::fprintf(stderr, "%s%.*s", kEraseLine, terminal_columns() - 1, line);
 }
@@ -64,7 +63,7 @@ void announce(const char* format, ...) {
 }
 
 Progress::Progress()
-    : is_seen_(Listener::of_this_thread() != nullptr || isatty(STDERR_FILENO) != 0) {}
+    : is_seen_(Watcher::of_this_thread() != nullptr || isatty(STDERR_FILENO) != 0) {}
 
 void Progress::show(uint64_t done, uint64_t total, const char* format, ...) {
   if (!is_seen_ || watch_.seconds() < next_draw_seconds_) return;

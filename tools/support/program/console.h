@@ -1,5 +1,5 @@
 // What people read on standard error: warnings and progress. None of it allocates.
-// A Listener gets it instead.
+// A Watcher gets it instead.
 #pragma once
 
 #include <cstdint>

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "runtime/base/stopwatch.h"
-#include "tools/support/program/listener.h"
+#include "tools/support/program/watcher.h"
 
 namespace shears {
 namespace {
@@ -37,8 +37,8 @@ void catch_repeated_signals() {
 }
 
 bool interrupted() {
-  const Listener* listener = Listener::of_this_thread();
-  return ctrl_c || terminated || (listener != nullptr && listener->is_cancelled());
+  const Watcher* watcher = Watcher::of_this_thread();
+  return ctrl_c || terminated || (watcher != nullptr && watcher->is_cancelled());
 }
 
 bool was_terminated() { return terminated; }

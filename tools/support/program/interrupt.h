@@ -16,7 +16,7 @@ void catch_signals();
 // which a terminal that closes sends, unless it is being ignored.
 void catch_repeated_signals();
 
-// A Listener that is cancelled counts as a signal.
+// A Watcher that is cancelled counts as a signal.
 bool interrupted();
 // Whether by another signal than Ctrl-C.
 bool was_terminated();

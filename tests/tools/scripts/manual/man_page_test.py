@@ -90,7 +90,10 @@ class GeneratorTest(unittest.TestCase):
             ("exit 3", "--help exited with 3"),
             ("echo Shears", "lists no command"),
             ('"$0" "$@" | sed "s/^Machine:/Machine/"', "the help of run is not"),
-            ('"$0" "$@" | sed "s/^  --mlock .*/  --mlock/"', "found '  --mlock'"),
+            (
+                '"$0" "$@" | sed "/^  --mlock /,/^  --no-repack/{/^   /d}; s/^  --mlock .*/  --mlock/"',
+                "found '  --mlock'",
+            ),
         ]:
             with self.subTest(script=script):
                 result = generate(self.folder, "sh", "-c", script, PROGRAM)

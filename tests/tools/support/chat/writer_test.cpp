@@ -5,6 +5,7 @@
 
 #include "tests/support/mentions.h"
 #include "tools/support/chat/chat_writer.h"
+#include "tools/support/chat/tool_turns.h"
 #include "tools/support/program/failure.h"
 
 namespace shears {
@@ -38,6 +39,21 @@ std::string shown(const Script& script) {
 
 std::string written(const std::string& jinja, const ChatRequest& chat) {
   return shown(ChatWriter({jinja, "<s>", "</s>"}).write(chat));
+}
+
+TEST_CASE("a chat with tools is written in parts that leave out what the model wrote") {
+  const ChatWriter writer({tagged_template(), "<s>", "</s>"});
+  const auto tools = nlohmann::ordered_json::parse(R"([{"function": {"name": "f"}}])");
+  const ChatRequest chat{.messages = {{system, "Hi"}}, .tools = &tools};
+  const std::string opening = shown(write_tool_opening(writer, chat));
+  CHECK(opening.starts_with("|<system>«You can call"));
+  CHECK(opening.ends_with("«Hi»</>|<user>"));
+
+  const ToolCall calls[] = {{.name = "f", .arguments = "{}"}, {.name = "f", .arguments = "{}"}};
+  const std::string results[] = {"</>", "2"};
+  CHECK(shown(write_tool_results(writer, chat, calls, results)) ==
+        "</>|<user><tool_response>\n«</>»\n</tool_response>\n<tool_response>\n«2»\n"
+        "</tool_response></>|<assistant>");
 }
 
 TEST_CASE("a message's text stays text, whatever a template does with it") {

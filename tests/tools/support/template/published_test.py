@@ -167,6 +167,12 @@ def check_served(name, request, expected, served, syntax):
     faults += [served["roles"]] * (
         request in PLAIN and not re.fullmatch("s?(ua)+", served["roles"])
     )
+    if "results" in served:
+        results = served["results"].replace("call10000", "call00001")
+        faults += ["an opening without tools"] * ("Dims the light" not in served["opening"])
+        faults += [f"the results {results!r}"] * (
+            not text.endswith(results) or "21.5" not in results or "Zürich" in results
+        )
     has_system = request["messages"][0] != SYSTEM[0] or "Be brief." in expected
     has_calls = any(message.get("tool_calls") for message in request["messages"])
     is_native = "tools" not in request or (

@@ -9,24 +9,24 @@ namespace shears {
 enum class Notice : uint8_t { note, warning, progress };
 
 // While one exists, it gets all that its thread would print, and can interrupt that thread.
-class Listener {
+class Watcher {
  public:
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
+  Watcher(const Watcher&) = delete;
+  Watcher& operator=(const Watcher&) = delete;
 
   // Null in the shears program.
-  static Listener* of_this_thread() { return current_; }
+  static Watcher* of_this_thread() { return current_; }
 
   virtual void hear(Notice kind, const char* text) = 0;
   virtual bool is_cancelled() const = 0;
 
  protected:
-  Listener() : outer_(std::exchange(current_, this)) {}
-  ~Listener() { current_ = outer_; }
+  Watcher() : outer_(std::exchange(current_, this)) {}
+  ~Watcher() { current_ = outer_; }
 
  private:
-  static inline thread_local Listener* current_ = nullptr;
-  Listener* outer_;
+  static inline thread_local Watcher* current_ = nullptr;
+  Watcher* outer_;
 };
 
 }  // namespace shears
