@@ -43,8 +43,8 @@ WRITES_MODEL_FILES = "tools/cli/models.cpp"
 # Of all the tools, only the measuring commands look inside these.
 INSIDE_THE_ENGINE = ("runtime/decode/", "runtime/conversation/", "runtime/api/")
 
-# The library reaches the operating system only here, so that a port starts in one place. The kernels
-# lie below it, and ask for the CPU's features themselves.
+# The library reaches the operating system only here, so that a port starts in one place. The
+# kernels lie below it, and ask for the CPU's features themselves.
 SYSTEM = "runtime/base/system/"
 CALLS_THE_SYSTEM = (SYSTEM, "kernels/dispatch.cpp", "tools/")
 SYSTEM_HEADER = re.compile(r"(sys|linux|asm)/|(dlfcn|fcntl|libgen|pthread|sched|unistd)\.h")

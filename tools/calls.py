@@ -19,7 +19,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jsonschema  # type: ignore[import]
+import jsonschema  # type: ignore[import-untyped]
 
 from scripts.script import exit_on_failure
 
@@ -36,7 +36,9 @@ def read_lines(path: Path) -> list[Any]:
 
 def as_json_schema(node: dict[str, Any]) -> dict[str, Any]:
     """The sets name types as Python does."""
-    schema = {k: as_json_schema(v) if isinstance(v, dict) else v for k, v in node.items()}
+    schema: dict[str, Any] = {
+        k: as_json_schema(v) if isinstance(v, dict) else v for k, v in node.items()
+    }
     if isinstance(schema.get("type"), str):
         schema["type"] = TYPE_NAMES.get(schema["type"], schema["type"])
     return schema

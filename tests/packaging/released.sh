@@ -88,11 +88,12 @@ check_minimal_root() {
   fi
   make_debian_root debian
   cp -r "$dist" source ask.py debian/root
+  # shellcheck disable=SC2016 # The inner shell expands it.
   quietly in_root debian 'apt-get update && apt-get install --yes --no-install-recommends python3-venv
     cd && python3 -m venv env && env/bin/pip install dist/shears-*x86_64.whl
     [[ -z $(type -p cc c++) && -z $(find /usr/lib -name "libcurl*") ]]'
   answers "Python in a minimal root" in_root debian "cd && SHEARS_MODEL=$name env/bin/python ask.py"
-  answers "The command in a minimal root" in_root debian "~/env/bin/shears ${run[*]@Q} -m $name"
+  answers "The command in a minimal root" in_root debian "/root/env/bin/shears ${run[*]@Q} -m $name"
 
   local refusal
   refusal=$(in_root debian 'cd && env/bin/pip install ./source' 2>&1) && die "it built with no compiler"

@@ -19,6 +19,7 @@ from ctypes import (
     c_void_p,
 )
 from pathlib import Path
+from typing import Any, ClassVar
 
 from . import _errors
 
@@ -60,7 +61,7 @@ OnText = CFUNCTYPE(None, c_void_p, c_void_p, c_size_t)
 class Sized(Structure):
     """A struct that starts with its own size."""
 
-    _fields_ = (("size", c_size_t),)
+    _fields_: ClassVar[Sequence[tuple[str, Any]]] = (("size", c_size_t),)
 
     def __init__(self, **fields: object) -> None:
         super().__init__(size=ctypes.sizeof(self), **fields)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 
-def _describe(subject: object, what: str) -> tuple["TypeAdapter[Any]", str]:
+def _describe(subject: Any, what: str) -> tuple["TypeAdapter[Any]", str]:  # noqa: ANN401
     import pydantic.json_schema
 
     class WithoutTitles(pydantic.json_schema.GenerateJsonSchema):

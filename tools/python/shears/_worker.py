@@ -22,14 +22,16 @@ T = TypeVar("T")
 _log = logging.getLogger("shears")
 
 
-@_library.OnNotice
-def _on_notice(_context: object, kind: int, text: bytes) -> None:
+def _report(_context: object, kind: int, text: bytes) -> None:
     if kind != _library.NOTICE_PROGRESS:
         level = logging.WARNING if kind == _library.NOTICE_WARNING else logging.INFO
         _log.log(level, "%s", _library.in_pythons_words(text))
     elif sys.stderr is not None and sys.stderr.isatty():
         line = text.decode()[: shutil.get_terminal_size().columns - 1]
         print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+
+_ON_NOTICE = _library.OnNotice(_report)
 
 
 class Job(Generic[T]):
@@ -48,7 +50,7 @@ class Job(Generic[T]):
         self._work = work
         self._put = put
         self._errors: list[Exception] = []
-        self._observer = _library.Observer(on_notice=_on_notice)
+        self._observer = _library.Observer(on_notice=_ON_NOTICE)
         if has_pieces:
             self._observer.on_text = _library.OnText(
                 lambda _context, text, length: put(_library.text_at(text, length))

@@ -92,17 +92,19 @@ bool ByteInput::starts_with(std::string_view bytes, int milliseconds) {
 }
 
 void ByteInput::fill(size_t min) {
-  // No signal ends the wait when a Watcher is cancelled.
-  constexpr int kPollMilliseconds = 200;
-  while (!ready(min, kPollMilliseconds)) continue;
+  while (!ready(min, -1)) continue;
 }
 
+// A wait without a limit is made of short ones, since no signal comes when a Watcher is cancelled.
 bool ByteInput::poll_for(int milliseconds) const {
-  throw_if_interrupted();
-  pollfd request{.fd = descriptor_, .events = POLLIN, .revents = 0};
-  const bool readable = poll(&request, 1, milliseconds) > 0;
-  throw_if_interrupted();
-  return readable;
+  constexpr int kShortWait = 200;
+  while (true) {
+    throw_if_interrupted();
+    pollfd request{.fd = descriptor_, .events = POLLIN, .revents = 0};
+    const bool readable = poll(&request, 1, milliseconds < 0 ? kShortWait : milliseconds) > 0;
+    throw_if_interrupted();
+    if (readable || milliseconds >= 0) return readable;
+  }
 }
 
 // A parent may hand us a pipe that does not block.

@@ -91,7 +91,7 @@ class GeneratorTest(unittest.TestCase):
             ("echo Shears", "lists no command"),
             ('"$0" "$@" | sed "s/^Machine:/Machine/"', "the help of run is not"),
             (
-                '"$0" "$@" | sed "/^  --mlock /,/^  --no-repack/{/^   /d}; s/^  --mlock .*/  --mlock/"',
+                '"$0" "$@" | sed "/^   /d; s/^  --mlock .*/  --mlock/"',
                 "found '  --mlock'",
             ),
         ]:
