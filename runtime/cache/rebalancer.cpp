@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/base/assert.h"
-
 namespace shears {
 namespace {
 

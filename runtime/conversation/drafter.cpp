@@ -13,11 +13,17 @@ constexpr float kFirstTries = 8;               // What the first chances are wor
 constexpr float kRememberedTries = 64;
 constexpr double kFirstRowCost = 0.08;
 
-uint64_t hash_of_pair(Token before, Token last) {
+// Where the successor of two tokens is kept, and what tells it from others kept there.
+struct Place {
+  size_t index;
+  uint16_t check;
+};
+
+Place place_of(Token before, Token last, size_t table_size) {
   constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-  return (uint64_t{static_cast<uint32_t>(before)} << 32 | static_cast<uint32_t>(last)) *
-             kGoldenRatio >>
-         32;
+  const uint64_t pair = uint64_t{static_cast<uint32_t>(before)} << 32 | static_cast<uint32_t>(last);
+  const auto hash = static_cast<uint32_t>(pair * kGoldenRatio >> 32);
+  return {hash % table_size, static_cast<uint16_t>(hash >> 16)};
 }
 
 }  // namespace
@@ -59,9 +65,8 @@ void Drafter::set_usual(const Tokenizer& tokenizer, std::string_view words, Toke
       const Token start = token_of(first, spaced);
       const Token last = second.empty() ? start : token_of(second, second[0] >= 'A');
       if (start == kNoToken || last == kNoToken || (!spaced && first[0] >= 'a')) continue;
-      const uint64_t hash = hash_of_pair(second.empty() ? kNoToken : start, last);
-      successors_[hash % kSuccessors] = {token, static_cast<uint16_t>(hash >> 16), kUsual,
-                                         is_clear};
+      const Place place = place_of(second.empty() ? kNoToken : start, last, kSuccessors);
+      successors_[place.index] = {token, place.check, kUsual, is_clear};
     }
   }
 }
@@ -129,9 +134,9 @@ Drafter::Guess Drafter::match_guess(const History& history) const {
 
 // After one token if `before` is kNoToken.
 Drafter::Guess Drafter::successor_guess(Token before, Token last) const {
-  const uint64_t hash = hash_of_pair(before, last);
-  const Successor& entry = successors_[hash % kSuccessors];
-  if (entry.check != hash >> 16 || entry.token == kNoToken) {
+  const Place place = place_of(before, last, kSuccessors);
+  const Successor& entry = successors_[place.index];
+  if (entry.check != place.check || entry.token == kNoToken) {
     return before == kNoToken ? Guess{comma_, kCommaKind} : Guess();
   }
   const size_t state = (before == kNoToken ? 0 : 8) + (entry.is_clear ? 4 : 0) + entry.repeats;
@@ -185,11 +190,11 @@ std::span<const Token> Drafter::draft(const Context& context, size_t max) {
 // ---- Learning
 
 void Drafter::set_successor(Token before, Token last, Token token, bool is_clear) {
-  const uint64_t hash = hash_of_pair(before, last);
-  Successor& entry = successors_[hash % kSuccessors];
-  const bool is_again = entry.check == hash >> 16 && entry.token == token;
-  entry = {token, static_cast<uint16_t>(hash >> 16),
-           static_cast<uint8_t>(is_again ? std::min(entry.repeats + 1, 2) : 0), is_clear};
+  const Place place = place_of(before, last, kSuccessors);
+  Successor& entry = successors_[place.index];
+  const bool is_again = entry.check == place.check && entry.token == token;
+  entry = {token, place.check, static_cast<uint8_t>(is_again ? std::min(entry.repeats + 1, 2) : 0),
+           is_clear};
 }
 
 void Drafter::learn_logits(size_t row, KnownLogits logits) {

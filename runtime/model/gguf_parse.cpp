@@ -1,6 +1,7 @@
 // Checks a GGUF header, rule by rule, and indexes its records.
 
 #include <strings.h>
+
 #include <algorithm>
 #include <bit>
 #include <cinttypes>

@@ -282,6 +282,21 @@ TEST_CASE_FIXTURE(ApiModel, "coarse slots are restored for a cache that has none
   }
 }
 
+// The options that the resolver picks for loading `state`. A limit of 0 is no limit.
+shears_engine_options resolved_for(const shears_model* model, const std::string& state,
+                                   size_t budget, uint64_t kv_bytes) {
+  auto wishes = sized<shears_wishes>();
+  wishes.kv_bytes = kv_bytes;
+  wishes.state = state.data();
+  wishes.state_size = state.size();
+  auto options = sized<shears_engine_options>();
+  options.threads = 1;
+  options.chat_template = "raw";
+  options.budget = budget;
+  succeeds(shears_engine_resolve, model, &wishes, &options, nullptr);
+  return options;
+}
+
 TEST_CASE_FIXTURE(ApiModel,
                   "the resolver holds the state of a pool whole in no more than its bytes") {
   const shears_engine_options saved = raw_options(96);
@@ -293,15 +308,7 @@ TEST_CASE_FIXTURE(ApiModel,
   succeeds(shears_engine_plan, model, &saved, &plan);
   const size_t bytes = plan.kv_bytes / saved.conversations;
   for (const size_t limit : {bytes, bytes * 3 / 2, bytes * 3 / 4}) {
-    auto wishes = sized<shears_wishes>();
-    wishes.kv_bytes = limit;
-    wishes.state = state.data();
-    wishes.state_size = state.size();
-    auto options = sized<shears_engine_options>();
-    options.threads = 1;
-    options.chat_template = "raw";
-    succeeds(shears_engine_resolve, model, &wishes, &options, nullptr);
-    const ApiEngine to(model, options);
+    const ApiEngine to(model, resolved_for(model, state, 0, limit));
     load(to.first, state);
     CHECK((statistics_of(to.first).load_evicted_slots == 0) == (limit >= bytes));
     CHECK(statistics_of(to.first).load_coarsened_slots == 0);
@@ -324,15 +331,7 @@ TEST_CASE_FIXTURE(ApiModel, "the resolver holds a state whole wherever the user'
 
   // Gives what was lost, and leaves the state as that engine saves it.
   const auto resume = [&](size_t budget, uint64_t kv_bytes) {
-    auto wishes = sized<shears_wishes>();
-    wishes.kv_bytes = kv_bytes;
-    wishes.state = state.data();
-    wishes.state_size = state.size();
-    auto options = sized<shears_engine_options>();
-    options.threads = 1;
-    options.chat_template = "raw";
-    options.budget = budget;
-    succeeds(shears_engine_resolve, model, &wishes, &options, nullptr);
+    const shears_engine_options options = resolved_for(model, state, budget, kv_bytes);
     succeeds(shears_engine_plan, model, &options, &plan);
     const ApiEngine to(model, options);
     load(to.first, state);
