@@ -252,8 +252,8 @@ void print_json(const std::vector<Test>& tests, const EngineOptions& options, co
 }
 
 void print_table(const std::vector<Test>& tests, const EngineOptions& options, const Peaks& peaks) {
-  std::printf("%s kernels, %zu threads, which read %.1f GB/s", options.kernels->name,
-              options.threads, peaks.read_bytes / 1e9);
+  std::printf("%s kernels with -t %zu can read %.1f GB/s", options.kernels->name, options.threads,
+              peaks.read_bytes / 1e9);
   if (peaks.multiply_adds > 0) {
     std::printf(" or do %.0f G multiply-adds a second", peaks.multiply_adds / 1e9);
   }

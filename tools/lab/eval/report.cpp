@@ -129,7 +129,7 @@ std::string as_json(const Task& task, const ChoiceOptions& options, const Choice
 }
 
 void print_table(const Task& task, const ChoiceOptions& options, const ChoiceResult& result) {
-  std::printf("%s: %zu items, %zu shots; chance is %.1f%%\n\n", std::string(task.name).c_str(),
+  std::printf("%s: %zu items, %zu-shot; chance is %.1f%%\n\n", std::string(task.name).c_str(),
               result.items, options.shots, 100 * result.chance);
   std::puts("          Budget    Full  Difference      95% interval  Same answer");
   print_score(task, false, result.plain);

@@ -182,7 +182,7 @@ std::vector<Message> RequestFlags::opening() const {
 void warn_if_json_is_cut_off(const Request& request, const Slot& slot) {
   const char* why = slot.stop_reason();
   if (!request.schema || why == reason::kEos || why == reason::kOutputClosed) return;
-  warn("the JSON is incomplete: it was cut off after %" PRIu64 " tokens (%s)%s",
+  warn("the JSON is incomplete: it was cut off after token %" PRIu64 " (%s)%s",
        slot.generated_tokens(), why, why == reason::kLength ? "; raise -n" : "");
 }
 
