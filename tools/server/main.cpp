@@ -44,7 +44,7 @@ void serve(ServeFlags& given) {
   if (!listener.is_loopback() && given.api_key.empty()) {
     warn("anyone who can reach this address can use the server; set --api-key");
   }
-  std::fprintf(stderr, "listening on %s [conversations %zu | memory %s | %s]\n",
+  std::fprintf(stderr, "listening on %s [%zu conversations | memory %s | %s]\n",
                listener.url().c_str(), capacity.parallel,
                SizeText(engine.resolution.memory_bytes).c_str(),
                shears_engine_kernels(engine.get()));
