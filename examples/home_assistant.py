@@ -51,9 +51,8 @@ def main(folder: Path) -> None:
     for request in filter(None, map(str.strip, sys.stdin)):
         reply = chat.send(request, temperature=0, max_tokens=200)
         chat.save(state)
-        for call in reply.tool_calls:
-            print(f"[{call.name}: {call.result}]")
-        print(reply.text, flush=True)
+        # A small model may claim a change that failed, so the tools speak for themselves.
+        print(" ".join(call.result for call in reply.tool_calls) or reply.text, flush=True)
 
 
 if __name__ == "__main__":

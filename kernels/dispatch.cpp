@@ -28,31 +28,45 @@ bool always() { return true; }
 
 #if defined(__x86_64__)
 
-// The compiler's checks read XGETBV too, so they know whether the system enabled the registers.
+// The CPU is asked directly, since not every compiler's runtime answers __builtin_cpu_supports.
+struct CpuidLeaf {
+  explicit CpuidLeaf(unsigned leaf, unsigned subleaf = 0) {
+    __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
+  }
+
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+};
+
+bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+// The kinds of registers that the system saves. It needs OSXSAVE.
+unsigned enabled_registers() {
+  unsigned low = 0;
+  asm volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  return low;
+}
+
 bool has_avx2() {
-  __builtin_cpu_init();
-  unsigned unused = 0;
-  unsigned features = 0;
-  __get_cpuid(1, &unused, &unused, &features, &unused);
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-         (features & bit_F16C) != 0;
+  constexpr unsigned kYmmRegisters = 0x06;
+  return has_all(CpuidLeaf(1).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C) &&
+         has_all(enabled_registers(), kYmmRegisters) && has_all(CpuidLeaf(7).ebx, bit_AVX2);
 }
 
 bool has_avx512() {
-  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
-         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
-         __builtin_cpu_supports("avx512vl");
+  constexpr unsigned kZmmRegisters = 0xe0;
+  return has_avx2() && has_all(enabled_registers(), kZmmRegisters) &&
+         has_all(CpuidLeaf(7).ebx,
+                 bit_AVX512F | bit_AVX512CD | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
 }
 
-bool has_avx512_vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
+bool has_avx512_vnni() { return has_avx512() && has_all(CpuidLeaf(7).ecx, bit_AVX512VNNI); }
 
-// Clang before 18 has no name for it.
 bool has_avx_vnni() {
   constexpr unsigned kAvxVnniBit = 1U << 4;
-  unsigned features = 0;
-  unsigned unused = 0;
-  return has_avx2() && __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
-         (features & kAvxVnniBit) != 0;
+  return has_avx2() && has_all(CpuidLeaf(7, 1).eax, kAvxVnniBit);
 }
 
 std::span<const KernelChoice> choices() {

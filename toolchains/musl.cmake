@@ -4,7 +4,7 @@ cmake_path(SET musl NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../build/musl-root)
 set(CMAKE_C_COMPILER ${musl}/bin/zig cc -target x86_64-linux-musl)
 set(CMAKE_CXX_COMPILER ${musl}/bin/zig c++ -target x86_64-linux-musl)
 set(CMAKE_CXX_COMPILER_LAUNCHER "") # Zig has a cache of its own.
-set(CMAKE_CXX_FLAGS_INIT -Wno-c2y-extensions) # doctest uses __COUNTER__.
+set(CMAKE_EXE_LINKER_FLAGS_INIT -fsanitize=undefined) # Zig instruments what it compiles with -O0.
 set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 
 # No header of glibc may be found.

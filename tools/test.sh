@@ -146,6 +146,7 @@ fi
 if can_cross_build arm64; then
   heading "Making a release"
   tools/release.sh
+  build test tiny_model
   heading "Installing the release"
   tests/packaging/released.sh | tee build/released.log
   mapfile -t -O "${#skipped[@]}" skipped < <(sed -n 's/^SKIPPED: //p' build/released.log)

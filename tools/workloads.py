@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Measures what batching, schemas and drafts gain or cost, each as a ratio of runs that take turns.
+"""Measures what features gain or cost, each as a ratio of runs that take turns.
 
   together  Tokens a second of shears serve with 8 clients, against one
   schema    Decoding speed under each schema of a folder, against none
   lines     run --lines on generated log lines, against a loop over llama-completion
   drafts    Decoding speed with drafts against without, on Spec-Bench, editing and schemas
+  python    Decoding speed of the Python package, which must be installed, against shears run
 
 Example:
   tools/workloads.py lines -m model.gguf -t 2 --llama path/to/llama-completion
@@ -16,6 +17,7 @@ import random
 import re
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -228,8 +230,48 @@ def drafts(options: argparse.Namespace) -> None:
     gain_from_drafts(options, "schemas", held)
 
 
+def seconds_of_output(command: list[str]) -> tuple[bytes, float]:
+    """What a program prints, and the time from its first byte to its last."""
+    text, times = b"", []
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+    ) as process:
+        while process.stdout is not None and (piece := process.stdout.read(4096)):
+            text += piece
+            times.append(time.perf_counter())
+    if process.returncode != 0:
+        raise ScriptError(f"{command[0]} failed")
+    return text, times[-1] - times[0]
+
+
+def python(options: argparse.Namespace) -> None:
+    """Both stream the same greedy reply. Drafts are off, since they depend on timing."""
+    prompt, tokens = "Write a long story.", options.tokens
+    flags = ("-p", prompt, "--temp", "0", "-n", str(tokens), "--ignore-eos", "--draft", "off")
+    program = f"""if True:
+        import shears
+        model = shears.Model({options.model!r}, threads={options.threads}, flags=["--draft", "off"])
+        sampling = dict(temperature=0, max_tokens={tokens}, ignore_eos=True)
+        for piece in model.chat().stream({prompt!r}, **sampling):
+            print(piece, end="", flush=True)
+        print(flush=True)"""
+    commands = [shears(options, "run", *flags), [sys.executable, "-c", program]]
+    ratios = []
+    for round_ in range(options.rounds):
+        order = (0, 1) if round_ % 2 == 0 else (1, 0)
+        results = {index: seconds_of_output(commands[index]) for index in order}
+        if results[0][0].strip() != results[1][0].strip():
+            raise ScriptError("the two replies differ")
+        ratios.append(results[0][1] / results[1][1])
+    print("Python's speed, against the program's:", summary(ratios, 3))
+
+
 def main() -> None:
-    workloads = {work.__name__: work for work in (together, schema, lines, drafts)}
+    workloads = {work.__name__: work for work in (together, schema, lines, drafts, python)}
     parser = make_parser(__doc__ or "")
     parser.add_argument("workload", choices=workloads)
     parser.add_argument("-m", "--model", required=True, help="a GGUF file")

@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <string>
 
+#include "runtime/base/system/team.h"
+
 namespace shears {
 
 inline constexpr int kSkipped = 77;  // The exit status that ctest takes for a skip.
@@ -14,6 +16,12 @@ inline constexpr int kSkipped = 77;  // The exit status that ctest takes for a s
 [[noreturn]] inline void skip(const std::string& reason) {
   std::printf("SKIPPED: %s\n", reason.c_str());
   std::exit(kSkipped);
+}
+
+// For doctest::skip, on a case that is about several threads.
+inline bool lacks_threads() {
+  if (max_threads() == 1) std::puts("SKIPPED: the cases of several threads, which need OpenMP");
+  return max_threads() == 1;
 }
 
 }  // namespace shears

@@ -11,6 +11,7 @@ namespace {
 const EngineOptions& complete(EngineOptions& options) {
   options.kernels = &tested_kernels();
   options.all_logits = true;
+  options.threads = std::min(options.threads, max_threads());  // A build may lack OpenMP.
   return options;
 }
 

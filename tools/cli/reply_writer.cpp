@@ -95,11 +95,12 @@ void ReplyWriter::warn_if_mostly_evicted() const {
   const shears_statistics now = statistics_of(engine_.conversation());
   if (now.evicted <= now.position / 2) return;
   const bool finds_facts = now.recalled_tokens > 0 || !engine_.has_note(SHEARS_NOTE_UNSTEERED);
-  warn("most of the prompt was dropped: the cache holds %" PRIu64 " of its %" PRIu64
-       " tokens, so a summary of it %s will be partial. --summarize covers all of it, --skim "
-       "answers a question much faster, and a larger -c keeps more",
+  warn("most of the prompt was dropped from the cache, which holds %" PRIu64 " of its %" PRIu64
+       " tokens. %s will be partial. --summarize covers all of it, --skim answers a question much "
+       "faster, and a larger -c keeps more",
        now.position - now.evicted, now.position,
-       finds_facts ? "(unlike a fact that the question names)" : "or an answer about it");
+       finds_facts ? "A fact that the question names can still be found, but a summary"
+                   : "A summary or an answer about it");
 }
 
 void ReplyWriter::put_answers() {

@@ -189,9 +189,10 @@ void Opening::load(shears_conversation* conversation) {
         path.c_str());
   }
   if (resumes_) return files_.loaded(conversation, path);
-  note("%s is not used, since %s", path.c_str(),
+  note("%s is not used, since %s%s", path.c_str(),
        same_script_ ? "the prompt does not start with the saved prompt"
-                    : "it was saved with another question, system prompt, --reasoning or --keep");
+                    : "it was saved with another question, system prompt, --reasoning or --keep",
+       given_.cache.saves() ? "; this prompt will replace it" : "");
   call(shears_clear, conversation);
 }
 

@@ -69,6 +69,8 @@ class Summarizer final : Sink {
   }
 
   uint64_t parts() const { return parts_; }
+  // Whether -n ended any paragraph.
+  bool is_cut_off() const { return is_cut_off_; }
   uint64_t generated_tokens() const { return generated_tokens_; }
 
  private:
@@ -117,6 +119,8 @@ class Summarizer final : Sink {
     const Slot& slot = scheduler_.run(request, *this);
     throw_if_interrupted();
     generated_tokens_ += slot.generated_tokens();
+    is_cut_off_ |= slot.stop_reason() == reason::kLength &&
+                   slot.generated_tokens() == given_.prompt.request.defaults().sampling.max_tokens;
     const size_t stop = reply_.rfind(". ");
     if (slot.stop_reason() == reason::kLength && stop != std::string::npos &&
         reply_.back() != '.') {
@@ -146,6 +150,7 @@ class Summarizer final : Sink {
   std::string reply_;
   uint64_t parts_ = 0;
   uint64_t generated_tokens_ = 0;
+  bool is_cut_off_ = false;
 };
 
 }  // namespace
@@ -168,7 +173,7 @@ void run_summarizing(RunFlags& given) {
       writer.on_text(std::exchange(gap, "\n\n"));
       writer.on_text(summary);
     }
-    stop_reason = reason::kEos;
+    stop_reason = summarizer.is_cut_off() ? reason::kLength : reason::kEos;
   } catch (const Interrupted&) {
     note("interrupted in part %" PRIu64 ", so there is no summary", summarizer.parts());
   }

@@ -110,7 +110,7 @@ void print_heads(const PlanReport& report) {
     ++heads_by_types[{layout.key_type, layout.value_type}];
   }
   for (const auto& [types, heads] : heads_by_types) {
-    std::printf("%6zu with %s keys and %s values\n", heads, format_of(types.first).name,
+    std::printf("%6zu heads with %s keys and %s values\n", heads, format_of(types.first).name,
                 format_of(types.second).name);
   }
 }
@@ -163,6 +163,7 @@ void print_plan_table(const PlanReport& report) {
 struct PlanFlags {
   bool json = false;
   std::optional<size_t> parallel;
+  Capacity server;
   EngineFlags engine;
   PromptFlags prompt;
 };
@@ -171,7 +172,9 @@ Needs needs_of(const PlanFlags& given, const Model& model) {
   if (!given.parallel || given.prompt.by_lines()) {
     return given.prompt.needs(to_handle(model), given.parallel);
   }
-  return Capacity{.parallel = *given.parallel}.needs(given.prompt.request.turns);
+  Capacity server = given.server;
+  server.parallel = *given.parallel;
+  return server.needs(given.prompt.request.turns);
 }
 
 Action declare_plan(Flags& flags) {
@@ -180,6 +183,8 @@ Action declare_plan(Flags& flags) {
   flags.count("-np,--parallel", given->parallel, 1, limits::kConversations,
               "Plan for shears serve --parallel N. With --lines, plan for decoding N lines in "
               "parallel instead");
+  flags.section("With --parallel, as for shears serve");
+  given->server.declare_requests(flags);
   given->engine.declare(flags);
   given->prompt.declare(flags);
   // They change nothing here, but a command line of `run` may have them.

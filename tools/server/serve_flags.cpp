@@ -37,6 +37,18 @@ std::string origin_in(const std::string& given) {
 
 }  // namespace
 
+void Capacity::declare_requests(Flags& flags) {
+  flags.count("--queue", queue, 0, limits::kQueuedRequests,
+              "Maximum number of requests that may wait while all conversations are busy");
+  flags.custom(
+      "--max-body", "SIZE", "Maximum size of a request body (default: 1M)",
+      [this](const std::string& value) {
+        body_bytes = parse_bytes(value);
+        if (body_bytes > 0 && body_bytes <= limits::kJsonBytes) return;
+        throw UsageError("give from 1 to " + std::to_string(limits::kJsonBytes) + " bytes");
+      });
+}
+
 void ServeFlags::declare(Flags& flags) {
   flags.section("Server");
   flags.text("--host", "HOST", host, "The address to listen on");
@@ -58,15 +70,7 @@ void ServeFlags::declare(Flags& flags) {
   flags.text("-a,--alias", "NAME", alias, "The name to give the model in responses");
   flags.count("-np,--parallel", capacity.parallel, 1, SHEARS_MAX_CONVERSATIONS,
               "Number of conversations to decode in parallel. Each has its own KV cache");
-  flags.count("--queue", capacity.queue, 0, limits::kQueuedRequests,
-              "Maximum number of requests that may wait while all conversations are busy");
-  flags.custom(
-      "--max-body", "SIZE", "Maximum size of a request body (default: 1M)",
-      [this](const std::string& value) {
-        capacity.body_bytes = parse_bytes(value);
-        if (capacity.body_bytes > 0 && capacity.body_bytes <= limits::kJsonBytes) return;
-        throw UsageError("give from 1 to " + std::to_string(limits::kJsonBytes) + " bytes");
-      });
+  capacity.declare_requests(flags);
   flags.count("--idle-timeout", idle_seconds, 1, 3600,
               "Number of seconds that a client may stay idle, take to send its headers, or leave a "
               "response unread. Sending a request body may take six times as long");

@@ -13,6 +13,9 @@ namespace shears {
 
 // How much the server takes on at once, and the memory that this needs beside the engine's block.
 struct Capacity {
+  // --queue and --max-body.
+  void declare_requests(Flags& flags);
+
   size_t requests() const { return parallel + queue; }
   // The spare ones are for /health, /metrics and refusals, while all others hold requests.
   size_t connections() const { return requests() + limits::kSpareConnections; }

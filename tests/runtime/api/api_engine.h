@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/system/team.h"
 #include "runtime/include/shears.h"
 #include "tests/support/mentions.h"
 #include "tests/support/tested_kernels.h"
@@ -61,6 +62,7 @@ struct ApiModel {
 
 struct ApiEngine {
   explicit ApiEngine(const shears_model* model, shears_engine_options options = small_options()) {
+    options.threads = std::min(options.threads, max_threads());  // A build may lack OpenMP.
     succeeds(shears_engine_create, model, &options, nullptr, 0, &engine);
     first = shears_engine_conversation(engine, 0);
     second = shears_engine_conversation(engine, 1);

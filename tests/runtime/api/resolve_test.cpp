@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "tests/runtime/api/replies.h"
+#include "tests/support/skip.h"
 
 namespace shears {
 namespace {
@@ -67,7 +68,8 @@ TEST_CASE("resolved options have room for exactly the system turn and the questi
   CHECK(after.has(SHEARS_NOTE_UNSTEERED));
 }
 
-TEST_CASE("under a limit on memory, no threads or chunk change the cache or pass the limit") {
+TEST_CASE("under a limit on memory, no threads or chunk change the cache or pass the limit" *
+          doctest::skip(lacks_threads())) {
   const ApiModel tiny(long_tiny_model());
   for (const size_t workload : {SHEARS_FOR_PROMPT, SHEARS_FOR_CHAT, SHEARS_FOR_SERVER}) {
     auto wishes = sized<shears_wishes>();
@@ -93,7 +95,8 @@ TEST_CASE("under a limit on memory, no threads or chunk change the cache or pass
   }
 }
 
-TEST_CASE("a limit that is too small is refused with the least that would do") {
+TEST_CASE("a limit that is too small is refused with the least that would do" *
+          doctest::skip(lacks_threads())) {
   const ApiModel tiny;
   shears_engine_options given = options_with(4);
   given.conversations = 3;
@@ -113,7 +116,8 @@ TEST_CASE("a limit that is too small is refused with the least that would do") {
   }
 }
 
-TEST_CASE("drafts that the options do not ask for give way to a limit, and to the wishes") {
+TEST_CASE("drafts that the options do not ask for give way to a limit, and to the wishes" *
+          doctest::skip(lacks_threads())) {
   const ApiModel tiny;
   const auto drafts = [&](const shears_wishes& wishes) {
     const Resolved resolved(tiny.model, wishes, options_with(4));
@@ -132,7 +136,8 @@ TEST_CASE("drafts that the options do not ask for give way to a limit, and to th
   CHECK_FALSE(drafts(wishes));
 }
 
-TEST_CASE("a limit that has no room for four threads gives fewer the smallest cache, with a note") {
+TEST_CASE("a limit that has no room for four threads gives fewer the smallest cache, with a note" *
+          doctest::skip(lacks_threads())) {
   const ApiModel tiny;
   auto wishes = sized<shears_wishes>();
   wishes.memory_bytes = 1;

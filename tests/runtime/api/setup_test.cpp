@@ -274,7 +274,7 @@ TEST_CASE("engines share a model, and its repacked weights, from different threa
   const ApiModel tiny;
   const ApiEngine lender(tiny.model);
   shears_engine_options own = small_options();
-  own.threads = 2;
+  own.threads = std::min<size_t>(2, max_threads());
   shears_engine_options borrowing = own;
   borrowing.weights_from = lender.engine;
   const shears_plan plan = plan_of(tiny.model, own);

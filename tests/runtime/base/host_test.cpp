@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "runtime/base/limits.h"
+#include "runtime/base/system/team.h"
 #include "tests/support/temp_folder.h"
 
 namespace shears {
@@ -35,7 +36,7 @@ cpu_set_t affinity() {
 
 size_t cpus_up_to(size_t max) {
   const cpu_set_t mask = affinity();
-  return std::min<size_t>(CPU_COUNT(&mask), max);
+  return std::min({static_cast<size_t>(CPU_COUNT(&mask)), max, max_threads()});
 }
 
 TEST_CASE_FIXTURE(FakeHost, "without /proc and /sys nothing is limited") {

@@ -75,7 +75,7 @@ class DocumentsTest(ProgramTest):
             tokens = self.json("run", "-f", "long", "-n", 0)["prompt_tokens"]
             ran = self.json(flags)
             self.assertGreater(ran["prompt_tokens"], tokens)
-            self.assertEqual(ran["evicted"], 0)
+            self.assertEqual((ran["evicted"], ran["stop_reason"]), (0, "length"))
             sizes.append((ran["generated_tokens"], len(ran["text"])))
         (few, short), (many, long) = sizes
         self.assertGreater(many, 15 * few)

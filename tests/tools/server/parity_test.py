@@ -148,7 +148,7 @@ class ParityTest(ServerTest):
         self.assertEqual(len(results), 1, results)
 
     def test_the_plan_for_a_server_is_that_of_the_server(self):
-        for flags in [], ["--memory", "600M"], ["-b", 32]:
+        for flags in [], ["--memory", "600M"], ["-b", 32], ["--queue", 1, "--max-body", "64K"]:
             planned = self.json("plan", "-m", MODEL, "--parallel", 3, flags)["total_bytes"]
             server = self.serve("-m", MODEL, "--parallel", 3, flags)
             self.assertEqual(server.metric("shears_planned_memory_bytes"), planned)

@@ -65,11 +65,12 @@ uint64_t limit_of(std::optional<uint64_t> bytes) {
   return bytes ? std::max<uint64_t>(*bytes, 1) : 0;
 }
 
-ApiError too_small(const char* flag, uint64_t given, size_t min_budget, uint64_t min_bytes) {
+ApiError too_small(const char* flag, uint64_t given, size_t min_budget, uint64_t min_bytes,
+                   const char* advice = "") {
   return ApiError(SHEARS_OUT_OF_MEMORY,
                   flag + (" gives " + exact_size(given)) + ", but even the minimum budget" +
                       (min_budget > SHEARS_MIN_BUDGET ? " with room for the pins" : "") + ", -c " +
-                      std::to_string(min_budget) + ", needs " + exact_size(min_bytes));
+                      std::to_string(min_budget) + ", needs " + exact_size(min_bytes) + advice);
 }
 
 }  // namespace
@@ -296,7 +297,11 @@ void EngineFlags::report(const shears_model* model, const ResolverInput& input,
     throw too_small("--kv-memory", *kv_memory_, resolution.min_budget, resolution.min_kv_bytes);
   }
   if (resolution.min_memory_bytes > 0) {
-    throw too_small("--memory", *memory_, resolution.min_budget, resolution.min_memory_bytes);
+    const char* advice = input.wishes.workload == SHEARS_FOR_SERVER
+                             ? "\nA smaller --queue and --max-body need less."
+                             : "";
+    throw too_small("--memory", *memory_, resolution.min_budget, resolution.min_memory_bytes,
+                    advice);
   }
   if (has(SHEARS_NOTE_NO_ROOM)) throw ApiError(error.code, message + advice_on_room(resolution));
   check(error);
