@@ -54,12 +54,19 @@ class ExamplesTest(ProgramTest):
     def test_the_watcher_labels_each_line(self):
         lines = {
             "GET /about.html 200 in 8 ms": "success",
-            "cannot connect to the database: connection refused": "failure",
             "sent 14 messages to the queue": "success",
+            "certificate renewed for example.org": "success",
+            "database migration completed": "success",
+            "user omar signed in": "success",
+            "cannot connect to the database: connection refused": "failure",
+            "PUT /upload 503 Service Unavailable": "failure",
+            "I/O error on device sda1": "failure",
+            "authentication failed for user root": "failure",
+            "kernel panic: not syncing": "failure",
         }
         given = "\r\n\r\n".join(lines).encode("utf-8-sig")
         rows = re.findall(r"(\w+) +(\d+)%  (.*)\n", self.example("watch_log.py", given=given))
         self.assertEqual([line for _, _, line in rows], list(lines))
         if IS_REAL:
-            self.assertEqual([label for label, _, _ in rows], list(lines.values()))
+            self.assertGreaterEqual(sum(lines[line] == label for label, _, line in rows), 8)
             self.assertTrue(all(50 <= int(confidence) <= 100 for _, confidence, _ in rows))

@@ -88,8 +88,10 @@ struct Score {
 
 std::array<Score, 2> read_in_turns(const LoadedEngine& engine, std::span<const Token> book) {
   std::array<Score, 2> scores{};
-  for (size_t at = 0; at + 1 < book.size(); at += engine->chunk()) {
-    const auto chunk = book.subspan(at, std::min(engine->chunk(), book.size() - 1 - at));
+  for (size_t at = 0, size = 0; at + 1 < book.size(); at += size) {
+    size = std::min({engine->max_tokens(engine.sequence(0)), engine->max_tokens(engine.sequence(1)),
+                     engine->chunk(), book.size() - 1 - at});
+    const auto chunk = book.subspan(at, size);
     for (size_t i = 0; i < scores.size(); ++i) {
       const Run run{&engine.sequence(i), chunk, Logits::all};
       const Stopwatch watch;
@@ -122,8 +124,8 @@ void endure(const char* path, size_t threads, std::span<char*> book_paths) {
   const uint64_t goal = kTokens - std::min<uint64_t>(kTokens, last.size());
   for (size_t i = 0; statistics_of(conversation).position < goal; ++i) {
     allocations += allocations_in([&] { stream(conversation, books[i % books.size()], goal); });
-    std::printf("%" PRIu64 " tokens, %zu KiB\n", statistics_of(conversation).position,
-                resident_kib());
+    std::printf("%" PRIu64 " tokens, %zu KiB, %zu allocations\n",
+                statistics_of(conversation).position, resident_kib(), allocations);
     std::fflush(stdout);
     if (i == 0) first_kib = resident_kib();
   }
