@@ -399,8 +399,9 @@ void Budget::plan_pool(const CacheOptions& options) {
       std::max(first_bytes, std::min(by_slots, by_bytes / Arena::kAlignment * Arena::kAlignment));
   bytes_ = beside + Checked(pool_.bytes).rounded_up(Arena::kAlignment).value();
   for (size_t head = 0; head < heads_; ++head) {
-    if (pool_.has(layout(head)))
-      all_slots_ += (pool_.bytes - first_bytes) * kTileSlots / tile_bytes;
+    if (!pool_.has(layout(head))) continue;
+    SHEARS_ASSERT(tile_bytes > 0);
+    all_slots_ += (pool_.bytes - first_bytes) * kTileSlots / tile_bytes;
   }
 
   const size_t usual = profile_ ? std::max(kMaxBudgetsInHead * lossless_, kMinHorizon)
@@ -492,6 +493,7 @@ size_t Budget::first_counted() const {
 }
 
 size_t Budget::mean_coarse_slots() const {
+  SHEARS_ASSERT(heads_ > 0);
   uint64_t slots = 0;
   size_t heads = 0;
   for (size_t head = 0; head < heads_; ++head) {

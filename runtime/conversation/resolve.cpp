@@ -18,9 +18,9 @@ namespace {
 struct Workload {
   size_t chunk = kDefaultChunk;
   size_t question_tokens = 0;
+  size_t history_tokens = SHEARS_DEFAULT_HISTORY;
   bool pins_what_fits = false;
   bool goes_back = false;
-  size_t history_tokens = SHEARS_DEFAULT_HISTORY;
   bool drafts = true;
 };
 constexpr Workload kWorkloads[] = {

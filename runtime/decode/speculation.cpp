@@ -42,6 +42,7 @@ size_t Speculation::room_in(const Cache& cache) const {
   if (!counts_at(cache, position)) return room;
   uint64_t slots = 0;
   for (const Head& head : cache.heads()) slots += head.slots();
+  SHEARS_ASSERT(slots > 0);
   return std::min(room, to_size(hits_.size() / slots * 2));
 }
 

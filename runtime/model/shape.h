@@ -84,7 +84,7 @@ struct DeltaNet {
 
 // All that the forward pass and the cache know about one layer. They take no two layers to be
 // alike.
-struct LayerShape {
+struct LayerShape {  // NOLINT(clang-analyzer-optin.performance.Padding): it is never stored
   Mixer mixer;
   size_t heads;
   size_t kv_heads;
