@@ -209,6 +209,9 @@ if(SHEARS_TOOLS)
     target_compile_definitions(abi_${name}_test PRIVATE SHEARS_HEADER="${folder}/shears.h"
                                SHEARS_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
     target_link_libraries(abi_${name}_test PRIVATE ${library})
+    if(NOT unsanitized) # The library needs the sanitizers' runtime for C++.
+      set_target_properties(abi_${name}_test PROPERTIES LINKER_LANGUAGE CXX)
+    endif()
     add_dependencies(abi_${name}_test tiny_model)
     file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/abi_${name})
     shears_run(abi.${name} ${full_if_emulated} COMMAND abi_${name}_test tiny.gguf abi_${name}${ARGN})
