@@ -33,10 +33,9 @@ DECLARED_TYPE = re.compile(
     r"^(?:(?:struct|class|enum class) (?=[^;]*\{)|using (?!namespace)(?:\w+::)*)(\w+)", re.M
 )
 
-# Clang refuses these flags of GCC's, and its precompiled headers.
-GCC_FLAGS = re.compile(
-    r" -(fno-schedule-insns|frename-reg|fvect-cost-model|mfp16-format|moverride|include \S+_pch)\S*"
-)
+PRECOMPILED_HEADER = re.compile(r" -include \S+_pch\S*")
+# Clang refuses these flags of GCC's.
+GCC_FLAGS = ("-fno-schedule-insns", "-frename-reg", "-fvect-cost", "-mfp16-format", "-moverride")
 # Units may be joined though they differ in these: the batch gets those of all its units.
 LOOSE_FLAGS = ("-D", "-O", "-W", "-fPIC", "-fvisibility")
 
@@ -65,7 +64,7 @@ def read_units(builds: list[Path], wanted: set[Path]) -> list[Unit]:
                 names = re.findall(r'#include "(.*)"', source.read_text())
             files = [file for name in names if (file := Path(name).resolve()) in left]
             left -= set(files)
-            words = shlex.split(GCC_FLAGS.sub("", entry["command"]))
+            words = shlex.split(PRECOMPILED_HEADER.sub("", entry["command"]))
             if files:
                 units.append(Unit(words[: words.index("-o")], files))
     for file in sorted(left):
@@ -135,6 +134,7 @@ def check_joined(tidy: list[str], batch: list[Unit]) -> str:
     for unit in batch[1:]:
         # One unit's local name may be another's global one.
         command += [word for word in unit.command if word not in command] + ["-Wno-shadow"]
+    command = [word for word in command if not word.startswith(GCC_FLAGS)]
     with tempfile.TemporaryDirectory() as build:
         joined = Path(build, "joined" + files[0].suffix)
         joined.write_text("".join(unit.text() for unit in batch))
