@@ -49,7 +49,8 @@ std::vector<float> fresh_reply_to(shears_conversation* conversation, std::span<c
 
 std::string text_in_history(const ApiEngine& api, shears_conversation* conversation, uint8_t part) {
   const shears_statistics now = statistics_of(conversation);
-  std::vector<shears_history_token> tokens(now.position + now.waiting_tokens - now.history_start);
+  std::vector<shears_history_token> tokens(
+      static_cast<size_t>(now.position + now.waiting_tokens - now.history_start));
   succeeds(shears_get_history, conversation, now.history_start, tokens.data(), tokens.size());
   std::string text;
   for (const shears_history_token& token : tokens) {
