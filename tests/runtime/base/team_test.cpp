@@ -8,6 +8,8 @@
 #include <thread>
 #include <vector>
 
+#include "tests/support/skip.h"
+
 namespace shears {
 namespace {
 
@@ -37,7 +39,8 @@ TEST_CASE("each item is done once, and before any item of the next loop") {
   }
 }
 
-TEST_CASE("the others take over the items of a thread that is stuck") {
+TEST_CASE("the others take over the items of a thread that is stuck" *
+          doctest::skip(lacks_threads())) {
   TestTeam test(3);
   std::atomic<size_t> done = 0;
   test.team.run([&](Worker& worker) {
