@@ -23,8 +23,7 @@ done
 
 # shellcheck disable=SC2119 # It needs no further packages.
 install_test_packages
-configure sanitize
-quietly cmake --build --preset sanitize --target fuzzer --parallel "$(job_count)"
+build_preset sanitize fuzzer
 
 # Three targets write and sync files for every input.
 if [[ -w /dev/shm ]]; then export TMPDIR=/dev/shm; fi

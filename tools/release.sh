@@ -17,16 +17,10 @@ case $* in
 esac
 on_x86 || die "a release is built on x86-64, with cross compilers for ARM"
 
-# build PRESET TARGET...
-build() {
-  say "Building $1"
-  configure "$1"
-  quietly cmake --build --preset "$1" --target "${@:2}" --parallel "$(job_count)"
-}
-
 # make_deb PRESET
 make_deb() {
-  build "$1" all
+  say "Building the package of $1"
+  build_preset "$1" all
   quietly cpack --config "build/$1/CPackConfig.cmake" -G DEB -B "$work/deb"
   mv "$work"/deb/*.deb "$work/dist"
 }
@@ -44,7 +38,8 @@ make_wheel() {
 
 # make_static PRESET
 make_static() {
-  build "$1" shears
+  say "Building the static program for $1"
+  build_preset "$1" shears
   cp "build/$1/shears" "$work/dist/shears-$version-$1"
 }
 

@@ -47,11 +47,13 @@ wants() { [[ " ${stages[*]} " == *" $1 "* ]]; }
 
 heading() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
 
+# note_skips LOG adds the reasons that a script gave for skipping.
+note_skips() { mapfile -t -O "${#skipped[@]}" skipped < <(sed -n 's/^SKIPPED: //p' "$1"); }
+
 # build PRESET TARGET...
 build() {
   heading "Building $1"
-  configure "$1"
-  quietly cmake --build --preset "$1" --target "${@:2}" --parallel "$(job_count)"
+  build_preset "$@"
 }
 
 # run_tests PRESET [arguments of ctest]
@@ -92,7 +94,7 @@ finish_lint() {
   wait "$lint" || die "$(cat build/lint.log)"
   trap - EXIT
   grep -v '^SKIPPED: ' build/lint.log
-  mapfile -t -O "${#skipped[@]}" skipped < <(sed -n 's/^SKIPPED: //p' build/lint.log)
+  note_skips build/lint.log
 }
 
 # All is installed and configured first, because the lint installs too, and reads those builds.
@@ -149,7 +151,7 @@ if can_cross_build arm64; then
   build test tiny_model
   heading "Installing the release"
   tests/packaging/released.sh | tee build/released.log
-  mapfile -t -O "${#skipped[@]}" skipped < <(sed -n 's/^SKIPPED: //p' build/released.log)
+  note_skips build/released.log
 fi
 if wants lint; then finish_lint; fi
 if wants includes; then

@@ -51,7 +51,7 @@ check_environment() {
 
 check_wheel() {
   python3 -m venv --clear env
-  (cd "$root" && PATH=$work/env/bin:$PATH && quietly pip install build/dist/shears-*x86_64.whl)
+  quietly env/bin/pip install "$dist"/shears-*x86_64.whl
   check_environment "the wheel"
 }
 

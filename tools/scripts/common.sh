@@ -138,6 +138,12 @@ install_python_environment() {
 # Configures a preset, wherever the caller is.
 configure() { quietly cmake -S "$root" --preset "$1"; }
 
+# build_preset PRESET TARGET... configures and builds, and prints only a failure.
+build_preset() {
+  configure "$1"
+  quietly cmake --build --preset "$1" --target "${@:2}" --parallel "$(job_count)"
+}
+
 # list_skips PRESET reads ctest's log, and prints the reasons that tests gave for skipping. A test
 # prints "SKIPPED: reason", and Python's unittest ends a line with "skipped 'reason'".
 list_skips() {

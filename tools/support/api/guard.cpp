@@ -1,8 +1,7 @@
 #include "tools/support/api/guard.h"
 
-#include <algorithm>
 #include <atomic>
-#include <cstring>
+#include <cstddef>
 #include <new>
 
 #include "tools/support/files/characters.h"
