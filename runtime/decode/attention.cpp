@@ -67,7 +67,7 @@ uint64_t cached_tokens(const Attention::Step& step) {
 }  // namespace
 
 Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
-                     const EngineOptions& options)
+                     const EngineOptions& options, Checked min_scratch_bytes)
     : kernels_(*options.kernels),
       has_far_keys_(options.question_tokens > 0),
       chunk_rows_(options.rows()),
@@ -100,8 +100,8 @@ Attention::Attention(Arena& arena, const Shape& shape, const Budget& budget,
   const size_t row_bytes = (kBlockSlots + shape.head_size + 1) * sizeof(float) +
                            sizeof(SoftmaxPart) + (budget.policy().guesses ? sizeof(Moments) : 0);
   block_bytes_ = shape.group() * row_bytes + sizeof(BlockMask);
-  blocks_ = arena.take<std::byte>(Checked(block_positions_) * block_bytes_ +
-                                  max_blocks_ * Arena::kAlignment);
+  const Checked bytes = Checked(block_positions_) * block_bytes_ + max_blocks_ * Arena::kAlignment;
+  blocks_ = arena.take<std::byte>(std::max(bytes.value(), min_scratch_bytes.value()));
 }
 
 void Attention::build(const Shape& shape) const {

@@ -76,7 +76,8 @@ class Attention {
     BlockAttention rows;  // [position in the step][query head of the group]
   };
 
-  Attention(Arena& arena, const Shape& shape, const Budget& budget, const EngineOptions& options);
+  Attention(Arena& arena, const Shape& shape, const Budget& budget, const EngineOptions& options,
+            Checked min_scratch_bytes);
   void build(const Shape& shape) const;
 
   // Call it before a pass, for each of its runs.
@@ -86,6 +87,8 @@ class Attention {
   const RopeTable& rope() const { return rope_; }
   // The most blocks that the heads of any layer have together.
   size_t max_blocks() const { return max_blocks_; }
+  // It holds nothing between passes.
+  std::span<std::byte> scratch() const { return blocks_; }
 
   // One thread calls `make_room(head)`, before the step's tokens are appended to that head.
   template <class MakeRoom>

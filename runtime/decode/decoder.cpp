@@ -61,9 +61,9 @@ Decoder::Decoder(Arena& arena, const Model& model, const Budget& budget,
       hidden_(arena, options.rows(), shape_.feed_forward, matrices.readers),
       team_(arena.charge_to(Category::scratch), options.threads),
       products_(arena, matrices, options),
+      attention_(arena, shape_, budget, options, OutputLayer::scratch_bytes(shape_, options)),
       output_(arena.charge_to(Category::activations), shape_, weights_.output, matrices.readers,
-              options, team_, products_),
-      attention_(arena, shape_, budget, options),
+              options, team_, products_, attention_.scratch()),
       speculation_(arena.charge_to(Category::scratch), shape_, budget, options) {
   recurrence_ = arena.take_each<Recurrence>(
       shape_.taps > 0 ? 1 : 0, [&](size_t) { return Recurrence(arena, shape_, options); });
@@ -98,6 +98,7 @@ void Decoder::forward(std::span<const Run> runs, Probe* probe) {
     logit_rows += run.logit_rows;
   }
   pass.predicts = logit_rows > 0;
+  output_.drop_logits();
   if (pass.predicts) output_.begin(logit_rows);
   team_.run([&](Worker& worker) {
     size_t row = 0;
@@ -128,6 +129,7 @@ void Decoder::ask(Cache& cache, const Questions& questions) {
   const Pass pass{{&run, 1}, &questions, nullptr, questions.tokens(), false};
   cache.renew_votes(questions.tokens_until_due(cache.position()));
   attention_.prepare(cache, 0);
+  output_.drop_logits();
   for (size_t i = 0, row = 0; !layer_embedding_.empty() && i < questions.size();
        row += questions[i++].size()) {
     layer_embedding_[0].look_up(questions[i], row);

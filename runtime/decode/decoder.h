@@ -115,8 +115,8 @@ class Decoder {
 
   Team team_;
   Products products_;
-  OutputLayer output_;
   SelfAttention attention_;
+  OutputLayer output_;  // It works between passes, and so shares the attention's scratch.
   Speculation speculation_;
   std::span<Recurrence> recurrence_;  // These two have one element, or none.
   std::span<LayerEmbedding> layer_embedding_;

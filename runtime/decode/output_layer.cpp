@@ -27,7 +27,8 @@ LogitRow::LogitRow(Arena& arena, const Shape& shape)
       is_known_(arena.take<bool>(divide_up(vocabulary_, kPanelRows))) {}
 
 OutputLayer::OutputLayer(Arena& arena, const Shape& shape, const Matrix& matrix, Readers readers,
-                         const EngineOptions& options, Team& team, const Products& products)
+                         const EngineOptions& options, Team& team, const Products& products,
+                         std::span<std::byte> scratch)
     : kernels_(*options.kernels),
       matrix_(matrix),
       team_(team),
@@ -36,7 +37,7 @@ OutputLayer::OutputLayer(Arena& arena, const Shape& shape, const Matrix& matrix,
       cap_(shape.logit_cap),
       floats_(arena, options.logit_rows(shape), matrix.columns()),
       input_(arena, options.logit_rows(shape), matrix.columns(), readers),
-      logits_(arena, options.logit_rows(shape), vocabulary_),
+      logits_(scratch, vocabulary_),
       ceilings_(arena, matrix.has_planes() ? kScreenedRows : 0, matrix.panels()),
       slacks_(arena.take<Slack>(
           matrix.has_planes() ? kScreenedRows * matrix.columns() / kBlockColumns : 0)),

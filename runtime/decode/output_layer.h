@@ -47,8 +47,16 @@ class LogitRow {
 
 class OutputLayer {
  public:
+  static Checked scratch_bytes(const Shape& shape, const EngineOptions& options) {
+    return Rows::bytes_for(options.logit_rows(shape), shape.vocabulary);
+  }
+
+  // The logits of a pass lie in `scratch`, which others may overwrite after drop_logits().
   OutputLayer(Arena& arena, const Shape& shape, const Matrix& matrix, Readers readers,
-              const EngineOptions& options, Team& team, const Products& products);
+              const EngineOptions& options, Team& team, const Products& products,
+              std::span<std::byte> scratch);
+  // They are computed again if a row still needs them.
+  void drop_logits() { has_logits_ = false; }
 
   // Before a pass that has rows to predict from, and within it for each of them.
   void begin(size_t rows);

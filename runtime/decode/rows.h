@@ -14,8 +14,16 @@ namespace shears {
 class Rows {
  public:
   Rows(Arena& arena, size_t count, size_t columns)
-      : stride_(divide_up(columns, kPanelRows) * kPanelRows + kSkew),
-        values_(arena.take<float>(Checked(count) * stride_)) {}
+      : stride_(stride_for(columns)), values_(arena.take<float>(Checked(count) * stride_)) {}
+  // As many as fit into memory that is already taken.
+  Rows(std::span<std::byte> memory, size_t columns)
+      : stride_(stride_for(columns)),
+        values_(reinterpret_cast<float*>(memory.data()),
+                memory.size() / sizeof(float) / stride_ * stride_) {}
+
+  static Checked bytes_for(size_t count, size_t columns) {
+    return Checked(count) * stride_for(columns) * sizeof(float);
+  }
 
   float* operator[](size_t row) const {
     SHEARS_ASSERT(row * stride_ < values_.size());
@@ -33,6 +41,9 @@ class Rows {
  private:
   // One cache line, so that rows of 2^n floats do not all fall in the same cache sets.
   static constexpr size_t kSkew = Arena::kAlignment / sizeof(float);
+  static size_t stride_for(size_t columns) {
+    return divide_up(columns, kPanelRows) * kPanelRows + kSkew;
+  }
 
   size_t stride_;
   std::span<float> values_;

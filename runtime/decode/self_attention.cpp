@@ -36,13 +36,13 @@ size_t place_in_draft(const Attention::Step& step, size_t token) {
 }  // namespace
 
 SelfAttention::SelfAttention(Arena& arena, const Shape& shape, const Budget& budget,
-                             const EngineOptions& options)
+                             const EngineOptions& options, Checked min_scratch_bytes)
     : kernels_(*options.kernels),
       shape_(shape),
       policy_(budget.policy()),
       lossless_(budget.lossless_tokens()),
       tables_(arena.charge_to(Category::profile), budget.profile()),
-      attention_(arena.charge_to(Category::scratch), shape, budget, options),
+      attention_(arena.charge_to(Category::scratch), shape, budget, options, min_scratch_bytes),
       rebalancer_(arena, shape, budget.pool(), kernels_),
       votes_(arena, shape, options, attention_.max_blocks()) {
   threads_ = arena.take_each<ThreadScratch>(std::min(options.threads, shape.kv_heads), [&](size_t) {

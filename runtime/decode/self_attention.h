@@ -25,7 +25,7 @@ class SelfAttention {
  public:
   // `shape` must outlive it.
   SelfAttention(Arena& arena, const Shape& shape, const Budget& budget,
-                const EngineOptions& options);
+                const EngineOptions& options, Checked min_scratch_bytes = 0);
   // So must `layers`, which only a policy with guesses needs.
   void build(std::span<const LayerWeights> layers);
 
@@ -35,6 +35,8 @@ class SelfAttention {
 
   // The caller sets the position of each row of the coming chunk.
   const RopeTable& rope() const { return attention_.rope(); }
+  // Others may use it between passes.
+  std::span<std::byte> scratch() const { return attention_.scratch(); }
 
   // Adds `tokens` rows from `first_row` to one layer of the cache, and attends with them. With a
   // `speculation`, all but the first are a draft.

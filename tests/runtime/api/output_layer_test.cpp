@@ -127,6 +127,25 @@ TEST_CASE("screening changes no token, logit or saved state, under any sampler o
   WholeAndScreened(wide_vocabulary_model(capped)).run(6);
 }
 
+TEST_CASE("deferred logits are the same after a pass that predicts nothing") {
+  const auto deferred_logits = [](bool has_pass_between) {
+    EngineOptions options;
+    options.conversations = 2;
+    const TestEngine engine(TinyModel(), options);
+    Sequence& first = engine.conversation(0);
+    Sequence& second = engine.conversation(1);
+    const std::vector<Token> tokens = Numbers(1).tokens(16, kVocabulary);
+    const Run both[] = {{&second, tokens, Logits::deferred}, {&first, tokens, Logits::last}};
+    check(engine->forward(both));
+    const Run between{&first, tokens, Logits::none};
+    if (has_pass_between) check(engine->forward({&between, 1}));
+    check(engine->complete_logits(second));
+    const std::span<const float> logits = second.known_logits().values;
+    return std::vector(logits.begin(), logits.end());
+  };
+  CHECK(deferred_logits(true) == deferred_logits(false));
+}
+
 // The share of the logits that one draw computes.
 double computed_share(const TestEngine& engine, const SamplerOptions& options,
                       const TokenFilter* filter = nullptr) {
