@@ -1,5 +1,7 @@
 """Several chats in one model's memory, and chats in files."""
 
+import ctypes
+import mmap
 import os
 import re
 from pathlib import Path
@@ -13,6 +15,15 @@ import shears
 
 def resident_bytes():
     return int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+
+def page_in_libraries():
+    """The turn that first needs a page of code or of a Unicode table depends on the model's noise,
+    and so on the CPU."""
+    maps = Path("/proc/self/maps").read_text()
+    for start, end in re.findall(r"^(\w+)-(\w+) r.* /.*\.so[.\d]*$", maps, re.MULTILINE):
+        for page in range(int(start, 16), int(end, 16), mmap.PAGESIZE):
+            ctypes.string_at(page, 1)
 
 
 def open_files_in(folder):
@@ -102,9 +113,11 @@ class ChatsTest(PackageTest):
                 chat.send(message, schema={"enum": [turn]})
             return resident_bytes()
 
-        warm = converse(20)
+        self.assertLess(converse(20) - before, model.memory_bytes)
+        page_in_libraries()
+        ctypes.CDLL(None).malloc_trim(0)  # Free pages of the heap would hide a small leak.
+        warm = resident_bytes()
         self.assertLess(converse(100) - warm, 128 << 10)
-        self.assertLess(warm - before, model.memory_bytes)
 
     def test_a_model_that_is_dropped_gives_its_memory_and_its_thread_back(self):
         code = """
