@@ -5,8 +5,8 @@ set -euo pipefail
 source "$(dirname "$(realpath "$0")")/scripts/common.sh"
 cd "$root"
 
-quick_stages=(native sanitize aarch64 lint)
-full_stages=(armv7 musl release includes fuzz)
+quick_stages=(native aarch64 lint)
+full_stages=(sanitize armv7 musl release includes fuzz)
 usage="Usage: tools/test.sh [--full] [STAGE...]
   --full  Also run the tests labelled 'full', and by default these stages: ${full_stages[*]}
   STAGE   Run only these (default: ${quick_stages[*]})"
