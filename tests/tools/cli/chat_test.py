@@ -387,9 +387,9 @@ class TerminalTest(ChatTest):
         modes = termios.tcgetattr(self.terminal)
         modes[3] |= termios.ICANON | termios.ECHO
         termios.tcsetattr(self.terminal, termios.TCSANOW, modes)
-        self.process.send_signal(signal.SIGCONT)
-        wait_until(self.is_editing)
         self.screen = b""
+        self.process.send_signal(signal.SIGCONT)
+        self.await_prompt()  # It is drawn again, and must not pass for the one after the reply.
         self.type("i\x01h\r")
         self.assertEqual(self.leave(), self.replies("hi"))
 
