@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <stdexcept>
 #include <system_error>
@@ -110,12 +111,16 @@ Process::Process(const Invocation& invocation) {
   std::signal(SIGPIPE, SIG_IGN);
 
   const Pipe in, out, err, report;
+  // The start of the input waits in the pipe, however soon the program looks for it.
+  std::string unwritten = invocation.input.value_or("");
+  const size_t start = std::min<size_t>(unwritten.size(), PIPE_BUF);
+  unwritten.erase(0, or_throw(write(in.writer, unwritten.data(), start), "write"));
   const int input = invocation.input ? in.reader : open("/dev/null", O_RDONLY | O_CLOEXEC);
   if (!invocation.input) close(in.reader);
   launch(invocation, {input, out.writer, err.writer, report.writer});
 
   constexpr auto kThread = std::launch::async;
-  in_ = std::async(kThread, write_and_close, in.writer, invocation.input.value_or(""));
+  in_ = std::async(kThread, write_and_close, in.writer, std::move(unwritten));
   out_ = std::async(kThread, read_and_close, out.reader, invocation.output_limit, &output_began_);
   err_ = std::async(kThread, read_and_close, err.reader, SIZE_MAX, &error_output_began_);
   const std::string id = read_and_close(report.reader, SIZE_MAX);
